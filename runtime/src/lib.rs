@@ -1,0 +1,1 @@
+//! One derive for MPI and HDF5.
