@@ -1,1 +1,16 @@
-//! What the tests, examples and benchmarks share.
+//! What the tests and benchmarks share: MPI jobs, independent readers, compilers and record shapes.
+
+mod checks;
+mod job;
+mod launcher;
+mod process;
+mod rank;
+mod scratch;
+mod tools;
+
+pub use checks::{for_all, large, panic_message, proptest_config, sample_values};
+pub use job::{Job, Outcome, on_ranks};
+pub use launcher::is_mpich;
+pub use rank::in_parent;
+pub use scratch::scratch;
+pub use tools::{compile, compile_shared, h5dump, python, python_path, run};
