@@ -1,0 +1,1 @@
+//! The one engine that moves records between two layouts.

@@ -1,0 +1,1 @@
+//! HDF5: datatypes, schemas, files and tables.

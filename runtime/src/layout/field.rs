@@ -1,0 +1,201 @@
+//! The parts of a struct and of an enum.
+
+use super::{H5MpiType, Layout};
+
+/// One field of a struct.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    rust_name: &'static str,
+    name: &'static str,
+    aliases: &'static [&'static str],
+    offset: usize,
+    size: usize,
+    layout: Option<&'static Layout>,
+    default: Option<Maker>,
+    lossy: bool,
+}
+
+impl Field {
+    /// A field of type `T` that is sent and stored.
+    pub const fn new<T: H5MpiType>(name: &'static str, offset: usize) -> Self {
+        Self::of(name, offset, size_of::<T>(), Some(T::LAYOUT))
+    }
+
+    /// A field that is never sent or stored. `make` gives its value in a new record.
+    pub const fn skipped<T>(name: &'static str, offset: usize, make: fn() -> T) -> Self {
+        Self::of(name, offset, size_of::<T>(), None).with_default(make)
+    }
+
+    const fn of(
+        name: &'static str,
+        offset: usize,
+        size: usize,
+        layout: Option<&'static Layout>,
+    ) -> Self {
+        Self {
+            rust_name: name,
+            name,
+            aliases: &[],
+            offset,
+            size,
+            layout,
+            default: None,
+            lossy: false,
+        }
+    }
+
+    /// Stores the field under another name.
+    pub const fn with_name(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// Accepts older names on read.
+    pub const fn with_aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// Gives the value for a file that lacks the member. `T` is the field's own type.
+    pub const fn with_default<T>(self, make: fn() -> T) -> Self {
+        assert!(size_of::<T>() == self.size, "a default must have the type of its field");
+        Self { default: Some(Maker::new(make)), ..self }
+    }
+
+    /// Allows rounding on read.
+    pub const fn with_rounding(self) -> Self {
+        Self { lossy: true, ..self }
+    }
+
+    /// The name in the Rust source, without `r#`.
+    pub const fn rust_name(&self) -> &'static str {
+        self.rust_name
+    }
+
+    /// The name in files and in the schema.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Older names that are accepted on read.
+    pub const fn aliases(&self) -> &'static [&'static str] {
+        self.aliases
+    }
+
+    /// The distance in bytes from the start of the struct.
+    pub const fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// The size in bytes.
+    pub const fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The layout of the field's type, unless the field is skipped.
+    pub const fn layout(&self) -> Option<&'static Layout> {
+        self.layout
+    }
+
+    /// The layout of the field's type, if any of it is sent and stored. A skipped field, a
+    /// `PhantomData` and an empty array have none.
+    pub const fn stored(&self) -> Option<&'static Layout> {
+        match self.layout {
+            Some(layout) if layout.packed_size() > 0 => Some(layout),
+            _ => None,
+        }
+    }
+
+    /// Whether the field has a value to fall back on.
+    pub const fn has_default(&self) -> bool {
+        self.default.is_some()
+    }
+
+    /// Whether a read may round the value.
+    pub const fn is_lossy(&self) -> bool {
+        self.lossy
+    }
+
+    pub(crate) const fn default(&self) -> Option<Maker> {
+        self.default
+    }
+}
+
+/// A `fn() -> T` with `T` forgotten, so that fields of all types fit in one slice.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Maker {
+    make: fn(),
+    fill: unsafe fn(fn(), *mut u8, usize, usize),
+    discard: unsafe fn(*mut u8),
+}
+
+impl Maker {
+    const fn new<T>(make: fn() -> T) -> Self {
+        unsafe fn fill<T>(make: fn(), first: *mut u8, stride: usize, count: usize) {
+            // SAFETY: `new` erased exactly this type.
+            let make = unsafe { std::mem::transmute::<fn(), fn() -> T>(make) };
+            for index in 0..count {
+                // SAFETY: the caller of `Maker::fill` gives room for `count` values.
+                unsafe { first.add(index * stride).cast::<T>().write_unaligned(make()) };
+            }
+        }
+        unsafe fn discard<T>(value: *mut u8) {
+            // SAFETY: the caller of `Maker::discard` gives up a value that `fill` made.
+            drop(unsafe { value.cast::<T>().read_unaligned() });
+        }
+        // SAFETY: the pointer is called only after `fill` has turned it back.
+        let make = unsafe { std::mem::transmute::<fn() -> T, fn()>(make) };
+        Self { make, fill: fill::<T>, discard: discard::<T> }
+    }
+
+    /// Writes `count` new values, `stride` bytes apart, without dropping what was there.
+    ///
+    /// # Safety
+    ///
+    /// Each of those places must be writable for the size of the field.
+    pub(crate) unsafe fn fill(&self, first: *mut u8, stride: usize, count: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { (self.fill)(self.make, first, stride, count) }
+    }
+
+    /// # Safety
+    ///
+    /// `value` must have been made by [`fill`](Self::fill), and is not used again.
+    pub(crate) unsafe fn discard(&self, value: *mut u8) {
+        // SAFETY: passed on from the caller.
+        unsafe { (self.discard)(value) }
+    }
+}
+
+/// One variant of a fieldless enum.
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    name: &'static str,
+    aliases: &'static [&'static str],
+    value: i128,
+}
+
+impl Variant {
+    /// A variant with its stored name and its discriminant.
+    pub const fn new(name: &'static str, value: i128) -> Self {
+        Self { name, aliases: &[], value }
+    }
+
+    /// Accepts older names on read.
+    pub const fn with_aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// The name in files and in the schema.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Older names that are accepted on read.
+    pub const fn aliases(&self) -> &'static [&'static str] {
+        self.aliases
+    }
+
+    /// The discriminant.
+    pub const fn value(&self) -> i128 {
+        self.value
+    }
+}

@@ -1,0 +1,49 @@
+//! Text for compile-time failures, where `format!` is not available.
+
+const CAPACITY: usize = 1024;
+
+/// A message built piece by piece in a const. What does not fit is left off.
+pub(crate) struct Message {
+    bytes: [u8; CAPACITY],
+    len: usize,
+}
+
+impl Message {
+    pub(crate) const fn new(text: &str) -> Self {
+        Self { bytes: [0; CAPACITY], len: 0 }.text(text)
+    }
+
+    pub(crate) const fn text(mut self, text: &str) -> Self {
+        if text.len() <= CAPACITY - self.len {
+            let free = self.bytes.split_at_mut(self.len).1;
+            free.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());
+            self.len += text.len();
+        }
+        self
+    }
+
+    /// Adds a name between backticks.
+    pub(crate) const fn name(self, name: &str) -> Self {
+        self.text("`").text(name).text("`")
+    }
+
+    pub(crate) const fn number(self, number: usize) -> Self {
+        self.digits(number as u64, 10)
+    }
+
+    pub(crate) const fn digits(mut self, number: u64, radix: u64) -> Self {
+        if number >= radix {
+            self = self.digits(number / radix, radix);
+        }
+        self.text("0123456789abcdef".split_at((number % radix) as usize).1.split_at(1).0)
+    }
+
+    /// Stops the build with this message.
+    #[track_caller]
+    pub(crate) const fn fail(&self) -> ! {
+        match str::from_utf8(self.bytes.split_at(self.len).0) {
+            Ok(text) => panic!("{}", text),
+            Err(_) => unreachable!(),
+        }
+    }
+}

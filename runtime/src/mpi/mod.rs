@@ -1,0 +1,1 @@
+//! MPI: datatypes, channels, windows and record files.

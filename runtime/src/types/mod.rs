@@ -1,0 +1,10 @@
+//! The field types that need no derive.
+
+#[cfg(feature = "complex")]
+mod complex;
+mod fixed_str;
+mod fixed_vec;
+mod primitive;
+
+pub use fixed_str::FixedStr;
+pub use fixed_vec::FixedVec;

@@ -1,0 +1,65 @@
+//! Scalars, arrays, tuples and markers.
+
+use std::marker::PhantomData;
+
+use crate::layout::{Field, H5MpiType, Kind, Layout, Scalar};
+
+macro_rules! scalars {
+    ($($type:ty => $scalar:expr,)+) => {$(
+        // SAFETY: the scalar has the size and the valid values of the type.
+        unsafe impl H5MpiType for $type {
+            const LAYOUT: &'static Layout = &Layout::of::<Self>($scalar.name(), Kind::Scalar($scalar));
+        }
+    )+};
+}
+
+scalars! {
+    bool => Scalar::Bool,
+    char => Scalar::Char,
+    u8 => Scalar::U8,
+    u16 => Scalar::U16,
+    u32 => Scalar::U32,
+    u64 => Scalar::U64,
+    usize => Scalar::integer(size_of::<usize>(), false).unwrap(),
+    i8 => Scalar::I8,
+    i16 => Scalar::I16,
+    i32 => Scalar::I32,
+    i64 => Scalar::I64,
+    isize => Scalar::integer(size_of::<isize>(), true).unwrap(),
+    f32 => Scalar::F32,
+    f64 => Scalar::F64,
+}
+
+#[cfg(feature = "f16")]
+scalars! {
+    half::f16 => Scalar::F16,
+}
+
+// SAFETY: an array is its elements, one after another.
+unsafe impl<T: H5MpiType, const N: usize> H5MpiType for [T; N] {
+    const LAYOUT: &'static Layout =
+        &Layout::of::<Self>("array", Kind::Array { element: T::LAYOUT, len: N });
+}
+
+// SAFETY: it has no bytes.
+unsafe impl<T: ?Sized + 'static> H5MpiType for PhantomData<T> {
+    const LAYOUT: &'static Layout = &Layout::of::<Self>("PhantomData", Kind::Struct(&[]));
+}
+
+macro_rules! tuples {
+    ([$($index:tt $type:ident)*]) => {};
+    ([$($index:tt $type:ident)*] $next_index:tt $next:ident $($rest:tt)*) => {
+        tuples!(@impl $($index $type)* $next_index $next);
+        tuples!([$($index $type)* $next_index $next] $($rest)*);
+    };
+    (@impl $($index:tt $type:ident)+) => {
+        // SAFETY: every element is listed, at the offset that the compiler gives.
+        unsafe impl<$($type: H5MpiType),+> H5MpiType for ($($type,)+) {
+            const LAYOUT: &'static Layout = &Layout::of::<Self>("tuple", Kind::Struct(&[$(
+                Field::new::<$type>(stringify!($index), memoffset::offset_of_tuple!(Self, $index)),
+            )+]));
+        }
+    };
+}
+
+tuples!([] 0 A 1 B 2 C 3 D 4 E 5 F 6 G 7 H 8 I 9 J 10 K 11 L);
