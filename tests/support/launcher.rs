@@ -35,11 +35,19 @@ pub fn is_mpich() -> bool {
 }
 
 /// The launcher that `MPIEXEC` names, with any options that follow the name; else `mpiexec`.
-pub(crate) fn command() -> Command {
+fn command() -> Command {
     let line = env::var("MPIEXEC").unwrap_or_else(|_| "mpiexec".into());
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().expect("MPIEXEC names a program"));
     command.args(words).envs(unset(ONE_MACHINE));
+    command
+}
+
+/// The launcher for a job that has a core for each rank.
+pub(crate) fn pinned() -> Command {
+    let mut command = command();
+    // Open MPI binds two ranks to cores by itself.
+    command.envs(unset(&[("HYDRA_BINDING", "core")]));
     command
 }
 

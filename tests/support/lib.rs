@@ -1,5 +1,6 @@
 //! What the tests and benchmarks share: MPI jobs, independent readers, compilers and record shapes.
 
+pub mod bench;
 mod checks;
 mod job;
 mod launcher;

@@ -1,0 +1,36 @@
+//! The ratios that h5mpi is meant to reach.
+
+/// Case, baseline and ratio, for the shapes `particle` and `cell`.
+const TARGETS: &[(&str, &str, f64)] = &[
+    ("exchange", "rsmpi-derive", 4.0),
+    ("exchange", "raw-bytes", 0.9),
+    ("exchange-small", "rsmpi-derive", 1.2),
+    ("redistribute", "rsmpi-derive", 3.0),
+    ("all-reduce", "rsmpi-derive", 3.0),
+    ("table-write", "hdf5-packed", 2.2),
+    ("table-write", "hdf5-padded", 0.95),
+    ("table-read", "hdf5-packed", 2.5),
+    ("subset-read", "hdf5-packed", 2.0),
+    ("foreign-read", "hdf5-packed", 3.0),
+    ("halo", "subarray", 3.0),
+    ("halo", "hand-pack", 2.0),
+    ("halo-remote", "hand-pack", 0.95),
+    ("grid-write", "pencils", 8.0),
+    ("grid-write", "hyperslab-packed", 1.5),
+    ("grid-write-last-axis", "hyperslab-padded", 3.0),
+    ("blocks-write", "dataset-per-block", 3.0),
+    ("record-file", "struct-type", 1.0),
+    ("accumulate", "mpi-accumulate", 2.0),
+    ("compile", "both-derives", 1.0),
+];
+
+/// Other shapes and cases must not lose, unless the baseline is the hardware's limit.
+pub(super) fn target(case: &str, baseline: &str, shape: &str) -> f64 {
+    let listed = TARGETS.iter().find(|row| (row.0, row.1) == (case, baseline));
+    let ratio = match listed {
+        Some(("record-file", ..)) if !crate::is_mpich() => 4.0,
+        Some(row) => row.2,
+        None => 1.0,
+    };
+    if matches!(shape, "particle" | "cell") { ratio } else { ratio.min(1.0) }
+}
