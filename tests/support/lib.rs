@@ -9,6 +9,9 @@ mod rank;
 mod scratch;
 mod tools;
 
+#[cfg(doctest)]
+include!(concat!(env!("OUT_DIR"), "/manual.rs"));
+
 pub use checks::{for_all, large, panic_message, proptest_config, sample_values};
 pub use job::{Job, Outcome, on_ranks};
 pub use launcher::is_mpich;
