@@ -1,5 +1,8 @@
 //! One derive for MPI and HDF5.
 
+// The derive writes `::h5mpi`, here as anywhere.
+extern crate self as h5mpi;
+
 mod error;
 
 pub mod layout;
@@ -23,5 +26,13 @@ pub use hdf5;
 pub use mpi;
 
 pub use error::{Error, ErrorKind, Result};
+pub use h5mpi_derive::H5MpiType;
 pub use layout::H5MpiType;
 pub use types::{FixedStr, FixedVec};
+
+/// What the derive's output uses.
+#[doc(hidden)]
+pub mod __private {
+    pub use bytemuck::Pod;
+    pub use memoffset::offset_of;
+}

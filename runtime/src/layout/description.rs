@@ -9,6 +9,8 @@ pub struct Layout {
     size: usize,
     align: usize,
     kind: Kind,
+    /// Whether the scalar is `usize` or `isize`, which the schema counts as 64 bits everywhere.
+    pointer_sized: bool,
 }
 
 /// What a [`Layout`] describes.
@@ -45,7 +47,23 @@ impl Layout {
     /// Takes `kind` on trust, as is right for what the compiler laid out.
     #[doc(hidden)]
     pub const fn of<T>(name: &'static str, kind: Kind) -> Self {
-        Self { name, size: size_of::<T>(), align: align_of::<T>(), kind }
+        Self { name, size: size_of::<T>(), align: align_of::<T>(), kind, pointer_sized: false }
+    }
+
+    /// The layout of `usize` or `isize`.
+    pub(crate) const fn pointer_sized<T>(name: &'static str, signed: bool) -> Self {
+        let scalar = Scalar::integer(size_of::<T>(), signed).unwrap();
+        Self { pointer_sized: true, ..Self::of::<T>(name, Kind::Scalar(scalar)) }
+    }
+
+    /// The layout of a `T` that is made of the same bytes as `self`.
+    pub(super) const fn as_type<T>(&self, name: &'static str, kind: Kind) -> Self {
+        Self { pointer_sized: self.pointer_sized, ..Self::of::<T>(name, kind) }
+    }
+
+    /// What the schema calls this layout's own `scalar`.
+    pub(super) const fn schema_scalar(&self, scalar: Scalar) -> Scalar {
+        if self.pointer_sized { Scalar::integer(8, scalar.is_signed()).unwrap() } else { scalar }
     }
 
     /// The name of the type, without its path or parameters.
@@ -95,6 +113,66 @@ impl Layout {
                     fields = rest;
                 }
                 size
+            }
+        }
+    }
+
+    /// The bytes of padding, at every depth. A skipped field is not padding.
+    pub const fn padding(&self) -> usize {
+        match self.kind {
+            Kind::Scalar(_) | Kind::Enum { .. } | Kind::Str => 0,
+            Kind::Array { element, len } => element.padding() * len,
+            Kind::Struct(mut fields) | Kind::Complex(mut fields) | Kind::Sequence(mut fields) => {
+                let mut padding = self.size;
+                while let [field, rest @ ..] = fields {
+                    padding -= field.size();
+                    if let Some(layout) = field.layout() {
+                        padding += layout.padding();
+                    }
+                    fields = rest;
+                }
+                padding
+            }
+        }
+    }
+
+    /// The bytes between one of this struct's fields and the next in memory, or the struct's end.
+    pub const fn padding_after(&self, field: &Field) -> usize {
+        let end = field.offset() + field.size();
+        let mut next = self.size;
+        let mut fields = self.fields();
+        while let [other, rest @ ..] = fields {
+            if other.size() > 0 && other.offset() >= end && other.offset() < next {
+                next = other.offset();
+            }
+            fields = rest;
+        }
+        if field.size() > 0 { next.saturating_sub(end) } else { 0 }
+    }
+
+    /// The element and the length of an array, or the item and the capacity of a sequence.
+    pub(crate) const fn elements(&self) -> Option<(&'static Layout, usize)> {
+        match self.kind {
+            Kind::Array { element, len } => Some((element, len)),
+            Kind::Sequence([_, items]) => items.layout().unwrap().elements(),
+            _ => None,
+        }
+    }
+
+    /// Whether any bytes are a valid value: the type holds numbers and nothing else.
+    pub(super) const fn is_all_numbers(&self) -> bool {
+        match self.kind {
+            Kind::Scalar(scalar) => scalar.is_number(),
+            Kind::Enum { .. } | Kind::Str | Kind::Sequence(_) => false,
+            Kind::Array { element, .. } => element.is_all_numbers(),
+            Kind::Struct(mut fields) | Kind::Complex(mut fields) => {
+                while let [field, rest @ ..] = fields {
+                    match field.layout() {
+                        Some(layout) if layout.is_all_numbers() => fields = rest,
+                        _ => return false,
+                    }
+                }
+                true
             }
         }
     }

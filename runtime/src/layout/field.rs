@@ -1,6 +1,8 @@
 //! The parts of a struct and of an enum.
 
-use super::{H5MpiType, Layout};
+use bytemuck::Pod;
+
+use super::{H5MpiType, Layout, Message};
 
 /// One field of a struct.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +21,27 @@ impl Field {
     /// A field of type `T` that is sent and stored.
     pub const fn new<T: H5MpiType>(name: &'static str, offset: usize) -> Self {
         Self::of(name, offset, size_of::<T>(), Some(T::LAYOUT))
+    }
+
+    /// A field of a foreign type `T` that is sent and stored as `Stored`.
+    ///
+    /// # Panics
+    ///
+    /// At compile time, unless `Stored` has the size of `T`, and is numbers with no padding.
+    #[track_caller]
+    pub const fn stored_as<T: Pod, Stored: H5MpiType>(name: &'static str, offset: usize) -> Self {
+        const fn refusal(name: &str) -> Message {
+            Message::new("field ").name(name).text(" cannot be stored as this type, which ")
+        }
+        let stored = Stored::LAYOUT;
+        if stored.size() != size_of::<T>() {
+            refusal(name).text("has size ").mismatch(stored.size(), size_of::<T>()).fail();
+        } else if !stored.is_all_numbers() {
+            refusal(name).text("must hold only integers and floats").fail();
+        } else if stored.padding() > 0 {
+            refusal(name).text("has ").bytes(stored.padding()).text(" of padding").fail();
+        }
+        Self::new::<Stored>(name, offset)
     }
 
     /// A field that is never sent or stored. `make` gives its value in a new record.

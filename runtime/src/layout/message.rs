@@ -31,6 +31,18 @@ impl Message {
         self.digits(number as u64, 10)
     }
 
+    pub(super) const fn bytes(self, count: usize) -> Self {
+        self.number(count).text(if count == 1 { " byte" } else { " bytes" })
+    }
+
+    pub(super) const fn range(self, start: usize, end: usize) -> Self {
+        self.number(start).text("..").number(end)
+    }
+
+    pub(super) const fn mismatch(self, real: usize, expected: usize) -> Self {
+        self.number(real).text(", expected ").number(expected)
+    }
+
     pub(crate) const fn digits(mut self, number: u64, radix: u64) -> Self {
         if number >= radix {
             self = self.digits(number / radix, radix);
@@ -46,4 +58,15 @@ impl Message {
             Err(_) => unreachable!(),
         }
     }
+}
+
+/// `==`, which is not const for text.
+pub(super) const fn same_text(one: &str, other: &str) -> bool {
+    let (mut one, mut other) = (one.as_bytes(), other.as_bytes());
+    while let ([first, rest @ ..], [other_first, other_rest @ ..]) = (one, other)
+        && *first == *other_first
+    {
+        (one, other) = (rest, other_rest);
+    }
+    one.is_empty() && other.is_empty()
 }

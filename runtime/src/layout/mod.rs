@@ -1,10 +1,15 @@
 //! The constant description of a type, which the rest of h5mpi reads.
 
+mod assert;
+mod bridge;
+mod build;
 mod description;
 mod field;
+mod fingerprint;
 mod message;
 mod scalar;
 
+pub use bridge::Bridged;
 pub use description::{Kind, Layout};
 pub use field::{Field, Variant};
 pub use scalar::Scalar;
@@ -18,6 +23,13 @@ pub(crate) use message::Message;
 ///
 /// [`LAYOUT`](Self::LAYOUT) must be the truth about `Self`: every field that holds data is listed
 /// with its real type and offset, and any valid values of those fields make a valid `Self`.
+#[diagnostic::on_unimplemented(
+    message = "h5mpi cannot send or store `{Self}`",
+    label = "not an `H5MpiType`",
+    note = "for a struct or a fieldless enum of your own, add `#[derive(H5MpiType)]`; for a `bytemuck::Pod` type of another crate, give the field `#[h5mpi(as = Type)]`",
+    note = "a pointer, a reference, a `Box`, a `Vec` or a `String` is only an address, not the data: use `FixedStr<N>` for text, an array or `FixedVec<T, N>` for a few items, `Grid` or `Blocks` for a mesh",
+    note = "to leave a field out, give it `#[h5mpi(skip)]`"
+)]
 pub unsafe trait H5MpiType: Sized + 'static {
     /// The type's size, alignment and fields, as the compiler laid them out.
     const LAYOUT: &'static Layout;

@@ -3,7 +3,7 @@
 use memoffset::offset_of;
 use num_complex::Complex;
 
-use crate::layout::{Field, H5MpiType, Kind, Layout};
+use crate::layout::{Bridged, Field, H5MpiType, Kind, Layout};
 
 /// How other tools spell the two parts.
 const REAL: &[&str] = &["re", "real", "R", "Re", "Real", "RE", "REAL"];
@@ -19,6 +19,9 @@ macro_rules! complex {
                 Field::new::<$part>("im", offset_of!(Self, im)).with_name("i").with_aliases(IMAGINARY),
             ]));
         }
+
+        // SAFETY: any two floats are a complex number.
+        unsafe impl Bridged for Complex<$part> {}
     )+};
 }
 

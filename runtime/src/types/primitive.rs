@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::layout::{Field, H5MpiType, Kind, Layout, Scalar};
+use crate::layout::{Bridged, Field, H5MpiType, Kind, Layout, Scalar};
 
 macro_rules! scalars {
     ($($type:ty => $scalar:expr,)+) => {$(
@@ -20,12 +20,10 @@ scalars! {
     u16 => Scalar::U16,
     u32 => Scalar::U32,
     u64 => Scalar::U64,
-    usize => Scalar::integer(size_of::<usize>(), false).unwrap(),
     i8 => Scalar::I8,
     i16 => Scalar::I16,
     i32 => Scalar::I32,
     i64 => Scalar::I64,
-    isize => Scalar::integer(size_of::<isize>(), true).unwrap(),
     f32 => Scalar::F32,
     f64 => Scalar::F64,
 }
@@ -34,6 +32,33 @@ scalars! {
 scalars! {
     half::f16 => Scalar::F16,
 }
+
+// SAFETY: it is the unsigned integer of its size.
+unsafe impl H5MpiType for usize {
+    const LAYOUT: &'static Layout = &Layout::pointer_sized::<Self>("usize", false);
+}
+
+// SAFETY: it is the signed integer of its size.
+unsafe impl H5MpiType for isize {
+    const LAYOUT: &'static Layout = &Layout::pointer_sized::<Self>("isize", true);
+}
+
+macro_rules! bridged {
+    ($($type:ty),+) => {$(
+        // SAFETY: every bit pattern is a number.
+        unsafe impl Bridged for $type {}
+    )+};
+}
+
+bridged!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
+#[cfg(feature = "f16")]
+bridged!(half::f16);
+
+// SAFETY: an array is valid if its elements are.
+unsafe impl<T: Bridged, const N: usize> Bridged for [T; N] {}
+
+// SAFETY: it has no bytes.
+unsafe impl<T: ?Sized> Bridged for PhantomData<T> {}
 
 // SAFETY: an array is its elements, one after another.
 unsafe impl<T: H5MpiType, const N: usize> H5MpiType for [T; N] {
@@ -59,6 +84,9 @@ macro_rules! tuples {
                 Field::new::<$type>(stringify!($index), memoffset::offset_of_tuple!(Self, $index)),
             )+]));
         }
+
+        // SAFETY: a tuple is valid if its elements are.
+        unsafe impl<$($type: Bridged),+> Bridged for ($($type,)+) {}
     };
 }
 

@@ -1,0 +1,117 @@
+//! The compile-time checks behind the derive's attributes.
+
+use super::message::same_text;
+use super::{Layout, Message};
+
+/// Each of these panics unless its condition holds, which in a constant fails the build. They are
+/// what the attributes call, and they suit a type that is defined elsewhere.
+///
+/// ```
+/// use h5mpi::H5MpiType;
+///
+/// const _: () = <[(f32, f32); 4]>::LAYOUT.assert_size(32);
+/// ```
+impl Layout {
+    /// Checks the size in bytes: `#[h5mpi(size = N)]`.
+    #[track_caller]
+    pub const fn assert_size(&self, expected: usize) {
+        if self.size() != expected {
+            self.subject().text(" has size ").mismatch(self.size(), expected).fail();
+        }
+    }
+
+    /// Checks the alignment in bytes: `#[h5mpi(align = N)]`.
+    #[track_caller]
+    pub const fn assert_align(&self, expected: usize) {
+        if self.align() != expected {
+            self.subject().text(" has alignment ").mismatch(self.align(), expected).fail();
+        }
+    }
+
+    /// Checks the offset of the field with this Rust name: `#[h5mpi(offset = N)]`.
+    #[track_caller]
+    pub const fn assert_offset(&self, name: &str, expected: usize) {
+        let mut fields = self.fields();
+        while let [field, rest @ ..] = fields {
+            if same_text(field.rust_name(), name) {
+                if field.offset() != expected {
+                    let message = self.about(field).text(" is at offset ");
+                    message.mismatch(field.offset(), expected).fail();
+                }
+                return;
+            }
+            fields = rest;
+        }
+        self.subject().text(" has no field ").name(name).fail();
+    }
+
+    /// Checks that there is no padding at any depth: `#[h5mpi(no_padding)]`.
+    #[track_caller]
+    pub const fn assert_no_padding(&self) {
+        if self.padding() > 0 {
+            let message = self.subject().text(" has ").bytes(self.padding());
+            self.first_hole(message.text(" of padding, expected none: ")).fail();
+        }
+    }
+
+    /// Checks the [schema fingerprint](Self::schema_fingerprint): `#[h5mpi(schema = N)]`.
+    #[track_caller]
+    pub const fn assert_schema(&self, expected: u64) {
+        let real = self.schema_fingerprint();
+        if real != expected {
+            (self.subject().text(" has schema 0x").digits(real, 16))
+                .text(", expected 0x")
+                .digits(expected, 16)
+                .text(": a stored name, a type or their order has changed; if that is meant, ")
+                .text("pin the new number")
+                .fail();
+        }
+    }
+
+    /// Checks that some byte is sent and stored.
+    #[doc(hidden)]
+    #[track_caller]
+    pub const fn assert_not_empty(&self) {
+        let mut fields = self.fields();
+        while let [field, rest @ ..] = fields {
+            if field.stored().is_some() {
+                return;
+            }
+            fields = rest;
+        }
+        if self.packed_size() == 0 {
+            let message = self.subject().text(" has nothing to send or store");
+            message.text(": every field is skipped or has no bytes").fail();
+        }
+    }
+
+    pub(super) const fn subject(&self) -> Message {
+        Message::new("").name(self.name())
+    }
+
+    pub(super) const fn about(&self, field: &super::Field) -> Message {
+        Message::new("field ").name(field.rust_name()).text(" of ").name(self.name())
+    }
+
+    /// Says where some of the padding is.
+    const fn first_hole(&self, message: Message) -> Message {
+        if let super::Kind::Array { element, .. } = self.kind() {
+            return element.first_hole(message);
+        }
+        let mut fields = self.fields();
+        while let [field, rest @ ..] = fields {
+            let hole = self.padding_after(field);
+            if hole > 0 {
+                let message = message.bytes(hole).text(" after field ").name(field.rust_name());
+                return message.text(", at offset ").number(field.offset() + field.size());
+            }
+            if let Some(layout) = field.layout()
+                && layout.padding() > 0
+            {
+                return layout.first_hole(message.text("in ").name(field.rust_name()).text(", "));
+            }
+            fields = rest;
+        }
+        message.text("before the first field")
+    }
+}

@@ -1,0 +1,153 @@
+//! The two fingerprints: FNV-1a over a canonical text, which docs/types.md specifies.
+
+use super::{Field, Kind, Layout};
+
+impl Layout {
+    /// Identifies what is sent and stored: the names, types and order of the fields at every
+    /// depth, and the names and values of variants. It is the same on every build and platform.
+    ///
+    /// The type's own name, offsets, padding, skipped fields and read-time attributes play no part.
+    pub const fn schema_fingerprint(&self) -> u64 {
+        Hasher::new().schema(self).0
+    }
+
+    /// Identifies the schema together with its place in memory: sizes, offsets, skipped fields and
+    /// byte order. Records of two types that agree in it can be copied as bytes.
+    pub const fn memory_fingerprint(&self) -> u64 {
+        let order = if cfg!(target_endian = "little") { "<" } else { ">" };
+        Hasher::new().schema(self).text(order).memory(self).0
+    }
+
+    /// A line for each stored leaf, in declared order. Two layouts have the same lines exactly when
+    /// they have the same schema, so the first that differs explains two unequal fingerprints.
+    pub(crate) fn schema_lines(&self) -> String {
+        let mut lines = String::new();
+        self.add_schema_lines("", &mut lines);
+        lines
+    }
+
+    fn add_schema_lines(&self, path: &str, lines: &mut String) {
+        if let Some(name) = self.leaf_name() {
+            let subject =
+                if path.is_empty() { "a record".into() } else { format!("field `{path}`") };
+            return lines.push_str(&format!("{subject} of type {name}\n"));
+        }
+        if let Some((element, len)) = self.elements() {
+            let bound = if matches!(self.kind(), Kind::Sequence(_)) { ".." } else { "" };
+            return element.add_schema_lines(&format!("{path}[{bound}{len}]"), lines);
+        }
+        let dot = if path.is_empty() { "" } else { "." };
+        for (field, layout) in self.stored_fields() {
+            layout.add_schema_lines(&format!("{path}{dot}{}", quoted(field.name())), lines);
+        }
+    }
+
+    /// The type as the schema sees it, unless it holds a struct.
+    fn leaf_name(&self) -> Option<String> {
+        Some(match (self.kind(), self.elements()) {
+            (Kind::Scalar(scalar), _) => self.schema_scalar(scalar).name().into(),
+            (Kind::Enum { repr, variants }, _) => {
+                let variants =
+                    variants.iter().map(|v| format!("{} = {}", quoted(v.name()), v.value()));
+                let variants = variants.collect::<Vec<_>>().join(", ");
+                format!("enum {} {{ {variants} }}", self.schema_scalar(repr).name())
+            }
+            (Kind::Str, _) => format!("FixedStr<{}>", self.size()),
+            (Kind::Array { .. }, Some((item, len))) => format!("[{}; {len}]", item.leaf_name()?),
+            (_, Some((item, len))) => format!("FixedVec<{}, {len}>", item.leaf_name()?),
+            (_, None) => return None,
+        })
+    }
+}
+
+/// A name as it stands in a path: in quotes unless it is one plain word.
+pub(super) fn quoted(name: &str) -> String {
+    let plain = name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    if plain { name.to_owned() } else { format!("{name:?}") }
+}
+
+struct Hasher(u64);
+
+impl Hasher {
+    const fn new() -> Self {
+        Self(0xcbf2_9ce4_8422_2325)
+    }
+
+    const fn byte(self, byte: u8) -> Self {
+        Self((self.0 ^ byte as u64).wrapping_mul(0x0100_0000_01b3))
+    }
+
+    const fn text(mut self, text: &str) -> Self {
+        let mut bytes = text.as_bytes();
+        while let [byte, rest @ ..] = bytes {
+            self = self.byte(*byte);
+            bytes = rest;
+        }
+        self
+    }
+
+    const fn number(mut self, number: i128) -> Self {
+        if number < 0 {
+            return self.text("-").number(-number);
+        }
+        if number >= 10 {
+            self = self.number(number / 10);
+        }
+        self.byte(b'0' + (number % 10) as u8)
+    }
+
+    const fn count(self, count: usize) -> Self {
+        self.number(count as i128)
+    }
+
+    /// The length goes first, so that no name can pass for the text around it.
+    const fn name(self, name: &str) -> Self {
+        self.count(name.len()).text(":").text(name).text("=")
+    }
+
+    const fn schema(mut self, layout: &Layout) -> Self {
+        match layout.kind() {
+            Kind::Scalar(scalar) => self.text(layout.schema_scalar(scalar).name()),
+            Kind::Enum { repr, mut variants } => {
+                self = self.text(layout.schema_scalar(repr).name()).text("{");
+                while let [variant, rest @ ..] = variants {
+                    self = self.name(variant.name()).number(variant.value()).text(";");
+                    variants = rest;
+                }
+                self.text("}")
+            }
+            Kind::Str => self.text("str").count(layout.size()),
+            Kind::Array { element, len } => self.text("[").count(len).text("]").schema(element),
+            Kind::Struct(fields) | Kind::Complex(fields) => self.members(fields),
+            Kind::Sequence(fields) => self.text("vec").members(fields),
+        }
+    }
+
+    const fn members(mut self, mut fields: &[Field]) -> Self {
+        self = self.text("{");
+        while let [field, rest @ ..] = fields {
+            if let Some(layout) = field.stored() {
+                self = self.name(field.name()).schema(layout).text(";");
+            }
+            fields = rest;
+        }
+        self.text("}")
+    }
+
+    const fn memory(mut self, layout: &Layout) -> Self {
+        self = self.count(layout.size()).text("(");
+        if let Kind::Array { element, .. } = layout.kind() {
+            self = self.memory(element);
+        }
+        let mut fields = layout.fields();
+        while let [field, rest @ ..] = fields {
+            if let Some(layout) = field.stored() {
+                self = self.count(field.offset()).text("=").memory(layout);
+            } else if field.size() > 0 {
+                self = self.count(field.offset()).text("-").count(field.size()).text(";");
+            }
+            fields = rest;
+        }
+        self.text(")")
+    }
+}
