@@ -1,1 +1,25 @@
 //! The one engine that moves records between two layouts.
+//!
+//! A [`Format`] says how records lie in some bytes: in memory, in a message or in a file. Matching
+//! two formats by name gives a [`Plan`], a short list of steps. A plan takes a cache-sized tile of
+//! records at a time and runs each step down the tile as one tight loop, so the cost of
+//! interpreting it is spread over the tile and nothing is compiled per type.
+
+mod column;
+mod combine;
+mod format;
+mod labels;
+mod matching;
+mod memory;
+mod mismatch;
+mod number;
+mod plan;
+mod sequence;
+mod text;
+
+pub(crate) use column::Fault;
+pub use combine::Operation;
+pub(crate) use format::{Class, Format, Label, Member, Order, Role, TextPadding};
+pub(crate) use memory::{Buffer, NewRecords, init_skipped};
+pub(crate) use mismatch::{list, nearest};
+pub(crate) use plan::Plan;

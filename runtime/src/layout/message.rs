@@ -3,6 +3,7 @@
 const CAPACITY: usize = 1024;
 
 /// A message built piece by piece in a const. What does not fit is left off.
+#[derive(Clone, Copy)]
 pub(crate) struct Message {
     bytes: [u8; CAPACITY],
     len: usize,

@@ -8,14 +8,17 @@ mod field;
 mod fingerprint;
 mod message;
 mod scalar;
+mod selection;
 
 pub use bridge::Bridged;
 pub use description::{Kind, Layout};
 pub use field::{Field, Variant};
 pub use scalar::Scalar;
+pub use selection::Fields;
 
 pub(crate) use field::Maker;
 pub(crate) use message::Message;
+pub(crate) use selection::Paths;
 
 /// A type whose values h5mpi can send and store. Derive it.
 ///

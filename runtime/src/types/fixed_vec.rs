@@ -85,13 +85,17 @@ impl<T: Copy, const N: usize> FixedVec<T, N> {
 
 // SAFETY: both fields are listed, and `Kind::Sequence` stands for the invariant between them.
 unsafe impl<T: H5MpiType + Copy, const N: usize> H5MpiType for FixedVec<T, N> {
-    const LAYOUT: &'static Layout = &Layout::of::<Self>(
-        "FixedVec",
-        Kind::Sequence(&[
-            Field::new::<u32>("len", offset_of!(Self, len)),
-            Field::new::<[T; N]>("items", offset_of!(Self, items)),
-        ]),
-    );
+    const LAYOUT: &'static Layout = &{
+        assert!(N > 0 && T::LAYOUT.packed_size() > 0, "a FixedVec needs room for some data");
+        assert!(!T::LAYOUT.has_skipped(), "the items of a FixedVec cannot have skipped fields");
+        let fields = &const {
+            [
+                Field::new::<u32>("len", offset_of!(Self, len)),
+                Field::new::<[T; N]>("items", offset_of!(Self, items)),
+            ]
+        };
+        Layout::of::<Self>("FixedVec", Kind::Sequence(fields))
+    };
 }
 
 impl<T: Copy, const N: usize> Default for FixedVec<T, N> {

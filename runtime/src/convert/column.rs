@@ -1,0 +1,167 @@
+//! One value from each of many records, and the loops that copy it.
+
+use std::mem::MaybeUninit;
+
+use crate::error::{Error, error};
+
+/// `rows` places to read and as many to write, each a stride after the last.
+///
+/// Every `unsafe fn` that takes a column asks the same of its caller: each place is readable or
+/// writable for the size of the value, what is read is initialised, and the two sides do not
+/// overlap. Nothing needs to be aligned.
+#[derive(Clone, Copy)]
+pub(super) struct Column {
+    pub(super) from: *const u8,
+    pub(super) from_stride: usize,
+    pub(super) to: *mut u8,
+    pub(super) to_stride: usize,
+    pub(super) rows: usize,
+}
+
+/// A value that is invalid, or does not survive conversion.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    /// Counted from the first record of the run.
+    pub(crate) row: usize,
+    path: String,
+    problem: String,
+}
+
+pub(super) type Outcome = Result<(), Box<Fault>>;
+
+impl Fault {
+    #[cold]
+    pub(super) fn new(row: usize, problem: String) -> Box<Self> {
+        Box::new(Self { row, path: String::new(), problem })
+    }
+
+    /// The same fault, seen from `row` of a record that holds the value at `outer`.
+    #[cold]
+    pub(super) fn inside(mut self: Box<Self>, row: usize, outer: &str) -> Box<Self> {
+        self.row = row;
+        self.path.insert_str(0, outer);
+        self
+    }
+
+    /// The error, for a run that began at `first_row` of its table.
+    pub(crate) fn at_row(&self, first_row: usize) -> Error {
+        self.at(format_args!("row {}", first_row + self.row))
+    }
+
+    /// The error, for a record that is better named by `place`.
+    pub(crate) fn at(&self, place: impl std::fmt::Display) -> Error {
+        match self.path.strip_prefix('.').unwrap_or(&self.path) {
+            "" => error!(Value, "{place}: {}", self.problem),
+            path => error!(Value, "field `{path}`, {place}: {}", self.problem),
+        }
+    }
+}
+
+impl Column {
+    /// The column of the value `from` and `to` bytes further into each record.
+    pub(super) fn offset(self, from: usize, to: usize) -> Self {
+        Self { from: self.from.wrapping_add(from), to: self.to.wrapping_add(to), ..self }
+    }
+
+    /// `rows` rows from `first` on.
+    pub(super) fn slice(self, first: usize, rows: usize) -> Self {
+        Self { rows, ..self.offset(first * self.from_stride, first * self.to_stride) }
+    }
+
+    /// Each row's number and its two places.
+    #[inline(always)]
+    pub(super) fn places(self) -> impl Iterator<Item = (usize, *const u8, *mut u8)> {
+        (0..self.rows).map(move |row| {
+            let Self { from, to, .. } = self.slice(row, 1);
+            (row, from, to)
+        })
+    }
+
+    /// Visits the places of values of type `T`, with a loop that vectorises where they are adjacent.
+    #[inline(always)]
+    pub(super) fn for_each<T>(self, visit: impl Fn(*const T, *mut T)) {
+        let width = size_of::<T>();
+        let run =
+            |column: Self| column.places().for_each(|(_, from, to)| visit(from.cast(), to.cast()));
+        if self.from_stride == width && self.to_stride == width {
+            run(Self { from_stride: width, to_stride: width, ..self });
+        } else {
+            run(self);
+        }
+    }
+
+    /// Copies `len` bytes a row, which may include padding.
+    pub(super) unsafe fn copy(self, len: usize) {
+        // SAFETY: every arm moves exactly the `len` bytes that the caller vouches for.
+        unsafe {
+            match len {
+                _ if self.from_stride == len && self.to_stride == len => {
+                    self.from.copy_to_nonoverlapping(self.to, len * self.rows);
+                }
+                1 => self.copy_ends::<1, 0>(len),
+                2 => self.copy_ends::<2, 0>(len),
+                3 => self.copy_ends::<2, 1>(len),
+                4 => self.copy_ends::<4, 0>(len),
+                5..8 => self.copy_ends::<4, 4>(len),
+                8 => self.copy_ends::<8, 0>(len),
+                9..16 => self.copy_ends::<8, 8>(len),
+                16 => self.copy_ends::<16, 0>(len),
+                17..=32 => self.copy_ends::<16, 16>(len),
+                33..=48 => self.copy_ends::<32, 16>(len),
+                49..=64 => self.copy_ends::<48, 16>(len),
+                65..=96 => self.copy_ends::<64, 32>(len),
+                97..=128 => self.copy_ends::<96, 32>(len),
+                _ => self.places().for_each(|(_, from, to)| from.copy_to_nonoverlapping(to, len)),
+            }
+        }
+    }
+
+    /// Copies the first `HEAD` and the last `TAIL` of `len` bytes, which between them cover it.
+    /// Moves of a constant size compile to a few instructions, where `memcpy` would be a call.
+    unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(self, len: usize) {
+        #[inline(always)]
+        unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8) {
+            // SAFETY: the bytes are the caller's; `MaybeUninit` lets padding through.
+            unsafe { *to.cast::<MaybeUninit<[u8; N]>>() = *from.cast() }
+        }
+        for (_, from, to) in self.places() {
+            // SAFETY: `HEAD` and `TAIL` are at most `len`.
+            unsafe {
+                copy::<HEAD>(from, to);
+                copy::<TAIL>(from.add(len - TAIL), to.add(len - TAIL));
+            }
+        }
+    }
+
+    /// Copies a number of `width` bytes a row, reversing them.
+    pub(super) unsafe fn swap(self, width: usize) {
+        macro_rules! swap {
+            ($bits:ty) => {
+                // SAFETY: the caller vouches for `width` bytes, the size of this integer.
+                self.for_each::<$bits>(|from, to| unsafe {
+                    to.write_unaligned(from.read_unaligned().swap_bytes());
+                })
+            };
+        }
+        match width {
+            2 => swap!(u16),
+            4 => swap!(u32),
+            8 => swap!(u64),
+            _ => unreachable!("no number is {width} bytes wide"),
+        }
+    }
+}
+
+/// Asks for the bytes that the next tile will need. Only the first step on a tile would touch
+/// memory, so without this the others would run while the memory bus stands idle.
+#[inline]
+pub(super) fn prefetch(start: *const u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..len).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is a hint, harmless at any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (start, len);
+}

@@ -1,0 +1,238 @@
+//! How records lie in bytes, known at run time.
+
+use std::fmt;
+
+use crate::layout::{Field, Kind, Layout, Paths, Scalar};
+
+/// How one value lies in memory, in a message or in a file.
+///
+/// Plans trust it: whoever builds one from outside data sees to it that every part lies within
+/// `size`, and that `size` is what the class needs.
+#[derive(Clone, Debug)]
+pub(crate) struct Format {
+    pub(crate) size: usize,
+    pub(crate) class: Class,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Class {
+    /// A bitfield is the unsigned integer of its size.
+    Scalar(Scalar, Order),
+    Enum {
+        repr: Scalar,
+        order: Order,
+        labels: Vec<Label>,
+    },
+    /// A string of `size` bytes.
+    Text(TextPadding),
+    /// A pointer to a C string, or null: HDF5's variable-length string once read.
+    VarText,
+    /// A length and a pointer: HDF5's variable-length sequence once read.
+    VarSequence(Box<Format>),
+    /// Row-major. The element is never an array itself: build it with [`Format::array`].
+    Array {
+        dims: Vec<usize>,
+        element: Box<Format>,
+    },
+    /// The members are in declared order.
+    Struct {
+        members: Vec<Member>,
+        role: Role,
+    },
+    /// Something that no Rust field can hold, such as "an object reference".
+    Unsupported(String),
+}
+
+/// What a struct stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Plain,
+    Complex,
+    /// A `FixedVec`. A file cannot say so; it is recognised there by its members.
+    Sequence,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    pub(crate) offset: usize,
+    pub(crate) format: Format,
+    /// The Rust field that it came from, with its attributes.
+    pub(crate) field: Option<&'static Field>,
+}
+
+/// One named value of an enum.
+#[derive(Clone, Debug)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+    pub(crate) aliases: &'static [&'static str],
+    pub(crate) value: i128,
+}
+
+/// Byte order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    Little,
+    Big,
+}
+
+/// What follows the text in a fixed-width string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TextPadding {
+    /// Zero bytes, as in NumPy and `FixedStr`.
+    Zeros,
+    /// A zero byte and then anything, as in C.
+    Terminator,
+    /// Spaces, as in Fortran.
+    Spaces,
+}
+
+impl Order {
+    pub(crate) const NATIVE: Self =
+        if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+}
+
+impl Format {
+    /// The stored fields of a Rust type, where they are in memory.
+    pub(crate) fn memory(layout: &Layout) -> Self {
+        let structure = |role| {
+            let members = layout.stored_fields().map(|(field, layout)| Member {
+                name: field.name().to_owned(),
+                offset: field.offset(),
+                format: Self::memory(layout),
+                field: Some(field),
+            });
+            Class::Struct { members: members.collect(), role }
+        };
+        let class = match layout.kind() {
+            Kind::Scalar(scalar) => Class::Scalar(scalar, Order::NATIVE),
+            Kind::Enum { repr, variants } => {
+                let labels = variants.iter().map(|variant| Label {
+                    name: variant.name().to_owned(),
+                    aliases: variant.aliases(),
+                    value: variant.value(),
+                });
+                Class::Enum { repr, order: Order::NATIVE, labels: labels.collect() }
+            }
+            Kind::Str => Class::Text(TextPadding::Zeros),
+            Kind::Array { element, len } => return Self::array(&[len], Self::memory(element)),
+            Kind::Struct(_) => structure(Role::Plain),
+            Kind::Complex(_) => structure(Role::Complex),
+            Kind::Sequence(_) => structure(Role::Sequence),
+        };
+        Self { size: layout.size(), class }
+    }
+
+    /// A Rust type as we store and send it: packed, in declared order.
+    pub(crate) fn stored(layout: &Layout) -> Self {
+        Self::memory(layout).packed()
+    }
+
+    /// An array; an array of arrays becomes one of higher rank.
+    pub(crate) fn array(dims: &[usize], element: Self) -> Self {
+        let size = dims.iter().product::<usize>() * element.size;
+        let class = match element.class {
+            Class::Array { dims: inner, element } => {
+                Class::Array { dims: [dims, &inner].concat(), element }
+            }
+            _ => Class::Array { dims: dims.to_vec(), element: Box::new(element) },
+        };
+        Self { size, class }
+    }
+
+    /// The same members with no gaps, at any depth.
+    pub(crate) fn packed(self) -> Self {
+        match self.class {
+            Class::Array { dims, element } => Self::array(&dims, element.packed()),
+            Class::Struct { members, role } => {
+                let mut size = 0;
+                let members = members.into_iter().map(|member| {
+                    let (offset, format) = (size, member.format.packed());
+                    size += format.size;
+                    Member { offset, format, ..member }
+                });
+                let class = Class::Struct { members: members.collect(), role };
+                Self { size, class }
+            }
+            _ => self,
+        }
+    }
+
+    /// The same format with every number in `order`.
+    pub(crate) fn in_order(mut self, order: Order) -> Self {
+        self.set_order(order);
+        self
+    }
+
+    fn set_order(&mut self, new: Order) {
+        match &mut self.class {
+            Class::Scalar(_, order) | Class::Enum { order, .. } => *order = new,
+            Class::Array { element, .. } | Class::VarSequence(element) => element.set_order(new),
+            Class::Struct { members, .. } => {
+                members.iter_mut().for_each(|member| member.format.set_order(new));
+            }
+            Class::Text(_) | Class::VarText | Class::Unsupported(_) => {}
+        }
+    }
+
+    /// Only the chosen fields, each where it was.
+    pub(crate) fn selected(mut self, paths: Paths) -> Self {
+        self.keep(paths);
+        self
+    }
+
+    fn keep(&mut self, paths: &[&[&str]]) {
+        let Class::Struct { members, .. } = &mut self.class else { return };
+        if paths.iter().any(|path| path.is_empty()) {
+            return;
+        }
+        members.retain_mut(|member| {
+            let is_chosen = |name| member.field.is_some_and(|field| field.is_called(name));
+            let deeper: Vec<_> =
+                paths.iter().filter(|path| is_chosen(path[0])).map(|path| &path[1..]).collect();
+            member.format.keep(&deeper);
+            !deeper.is_empty()
+        });
+    }
+
+    /// The members of a struct; none for anything else.
+    pub(crate) fn members(&self) -> &[Member] {
+        match &self.class {
+            Class::Struct { members, .. } => members,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn member(&self, name: &str) -> Option<&Member> {
+        self.members().iter().find(|member| member.name == name)
+    }
+}
+
+impl Member {
+    /// The stored name, and then the aliases.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let aliases = self.field.map_or(&[][..], Field::aliases);
+        std::iter::once(self.name.as_str()).chain(aliases.iter().copied())
+    }
+}
+
+/// The type in a few words, close to how Rust would spell it.
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.class {
+            Class::Scalar(scalar, _) => f.write_str(scalar.name()),
+            Class::Enum { repr, .. } => write!(f, "enum of {}", repr.name()),
+            Class::Text(_) => write!(f, "string of {} bytes", self.size),
+            Class::VarText => f.write_str("variable-length string"),
+            Class::VarSequence(element) => write!(f, "sequence of {element}"),
+            Class::Array { dims, element } => {
+                write!(f, "{}{element}", "[".repeat(dims.len()))?;
+                dims.iter().rev().try_for_each(|len| write!(f, "; {len}]"))
+            }
+            Class::Struct { role: Role::Plain, .. } => f.write_str("struct"),
+            Class::Struct { role: Role::Complex, .. } => f.write_str("complex"),
+            Class::Struct { role: Role::Sequence, .. } => f.write_str("FixedVec"),
+            Class::Unsupported(what) => f.write_str(what),
+        }
+    }
+}

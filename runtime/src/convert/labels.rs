@@ -1,0 +1,128 @@
+//! Enums from one numbering to another, by name.
+
+use super::column::{Column, Fault, Outcome};
+use super::{Label, Order};
+use crate::layout::Scalar;
+
+/// An enum's integer, its byte order and its named values.
+#[derive(Clone, Copy)]
+pub(super) struct Numbering<'a> {
+    pub(super) repr: Scalar,
+    pub(super) order: Order,
+    pub(super) labels: &'a [Label],
+}
+
+/// The table from one numbering to another.
+#[derive(Debug)]
+pub(super) struct Relabel {
+    from: (Scalar, Order),
+    to: (Scalar, Order),
+    /// The bits before and after, for each name that both sides have, sorted by the former.
+    pairs: Vec<(u64, u64)>,
+    from_labels: Vec<Label>,
+    to_names: String,
+}
+
+impl Relabel {
+    pub(super) fn new(from: Numbering<'_>, to: Numbering<'_>) -> Self {
+        let by_name: std::collections::HashMap<_, _> = (to.labels.iter())
+            .flat_map(|label| label.aliases.iter().map(move |alias| (*alias, label)))
+            .chain(to.labels.iter().map(|label| (label.name.as_str(), label)))
+            .collect();
+        let pair = |label: &Label| {
+            let mut names =
+                std::iter::once(label.name.as_str()).chain(label.aliases.iter().copied());
+            let twin = names.find_map(|name| by_name.get(name))?;
+            Some((bits(label.value, from.repr), bits(twin.value, to.repr)))
+        };
+        let mut pairs: Vec<_> = from.labels.iter().filter_map(pair).collect();
+        pairs.sort_unstable();
+        Self {
+            from: (from.repr, from.order),
+            to: (to.repr, to.order),
+            pairs,
+            from_labels: from.labels.to_vec(),
+            to_names: super::mismatch::list(to.labels.iter().map(|label| label.name.as_str())),
+        }
+    }
+
+    /// Whether no name is on both sides.
+    pub(super) fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    /// Whether every named value keeps its bytes.
+    pub(super) fn changes_nothing(&self) -> bool {
+        let (size, order) = (self.from.0.size(), self.from.1);
+        size == self.to.0.size()
+            && (size == 1 || order == self.to.1)
+            && self.pairs.len() == self.from_labels.len()
+            && self.pairs.iter().all(|(before, after)| before == after)
+    }
+
+    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
+        // SAFETY: the widths are those of the integers that the caller vouches for.
+        unsafe {
+            match (self.from.0.size(), self.to.0.size()) {
+                // Constant widths for the usual cases, so that their loops make no calls.
+                (1, 1) => self.translate(column, 1, 1),
+                (4, 1) => self.translate(column, 4, 1),
+                (4, 4) => self.translate(column, 4, 4),
+                (from_width, to_width) => self.translate(column, from_width, to_width),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn translate(&self, column: Column, from_width: usize, to_width: usize) -> Outcome {
+        let (pairs, from_order, to_order) = (self.pairs.as_slice(), self.from.1, self.to.1);
+        let lowest = pairs.first().map_or(0, |pair| pair.0);
+        for (row, from, to) in column.places() {
+            let mut bytes = [0; 8];
+            // SAFETY: the caller vouches for the place, and a width is at most 8.
+            unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr(), from_width) };
+            let before = reorder(u64::from_le_bytes(bytes), from_width, from_order);
+            // Most enums count up by one, and then the value is its own index.
+            let after = match pairs.get(before.wrapping_sub(lowest) as usize) {
+                Some(&(key, after)) if key == before => after,
+                _ => match pairs.binary_search_by_key(&before, |pair| pair.0) {
+                    Ok(index) => pairs[index].1,
+                    Err(_) => return Err(self.refuse(row, before)),
+                },
+            };
+            let bytes = reorder(after, to_width, to_order).to_le_bytes();
+            // SAFETY: as above.
+            unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), to_width) };
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn refuse(&self, row: usize, before: u64) -> Box<Fault> {
+        let repr = self.from.0;
+        let unused = 64 - 8 * repr.size();
+        let value = match repr.is_signed() {
+            true => i128::from((before << unused).cast_signed() >> unused),
+            false => i128::from(before),
+        };
+        let problem = match self.from_labels.iter().find(|label| label.value == value) {
+            Some(label) => format!("`{}` ({value}) is not one of {}", label.name, self.to_names),
+            None => format!("the enum has no name for the value {value}"),
+        };
+        Fault::new(row, problem)
+    }
+}
+
+/// The bits of `value` in an integer of type `repr`.
+fn bits(value: i128, repr: Scalar) -> u64 {
+    value as u64 & u64::MAX >> (64 - 8 * repr.size())
+}
+
+/// Turns the low `width` bytes from little-endian to `order`, or back.
+#[inline(always)]
+fn reorder(bits: u64, width: usize, order: Order) -> u64 {
+    match order {
+        Order::Little => bits,
+        Order::Big => bits.swap_bytes() >> (64 - 8 * width),
+    }
+}

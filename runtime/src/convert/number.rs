@@ -1,0 +1,209 @@
+//! Numbers from one type to another, exactly or not at all.
+
+use std::fmt;
+
+use half::f16;
+
+use super::Order;
+use super::column::{Column, Fault, Outcome};
+use crate::layout::Scalar;
+
+/// Runs `$body` with `$type` as the Rust type that holds the bits of `$scalar`.
+macro_rules! with_number {
+    ($scalar:expr, $type:ident => $body:expr) => {
+        with_number!(@ $scalar, $type, $body, Bool u8, Char u32, U8 u8, U16 u16, U32 u32, U64 u64,
+            I8 i8, I16 i16, I32 i32, I64 i64, F16 half::f16, F32 f32, F64 f64)
+    };
+    (@ $scalar:expr, $type:ident, $body:expr, $($variant:ident $rust:ty),+) => {
+        match $scalar {
+            $($crate::layout::Scalar::$variant => {
+                type $type = $rust;
+                $body
+            })+
+        }
+    };
+}
+pub(super) use with_number;
+
+/// A checked conversion between two scalars, each in its own byte order.
+#[derive(Debug)]
+pub(super) struct Cast {
+    from: Scalar,
+    to: Scalar,
+    swap_from: bool,
+    swap_to: bool,
+    lossy: bool,
+}
+
+impl Cast {
+    pub(super) fn new(from: (Scalar, Order), to: (Scalar, Order), lossy: bool) -> Self {
+        let (swap_from, swap_to) = (from.1 != Order::NATIVE, to.1 != Order::NATIVE);
+        Self { from: from.0, to: to.0, swap_from, swap_to, lossy }
+    }
+
+    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
+        // SAFETY: the types have the sizes of the scalars that the caller vouches for.
+        unsafe {
+            with_number!(self.from, From => match self.to {
+                Scalar::Bool => self.convert::<From, bool>(column),
+                Scalar::Char => self.convert::<From, char>(column),
+                to => with_number!(to, To => self.convert::<From, To>(column)),
+            })
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn convert<From: Bits, To: Target>(&self, column: Column) -> Outcome {
+        let Self { swap_from, swap_to, lossy, .. } = *self;
+        for (row, from, to) in column.places() {
+            // SAFETY: the caller vouches for the place, and any bits make a `From`.
+            let value = unsafe { from.cast::<From>().read_unaligned() }.swapped(swap_from).widen();
+            let Some(narrow) = To::narrow(value, lossy) else {
+                return Err(self.refuse(row, value, To::narrow(value, true).is_some()));
+            };
+            // SAFETY: the caller vouches for the place.
+            unsafe { to.cast::<To::Bits>().write_unaligned(narrow.swapped(swap_to)) };
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn refuse(&self, row: usize, value: Wide, would_round: bool) -> Box<Fault> {
+        let to = self.to.name();
+        let problem = match self.to {
+            Scalar::Bool => format!("{value} is not a bool, which is 0 or 1"),
+            Scalar::Char => format!("{value} is not a char, which is a Unicode scalar value"),
+            _ if would_round => format!(
+                "{value} has no exact value in {to}; only a read into a field marked \
+                 `#[h5mpi(lossy)]` may round"
+            ),
+            _ => format!("{value} does not fit in {to}"),
+        };
+        Fault::new(row, problem)
+    }
+}
+
+/// Any number, exactly. It exists only between two inlined calls.
+#[derive(Clone, Copy)]
+enum Wide {
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+}
+
+impl fmt::Display for Wide {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Signed(value) => value.fmt(f),
+            Self::Unsigned(value) => value.fmt(f),
+            Self::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+/// A number as it lies in bytes.
+trait Bits: Copy {
+    fn swapped(self, swap: bool) -> Self;
+    fn widen(self) -> Wide;
+}
+
+/// What a number can become.
+trait Target {
+    type Bits: Bits;
+    fn narrow(value: Wide, lossy: bool) -> Option<Self::Bits>;
+}
+
+macro_rules! bits {
+    ($wide:ident: $($type:ty),+) => {$(
+        impl Bits for $type {
+            #[inline(always)]
+            fn swapped(self, swap: bool) -> Self {
+                if swap { Self::from_be_bytes(self.to_le_bytes()) } else { self }
+            }
+
+            #[inline(always)]
+            fn widen(self) -> Wide {
+                Wide::$wide(self.into())
+            }
+        }
+    )+};
+}
+
+bits!(Unsigned: u8, u16, u32, u64);
+bits!(Signed: i8, i16, i32, i64);
+bits!(Float: f16, f32, f64);
+
+/// 2^63 and 2^64: the first floats past `i64` and `u64`, where a cast would saturate.
+const PAST_I64: f64 = 9_223_372_036_854_775_808.0;
+const PAST_U64: f64 = 2.0 * PAST_I64;
+
+macro_rules! integer_targets {
+    ($($type:ty),+) => {$(
+        impl Target for $type {
+            type Bits = Self;
+
+            #[inline(always)]
+            fn narrow(value: Wide, lossy: bool) -> Option<Self> {
+                match value {
+                    Wide::Signed(value) => value.try_into().ok(),
+                    Wide::Unsigned(value) => value.try_into().ok(),
+                    Wide::Float(value) => {
+                        let value = if lossy { value.round_ties_even() } else { value };
+                        let whole = value as Self;
+                        let past = if Self::MIN == 0 { PAST_U64 } else { PAST_I64 };
+                        (whole as f64 == value && value < past).then_some(whole)
+                    }
+                }
+            }
+        }
+    )+};
+}
+
+integer_targets!(u8, u16, u32, u64, i8, i16, i32, i64);
+
+macro_rules! float_targets {
+    ($($type:ty: $value:ident => $from_integer:expr, $from_float:expr;)+) => {$(
+        impl Target for $type {
+            type Bits = Self;
+
+            #[inline(always)]
+            fn narrow(value: Wide, lossy: bool) -> Option<Self> {
+                let near: Self = match value {
+                    Wide::Signed($value) => $from_integer,
+                    Wide::Unsigned($value) => $from_integer,
+                    Wide::Float($value) => $from_float,
+                };
+                let exact = match value {
+                    Wide::Signed(value) => i64::narrow(near.widen(), false) == Some(value),
+                    Wide::Unsigned(value) => u64::narrow(near.widen(), false) == Some(value),
+                    Wide::Float(value) => f64::from(near) == value || value.is_nan(),
+                };
+                (exact || lossy && near.is_finite()).then_some(near)
+            }
+        }
+    )+};
+}
+
+float_targets! {
+    f16: value => f16::from_f64(value as f64), f16::from_f64(value);
+    f32: value => value as f32, value as f32;
+    f64: value => value as f64, value;
+}
+
+impl Target for bool {
+    type Bits = u8;
+
+    #[inline(always)]
+    fn narrow(value: Wide, _: bool) -> Option<u8> {
+        u8::narrow(value, false).filter(|&bits| bits <= 1)
+    }
+}
+
+impl Target for char {
+    type Bits = u32;
+
+    #[inline(always)]
+    fn narrow(value: Wide, _: bool) -> Option<u32> {
+        u32::narrow(value, false).filter(|&bits| Self::from_u32(bits).is_some())
+    }
+}

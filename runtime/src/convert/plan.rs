@@ -1,0 +1,293 @@
+//! The steps from one format to another, and how they run.
+
+use super::column::{Column, Fault, Outcome, prefetch};
+use super::labels::Relabel;
+use super::number::Cast;
+use super::sequence::Resequence;
+use super::text::Retext;
+use super::{Buffer, Operation};
+use crate::error::Result;
+use crate::layout::Scalar;
+
+/// Both sides of a tile, and of the next one on its way, fit in the first-level cache.
+const TILE_BYTES: usize = 8 << 10;
+/// Fewer rows than this would not pay for starting each step.
+const MIN_TILE_ROWS: usize = 32;
+
+/// How to move records from one format to another. `matching` builds it.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    steps: Vec<Step>,
+    from_size: usize,
+    to_size: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Step {
+    pub(super) from: usize,
+    pub(super) to: usize,
+    pub(super) action: Action,
+    /// Such as `.inner.mass`, for faults.
+    pub(super) path: String,
+}
+
+/// Each action writes only valid values, so a destination stays valid wherever a run stops.
+#[derive(Debug)]
+pub(super) enum Action {
+    /// So many bytes, as they are.
+    Copy(usize),
+    /// A number of so many bytes, reversed.
+    Swap(usize),
+    /// A default, packed, whatever the source holds.
+    Fill {
+        bytes: Vec<u8>,
+        unpack: Plan,
+    },
+    Combine(Operation, Scalar),
+    Cast(Cast),
+    Relabel(Relabel),
+    Retext(Retext),
+    Resequence(Resequence),
+    /// A plan for every element of an array.
+    Each {
+        dims: Vec<usize>,
+        element: Plan,
+    },
+}
+
+impl Plan {
+    /// Orders the steps by destination, and joins copies that touch.
+    pub(super) fn new(mut steps: Vec<Step>, from_size: usize, to_size: usize) -> Self {
+        steps.sort_by_key(|step| step.to);
+        steps.dedup_by(|next, last| match (&mut last.action, &next.action) {
+            (Action::Copy(len), Action::Copy(more))
+                if next.from == last.from + *len && next.to == last.to + *len =>
+            {
+                *len += more;
+                true
+            }
+            _ => false,
+        });
+        Self { steps, from_size, to_size }
+    }
+
+    /// One copy of the whole record, if nothing moves. The destination's gaps must be padding.
+    pub(super) fn across_padding(self) -> Self {
+        let stays = |step: &Step| matches!(step.action, Action::Copy(_)) && step.from == step.to;
+        if self.from_size == self.to_size && self.steps.iter().all(stays) {
+            Self::verbatim(self.to_size)
+        } else {
+            self
+        }
+    }
+
+    pub(super) fn verbatim(size: usize) -> Self {
+        let step = Step { from: 0, to: 0, action: Action::Copy(size), path: String::new() };
+        Self::new(vec![step], size, size)
+    }
+
+    /// The size of a source record.
+    pub(crate) fn source_size(&self) -> usize {
+        self.from_size
+    }
+
+    /// The size of a destination record.
+    pub(crate) fn target_size(&self) -> usize {
+        self.to_size
+    }
+
+    /// Whether the bytes need neither change nor check, so that I/O can use them in place.
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.from_size == self.to_size
+            && matches!(self.steps[..], [Step { action: Action::Copy(len), .. }] if len == self.to_size)
+    }
+
+    /// Whether some value could be refused.
+    pub(crate) fn can_fail(&self) -> bool {
+        self.steps.iter().any(|step| match &step.action {
+            Action::Copy(_) | Action::Swap(_) | Action::Fill { .. } | Action::Combine(..) => false,
+            Action::Each { element, .. } => element.can_fail(),
+            Action::Cast(_) | Action::Relabel(_) | Action::Retext(_) | Action::Resequence(_) => {
+                true
+            }
+        })
+    }
+
+    /// Converts `count` adjacent records. Bytes that belong to no member are left alone, unless
+    /// they are the padding of a Rust value.
+    ///
+    /// On a fault, which is the one in the earliest row, the rows before it are complete. Each
+    /// field of a later row holds its old value or its new one.
+    ///
+    /// # Safety
+    ///
+    /// `from` and `to` must point to `count` records of the two formats, and not overlap. The
+    /// source's members must be initialised, and so must the destination's when combining.
+    /// Neither needs to be aligned.
+    pub(crate) unsafe fn run(
+        &self,
+        from: *const u8,
+        to: *mut u8,
+        count: usize,
+    ) -> Result<(), Box<Fault>> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.run_strided(from, self.from_size, to, self.to_size, count) }
+    }
+
+    /// [`run`](Self::run) for records that start a stride of bytes after each other.
+    ///
+    /// # Safety
+    ///
+    /// As for `run`.
+    pub(crate) unsafe fn run_strided(
+        &self,
+        from: *const u8,
+        from_stride: usize,
+        to: *mut u8,
+        to_stride: usize,
+        count: usize,
+    ) -> Result<(), Box<Fault>> {
+        let all = Column { from, from_stride, to, to_stride, rows: count };
+        if count == 0 {
+            return Ok(());
+        }
+        if count <= MIN_TILE_ROWS
+            || matches!(self.steps[..], [Step { action: Action::Copy(_), .. }])
+        {
+            // SAFETY: passed on from the caller.
+            return unsafe { self.run_tile(all, false) };
+        }
+        let tile_rows = (TILE_BYTES / (self.from_size + self.to_size).max(1)).max(MIN_TILE_ROWS);
+        let adjacent = from_stride == self.from_size && to_stride == self.to_size;
+        for first in (0..count).step_by(tile_rows) {
+            let tile = all.slice(first, tile_rows.min(count - first));
+            // SAFETY: the tile is some of the caller's rows.
+            unsafe { self.run_tile(tile, adjacent && first + tile_rows < count) }.map_err(
+                |fault| {
+                    let row = first + fault.row;
+                    fault.inside(row, "")
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Finds the fault that [`run`](Self::run) would, and keeps nothing.
+    ///
+    /// # Safety
+    ///
+    /// As for the source in `run_strided`.
+    pub(crate) unsafe fn rehearse(
+        &self,
+        from: *const u8,
+        stride: usize,
+        count: usize,
+        first_row: usize,
+    ) -> Result<()> {
+        if !self.can_fail() {
+            return Ok(());
+        }
+        let mut sink = Buffer::zeroed(1, self.to_size)?;
+        // SAFETY: with a stride of zero every row goes to the one record in `sink`.
+        unsafe { self.run_strided(from, stride, sink.as_mut_ptr(), 0, count) }
+            .map_err(|fault| fault.at_row(first_row))
+    }
+
+    unsafe fn run_tile(&self, tile: Column, fetch_next: bool) -> Outcome {
+        let next = tile.slice(tile.rows, tile.rows);
+        let rows_per_step =
+            if fetch_next { tile.rows.div_ceil(self.steps.len().max(1)) } else { 0 };
+        earliest_fault(tile, self.steps.iter().enumerate(), |tile, (index, step)| {
+            let part = next.slice(index * rows_per_step, rows_per_step);
+            prefetch(part.from, part.rows * part.from_stride);
+            prefetch(part.to, part.rows * part.to_stride);
+            // SAFETY: a step lies within the records that the caller vouches for.
+            unsafe { step.action.run(tile.offset(step.from, step.to)) }.map_err(|fault| {
+                let row = fault.row;
+                fault.inside(row, &step.path)
+            })
+        })
+    }
+
+    /// Runs this plan on every element of a column of arrays, along the longer of the two axes.
+    unsafe fn run_elements(&self, column: Column, dims: &[usize]) -> Outcome {
+        let len: usize = dims.iter().product();
+        let in_element =
+            |fault: Box<Fault>, row, index| fault.inside(row, &subscripts(index, dims));
+        let adjacent =
+            column.from_stride == len * self.from_size && column.to_stride == len * self.to_size;
+        if adjacent || column.rows < len {
+            let (runs, run_len) =
+                if adjacent { (1, column.rows * len) } else { (column.rows, len) };
+            column.slice(0, runs).places().try_for_each(|(row, from, to)| {
+                // SAFETY: these are the elements of the caller's arrays.
+                unsafe { self.run(from, to, run_len) }.map_err(|fault| {
+                    let index = fault.row;
+                    in_element(fault, row + index / len, index % len)
+                })
+            })
+        } else {
+            earliest_fault(column, 0..len, |column, index| {
+                let elements = column.offset(index * self.from_size, index * self.to_size);
+                // SAFETY: this is one element of each of the caller's arrays.
+                unsafe { self.run_tile(elements, false) }.map_err(|fault| {
+                    let row = fault.row;
+                    in_element(fault, row, index)
+                })
+            })
+        }
+    }
+}
+
+impl Action {
+    unsafe fn run(&self, column: Column) -> Outcome {
+        // SAFETY: each action was made for the value that the caller's column holds.
+        unsafe {
+            match self {
+                Self::Copy(len) => column.copy(*len),
+                Self::Swap(width) => column.swap(*width),
+                Self::Fill { bytes, unpack } => {
+                    return unpack.run_tile(
+                        Column { from: bytes.as_ptr(), from_stride: 0, ..column },
+                        false,
+                    );
+                }
+                Self::Combine(operation, scalar) => operation.run(*scalar, column),
+                Self::Cast(cast) => return cast.run(column),
+                Self::Relabel(relabel) => return relabel.run(column),
+                Self::Retext(retext) => return retext.run(column),
+                Self::Resequence(resequence) => return resequence.run(column),
+                Self::Each { dims, element } => return element.run_elements(column, dims),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes a pass over the column for each item. After a fault, later passes stop short of its row,
+/// so the fault that is left is the earliest, and the rows before it are complete.
+#[inline(always)]
+fn earliest_fault<I>(
+    mut column: Column,
+    items: impl Iterator<Item = I>,
+    mut pass: impl FnMut(Column, I) -> Outcome,
+) -> Outcome {
+    let mut outcome = Ok(());
+    for item in items {
+        if let Err(fault) = pass(column, item) {
+            column.rows = fault.row;
+            outcome = Err(fault);
+        }
+    }
+    outcome
+}
+
+/// Such as `[1][2]`, for the element at `index` in row-major order.
+fn subscripts(mut index: usize, dims: &[usize]) -> String {
+    let mut text = String::new();
+    for len in dims.iter().rev() {
+        text.insert_str(0, &format!("[{}]", index % len));
+        index /= len;
+    }
+    text
+}

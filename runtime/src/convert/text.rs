@@ -1,0 +1,78 @@
+//! Strings from one width and padding to another, never cut.
+
+use std::ffi::{CStr, c_char};
+
+use super::TextPadding;
+use super::column::{Column, Fault, Outcome};
+
+/// A string's width and padding.
+pub(super) type Fixed = (usize, TextPadding);
+
+/// Copies text into a fixed-width string.
+#[derive(Debug)]
+pub(super) struct Retext {
+    /// `None` for a pointer to a C string.
+    pub(super) from: Option<Fixed>,
+    pub(super) to: Fixed,
+}
+
+impl Retext {
+    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
+        let (width, padding) = self.to;
+        let filling = if padding == TextPadding::Spaces { b' ' } else { 0 };
+        for (row, from, to) in column.places() {
+            // SAFETY: the caller vouches for the place.
+            let text = unsafe { self.text_at(from) };
+            self.check(text).map_err(|problem| Fault::new(row, problem))?;
+            // SAFETY: the caller vouches for `width` bytes, and the text is no longer.
+            unsafe {
+                to.copy_from_nonoverlapping(text.as_ptr(), text.len());
+                to.add(text.len()).write_bytes(filling, width - text.len());
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn text_at<'a>(&self, place: *const u8) -> &'a [u8] {
+        // SAFETY: the place holds `width` bytes, or else a pointer that is null or a C string.
+        unsafe {
+            match self.from {
+                Some((width, padding)) => {
+                    unpadded(std::slice::from_raw_parts(place, width), padding)
+                }
+                None => match place.cast::<*const c_char>().read_unaligned() {
+                    start if start.is_null() => &[],
+                    start => CStr::from_ptr(start).to_bytes(),
+                },
+            }
+        }
+    }
+
+    fn check(&self, text: &[u8]) -> Result<(), String> {
+        let (width, padding) = self.to;
+        let problem = if !text.is_ascii() && str::from_utf8(text).is_err() {
+            "is not UTF-8".to_owned()
+        } else if text.len() > width {
+            format!("does not fit in {width} bytes: it needs FixedStr<{}>", text.len())
+        } else if padding != TextPadding::Zeros && unpadded(text, padding) != text {
+            "would be cut short by the padding of the stored string".to_owned()
+        } else {
+            return Ok(());
+        };
+        const SHOWN: usize = 60;
+        let more = if text.len() > SHOWN { "..." } else { "" };
+        Err(format!("\"{}{more}\" {problem}", text[..text.len().min(SHOWN)].escape_ascii()))
+    }
+}
+
+fn unpadded(bytes: &[u8], padding: TextPadding) -> &[u8] {
+    let len = match padding {
+        TextPadding::Terminator => bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()),
+        TextPadding::Zeros => bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1),
+        // An element that was never written is zero bytes, whatever its padding.
+        TextPadding::Spaces => {
+            bytes.iter().rposition(|&byte| byte != b' ' && byte != 0).map_or(0, |last| last + 1)
+        }
+    };
+    &bytes[..len]
+}
