@@ -3,7 +3,11 @@
 // The derive writes `::h5mpi`, here as anywhere.
 extern crate self as h5mpi;
 
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod draft;
 mod error;
+#[cfg(feature = "mpi")]
+mod split;
 
 pub mod layout;
 
@@ -23,10 +27,13 @@ mod hdf5_backend;
 #[cfg(feature = "hdf5")]
 pub use hdf5;
 #[cfg(feature = "mpi")]
-pub use mpi;
+#[path = "mpi/upstream.rs"]
+pub mod mpi;
 
+pub use convert::Operation;
 pub use error::{Error, ErrorKind, Result};
 pub use h5mpi_derive::H5MpiType;
+pub use layout::Fields;
 pub use layout::H5MpiType;
 pub use types::{FixedStr, FixedVec};
 

@@ -1,1 +1,4 @@
 //! MPI: datatypes, channels, windows and record files.
+
+pub(crate) mod comm;
+pub(crate) mod runtime;

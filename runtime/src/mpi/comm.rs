@@ -1,0 +1,202 @@
+//! A private communicator, and the agreements that make ranks fail together.
+
+use std::cell::Cell;
+use std::hash::Hasher;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use mpi::traits::Communicator;
+use mpi::{Rank, ffi};
+
+use super::runtime::{Owned, call, ready};
+use crate::error::{Error, Result, ensure, error};
+
+/// A communicator of our own, so that our messages never meet the user's. Its errors are returned.
+///
+/// Every method that returns a `Result` is collective, and takes O(log ranks) steps.
+pub(crate) struct Comm {
+    handle: Owned<ffi::MPI_Comm>,
+    rank: Rank,
+    size: Rank,
+    /// Collective calls from two threads would interleave differently on each rank.
+    not_sync: PhantomData<Cell<()>>,
+}
+
+/// Where one rank's records fall among those of all ranks, in rank order.
+#[derive(Clone, Debug)]
+pub(crate) struct Share {
+    pub(crate) rows: Range<usize>,
+    pub(crate) total: usize,
+}
+
+impl Comm {
+    pub(crate) fn duplicate(comm: &impl Communicator) -> Result<Self> {
+        // SAFETY: the borrow keeps the communicator alive.
+        unsafe { Self::duplicate_raw(comm.as_raw()) }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be a live communicator, if MPI is running.
+    pub(crate) unsafe fn duplicate_raw(raw: ffi::MPI_Comm) -> Result<Self> {
+        ready()?;
+        let (mut is_inter, mut duplicate) = (0, raw);
+        // SAFETY: MPI is running, the communicator is live, and nothing else frees the duplicate.
+        unsafe {
+            call!(MPI_Comm_test_inter(raw, &mut is_inter))?;
+            ensure!(
+                is_inter == 0,
+                Input,
+                "an inter-communicator is not supported: `merge` it first"
+            );
+            call!(MPI_Comm_dup(raw, &mut duplicate))?;
+            Self::adopt(duplicate)
+        }
+    }
+
+    /// Takes over a communicator that MPI has just made. Not collective.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a live intra-communicator that nothing else frees.
+    pub(crate) unsafe fn adopt(raw: ffi::MPI_Comm) -> Result<Self> {
+        let (mut rank, mut size) = (0, 0);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let handle = Owned::new(raw, ffi::MPI_Comm_free);
+            call!(MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN))?;
+            call!(MPI_Comm_rank(raw, &mut rank))?;
+            call!(MPI_Comm_size(raw, &mut size))?;
+            Ok(Self { handle, rank, size, not_sync: PhantomData })
+        }
+    }
+
+    /// The handle, which is valid while [`ready`] succeeds.
+    #[inline]
+    pub(crate) fn raw(&self) -> ffi::MPI_Comm {
+        self.handle.raw()
+    }
+
+    #[inline]
+    pub(crate) fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> Rank {
+        self.size
+    }
+
+    /// Passes `local` through if it is `Ok` on every rank. Otherwise all get the lowest rank's error.
+    pub(crate) fn together<T>(&self, local: Result<T>) -> Result<T> {
+        self.agree("the call", "", local)
+    }
+
+    /// [`together`](Self::together), and also an error unless `text` is the same on all ranks. That
+    /// error quotes the first line that differs: "ranks disagree about `what`: rank 0 has ...".
+    pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
+        let digest = digest(text);
+        let failed = if local.is_err() { self.rank } else { self.size };
+        // The least of the complements is the complement of the greatest.
+        let [first_failed, least, not_greatest] = self.least([failed.into(), digest, !digest])?;
+        if first_failed < self.size.into() {
+            let root = first_failed as Rank;
+            let bytes = self
+                .broadcast(root, local.err().map(|error| error.to_bytes()).unwrap_or_default())?;
+            return Err(Error::from_bytes(&bytes, root));
+        }
+        if least != !not_greatest {
+            return Err(self.disagreement(what, text)?);
+        }
+        local
+    }
+
+    #[cold]
+    fn disagreement(&self, what: &str, text: &str) -> Result<Error> {
+        let text_of = |rank| {
+            Ok::<_, Error>(
+                String::from_utf8_lossy(&self.broadcast(rank, text.into())?).into_owned(),
+            )
+        };
+        let first = text_of(0)?;
+        let [rank] = self.least([if first == text { self.size } else { self.rank }.into()])?;
+        let other = text_of(rank as Rank)?;
+        let same = first.lines().zip(other.lines()).take_while(|(a, b)| a == b).count();
+        let [first, other] =
+            [&first, &other].map(|text| text.lines().nth(same).unwrap_or("nothing there"));
+        Ok(error!(
+            Input,
+            "ranks disagree about {what}: rank 0 has {first}, but rank {rank} has {other}"
+        ))
+    }
+
+    /// Lays the ranks' `count` records end to end.
+    pub(crate) fn share(&self, count: usize) -> Result<Share> {
+        ready()?;
+        let (count, mut end, mut total) = (count as i64, 0i64, 0i64);
+        // SAFETY: each buffer holds one `i64`.
+        unsafe {
+            let (mine, integer, sum) =
+                ((&raw const count).cast(), ffi::RSMPI_INT64_T, ffi::RSMPI_SUM);
+            call!(MPI_Scan(mine, (&raw mut end).cast(), 1, integer, sum, self.raw()))?;
+            call!(MPI_Allreduce(mine, (&raw mut total).cast(), 1, integer, sum, self.raw()))?;
+        }
+        Ok(Share { rows: (end - count) as usize..end as usize, total: total as usize })
+    }
+
+    /// The greatest `count` on any rank, such as the number of rounds that all must make.
+    pub(crate) fn greatest(&self, count: usize) -> Result<usize> {
+        Ok(!self.least([!(count as i64)])?[0] as usize)
+    }
+
+    /// The least of each value over all ranks.
+    pub(crate) fn least<const N: usize>(&self, values: [i64; N]) -> Result<[i64; N]> {
+        ready()?;
+        let mut least = [0; N];
+        // SAFETY: both buffers hold `N` values of `i64`.
+        unsafe {
+            let (mine, all) = (values.as_ptr().cast(), least.as_mut_ptr().cast());
+            call!(MPI_Allreduce(
+                mine,
+                all,
+                N as i32,
+                ffi::RSMPI_INT64_T,
+                ffi::RSMPI_MIN,
+                self.raw()
+            ))?;
+        }
+        Ok(least)
+    }
+
+    /// The few `bytes` that `root` passed, such as a name or a message.
+    pub(crate) fn broadcast(&self, root: Rank, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+        ready()?;
+        let mut len = i32::try_from(bytes.len()).unwrap_or(i32::MAX);
+        // SAFETY: the first buffer is one `i32`, and the second is resized to `len` bytes.
+        unsafe {
+            call!(MPI_Bcast((&raw mut len).cast(), 1, ffi::RSMPI_INT32_T, root, self.raw()))?;
+            bytes.resize(len as usize, 0);
+            call!(MPI_Bcast(bytes.as_mut_ptr().cast(), len, ffi::RSMPI_UINT8_T, root, self.raw()))?;
+        }
+        Ok(bytes)
+    }
+
+    /// An error unless `rank` is in the communicator. Not collective.
+    #[inline]
+    pub(crate) fn check_rank(&self, role: &str, rank: Rank) -> Result<()> {
+        let size = self.size;
+        ensure!(
+            (0..size).contains(&rank),
+            Input,
+            "{role} {rank} is not among the {size} ranks of the communicator"
+        );
+        Ok(())
+    }
+}
+
+/// FNV-1a, since the ranks may be different builds and the standard hasher may differ between them.
+fn digest(text: &str) -> i64 {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(text.as_bytes());
+    hasher.finish().cast_signed()
+}

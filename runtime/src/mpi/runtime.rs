@@ -1,0 +1,175 @@
+//! MPI's own lifetime: whether it may be called, its errors, and freeing handles before it ends.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use mpi::{Threading, ffi};
+
+use crate::error::{Error, Result, ensure, error};
+
+type Release = Box<dyn FnOnce() + Send>;
+
+/// How to free each live handle, oldest first.
+static RELEASES: Mutex<BTreeMap<u64, Release>> = Mutex::new(BTreeMap::new());
+static ENDED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static MAY_CALL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Calls an MPI function and turns its code into a `Result`. It needs an `unsafe` block.
+macro_rules! call {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::mpi_backend::runtime::check(::mpi::ffi::$function($($argument),*), stringify!($function))
+    };
+}
+pub(crate) use call;
+
+#[inline]
+pub(crate) fn check(code: c_int, function: &str) -> Result<()> {
+    if code == 0 { Ok(()) } else { Err(failure(code, function)) }
+}
+
+#[cold]
+fn failure(code: c_int, function: &str) -> Error {
+    let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
+    // SAFETY: the buffer has the size that MPI asks for.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    error!(Mpi, "{function} failed: {}", String::from_utf8_lossy(&text[..len as usize]).trim_end())
+}
+
+/// Succeeds if MPI is running and this thread may call it. Every public call starts here.
+#[inline]
+pub(crate) fn ready() -> Result<()> {
+    if MAY_CALL.get() && !ENDED.load(Ordering::Relaxed) { Ok(()) } else { first_use() }
+}
+
+#[cold]
+fn first_use() -> Result<()> {
+    ensure!(mpi::is_initialized(), Mpi, "MPI has not started: call `mpi::initialize()` first");
+    ensure!(
+        !ENDED.load(Ordering::Relaxed) && !mpi::is_finalized(),
+        Mpi,
+        "MPI has ended: keep the `Universe` from `mpi::initialize()` alive until the last use"
+    );
+    let (level, mut is_main) = (mpi::environment::threading_support(), 0);
+    // SAFETY: MPI is running, and any thread may ask.
+    unsafe { call!(MPI_Is_thread_main(&mut is_main)) }?;
+    ensure!(
+        is_main != 0 || level >= Threading::Serialized,
+        Mpi,
+        "MPI runs at thread level {level:?}, where only the thread that started it may call it: \
+         start it with `mpi::initialize_with_threading(Threading::Multiple)`"
+    );
+    static WATCH: Once = Once::new();
+    WATCH.call_once(watch_for_the_end);
+    MAY_CALL.set(true);
+    Ok(())
+}
+
+/// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while MPI still works.
+fn watch_for_the_end() {
+    unsafe extern "C" fn never_copy(
+        _: ffi::MPI_Comm,
+        _: c_int,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        copied: *mut c_int,
+    ) -> c_int {
+        // SAFETY: MPI passes a place for the answer.
+        unsafe { copied.write(0) };
+        0
+    }
+    extern "C" fn at_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+        abort_if_panicking();
+        // One at a time and unlocked, because freeing one handle may drop another.
+        for (_, release) in std::iter::from_fn(|| releases().pop_last()) {
+            release();
+        }
+        ENDED.store(true, Ordering::Relaxed);
+        0
+    }
+    let (mut key, nothing) = (0, std::ptr::null_mut());
+    // SAFETY: MPI is running, and a key outlives its freeing for as long as it is in use.
+    unsafe {
+        ffi::MPI_Comm_create_keyval(Some(never_copy), Some(at_the_end), &mut key, nothing);
+        ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, nothing);
+        ffi::MPI_Comm_free_keyval(&mut key);
+    }
+}
+
+/// Ends the job if this thread is unwinding. Call it before anything collective in a `Drop`: the
+/// other ranks are not dropping, so it would wait for them forever.
+pub(crate) fn abort_if_panicking() {
+    /// What a Rust program exits with after a panic.
+    const PANIC_EXIT_CODE: c_int = 101;
+    if std::thread::panicking() && mpi::is_initialized() && !mpi::is_finalized() {
+        let mut size = 0;
+        // SAFETY: MPI is running.
+        unsafe {
+            ffi::MPI_Comm_size(ffi::RSMPI_COMM_WORLD, &mut size);
+            if size > 1 {
+                ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, PANIC_EXIT_CODE);
+            }
+        }
+    }
+}
+
+fn releases() -> MutexGuard<'static, BTreeMap<u64, Release>> {
+    RELEASES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An MPI handle that is freed exactly once: when this is dropped, or just before MPI ends if that
+/// comes first, newest first. The handle is valid while [`ready`] succeeds.
+pub(crate) struct Owned<H> {
+    raw: Shared<H>,
+    key: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Shared<H>(H);
+
+// SAFETY: a handle is a name for something inside MPI, and `ready` checks each thread that uses it.
+unsafe impl<H> Send for Shared<H> {}
+// SAFETY: as above.
+unsafe impl<H> Sync for Shared<H> {}
+
+impl<H: Copy + 'static> Owned<H> {
+    /// Takes over `raw`, with the function that frees it, such as `MPI_Type_free`.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a live MPI handle that `free` accepts, and that nothing else frees.
+    pub(crate) unsafe fn new(raw: H, free: unsafe extern "C" fn(*mut H) -> c_int) -> Self {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let (raw, key) = (Shared(raw), NEXT_KEY.fetch_add(1, Ordering::Relaxed));
+        let release = move || {
+            let mut handle = raw;
+            // SAFETY: this runs once, while MPI works, on the handle that the caller gave up.
+            unsafe { free(&mut handle.0) };
+        };
+        releases().insert(key, Box::new(release));
+        Self { raw, key }
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> H {
+        self.raw.0
+    }
+}
+
+impl<H> Drop for Owned<H> {
+    fn drop(&mut self) {
+        // A thread that may not call MPI leaves the handle for the end.
+        if ready().is_ok() {
+            let release = releases().remove(&self.key);
+            if let Some(release) = release {
+                release();
+            }
+        }
+    }
+}
