@@ -1,1 +1,3 @@
 //! HDF5: datatypes, schemas, files and tables.
+
+pub(crate) mod call;

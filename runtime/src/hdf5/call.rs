@@ -1,0 +1,50 @@
+//! Raw HDF5 calls, and HDF5's errors in one line.
+
+use hdf5::{ErrorFrame, MinorErrorCode};
+
+use crate::error::{Error, ErrorKind, error};
+
+/// Calls an HDF5 function under the library's lock, and turns a negative result into an error:
+/// `h5call!(H5Tset_size(id, 8))?`. It needs an `unsafe` block. A new id is given an owner with
+/// `hdf5::from_id`.
+macro_rules! h5call {
+    ($call:expr) => {
+        ::hdf5::sync::sync(|| ::hdf5::h5check($call).map_err($crate::Error::from))
+    };
+}
+pub(crate) use h5call;
+
+impl From<hdf5::Error> for Error {
+    fn from(error: hdf5::Error) -> Self {
+        let Some(stack) = error.stack().filter(|stack| !stack.is_empty()) else {
+            return error!(Hdf5, "{error}");
+        };
+        if let Some(code) = stack.iter().rev().find_map(os_error) {
+            return std::io::Error::from_raw_os_error(code).into();
+        }
+        let kind = stack.minor_codes().rev().find_map(kind_of).unwrap_or(ErrorKind::Hdf5);
+        // The outermost frame says what was tried, and the innermost why it failed.
+        let (attempt, cause) = (stack[0].desc(), stack[stack.len() - 1].desc());
+        let message = if attempt == cause { cause.into() } else { format!("{attempt}: {cause}") };
+        Self::new(kind, message.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// HDF5 reports a failed system call only as text, among addresses and the time of day.
+fn os_error(frame: &ErrorFrame) -> Option<i32> {
+    // A bare "resource temporarily unavailable" would hide that another program holds the file.
+    if frame.desc().contains("lock") {
+        return None;
+    }
+    let (_, rest) = frame.desc().rsplit_once("errno = ")?;
+    rest.split(',').next()?.parse().ok().filter(|&code| code != 0)
+}
+
+fn kind_of(code: MinorErrorCode) -> Option<ErrorKind> {
+    match code {
+        MinorErrorCode::NotHdf5 | MinorErrorCode::Truncated => Some(ErrorKind::Format),
+        MinorErrorCode::Exists | MinorErrorCode::AlreadyExists => Some(ErrorKind::Exists),
+        MinorErrorCode::Mpi | MinorErrorCode::MpiErrStr => Some(ErrorKind::Mpi),
+        _ => None,
+    }
+}
