@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 use mpi::traits::*;
 
@@ -64,4 +65,17 @@ fn checks_can_fail() {
     assert!(panic_message(|| assert_error!("x".parse::<u8>(), "empty")).contains("no \"empty\""));
     assert!(panic_message(|| for_all(64, 0..100, |n| assert!(n < 50))).contains("input: 50"));
     assert_eq!(sample_values(8, 0..u64::MAX), sample_values(8, 0..u64::MAX));
+}
+
+/// A twin that differed from its shape would make the benchmarks compare different work.
+#[test]
+fn twins_match_their_shapes() {
+    fn check<T: Shape>() {
+        assert_eq!(size_of::<T>(), size_of::<T::Twin>(), "{}", T::NAME);
+        let (ours, theirs) = (T::samples(0..70), T::Twin::samples(0..70));
+        assert_eq!(format!("{ours:?}"), format!("{theirs:?}").replace("Twin", ""));
+        assert_ne!(ours[0], ours[1]);
+    }
+    for_each_shape!(check());
+    assert_eq!([size_of::<Particle>(), size_of::<Cell>(), size_of::<Small>()], [80, 48, 16]);
 }

@@ -7,6 +7,7 @@ mod launcher;
 mod process;
 mod rank;
 mod scratch;
+pub mod shapes;
 mod tools;
 
 #[cfg(doctest)]
