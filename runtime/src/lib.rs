@@ -33,8 +33,12 @@ pub mod mpi;
 pub use convert::Operation;
 pub use error::{Error, ErrorKind, Result};
 pub use h5mpi_derive::H5MpiType;
+#[cfg(feature = "hdf5")]
+pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};
 pub use layout::Fields;
 pub use layout::H5MpiType;
+#[cfg(feature = "mpi")]
+pub use mpi_backend::datatype::mpi_datatype;
 pub use types::{FixedStr, FixedVec};
 
 /// What the derive's output uses.
@@ -42,4 +46,9 @@ pub use types::{FixedStr, FixedVec};
 pub mod __private {
     pub use bytemuck::Pod;
     pub use memoffset::offset_of;
+
+    #[cfg(feature = "hdf5")]
+    pub use crate::hdf5_backend::bridge::bridged_descriptor;
+    #[cfg(feature = "mpi")]
+    pub use crate::mpi_backend::datatype::bridged_datatype;
 }

@@ -1,3 +1,5 @@
 //! HDF5: datatypes, schemas, files and tables.
 
+pub(crate) mod bridge;
 pub(crate) mod call;
+pub(crate) mod datatype;

@@ -1,7 +1,8 @@
 //! The compile-time checks behind the derive's attributes.
 
 use super::message::same_text;
-use super::{Layout, Message};
+use super::{Field, Kind, Layout, Message};
+use crate::error::{Result, ensure};
 
 /// Each of these panics unless its condition holds, which in a constant fails the build. They are
 /// what the attributes call, and they suit a type that is defined elsewhere.
@@ -85,17 +86,23 @@ impl Layout {
         }
     }
 
+    /// Refuses what `assert_not_empty` never sees: an empty array, or an instance of a generic type.
+    pub(crate) fn require_data(&self) -> Result<()> {
+        ensure!(self.packed_size() > 0, Schema, "`{}` has nothing to send or store", self.name());
+        Ok(())
+    }
+
     pub(super) const fn subject(&self) -> Message {
         Message::new("").name(self.name())
     }
 
-    pub(super) const fn about(&self, field: &super::Field) -> Message {
+    pub(super) const fn about(&self, field: &Field) -> Message {
         Message::new("field ").name(field.rust_name()).text(" of ").name(self.name())
     }
 
     /// Says where some of the padding is.
     const fn first_hole(&self, message: Message) -> Message {
-        if let super::Kind::Array { element, .. } = self.kind() {
+        if let Kind::Array { element, .. } = self.kind() {
             return element.first_hole(message);
         }
         let mut fields = self.fields();

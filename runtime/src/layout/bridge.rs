@@ -20,6 +20,7 @@
 pub unsafe trait Bridged {}
 
 /// Stands in for the bridge to `mpi`.
+#[cfg(not(feature = "mpi"))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __mpi_bridge {
@@ -27,6 +28,7 @@ macro_rules! __mpi_bridge {
 }
 
 /// Stands in for the bridge to `hdf5`.
+#[cfg(not(feature = "hdf5"))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __hdf5_bridge {

@@ -3,9 +3,11 @@
 mod assert;
 mod bridge;
 mod build;
+mod compare;
 mod description;
 mod field;
 mod fingerprint;
+mod map;
 mod message;
 mod scalar;
 mod selection;

@@ -1,4 +1,5 @@
 //! MPI: datatypes, channels, windows and record files.
 
 pub(crate) mod comm;
+pub(crate) mod datatype;
 pub(crate) mod runtime;
