@@ -3,6 +3,10 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(hdf5_1_12)");
+    if std::env::var_os("DEP_HDF5_VERSION_1_12_0").is_some() {
+        println!("cargo::rustc-cfg=hdf5_1_12");
+    }
     #[cfg(feature = "parallel")]
     if let Some(fault) = parallel::fault() {
         println!("cargo::error={fault}");

@@ -3,3 +3,4 @@
 pub(crate) mod bridge;
 pub(crate) mod call;
 pub(crate) mod datatype;
+mod schema;
