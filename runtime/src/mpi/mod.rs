@@ -2,4 +2,5 @@
 
 pub(crate) mod comm;
 pub(crate) mod datatype;
+pub(crate) mod info;
 pub(crate) mod runtime;
