@@ -181,15 +181,14 @@ impl Format {
         self
     }
 
-    fn keep(&mut self, paths: &[&[&str]]) {
+    fn keep(&mut self, paths: &[&str]) {
         let Class::Struct { members, .. } = &mut self.class else { return };
         if paths.iter().any(|path| path.is_empty()) {
             return;
         }
         members.retain_mut(|member| {
-            let is_chosen = |name| member.field.is_some_and(|field| field.is_called(name));
             let deeper: Vec<_> =
-                paths.iter().filter(|path| is_chosen(path[0])).map(|path| &path[1..]).collect();
+                paths.iter().filter_map(|path| member.field?.strip_from(path)).collect();
             member.format.keep(&deeper);
             !deeper.is_empty()
         });

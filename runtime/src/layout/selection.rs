@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 
 use super::{Field, H5MpiType, Kind, Layout, Message};
 
-/// The Rust names that lead to each chosen field. The empty path is the whole record.
-pub(crate) type Paths = &'static [&'static [&'static str]];
+/// The Rust names that lead to each chosen field, each followed by a dot: `limits.1.`. The empty
+/// path is the whole record.
+pub(crate) type Paths = &'static [&'static str];
 
 /// Some of the fields of `T`, chosen with [`fields!`](crate::fields).
 pub struct Fields<T> {
@@ -30,21 +31,28 @@ macro_rules! fields {
     ($type:ty: $($($name:tt).+),+ $(,)?) => {
         const {
             $(let _ = ::core::mem::offset_of!($type, $($name).+);)+
-            $crate::Fields::<$type>::from_paths(&[$(&[$(::core::stringify!($name)),+]),+])
+            $crate::Fields::<$type>::from_paths(&[$(::core::concat!($(::core::stringify!($name), "."),+)),+])
         }
     };
 }
 
 impl<T: H5MpiType> Fields<T> {
     /// Every field that is not skipped.
-    pub const ALL: Self = Self { paths: &[&[]], record: PhantomData };
+    pub const ALL: Self = Self { paths: &[""], record: PhantomData };
 
     #[doc(hidden)]
     #[track_caller]
     pub const fn from_paths(paths: Paths) -> Self {
         let mut unchecked = paths;
         while let [path, rest @ ..] = unchecked {
-            check_path(T::LAYOUT, path);
+            if !T::LAYOUT.stores(path) {
+                Message::new("cannot choose ")
+                    .name(path.split_at(path.len() - 1).0)
+                    .text(": it is not among the fields of ")
+                    .name(T::LAYOUT.name())
+                    .text(" that are sent and stored")
+                    .fail();
+            }
             unchecked = rest;
         }
         Self { paths, record: PhantomData }
@@ -55,40 +63,35 @@ impl<T: H5MpiType> Fields<T> {
     }
 }
 
-#[track_caller]
-const fn check_path(layout: &Layout, path: &[&str]) {
-    let [name, deeper @ ..] = path else { return };
-    let mut fields = layout.fields();
-    while let [field, rest @ ..] = fields {
-        if let (true, Some(inner)) = (field.is_called(name), field.stored()) {
-            return check_path(inner, deeper);
-        }
-        fields = rest;
-    }
-    Message::new("cannot choose ")
-        .name(name)
-        .text(": it is not one of the fields of ")
-        .name(layout.name())
-        .text(" that are sent and stored")
-        .fail()
-}
-
 impl Field {
-    /// Whether `name` is this field's name in Rust, with or without `r#`.
-    pub(crate) const fn is_called(&self, name: &str) -> bool {
-        let ([b'r', b'#', name @ ..] | name) = name.as_bytes();
-        let (mut left, mut right) = (name, self.rust_name().as_bytes());
-        while let ([a, left_rest @ ..], [b, right_rest @ ..]) = (left, right) {
-            if *a != *b {
-                return false;
+    /// The rest of `path`, if it starts with this field.
+    pub(crate) const fn strip_from<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let ([b'r', b'#', rest @ ..] | rest) = path.as_bytes();
+        let (mut rest, mut name) = (rest, self.rust_name().as_bytes());
+        loop {
+            match (rest, name) {
+                ([b'.', after @ ..], []) => return Some(path.split_at(path.len() - after.len()).1),
+                ([a, more @ ..], [b, more_name @ ..]) if *a == *b => {
+                    (rest, name) = (more, more_name)
+                }
+                _ => return None,
             }
-            (left, right) = (left_rest, right_rest);
         }
-        left.is_empty() && right.is_empty()
     }
 }
 
 impl Layout {
+    const fn stores(&self, path: &str) -> bool {
+        let mut fields = self.fields();
+        while let [field, rest @ ..] = fields {
+            if let (Some(deeper), Some(inner)) = (field.strip_from(path), field.stored()) {
+                return inner.stores(deeper);
+            }
+            fields = rest;
+        }
+        path.is_empty()
+    }
+
     /// Stops the build unless every stored field is a number. `ordered` rules out complex ones.
     ///
     /// Call it in a `const` block; `action` is what needs the numbers, such as "a field-wise sum".
@@ -135,6 +138,6 @@ impl<T> Copy for Fields<T> {}
 
 impl<T> std::fmt::Debug for Fields<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set().entries(self.paths.iter().map(|path| path.join("."))).finish()
+        f.debug_set().entries(self.paths.iter().map(|path| path.trim_end_matches('.'))).finish()
     }
 }
