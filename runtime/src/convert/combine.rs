@@ -1,5 +1,6 @@
 //! Folding one record into another, field by field.
 
+use std::fmt;
 use std::ops::Add;
 
 use super::column::Column;
@@ -28,6 +29,16 @@ impl Operation {
                 Self::Max => fold(column, Number::max),
             });
         }
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sum => "sum",
+            Self::Min => "minimum",
+            Self::Max => "maximum",
+        })
     }
 }
 

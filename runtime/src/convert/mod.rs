@@ -15,6 +15,8 @@ mod mismatch;
 mod number;
 mod plan;
 mod sequence;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub(crate) use column::Fault;

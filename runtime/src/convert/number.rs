@@ -185,9 +185,18 @@ macro_rules! float_targets {
 }
 
 float_targets! {
-    f16: value => f16::from_f64(value as f64), f16::from_f64(value);
+    f16: value => nearest_f16(value as f64), nearest_f16(value);
     f32: value => value as f32, value as f32;
     f64: value => value as f64, value;
+}
+
+/// `f16::from_f64` rounds twice, so a value just past a tie can go the wrong way. Cutting it to the
+/// digits of an `f32`, with the last one set if any were lost, leaves only one rounding.
+fn nearest_f16(value: f64) -> f16 {
+    const LOST: u64 = (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
+    let bits = value.to_bits();
+    let sticky = if bits & LOST == 0 { 0 } else { LOST + 1 };
+    f16::from_f32(f64::from_bits(bits & !LOST | sticky) as f32)
 }
 
 impl Target for bool {

@@ -1,0 +1,148 @@
+//! Rust records as the destination: attributes, skipped fields and sequences.
+
+use std::rc::Rc;
+
+use crate::convert::{Buffer, Format, NewRecords, Plan};
+use crate::{ErrorKind, FixedStr, FixedVec, H5MpiType, Result, fields};
+
+/// Stores `old`, and reads it into `count` records at `target`.
+unsafe fn convert<Old: H5MpiType, New: H5MpiType>(old: &[Old], target: *mut New) -> Result<()> {
+    let stored = Format::stored(Old::LAYOUT);
+    let mut bytes = Buffer::uninit(old.len(), stored.size)?;
+    let pack = Plan::write(&Format::memory(Old::LAYOUT), &stored)?;
+    let unpack = Plan::read_records(&stored, New::LAYOUT)?;
+    // SAFETY: the buffer has room for the records, and the caller's target has too.
+    unsafe {
+        pack.run(old.as_ptr().cast(), bytes.as_mut_ptr(), old.len()).unwrap();
+        unpack.run(bytes.as_ptr(), target.cast(), old.len()).map_err(|fault| fault.at_row(0))
+    }
+}
+
+fn read<Old: H5MpiType, New: H5MpiType>(old: &[Old]) -> Result<Vec<New>> {
+    let mut new = NewRecords::new(old.len())?;
+    // SAFETY: there is room for as many records, and after a good run they are filled in.
+    unsafe {
+        convert::<_, New>(old, new.as_mut_ptr().cast())?;
+        Ok(new.finish())
+    }
+}
+
+fn read_into<Old: H5MpiType, New: H5MpiType, const N: usize>(
+    old: &[Old; N],
+    new: &mut [New; N],
+) -> Result<()> {
+    // SAFETY: the lengths are equal.
+    unsafe { convert(old, new.as_mut_ptr()) }
+}
+
+#[derive(H5MpiType, Debug, PartialEq, Default)]
+struct Cached {
+    value: u32,
+    #[h5mpi(skip)]
+    cache: Option<Rc<u8>>,
+}
+
+#[derive(H5MpiType)]
+struct Old {
+    id: u16,
+    velocty: f32,
+}
+
+#[derive(H5MpiType, Debug, PartialEq)]
+struct New {
+    #[h5mpi(alias = "id")]
+    key: u64,
+    #[h5mpi(default = [5, 6].map(|value| Cached { value, cache: Some(Rc::new(1)) }))]
+    extra: [Cached; 2],
+}
+
+#[test]
+fn a_default_fills_only_stored_fields() {
+    let old = [Old { id: 9, velocty: 0.0 }];
+    let fresh = [5, 6].map(|value| Cached { value, cache: None });
+    assert_eq!(read::<_, New>(&old).unwrap(), [New { key: 9, extra: fresh }]);
+
+    let kept = Rc::new(7);
+    let with_cache = |value| Cached { value, cache: Some(kept.clone()) };
+    let mut existing = [New { key: 0, extra: [0, 0].map(with_cache) }];
+    read_into(&old, &mut existing).unwrap();
+    assert_eq!(existing, [New { key: 9, extra: [5, 6].map(with_cache) }]);
+    assert_eq!(Rc::strong_count(&kept), 3);
+}
+
+#[test]
+fn all_mismatches_are_listed_side_by_side() {
+    #[derive(H5MpiType, Debug)]
+    struct Wrong {
+        id: FixedStr<4>,
+        velocity: f32,
+        charge: i8,
+    }
+    let error = read::<Old, Wrong>(&[]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Schema);
+    let expected = r#"the stored type does not match the Rust type:
+  field       in Rust            stored
+  `id`        string of 4 bytes  u16
+  `velocity`  f32                (missing)  did you mean `velocty`? add #[h5mpi(alias = "velocty")]
+  `charge`    i8                 (missing)  add #[h5mpi(default)] to do without it
+  the stored members are `id`, `velocty`"#;
+    assert_eq!(error.to_string(), expected);
+}
+
+#[test]
+fn a_write_loses_no_field_and_invents_no_member() {
+    let (short, long) = (Format::stored(<(u8,)>::LAYOUT), Format::stored(<(u8, u8)>::LAYOUT));
+    assert!(Plan::write(&short, &long).unwrap_err().to_string().contains("needs a value"));
+    assert!(Plan::update(&long, &short).unwrap_err().to_string().contains("would be lost"));
+    assert!(Plan::update(&short, &long).is_ok());
+}
+
+#[test]
+fn sequences_change_capacity_and_item_type() {
+    let old =
+        [&[1u32, 2][..], &[], &[3, 300, 5]].map(|items| FixedVec::<u32, 4>::new(items).unwrap());
+    let wide: Vec<FixedVec<f64, 3>> = read(&old).unwrap();
+    assert_eq!(
+        wide.iter().map(|items| items.to_vec()).collect::<Vec<_>>(),
+        [&[1.0, 2.0][..], &[], &[3.0, 300.0, 5.0]]
+    );
+
+    let error = read::<_, FixedVec<u32, 2>>(&old).unwrap_err();
+    assert_eq!(error.to_string(), "row 2: 3 items do not fit in 2: they need FixedVec<_, 3>");
+
+    let mut narrow = [FixedVec::<u8, 3>::new(&[9]).unwrap(); 3];
+    let error = read_into(&old, &mut narrow).unwrap_err();
+    assert_eq!(error.to_string(), "field `[1]`, row 2: 300 does not fit in u8");
+    assert_eq!(narrow.map(|items| items.len()), [2, 0, 0]);
+}
+
+#[test]
+fn a_stored_length_past_the_items_is_refused() {
+    #[derive(H5MpiType)]
+    struct Forged {
+        len: u32,
+        items: [u8; 2],
+    }
+    let error = read::<_, FixedVec<u8, 8>>(&[Forged { len: 3, items: [1, 2] }]).unwrap_err();
+    assert_eq!(error.to_string(), "row 0: the length is 3, but only 2 items are stored");
+}
+
+#[test]
+fn a_selection_keeps_only_the_chosen_fields() {
+    type Record = (u8, (u16, u32), u64);
+    let chosen = Format::memory(Record::LAYOUT).selected(fields!(Record: 2, 1.0).paths());
+    let (from, mut to): (Record, Record) = ((1, (2, 3), 4), (0, (0, 0), 0));
+    let plan = Plan::write(&chosen, &chosen).unwrap();
+    // SAFETY: each side is one record.
+    unsafe { plan.run((&raw const from).cast(), (&raw mut to).cast(), 1) }.unwrap();
+    assert_eq!(to, (0, (2, 0), 4));
+    assert_eq!(chosen.packed().size, 10);
+}
+
+#[test]
+fn an_impossible_allocation_is_an_error() {
+    for count in [1 << 50, usize::MAX] {
+        assert_eq!(NewRecords::<u64>::new(count).err().unwrap().kind(), ErrorKind::Limit);
+        assert_eq!(Buffer::zeroed(count, 8).err().unwrap().kind(), ErrorKind::Limit);
+    }
+}
