@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::odd::OddNumber;
 use crate::layout::{Field, Kind, Layout, Paths, Scalar};
 
 /// How one value lies in memory, in a message or in a file.
@@ -18,6 +19,8 @@ pub(crate) struct Format {
 pub(crate) enum Class {
     /// A bitfield is the unsigned integer of its size.
     Scalar(Scalar, Order),
+    /// A number of a width or an encoding that Rust lacks. It can only be read.
+    Odd(OddNumber),
     Enum {
         repr: Scalar,
         order: Order,
@@ -171,7 +174,7 @@ impl Format {
             Class::Struct { members, .. } => {
                 members.iter_mut().for_each(|member| member.format.set_order(new));
             }
-            Class::Text(_) | Class::VarText | Class::Unsupported(_) => {}
+            Class::Odd(_) | Class::Text(_) | Class::VarText | Class::Unsupported(_) => {}
         }
     }
 
@@ -220,6 +223,7 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.class {
             Class::Scalar(scalar, _) => f.write_str(scalar.name()),
+            Class::Odd(number) => number.fmt(f),
             Class::Enum { repr, .. } => write!(f, "enum of {}", repr.name()),
             Class::Text(_) => write!(f, "string of {} bytes", self.size),
             Class::VarText => f.write_str("variable-length string"),

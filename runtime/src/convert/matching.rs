@@ -1,12 +1,10 @@
 //! Matching two formats by name, which gives a plan or every reason why there is none.
 
-use super::labels::{Numbering, Relabel};
 use super::mismatch::{Mismatch, list, nearest, report};
-use super::number::Cast;
 use super::plan::{Action, Step};
+use super::rules::Purpose;
 use super::sequence::{Resequence, Storage};
-use super::text::Retext;
-use super::{Buffer, Class, Format, Label, Member, Operation, Order, Plan, Role};
+use super::{Buffer, Class, Format, Member, Operation, Plan, Role};
 use crate::error::{Result, error};
 use crate::layout::{Layout, Scalar};
 
@@ -48,14 +46,6 @@ impl Plan {
     pub(crate) fn combine(from: &Format, to: &Format, operation: Operation) -> Result<Self> {
         Matcher::plan(Purpose::Combine(operation), from, to)
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    Read,
-    Write,
-    Update,
-    Combine(Operation),
 }
 
 /// A value on both sides: its formats, where it is, and what it is called.
@@ -140,7 +130,7 @@ impl Matcher {
                         false => Action::Each { dims: dims.clone(), element },
                     })
                 }
-                _ => self.leaf(pair),
+                _ => self.purpose.leaf(pair.from, pair.to, pair.lossy),
             },
         };
         match action {
@@ -150,78 +140,16 @@ impl Matcher {
         Ok(())
     }
 
-    fn leaf(&self, Pair { from, to, lossy, .. }: Pair<'_>) -> Option<Action> {
-        let reading = self.purpose == Purpose::Read;
-        match (&from.class, &to.class) {
-            (&Class::Scalar(from, from_order), &Class::Scalar(to, to_order)) => {
-                self.scalar((from, from_order), (to, to_order), lossy)
-            }
-            (Class::Enum { .. }, Class::Enum { .. }) => {
-                self.relabel(numbering(from)?, numbering(to)?)
-            }
-            (Class::Enum { repr, order, labels }, &Class::Scalar(scalar, to_order)) if reading => {
-                match (scalar, truth_labels(labels)) {
-                    (Scalar::Bool, Some(truth)) => self.relabel(
-                        numbering(from)?,
-                        Numbering { repr: Scalar::U8, order: to_order, labels: &truth },
-                    ),
-                    _ if scalar.is_float() || scalar == Scalar::Char => None,
-                    _ => self.scalar((*repr, *order), (scalar, to_order), false),
-                }
-            }
-            (&Class::Scalar(Scalar::Bool, order), Class::Enum { labels, .. }) if !reading => self
-                .relabel(
-                    Numbering { repr: Scalar::U8, order, labels: &truth_labels(labels)? },
-                    numbering(to)?,
-                ),
-            (&Class::Text(from_padding), &Class::Text(to_padding)) => {
-                let (from, to) = ((from.size, from_padding), (to.size, to_padding));
-                Some(match !reading && from == to {
-                    true => Action::Copy(to.0),
-                    false => Action::Retext(Retext { from: Some(from), to }),
-                })
-            }
-            (Class::VarText, &Class::Text(padding)) => {
-                Some(Action::Retext(Retext { from: None, to: (to.size, padding) }))
-            }
-            _ => None,
-        }
-    }
-
-    fn scalar(&self, from: (Scalar, Order), to: (Scalar, Order), lossy: bool) -> Option<Action> {
-        let size = to.0.size();
-        let holds_bits = !from.0.is_number() && Scalar::integer(from.0.size(), false) == Some(to.0);
-        let same_bits =
-            holds_bits || from.0 == to.0 && (to.0.is_number() || self.purpose != Purpose::Read);
-        let float_and_not_number = |a: Scalar, b: Scalar| a.is_float() && !b.is_number();
-        if float_and_not_number(from.0, to.0) || float_and_not_number(to.0, from.0) {
-            None
-        } else if !same_bits {
-            Some(Action::Cast(Cast::new(from, to, lossy)))
-        } else if size == 1 || from.1 == to.1 {
-            Some(Action::Copy(size))
-        } else {
-            Some(Action::Swap(size))
-        }
-    }
-
-    fn relabel(&self, from: Numbering<'_>, to: Numbering<'_>) -> Option<Action> {
-        let relabel = Relabel::new(from, to);
-        if relabel.is_empty() {
-            None
-        } else if self.purpose != Purpose::Read && relabel.changes_nothing() {
-            Some(Action::Copy(to.repr.size()))
-        } else {
-            Some(Action::Relabel(relabel))
-        }
-    }
-
     fn sequence(&mut self, pair: Pair<'_>) -> Result<Option<Action>> {
         let (Some((from, from_item)), Some((Storage::Bounded(to), to_item))) =
             (Storage::of(pair.from), Storage::of(pair.to))
         else {
             return Ok(None);
         };
+        let is_bytes = matches!(to_item.class, Class::Scalar(Scalar::U8, _));
+        if matches!(from, Storage::Text(_)) && !is_bytes {
+            return Ok(None);
+        }
         let item = self.element(&from_item, &to_item, &format!("{}[]", pair.path), pair.lossy)?;
         Ok(Some(Action::Resequence(Resequence { from, to, item })))
     }
@@ -338,40 +266,8 @@ impl Matcher {
 
     fn refuse(&mut self, pair: Pair<'_>) {
         let (ours, stored) = self.sides(pair.from, pair.to);
-        let advice = match (&ours.class, &stored.class) {
-            (_, Class::Unsupported(_)) => "no Rust field can hold it: leave it out".to_owned(),
-            (Class::Enum { .. }, Class::Enum { labels, .. }) => {
-                format!(
-                    "no names in common: it has {}",
-                    list(labels.iter().map(|label| label.name.as_str()))
-                )
-            }
-            (Class::Enum { .. }, Class::Scalar(..)) => {
-                "a number has no name to match: use a number".to_owned()
-            }
-            (_, Class::VarText | Class::VarSequence(_)) if self.purpose != Purpose::Read => {
-                "variable-length members can be read, but not written".to_owned()
-            }
-            (Class::Array { .. }, Class::Array { .. }) => "the shapes differ".to_owned(),
-            (_, Class::Text(_) | Class::VarText) => "use a FixedStr".to_owned(),
-            (_, Class::VarSequence(_)) => "use a FixedVec".to_owned(),
-            _ => String::new(),
-        };
+        let advice = self.purpose.advice(ours, stored);
         let (ours, stored) = (ours.to_string(), stored.to_string());
         self.mismatches.push(Mismatch { path: pair.path.to_owned(), ours, stored, advice });
     }
-}
-
-fn numbering(format: &Format) -> Option<Numbering<'_>> {
-    let Class::Enum { repr, order, labels } = &format.class else { return None };
-    Some(Numbering { repr: *repr, order: *order, labels })
-}
-
-/// A `bool` under the enum's own spelling of "false" and "true", if it has those names.
-fn truth_labels(labels: &[Label]) -> Option<[Label; 2]> {
-    let label = |name: &str, value| {
-        let spelled = labels.iter().find(|label| label.name.eq_ignore_ascii_case(name))?;
-        Some(Label { value, ..spelled.clone() })
-    };
-    Some([label("false", 0)?, label("true", 1)?])
 }

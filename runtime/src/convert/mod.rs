@@ -13,7 +13,9 @@ mod matching;
 mod memory;
 mod mismatch;
 mod number;
+mod odd;
 mod plan;
+mod rules;
 mod sequence;
 #[cfg(test)]
 mod tests;
@@ -24,4 +26,6 @@ pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Order, Role, TextPadding};
 pub(crate) use memory::{Buffer, NewRecords, init_skipped};
 pub(crate) use mismatch::{list, nearest};
+#[cfg(feature = "hdf5")]
+pub(crate) use odd::{Encoding, OddNumber};
 pub(crate) use plan::Plan;

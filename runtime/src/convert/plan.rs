@@ -3,6 +3,7 @@
 use super::column::{Column, Fault, Outcome, prefetch};
 use super::labels::Relabel;
 use super::number::Cast;
+use super::odd::OddCast;
 use super::sequence::Resequence;
 use super::text::Retext;
 use super::{Buffer, Operation};
@@ -45,6 +46,7 @@ pub(super) enum Action {
     },
     Combine(Operation, Scalar),
     Cast(Cast),
+    OddCast(OddCast),
     Relabel(Relabel),
     Retext(Retext),
     Resequence(Resequence),
@@ -107,9 +109,11 @@ impl Plan {
         self.steps.iter().any(|step| match &step.action {
             Action::Copy(_) | Action::Swap(_) | Action::Fill { .. } | Action::Combine(..) => false,
             Action::Each { element, .. } => element.can_fail(),
-            Action::Cast(_) | Action::Relabel(_) | Action::Retext(_) | Action::Resequence(_) => {
-                true
-            }
+            Action::Cast(_)
+            | Action::OddCast(_)
+            | Action::Relabel(_)
+            | Action::Retext(_)
+            | Action::Resequence(_) => true,
         })
     }
 
@@ -254,6 +258,7 @@ impl Action {
                 }
                 Self::Combine(operation, scalar) => operation.run(*scalar, column),
                 Self::Cast(cast) => return cast.run(column),
+                Self::OddCast(cast) => return cast.run(column),
                 Self::Relabel(relabel) => return relabel.run(column),
                 Self::Retext(retext) => return retext.run(column),
                 Self::Resequence(resequence) => return resequence.run(column),

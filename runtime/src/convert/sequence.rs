@@ -1,6 +1,7 @@
 //! Sequences of any kind into the bounded kind.
 
 use super::column::{Column, Fault, Outcome};
+use super::text::{Fixed, text_at};
 use super::{Class, Format, Order, Plan};
 use crate::layout::Scalar;
 
@@ -21,6 +22,8 @@ pub(super) enum Storage {
     Variable,
     /// An array: always this many items.
     Full(usize),
+    /// The bytes of a string, without its padding.
+    Text(Option<Fixed>),
 }
 
 /// Converts the items that are in use, and zeroes the rest.
@@ -34,7 +37,10 @@ pub(super) struct Resequence {
 impl Storage {
     /// How `format` holds a sequence, and the format of one item.
     pub(super) fn of(format: &Format) -> Option<(Self, Format)> {
+        let byte = Format { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) };
         match &format.class {
+            &Class::Text(padding) => Some((Self::Text(Some((format.size, padding))), byte)),
+            Class::VarText => Some((Self::Text(None), byte)),
             Class::VarSequence(item) => Some((Self::Variable, (**item).clone())),
             Class::Array { dims, element } => {
                 let item = match &dims[1..] {
@@ -55,9 +61,14 @@ impl Storage {
         }
     }
 
-    unsafe fn items_at(self, place: *const u8) -> Result<(*const u8, usize), String> {
+    pub(super) unsafe fn items_at(self, place: *const u8) -> Result<(*const u8, usize), String> {
         match self {
             Self::Full(len) => Ok((place, len)),
+            Self::Text(fixed) => {
+                // SAFETY: the caller vouches for the string.
+                let text = unsafe { text_at(place, fixed) };
+                Ok((text.as_ptr(), text.len()))
+            }
             // SAFETY: the caller vouches for an `hvl_t`, which is a length and then a pointer.
             Self::Variable => Ok(unsafe {
                 let items = place.add(size_of::<usize>()).cast::<*const u8>().read_unaligned();

@@ -22,7 +22,7 @@ impl Retext {
         let filling = if padding == TextPadding::Spaces { b' ' } else { 0 };
         for (row, from, to) in column.places() {
             // SAFETY: the caller vouches for the place.
-            let text = unsafe { self.text_at(from) };
+            let text = unsafe { text_at(from, self.from) };
             self.check(text).map_err(|problem| Fault::new(row, problem))?;
             // SAFETY: the caller vouches for `width` bytes, and the text is no longer.
             unsafe {
@@ -33,25 +33,10 @@ impl Retext {
         Ok(())
     }
 
-    unsafe fn text_at<'a>(&self, place: *const u8) -> &'a [u8] {
-        // SAFETY: the place holds `width` bytes, or else a pointer that is null or a C string.
-        unsafe {
-            match self.from {
-                Some((width, padding)) => {
-                    unpadded(std::slice::from_raw_parts(place, width), padding)
-                }
-                None => match place.cast::<*const c_char>().read_unaligned() {
-                    start if start.is_null() => &[],
-                    start => CStr::from_ptr(start).to_bytes(),
-                },
-            }
-        }
-    }
-
     fn check(&self, text: &[u8]) -> Result<(), String> {
         let (width, padding) = self.to;
         let problem = if !text.is_ascii() && str::from_utf8(text).is_err() {
-            "is not UTF-8".to_owned()
+            format!("is not UTF-8: its bytes can be read as FixedVec<u8, {}>", text.len())
         } else if text.len() > width {
             format!("does not fit in {width} bytes: it needs FixedStr<{}>", text.len())
         } else if padding != TextPadding::Zeros && unpadded(text, padding) != text {
@@ -62,6 +47,20 @@ impl Retext {
         const SHOWN: usize = 60;
         let more = if text.len() > SHOWN { "..." } else { "" };
         Err(format!("\"{}{more}\" {problem}", text[..text.len().min(SHOWN)].escape_ascii()))
+    }
+}
+
+/// The text of a fixed-width string, or else of a pointer to a C string.
+pub(super) unsafe fn text_at<'a>(place: *const u8, fixed: Option<Fixed>) -> &'a [u8] {
+    // SAFETY: the place holds `width` bytes, or else a pointer that is null or a C string.
+    unsafe {
+        match fixed {
+            Some((width, padding)) => unpadded(std::slice::from_raw_parts(place, width), padding),
+            None => match place.cast::<*const c_char>().read_unaligned() {
+                start if start.is_null() => &[],
+                start => CStr::from_ptr(start).to_bytes(),
+            },
+        }
     }
 }
 

@@ -74,7 +74,7 @@ pub(crate) fn of_format(format: &Format) -> Result<Datatype> {
             unsafe { own(h5call!(h5t::H5Tarray_create2(element.id(), rank, dims.as_ptr()))?) }
         }
         Class::Struct { members, .. } => compound(format.size, members),
-        Class::Unsupported(what) => Err(error!(Schema, "{what} cannot be stored")),
+        Class::Odd(_) | Class::Unsupported(_) => Err(error!(Schema, "{format} cannot be stored")),
     }
 }
 

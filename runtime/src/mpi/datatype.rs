@@ -95,7 +95,7 @@ impl Datatype {
             }
             // MPI would guess the extent from C's alignment rules.
             Class::Struct { members, .. } => Self::structure(members)?.resized(format.size),
-            Class::VarText | Class::VarSequence(_) | Class::Unsupported(_) => {
+            Class::Odd(_) | Class::VarText | Class::VarSequence(_) | Class::Unsupported(_) => {
                 Err(error!(Schema, "MPI has no datatype for a {format}"))
             }
         }

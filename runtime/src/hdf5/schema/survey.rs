@@ -1,18 +1,17 @@
-//! What a type found in a file is made of.
+//! From HDF5's description of a type to a format, with every size and offset checked.
 
 use std::collections::HashSet;
 use std::ffi::{CStr, c_int, c_uint};
 
-use hdf5::{Dataspace, Datatype};
+use hdf5::Datatype;
 use hdf5_sys::h5::H5free_memory;
 use hdf5_sys::h5i::hid_t;
-use hdf5_sys::h5p::H5P_DEFAULT;
-use hdf5_sys::h5s::{H5S_MAX_RANK, H5Screate_simple};
+use hdf5_sys::h5s::H5S_MAX_RANK;
 use hdf5_sys::h5t::*;
 
-use super::call::h5call;
-use crate::convert::{Class, Format, Label, Member, Order, Role, TextPadding};
+use crate::convert::{Class, Encoding, Format, Label, Member, OddNumber, Order, Role, TextPadding};
 use crate::error::{Result, ensure, error};
+use crate::hdf5_backend::call::h5call;
 use crate::layout::Scalar;
 
 /// The most structs, arrays and sequences that may enclose a value.
@@ -21,96 +20,13 @@ const MAX_NESTING: usize = 64;
 /// `H5T_COMPLEX`, which has no name before HDF5 2.
 const COMPLEX_CLASS: c_int = 11;
 
-/// The type of a dataset, an attribute or a committed type, as it lies in memory once read.
-#[derive(Clone, Debug)]
-pub(crate) struct Schema {
-    format: Format,
-    memory_type: Datatype,
-    allocates: bool,
-}
-
-impl Schema {
-    /// Describes what `H5Dget_type`, `H5Aget_type` or `H5Topen` gave. These have the offsets and
-    /// sizes of memory, where a variable-length part is a pointer.
-    pub(crate) fn new(datatype: Datatype) -> Result<Self> {
-        let mut survey = Survey { allocates: false };
-        let format = hdf5::sync::sync(|| survey.format(&datatype, 0))?;
-        Ok(Self { format, memory_type: datatype, allocates: survey.allocates })
-    }
-
-    /// How a row lies in memory after a read with [`memory_type`](Self::memory_type).
-    pub(crate) fn format(&self) -> &Format {
-        &self.format
-    }
-
-    /// The type with which HDF5 converts nothing but the variable-length parts.
-    pub(crate) fn memory_type(&self) -> &Datatype {
-        &self.memory_type
-    }
-
-    /// Whether HDF5 allocates memory for each row that it reads. If not, a row in memory has the
-    /// same bytes as in the file.
-    pub(crate) fn allocates(&self) -> bool {
-        self.allocates
-    }
-
-    /// Call it before a read into `rows`, and keep the result while the rows are in use: dropping
-    /// it frees what HDF5 allocated. It clears the rows first, since a read that fails, or meets
-    /// storage that was never written, leaves them as they were. Unless the type
-    /// [`allocates`](Self::allocates), it does nothing.
-    ///
-    /// # Safety
-    ///
-    /// `rows` must have room for `count` rows until the result is dropped, and be written by
-    /// nothing but one read with [`memory_type`](Self::memory_type).
-    pub(crate) unsafe fn reclaim_on_drop(&self, rows: *mut u8, count: usize) -> Reclaim<'_> {
-        let count = if self.allocates { count } else { 0 };
-        // SAFETY: the caller vouches for the room.
-        unsafe { rows.write_bytes(0, count * self.format.size) };
-        Reclaim { memory_type: &self.memory_type, rows, count }
-    }
-}
-
-/// Frees the variable-length parts of some rows when it is dropped.
-#[must_use]
-pub(crate) struct Reclaim<'a> {
-    memory_type: &'a Datatype,
-    rows: *mut u8,
-    count: usize,
-}
-
-impl Reclaim<'_> {
-    fn run(&self) -> Result<()> {
-        #[cfg(not(hdf5_1_12))]
-        use hdf5_sys::h5d::H5Dvlen_reclaim as H5Treclaim;
-
-        let dims = [self.count as u64];
-        // SAFETY: each of the rows is zero or was read with this type, and is not used again.
-        unsafe {
-            let space = h5call!(H5Screate_simple(1, dims.as_ptr(), std::ptr::null()))?;
-            let space: Dataspace = hdf5::from_id(space)?;
-            h5call!(H5Treclaim(self.memory_type.id(), space.id(), H5P_DEFAULT, self.rows.cast()))?;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Reclaim<'_> {
-    fn drop(&mut self) {
-        if self.count > 0 {
-            // A failure to free loses no data, and there is no caller to tell.
-            let _ = self.run();
-        }
-    }
-}
-
 /// A walk down a type. All of it runs under the library's lock.
-struct Survey {
-    allocates: bool,
+pub(super) struct Survey {
+    pub(super) allocates: bool,
 }
 
 impl Survey {
-    fn format(&mut self, datatype: &Datatype, depth: usize) -> Result<Format> {
+    pub(super) fn format(&mut self, datatype: &Datatype, depth: usize) -> Result<Format> {
         ensure!(depth <= MAX_NESTING, Limit, "the type is nested more than {MAX_NESTING} deep");
         let (id, size) = (datatype.id(), datatype.size());
         ensure!(size > 0, Format, "the type is damaged: a part of it has no size");
@@ -119,7 +35,7 @@ impl Survey {
         self.allocates |= is_var_text || matches!(class, H5T_VLEN | H5T_REFERENCE);
         let sized = |class| Format { size, class };
         let format = match class {
-            H5T_INTEGER | H5T_BITFIELD => sized(integer(id, size, class == H5T_INTEGER)),
+            H5T_INTEGER | H5T_BITFIELD => sized(integer(id, size, class == H5T_INTEGER)?),
             H5T_FLOAT => sized(float(id, size)?),
             H5T_ENUM => sized(enumeration(datatype, self.format(&base(id)?, depth)?)?),
             H5T_STRING if is_var_text => Format { size: size_of::<usize>(), class: Class::VarText },
@@ -131,7 +47,10 @@ impl Survey {
             H5T_ARRAY => array(id, self.format(&base(id)?, depth + 1)?)?,
             H5T_COMPOUND => sized(self.compound(id, size, depth)?),
             H5T_TIME => sized(unsupported("a value of HDF5's time class")),
-            H5T_OPAQUE => sized(unsupported(format!("an opaque value of {size} bytes"))),
+            H5T_OPAQUE => Format::array(
+                &[size],
+                Format { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) },
+            ),
             H5T_REFERENCE => sized(unsupported("an object or region reference")),
             _ if class as c_int == COMPLEX_CLASS => complex(self.format(&base(id)?, depth + 1)?),
             _ => sized(unsupported(format!("a value of HDF5 class {}", class as c_int))),
@@ -183,23 +102,25 @@ fn check_places(members: &[Member], size: usize) -> Result<()> {
     Ok(())
 }
 
-fn integer(id: hid_t, size: usize, may_be_signed: bool) -> Class {
+fn integer(id: hid_t, size: usize, may_be_signed: bool) -> Result<Class> {
     // SAFETY: the id is that of an integer or a bitfield, and only an integer is asked its sign.
-    let (bits, signed) =
-        unsafe { (H5Tget_precision(id), may_be_signed && H5Tget_sign(id) == H5T_SGN_2) };
-    match (Scalar::integer(size, signed), order(id, size)) {
-        (Some(scalar), Some(order)) => Class::Scalar(scalar, order),
-        _ => unsupported(format!("an integer of {bits} bits in {size} bytes")),
-    }
+    let (first, len, signed) = unsafe {
+        let first = h5call!(H5Tget_offset(id))? as usize;
+        (first, H5Tget_precision(id), may_be_signed && H5Tget_sign(id) == H5T_SGN_2)
+    };
+    let scalar = Scalar::integer(size, signed).filter(|_| (first, len) == (0, 8 * size));
+    let encoding = Encoding::Integer { bits: first..first + len, signed };
+    let class = number(id, size, scalar, encoding);
+    Ok(class.unwrap_or_else(|| unsupported(format!("an integer of {len} bits in {size} bytes"))))
 }
 
 fn float(id: hid_t, size: usize) -> Result<Class> {
-    let [mut sign_at, mut exponent_at, mut exponent, mut mantissa_at, mut mantissa] = [0; 5];
+    let [mut sign, mut exponent_at, mut exponent, mut mantissa_at, mut mantissa] = [0; 5];
     // SAFETY: the id is that of a float.
     let (bias, norm) = unsafe {
         h5call!(H5Tget_fields(
             id,
-            &mut sign_at,
+            &mut sign,
             &mut exponent_at,
             &mut exponent,
             &mut mantissa_at,
@@ -207,34 +128,38 @@ fn float(id: hid_t, size: usize) -> Result<Class> {
         ))?;
         (H5Tget_ebias(id), H5Tget_norm(id))
     };
-    let ieee = match (size, exponent, mantissa, bias) {
+    let leading_one_implied = norm == H5T_NORM_IMPLIED;
+    let in_order = (mantissa_at, exponent_at, sign) == (0, mantissa, mantissa + exponent);
+    let scalar = match (size, exponent, mantissa, bias) {
+        _ if !in_order || !leading_one_implied => None,
         (2, 5, 10, 15) => Some(Scalar::F16),
         (4, 8, 23, 127) => Some(Scalar::F32),
         (8, 11, 52, 1023) => Some(Scalar::F64),
         _ => None,
     };
-    let usual = (mantissa_at, exponent_at, sign_at) == (0, mantissa, mantissa + exponent)
-        && norm == H5T_NORM_IMPLIED;
-    Ok(match (ieee, order(id, size)) {
-        (Some(scalar), Some(order)) if usual => Class::Scalar(scalar, order),
-        _ if size > 8 => unsupported(format!("a long double of {size} bytes")),
-        _ => unsupported(format!(
-            "a non-IEEE float with {exponent} bits of exponent and {mantissa} of mantissa"
-        )),
-    })
+    let encoding = Encoding::Float {
+        sign,
+        exponent: exponent_at..exponent_at + exponent,
+        mantissa: mantissa_at..mantissa_at + mantissa,
+        bias,
+        leading_one_implied,
+    };
+    let class = number(id, size, scalar, encoding).filter(|_| norm != H5T_NORM_MSBSET);
+    Ok(class.unwrap_or_else(|| unsupported(format!("a {}-bit float of an unusual kind", 8 * size))))
 }
 
-/// The byte order of a number that uses all of its bits, if it is big- or little-endian.
-fn order(id: hid_t, size: usize) -> Option<Order> {
+/// The `scalar` that a number is, or else its `encoding`, if the bytes are in an order that we know.
+fn number(id: hid_t, size: usize, scalar: Option<Scalar>, encoding: Encoding) -> Option<Class> {
     // SAFETY: the id is that of a number.
-    let (bits, first_bit, order) =
-        unsafe { (H5Tget_precision(id), H5Tget_offset(id), H5Tget_order(id)) };
-    match order {
-        _ if (bits, first_bit) != (8 * size, 0) => None,
-        _ if size == 1 => Some(Order::NATIVE),
-        H5T_ORDER_LE => Some(Order::Little),
-        H5T_ORDER_BE => Some(Order::Big),
-        _ => None,
+    let order = match unsafe { H5Tget_order(id) } {
+        _ if size == 1 => Order::NATIVE,
+        H5T_ORDER_LE => Order::Little,
+        H5T_ORDER_BE => Order::Big,
+        _ => return None,
+    };
+    match scalar {
+        Some(scalar) => Some(Class::Scalar(scalar, order)),
+        None => OddNumber::new(size, order, encoding).map(Class::Odd),
     }
 }
 
@@ -242,7 +167,7 @@ fn enumeration(datatype: &Datatype, base: Format) -> Result<Class> {
     let (id, size) = (datatype.id(), datatype.size());
     let (repr, order) = match base.class {
         Class::Scalar(repr, order) if !repr.is_float() && base.size == size => (repr, order),
-        _ => return Ok(unsupported(format!("an enum of {base}"))),
+        _ => return Ok(unsupported(format!("an enum whose base is {base}"))),
     };
     let mut labels = Vec::new();
     for (index, name) in (0..).zip(member_names(id)?) {

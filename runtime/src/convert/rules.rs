@@ -1,0 +1,133 @@
+//! Which kinds of value convert to which.
+
+use super::labels::{Numbering, Relabel};
+use super::mismatch::list;
+use super::number::Cast;
+use super::odd::OddCast;
+use super::plan::Action;
+use super::text::Retext;
+use super::{Class, Format, Label, Operation, Order};
+use crate::layout::Scalar;
+
+/// What a plan is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Read,
+    Write,
+    Update,
+    Combine(Operation),
+}
+
+impl Purpose {
+    /// How a value with no parts converts, if it does.
+    pub(super) fn leaf(self, from: &Format, to: &Format, lossy: bool) -> Option<Action> {
+        let reading = self == Self::Read;
+        match (&from.class, &to.class) {
+            (&Class::Scalar(from, from_order), &Class::Scalar(to, to_order)) => {
+                self.scalar((from, from_order), (to, to_order), lossy)
+            }
+            (Class::Odd(from), &Class::Scalar(to, order)) => {
+                OddCast::new(from, (to, order), lossy).map(Action::OddCast)
+            }
+            (Class::Enum { .. }, Class::Enum { .. }) => {
+                self.relabel(numbering(from)?, numbering(to)?)
+            }
+            (Class::Enum { repr, order, labels }, &Class::Scalar(scalar, to_order)) if reading => {
+                match (scalar, truth_labels(labels)) {
+                    (Scalar::Bool, Some(truth)) => self.relabel(
+                        numbering(from)?,
+                        Numbering { repr: Scalar::U8, order: to_order, labels: &truth },
+                    ),
+                    _ if scalar.is_float() || scalar == Scalar::Char => None,
+                    _ => self.scalar((*repr, *order), (scalar, to_order), false),
+                }
+            }
+            (&Class::Scalar(Scalar::Bool, order), Class::Enum { labels, .. }) if !reading => self
+                .relabel(
+                    Numbering { repr: Scalar::U8, order, labels: &truth_labels(labels)? },
+                    numbering(to)?,
+                ),
+            (&Class::Text(from_padding), &Class::Text(to_padding)) => {
+                let (from, to) = ((from.size, from_padding), (to.size, to_padding));
+                Some(match !reading && from == to {
+                    true => Action::Copy(to.0),
+                    false => Action::Retext(Retext { from: Some(from), to }),
+                })
+            }
+            (Class::VarText, &Class::Text(padding)) => {
+                Some(Action::Retext(Retext { from: None, to: (to.size, padding) }))
+            }
+            _ => None,
+        }
+    }
+
+    fn scalar(self, from: (Scalar, Order), to: (Scalar, Order), lossy: bool) -> Option<Action> {
+        let size = to.0.size();
+        let holds_bits = !from.0.is_number() && Scalar::integer(from.0.size(), false) == Some(to.0);
+        let same_bits = holds_bits || from.0 == to.0 && (to.0.is_number() || self != Self::Read);
+        let float_and_not_number = |a: Scalar, b: Scalar| a.is_float() && !b.is_number();
+        if float_and_not_number(from.0, to.0) || float_and_not_number(to.0, from.0) {
+            None
+        } else if !same_bits {
+            Some(Action::Cast(Cast::new(from, to, lossy)))
+        } else if size == 1 || from.1 == to.1 {
+            Some(Action::Copy(size))
+        } else {
+            Some(Action::Swap(size))
+        }
+    }
+
+    fn relabel(self, from: Numbering<'_>, to: Numbering<'_>) -> Option<Action> {
+        let relabel = Relabel::new(from, to);
+        if relabel.is_empty() {
+            None
+        } else if self != Self::Read && relabel.changes_nothing() {
+            Some(Action::Copy(to.repr.size()))
+        } else {
+            Some(Action::Relabel(relabel))
+        }
+    }
+
+    /// The cure for two formats that do not convert.
+    pub(super) fn advice(self, ours: &Format, stored: &Format) -> String {
+        match (&ours.class, &stored.class) {
+            (_, Class::Unsupported(_)) => "no Rust field can hold it: leave it out".to_owned(),
+            (Class::Enum { .. }, Class::Enum { labels, .. }) => {
+                format!(
+                    "no names in common: it has {}",
+                    list(labels.iter().map(|label| label.name.as_str()))
+                )
+            }
+            (Class::Enum { .. }, Class::Scalar(..)) => {
+                "a number has no name to match: use a number".to_owned()
+            }
+            (_, Class::VarText | Class::VarSequence(_)) if self != Self::Read => {
+                "variable-length members can be read, but not written".to_owned()
+            }
+            (_, Class::Odd(_)) if self != Self::Read => {
+                "it can be read, but not written".to_owned()
+            }
+            (_, Class::Odd(odd)) => {
+                format!("use {}", odd.container().unwrap_or(Scalar::F64).name())
+            }
+            (Class::Array { .. }, Class::Array { .. }) => "the shapes differ".to_owned(),
+            (_, Class::Text(_) | Class::VarText) => "use a FixedStr".to_owned(),
+            (_, Class::VarSequence(_)) => "use a FixedVec".to_owned(),
+            _ => String::new(),
+        }
+    }
+}
+
+fn numbering(format: &Format) -> Option<Numbering<'_>> {
+    let Class::Enum { repr, order, labels } = &format.class else { return None };
+    Some(Numbering { repr: *repr, order: *order, labels })
+}
+
+/// A `bool` under the enum's own spelling of "false" and "true", if it has those names.
+fn truth_labels(labels: &[Label]) -> Option<[Label; 2]> {
+    let label = |name: &str, value| {
+        let spelled = labels.iter().find(|label| label.name.eq_ignore_ascii_case(name))?;
+        Some(Label { value, ..spelled.clone() })
+    };
+    Some([label("false", 0)?, label("true", 1)?])
+}
