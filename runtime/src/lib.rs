@@ -6,7 +6,7 @@ extern crate self as h5mpi;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod draft;
 mod error;
-#[cfg(feature = "mpi")]
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod split;
 
 pub mod layout;
@@ -24,6 +24,9 @@ mod mpi_backend;
 #[path = "hdf5/mod.rs"]
 mod hdf5_backend;
 
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod grid;
+
 #[cfg(feature = "hdf5")]
 pub use hdf5;
 #[cfg(feature = "mpi")]
@@ -32,6 +35,8 @@ pub mod mpi;
 
 pub use convert::Operation;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+pub use grid::{Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
 pub use h5mpi_derive::H5MpiType;
 #[cfg(feature = "hdf5")]
 pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};

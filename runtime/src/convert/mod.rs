@@ -16,6 +16,7 @@ mod number;
 mod odd;
 mod plan;
 mod rules;
+mod runs;
 mod sequence;
 #[cfg(test)]
 mod tests;
@@ -29,3 +30,4 @@ pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
 pub(crate) use odd::{Encoding, OddNumber};
 pub(crate) use plan::Plan;
+pub(crate) use runs::copy_runs;

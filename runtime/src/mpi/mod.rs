@@ -3,4 +3,6 @@
 pub(crate) mod comm;
 pub(crate) mod datatype;
 pub(crate) mod info;
+mod mapping;
 pub(crate) mod runtime;
+pub(crate) mod shared;

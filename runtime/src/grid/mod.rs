@@ -1,0 +1,21 @@
+//! Arrays with ghost cells, spread over ranks.
+//!
+//! The public types know their dimension at compile time and are thin. The work is done by
+//! [`Region`](region::Region), [`Strided`](strided::Strided) and
+//! [`Partition`](partition::Partition), which are not generic.
+
+mod array;
+mod decomposition;
+mod frame;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod part;
+mod partition;
+mod region;
+mod storage;
+mod strided;
+mod view;
+
+pub use array::Grid;
+pub use decomposition::{Decomposition, DecompositionBuilder};
+pub use view::{GridView, GridViewMut};

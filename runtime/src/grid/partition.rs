@@ -1,0 +1,213 @@
+//! Which rank owns which cells, in any dimension.
+
+#[cfg(feature = "mpi")]
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::region::{Axes, Region};
+use crate::error::{Result, ensure, error};
+use crate::split::even_part;
+#[cfg(feature = "mpi")]
+use crate::{layout::Layout, mpi_backend::comm::Comm, mpi_backend::shared::Node};
+
+/// A global array cut along each axis. Ranks take the boxes in row-major order.
+pub(crate) struct Partition {
+    pub(crate) shape: Axes,
+    /// The number of ranks along each axis.
+    pub(crate) ranks: Axes,
+    pub(crate) periodic: Vec<bool>,
+    /// For each axis, where each share starts, and then the end.
+    pub(crate) cuts: Vec<Vec<usize>>,
+    pub(crate) rank: usize,
+    /// `None` in a serial decomposition. The lock lets threads share a grid.
+    #[cfg(feature = "mpi")]
+    team: Option<Mutex<Team>>,
+}
+
+/// The ranks of a decomposition.
+#[cfg(feature = "mpi")]
+pub(crate) struct Team {
+    pub(crate) comm: Comm,
+    pub(crate) node: Node,
+}
+
+/// What the user asked for.
+#[derive(Clone, Debug)]
+pub(super) struct Request {
+    pub(super) shape: Axes,
+    /// Zero where we choose.
+    pub(super) ranks: Axes,
+    pub(super) periodic: Option<Vec<bool>>,
+    /// An axis, and the length of each share along it.
+    pub(super) lengths: Vec<(usize, Vec<usize>)>,
+}
+
+impl Partition {
+    pub(super) fn new(request: &Request, size: usize, rank: usize) -> Result<Self> {
+        let Request { shape, mut ranks, .. } = *request;
+        shape.checked_cells(1)?;
+        let mut cuts = vec![Vec::new(); shape.len()];
+        for (axis, lengths) in &request.lengths {
+            cuts_from_lengths(request, *axis, lengths).map(|given| cuts[*axis] = given)?;
+            ranks[*axis] = lengths.len();
+        }
+        let (_, ranks) = arrange(shape, ranks, 0, size).ok_or_else(|| {
+            error!(Input, "cannot arrange {size} ranks as {ranks:?}, where 0 stands for any number")
+        })?;
+        for (axis, cuts) in cuts.iter_mut().enumerate().filter(|(_, cuts)| cuts.is_empty()) {
+            let ends = (0..ranks[axis]).map(|index| even_part(shape[axis], ranks[axis], index).end);
+            cuts.extend([0].into_iter().chain(ends));
+        }
+        Ok(Self {
+            shape,
+            ranks,
+            periodic: request.periodic.clone().unwrap_or_else(|| vec![false; shape.len()]),
+            cuts,
+            rank,
+            #[cfg(feature = "mpi")]
+            team: None,
+        })
+    }
+
+    /// Collective.
+    #[cfg(feature = "mpi")]
+    pub(super) fn over(comm: Comm, request: &Request, per_node: Option<usize>) -> Result<Self> {
+        let local = request
+            .with_topology_of(&comm)
+            .and_then(|request| Self::new(&request, comm.size() as usize, comm.rank() as usize));
+        let text = local.as_ref().map(Self::description).unwrap_or_default();
+        let partition = comm.agree("the decomposition", &text, local)?;
+        let node = Node::new(&comm, per_node)?;
+        Ok(Self { team: Some(Mutex::new(Team { comm, node })), ..partition })
+    }
+
+    #[cfg(feature = "mpi")]
+    fn description(&self) -> String {
+        let Self { shape, ranks, periodic, cuts, .. } = self;
+        format!("shape {shape:?}\nranks {ranks:?}\nperiodic {periodic:?}\ncuts at {cuts:?}")
+    }
+
+    #[cfg(feature = "mpi")]
+    pub(crate) fn team(&self) -> Option<MutexGuard<'_, Team>> {
+        Some(self.team.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// [`Comm::agree`] among the ranks of the decomposition, if it has any.
+    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+    pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
+        #[cfg(feature = "mpi")]
+        if let Some(team) = self.team() {
+            return team.comm.agree(what, text, local);
+        }
+        local
+    }
+
+    pub(crate) fn coordinates(&self) -> Axes {
+        self.ranks.position_of(self.rank)
+    }
+
+    pub(crate) fn rank_at(&self, coordinates: Axes) -> usize {
+        coordinates.dot(&self.ranks.row_major_strides(1))
+    }
+
+    /// The cells that a rank owns.
+    pub(crate) fn share_of(&self, rank: usize) -> Region {
+        let at = self.ranks.position_of(rank);
+        Region::from_fn(at.len(), |axis| self.cuts[axis][at[axis]]..self.cuts[axis][at[axis] + 1])
+    }
+
+    pub(crate) fn share(&self) -> Region {
+        self.share_of(self.rank)
+    }
+
+    /// The coordinate of the ranks that own `position` along `axis`, where it must exist.
+    pub(crate) fn owner_along(&self, axis: usize, position: usize) -> usize {
+        self.cuts[axis].partition_point(|&cut| cut <= position) - 1
+    }
+
+    /// The rank that owns a cell, if there is such a cell.
+    pub(crate) fn owner(&self, cell: Axes) -> Option<usize> {
+        let exists = cell.iter().zip(self.shape.iter()).all(|(position, len)| position < len);
+        let along = |axis| self.owner_along(axis, cell[axis]);
+        exists.then(|| self.rank_at(Axes::from_fn(cell.len(), along)))
+    }
+}
+
+#[cfg(feature = "mpi")]
+impl Team {
+    /// Whether all ranks lay `cell` out alike, as different builds need not. Collective.
+    pub(crate) fn have_same_layout(&self, cell: &Layout) -> Result<bool> {
+        let (memory, align) = (cell.memory_fingerprint().cast_signed(), cell.align() as i64);
+        let least = self.comm.least([memory, align, !memory, !align])?;
+        Ok(least[..2] == [!least[2], !least[3]])
+    }
+}
+
+#[cfg(feature = "mpi")]
+impl Request {
+    /// Takes what is not given from a Cartesian communicator.
+    fn with_topology_of(&self, comm: &Comm) -> Result<Self> {
+        use crate::mpi_backend::runtime::call;
+        const LEN: usize = super::region::MAX_AXES;
+
+        let (mut request, mut kind, mut axes) = (self.clone(), 0, 0);
+        let [mut ranks, mut periodic, mut coordinates] = [[0; LEN]; 3];
+        // SAFETY: the communicator is live, and each list has room for all its axes.
+        unsafe {
+            call!(MPI_Topo_test(comm.raw(), &mut kind))?;
+            if kind != mpi::ffi::RSMPI_CART {
+                return Ok(request);
+            }
+            call!(MPI_Cartdim_get(comm.raw(), &mut axes))?;
+            ensure!(
+                axes as usize == self.shape.len(),
+                Input,
+                "the Cartesian communicator has {axes} dimensions, but the shape is {:?}",
+                self.shape
+            );
+            let [ranks, periodic, at] = [&mut ranks, &mut periodic, &mut coordinates];
+            call!(MPI_Cart_get(comm.raw(), axes, &mut ranks[0], &mut periodic[0], &mut at[0]))?;
+        }
+        if request.ranks.iter().all(|&count| count == 0) {
+            request.ranks = Axes::from_fn(axes as usize, |axis| ranks[axis] as usize);
+        }
+        let periodic = periodic[..axes as usize].iter().map(|&flag| flag != 0);
+        request.periodic.get_or_insert_with(|| periodic.collect());
+        Ok(request)
+    }
+}
+
+fn cuts_from_lengths(request: &Request, axis: usize, lengths: &[usize]) -> Result<Vec<usize>> {
+    let Request { shape, ranks, .. } = request;
+    ensure!(axis < shape.len(), Input, "the shape {shape:?} has no axis {axis}");
+    ensure!(
+        !lengths.is_empty() && [0, lengths.len()].contains(&ranks[axis]),
+        Input,
+        "axis {axis} has {} lengths for {} ranks",
+        lengths.len(),
+        ranks[axis]
+    );
+    let mut cuts = vec![0usize];
+    for (index, &len) in lengths.iter().enumerate() {
+        cuts.push(cuts[index].saturating_add(len));
+    }
+    let (sum, len) = (cuts[lengths.len()], shape[axis]);
+    ensure!(sum == len, Input, "the lengths along axis {axis} add up to {sum}, not to its {len}");
+    Ok(cuts)
+}
+
+/// Spreads `size` ranks over the axes from `axis` on, so that the largest share, with a ghost on
+/// each side where it is cut, is least. A tie cuts the earlier axis, whose faces are contiguous.
+fn arrange(shape: Axes, ranks: Axes, axis: usize, size: usize) -> Option<(u128, Axes)> {
+    if axis == shape.len() {
+        let extent = |axis: usize| shape[axis].div_ceil(ranks[axis]) + 2 * ranks[axis].min(2) - 2;
+        return (size == 1).then(|| ((0..axis).map(|axis| extent(axis) as u128).product(), ranks));
+    }
+    let small = (1..=size.isqrt()).filter(|&count| size.is_multiple_of(count));
+    let divisors = small.clone().map(|count| size / count).chain(small.rev());
+    let arrangements = divisors.filter(|&count| [0, count].contains(&ranks[axis])).map(|count| {
+        let mut ranks = ranks;
+        ranks[axis] = count;
+        arrange(shape, ranks, axis + 1, size / count)
+    });
+    arrangements.flatten().min_by_key(|&(cost, _)| cost)
+}

@@ -1,0 +1,65 @@
+//! The memory of a grid: shared with the node if it can be, and otherwise from the heap.
+
+use super::frame::with_ghosts;
+use super::partition::Partition;
+use super::region::Axes;
+use crate::convert::Buffer;
+use crate::error::Result;
+use crate::layout::Layout;
+#[cfg(feature = "mpi")]
+use crate::mpi_backend::shared::SharedMemory;
+
+/// No page is smaller, so shared memory is aligned to this.
+#[cfg(feature = "mpi")]
+const LEAST_PAGE: usize = 4096;
+const CACHE_LINE: usize = 64;
+
+/// Room for one rank's cells, ghosts included. It does not know whether they are initialised.
+pub(super) enum Storage {
+    Private(Buffer),
+    #[cfg(feature = "mpi")]
+    Shared(SharedMemory),
+}
+
+impl Storage {
+    /// Collective. Also gives the shape with ghosts.
+    pub(super) fn new(partition: &Partition, ghosts: Axes, cell: &Layout) -> Result<(Self, Axes)> {
+        let extent = cell
+            .require_data()
+            .and_then(|()| with_ghosts(partition.share().shape, ghosts, cell.size()));
+        let text = format!("ghosts {ghosts:?}\n{}", cell.schema_lines());
+        let extent = partition.agree("the grid", &text, extent)?;
+        let cells = extent.iter().product::<usize>();
+        let storage = Self::allocate(partition, cells, cell);
+        Ok((partition.agree("the grid", "", storage)?, extent))
+    }
+
+    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+    fn allocate(partition: &Partition, cells: usize, cell: &Layout) -> Result<Self> {
+        #[cfg(feature = "mpi")]
+        if let Some(team) = partition.team()
+            && team.have_same_layout(cell)?
+            && cell.align() <= LEAST_PAGE
+            && let Some(memory) = team.node.allocate(cells * cell.size())?
+        {
+            return Ok(Self::Shared(memory));
+        }
+        let spare = alignment(cell).div_ceil(cell.size());
+        Buffer::uninit(cells + spare, cell.size()).map(Self::Private)
+    }
+
+    /// Where the first cell goes.
+    pub(super) fn first(&mut self, cell: &Layout) -> *mut u8 {
+        match self {
+            Self::Private(buffer) => {
+                buffer.as_mut_ptr().map_addr(|at| at.next_multiple_of(alignment(cell)))
+            }
+            #[cfg(feature = "mpi")]
+            Self::Shared(memory) => memory.own_segment(),
+        }
+    }
+}
+
+fn alignment(cell: &Layout) -> usize {
+    cell.align().max(CACHE_LINE)
+}

@@ -1,0 +1,145 @@
+//! The ranks of one node, and memory that they share.
+
+use std::hash::{BuildHasher, RandomState};
+
+use mpi::{Rank, ffi};
+
+use super::comm::Comm;
+use super::mapping::{self, Mapping};
+use super::runtime::{call, ready};
+use crate::error::{Result, ensure, error};
+
+/// Limits how many ranks count as sharing a node, unless the program sets a limit itself.
+const LIMIT_VARIABLE: &str = "H5MPI_RANKS_PER_NODE";
+
+/// The ranks of a communicator that share memory with this one.
+pub(crate) struct Node {
+    comm: Comm,
+    /// Their ranks in the parent communicator, ascending.
+    members: Vec<Rank>,
+}
+
+/// A segment for each rank of a [`Node`], zero at first, that all of them can read and write.
+///
+/// It comes from an MPI shared-memory window, but has a mapping of its own and the window is freed
+/// at once. So dropping it is not collective, it may outlive MPI, and each segment stays in place
+/// for as long as any rank can reach it.
+pub(crate) struct SharedMemory {
+    segments: Vec<Mapping>,
+    own: usize,
+    id: u64,
+}
+
+impl Node {
+    /// Collective. With a `limit`, each node is cut into groups of so many ranks.
+    pub(crate) fn new(parent: &Comm, limit: Option<usize>) -> Result<Self> {
+        let limit = parent.together(chosen_limit(limit))?;
+        let limit = parent.least([limit.min(Rank::MAX as usize) as i64])?[0] as Rank;
+        let (rank, mut raw) = (parent.rank(), parent.raw());
+        // SAFETY: MPI is running, each new communicator is adopted once, and `members` has room
+        // for a rank from each.
+        unsafe {
+            let (kind, info) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_INFO_NULL);
+            call!(MPI_Comm_split_type(parent.raw(), kind, rank, info, &mut raw))?;
+            let whole = Comm::adopt(raw)?;
+            call!(MPI_Comm_split(whole.raw(), whole.rank() / limit, rank, &mut raw))?;
+            let comm = Comm::adopt(raw)?;
+            let mut members = vec![0; comm.size() as usize];
+            let (mine, all) = ((&raw const rank).cast(), members.as_mut_ptr().cast());
+            call!(MPI_Allgather(mine, 1, ffi::RSMPI_INT32_T, all, 1, ffi::RSMPI_INT32_T, raw))?;
+            Ok(Self { comm, members })
+        }
+    }
+
+    /// The place on this node of a rank of the parent communicator, if it is here.
+    pub(crate) fn index_of(&self, rank: Rank) -> Option<usize> {
+        self.members.binary_search(&rank).ok()
+    }
+
+    /// Collective on the node. Gives this rank a segment of `len` bytes that starts on a page.
+    ///
+    /// Every rank gets `None` if there is nobody to share with or shared memory is short.
+    pub(crate) fn allocate(&self, len: usize) -> Result<Option<SharedMemory>> {
+        ready()?;
+        if self.members.len() == 1 {
+            return Ok(None);
+        }
+        // MPI aligns a segment as it likes, so there is a page to spare. The cap keeps the sum
+        // from overflowing, and is more than any node has.
+        let page = mapping::page_size();
+        let padded = len.clamp(1, isize::MAX as usize / self.members.len() / 2);
+        let padded = padded.next_multiple_of(page) + page;
+        // Ask first: when the window does not fit, Open MPI fails on one rank and the rest hang.
+        let total = self.comm.share(padded)?.total;
+        if !self.all(len < padded && mapping::has_room_for(total))? {
+            return Ok(None);
+        }
+        let segments = self.map_window(padded)?;
+        let own = self.comm.rank() as usize;
+        let usable = segments.as_ref().is_some_and(|segments| segments[own].commit());
+        if !self.all(usable)? {
+            return Ok(None);
+        }
+        let [id] = self.comm.least([RandomState::new().hash_one(own).cast_signed()])?;
+        Ok(segments.map(|segments| SharedMemory { segments, own, id: id.cast_unsigned() }))
+    }
+
+    /// Makes a window, maps all its segments again, and frees it.
+    fn map_window(&self, len: usize) -> Result<Option<Vec<Mapping>>> {
+        let mut base = std::ptr::null_mut::<u8>();
+        // SAFETY: MPI is running, each result has a place of its type, and the segments are
+        // mapped while the window lives.
+        unsafe {
+            let mut window = std::mem::zeroed::<ffi::MPI_Win>();
+            let (info, comm, place) = (ffi::RSMPI_INFO_NULL, self.comm.raw(), &raw mut base);
+            let made =
+                call!(MPI_Win_allocate_shared(len as _, 1, info, comm, place.cast(), &mut window));
+            if !self.all(made.is_ok())? {
+                return Ok(None);
+            }
+            let segments = Option::<Vec<_>>::from_iter((0..self.comm.size()).map(|rank| {
+                let (mut len, mut unit, mut start) = (0, 0, std::ptr::null_mut::<u8>());
+                let place = (&raw mut start).cast();
+                call!(MPI_Win_shared_query(window, rank, &mut len, &mut unit, place)).ok()?;
+                Mapping::of_pages_within(start, len as usize)
+            }));
+            call!(MPI_Win_free(&mut window))?;
+            // A library that keeps the pages for its next window would hand them out twice.
+            Ok(segments.filter(|_| !mapping::is_mapped(base)))
+        }
+    }
+
+    fn all(&self, holds: bool) -> Result<bool> {
+        Ok(self.comm.least([holds.into()])? == [1])
+    }
+}
+
+impl SharedMemory {
+    /// The start of the segment of the rank at `index` on the node.
+    #[inline]
+    pub(crate) fn segment(&self, index: usize) -> *mut u8 {
+        self.segments[index].start()
+    }
+
+    pub(crate) fn own_segment(&self) -> *mut u8 {
+        self.segment(self.own)
+    }
+
+    /// The same on all ranks of the node, and different for each allocation.
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+}
+
+fn chosen_limit(limit: Option<usize>) -> Result<usize> {
+    let limit = match (limit, std::env::var_os(LIMIT_VARIABLE)) {
+        (Some(limit), _) => limit,
+        (None, Some(text)) => text
+            .to_string_lossy()
+            .parse()
+            .map_err(|_| error!(Input, "{LIMIT_VARIABLE} is {text:?}, not a number of ranks"))?,
+        (None, None) => usize::MAX,
+    };
+    ensure!(limit > 0, Input, "0 ranks per node is too few: 1 turns shared memory off");
+    Ok(limit)
+}
