@@ -24,6 +24,22 @@ pub(crate) use selection::Paths;
 
 /// A type whose values h5mpi can send and store. Derive it.
 ///
+/// ```
+/// use h5mpi::H5MpiType;
+///
+/// #[derive(H5MpiType)]
+/// #[h5mpi(size = 32)]
+/// #[repr(C)]
+/// struct Particle {
+///     id: u32,
+///     #[h5mpi(offset = 8, rename = "position")]
+///     pos: [f64; 3],
+/// }
+///
+/// assert_eq!(Particle::LAYOUT.padding(), 4);
+/// println!("{}", Particle::LAYOUT); // a byte map
+/// ```
+///
 /// # Safety
 ///
 /// [`LAYOUT`](Self::LAYOUT) must be the truth about `Self`: every field that holds data is listed

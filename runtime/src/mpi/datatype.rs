@@ -231,10 +231,10 @@ fn count(len: usize) -> Result<c_int> {
 /// `Equivalence` cannot return an error.
 #[doc(hidden)]
 #[track_caller]
-pub fn bridged_datatype(id: TypeId, layout: &Layout) -> DatatypeRef<'static> {
-    match committed(id, layout) {
+pub fn bridged_datatype<T: H5MpiType>() -> DatatypeRef<'static> {
+    match mpi_datatype::<T>() {
         Ok(datatype) => datatype,
-        Err(error) => panic!("no MPI datatype for `{}`: {error}", layout.name()),
+        Err(error) => panic!("no MPI datatype for `{}`: {error}", T::LAYOUT.name()),
     }
 }
 
@@ -252,9 +252,8 @@ macro_rules! __mpi_bridge {
             type Out = $crate::mpi::datatype::DatatypeRef<'static>;
 
             #[inline]
-            fn equivalent_datatype() -> Self::Out {
-                let layout = <Self as $crate::H5MpiType>::LAYOUT;
-                $crate::__private::bridged_datatype(::core::any::TypeId::of::<Self>(), layout)
+            fn equivalent_datatype() -> $crate::mpi::datatype::DatatypeRef<'static> {
+                $crate::__private::bridged_datatype::<Self>()
             }
         }
     };

@@ -1,0 +1,37 @@
+extern crate hpc as h5mpi;
+
+use std::marker::PhantomData;
+
+use h5mpi::H5MpiType;
+
+#[derive(H5MpiType)]
+#[h5mpi(size = 12, align = 4, no_padding, schema = 0x1234)]
+#[repr(C)]
+struct Particle {
+    kind: u8,
+    #[h5mpi(offset = 4)]
+    mass: f64,
+}
+
+#[derive(H5MpiType)]
+#[h5mpi(no_padding)]
+struct Nested {
+    pair: [Particle; 2],
+}
+
+#[derive(H5MpiType)]
+struct OnlyMarkers(PhantomData<f64>, [u8; 0]);
+
+#[derive(H5MpiType)]
+struct WrongSize(#[h5mpi(as = [f32; 3])] [u32; 4]);
+
+#[derive(H5MpiType)]
+#[repr(C)]
+struct FromC {
+    kind: u8,
+    mass: f32,
+}
+
+const _: () = Particle::LAYOUT.assert_same_as(FromC::LAYOUT);
+
+fn main() {}
