@@ -58,7 +58,8 @@ fn rustc(source: &Path) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--profile=bench", "--package=h5mpi-suite", "--message-format=json"]);
     let messages = run(cargo.current_dir(env!("CARGO_MANIFEST_DIR")));
-    let messages = Vec::from_iter(messages.lines().flat_map(serde_json::from_str::<Value>));
+    let messages = messages.lines().flat_map(serde_json::from_str::<Value>);
+    let messages = Vec::from_iter(messages.filter(|line| line["reason"] == "compiler-artifact"));
 
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
     rustc.args(["--edition=2021", "--crate-type=lib", "-Cdebuginfo=2", "-Cembed-bitcode=no"]);
