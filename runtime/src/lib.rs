@@ -15,6 +15,9 @@ mod types;
 
 mod convert;
 
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod geometry;
+
 // The plain names of the two back ends belong to the crates re-exported below.
 #[cfg(feature = "mpi")]
 #[path = "mpi/mod.rs"]

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::region::Axes;
 use crate::error::{Result, error};
+use crate::geometry::Axes;
 
 /// Which local positions exist, and how far apart their cells are.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Arrays with ghost cells, spread over ranks.
 //!
 //! The public types know their dimension at compile time and are thin. The work is done by
-//! [`Region`](region::Region), [`Strided`](strided::Strided) and
+//! [`Region`](crate::geometry::Region), [`Strided`](crate::geometry::Strided) and
 //! [`Partition`](partition::Partition), which are not generic.
 
 mod array;
@@ -11,9 +11,7 @@ mod frame;
 mod ndarray;
 mod part;
 mod partition;
-mod region;
 mod storage;
-mod strided;
 mod view;
 
 pub use array::Grid;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::partition::Partition;
-use super::region::{Axes, Region};
-use super::strided::Strided;
 use crate::error::{Error, Result, ensure, error};
+use crate::geometry::Strided;
+use crate::geometry::{Axes, Region};
 
 /// One rank's part of a global array.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 #[cfg(feature = "mpi")]
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::region::{Axes, Region};
 use crate::error::{Result, ensure, error};
+use crate::geometry::{Axes, Region};
 use crate::split::even_part;
 #[cfg(feature = "mpi")]
 use crate::{layout::Layout, mpi_backend::comm::Comm, mpi_backend::shared::Node};
@@ -147,7 +147,7 @@ impl Request {
     /// Takes what is not given from a Cartesian communicator.
     fn with_topology_of(&self, comm: &Comm) -> Result<Self> {
         use crate::mpi_backend::runtime::call;
-        const LEN: usize = super::region::MAX_AXES;
+        const LEN: usize = crate::geometry::MAX_AXES;
 
         let (mut request, mut kind, mut axes) = (self.clone(), 0, 0);
         let [mut ranks, mut periodic, mut coordinates] = [[0; LEN]; 3];

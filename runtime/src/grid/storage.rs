@@ -2,9 +2,9 @@
 
 use super::frame::with_ghosts;
 use super::partition::Partition;
-use super::region::Axes;
 use crate::convert::Buffer;
 use crate::error::Result;
+use crate::geometry::Axes;
 use crate::layout::Layout;
 #[cfg(feature = "mpi")]
 use crate::mpi_backend::shared::SharedMemory;

@@ -9,10 +9,10 @@ use super::decomposition::Decomposition;
 use super::frame::Frame;
 use super::part::{Flaw, Part, Place};
 use super::partition::Partition;
-use super::region::Axes;
 use super::storage::Storage;
-use super::strided::Strided;
 use crate::error::Result;
+use crate::geometry::Axes;
+use crate::geometry::Strided;
 
 /// Cells to read, with their ghosts and their place in a global array.
 ///

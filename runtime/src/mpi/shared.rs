@@ -56,18 +56,23 @@ impl Node {
         self.members.binary_search(&rank).ok()
     }
 
+    /// The number of ranks here.
+    pub(crate) fn size(&self) -> usize {
+        self.members.len()
+    }
+
     /// Collective on the node. Gives this rank a segment of `len` bytes that starts on a page.
     ///
     /// Every rank gets `None` if there is nobody to share with or shared memory is short.
     pub(crate) fn allocate(&self, len: usize) -> Result<Option<SharedMemory>> {
         ready()?;
-        if self.members.len() == 1 {
+        if self.size() == 1 {
             return Ok(None);
         }
         // MPI aligns a segment as it likes, so there is a page to spare. The cap keeps the sum
         // from overflowing, and is more than any node has.
         let page = mapping::page_size();
-        let padded = len.clamp(1, isize::MAX as usize / self.members.len() / 2);
+        let padded = len.clamp(1, isize::MAX as usize / self.size() / 2);
         let padded = padded.next_multiple_of(page) + page;
         // Ask first: when the window does not fit, Open MPI fails on one rank and the rest hang.
         let total = self.comm.share(padded)?.total;
@@ -128,6 +133,35 @@ impl SharedMemory {
     /// The same on all ranks of the node, and different for each allocation.
     pub(crate) fn id(&self) -> u64 {
         self.id
+    }
+}
+
+/// Waits for another rank to change shared memory. It spins briefly, and then gives up the core
+/// and lets MPI work, since that rank may be waiting for either.
+#[inline]
+pub(crate) fn wait_until(comm: &Comm, mut done: impl FnMut() -> bool) -> Result<()> {
+    const SPINS: u32 = 256;
+    let mut tries = 0;
+    while !done() {
+        if tries < SPINS {
+            tries += 1;
+            std::hint::spin_loop();
+        } else {
+            make_progress(comm)?;
+            std::thread::yield_now();
+        }
+    }
+    Ok(())
+}
+
+fn make_progress(comm: &Comm) -> Result<()> {
+    /// No message has it. A probe that finds one at once need not let MPI work.
+    const UNUSED_TAG: i32 = 32767;
+    ready()?;
+    // SAFETY: MPI is running, and the answer has a place.
+    unsafe {
+        let (source, status) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_STATUS_IGNORE);
+        call!(MPI_Iprobe(source, UNUSED_TAG, comm.raw(), &mut 0, status))
     }
 }
 

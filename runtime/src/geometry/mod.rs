@@ -1,0 +1,7 @@
+//! Boxes of cells in up to four dimensions, and moving records between them.
+
+mod region;
+mod strided;
+
+pub(crate) use region::{Axes, MAX_AXES, Region};
+pub(crate) use strided::Strided;
