@@ -46,6 +46,10 @@ pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};
 pub use layout::Fields;
 pub use layout::H5MpiType;
 #[cfg(feature = "mpi")]
+pub use mpi_backend::channel::{
+    Address, Channel, Envelope, Reduction, Request, Scope, Shares, Source, Tag,
+};
+#[cfg(feature = "mpi")]
 pub use mpi_backend::datatype::mpi_datatype;
 pub use types::{FixedStr, FixedVec};
 

@@ -1,5 +1,6 @@
 //! MPI: datatypes, channels, windows and record files.
 
+pub(crate) mod channel;
 pub(crate) mod comm;
 pub(crate) mod datatype;
 pub(crate) mod info;

@@ -1,0 +1,51 @@
+//! Small buffers that each thread reuses, so that they stay in its cache.
+
+use std::cell::{Cell, RefCell};
+
+/// The size of a reused block, and so of a piece that is staged in one.
+pub(super) const BLOCK_BYTES: usize = 128 << 10;
+/// A thread keeps no more blocks than this, and works ahead only while it uses fewer.
+const MANY_BLOCKS: usize = (16 << 20) / BLOCK_BYTES;
+
+thread_local! {
+    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static IN_USE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Uninitialised bytes at a fixed address, reached only through pointers.
+pub(super) struct Block(Vec<u8>);
+
+impl Block {
+    /// Room for at least `len` bytes.
+    #[inline]
+    pub(super) fn new(len: usize) -> Self {
+        IN_USE.set(IN_USE.get() + 1);
+        let spare = || SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        let reused = if len <= BLOCK_BYTES { spare() } else { None };
+        Self(reused.unwrap_or_else(|| Vec::with_capacity(len.max(BLOCK_BYTES))))
+    }
+
+    /// Whether this thread should take only the blocks that it cannot do without.
+    pub(super) fn are_scarce() -> bool {
+        IN_USE.get() >= MANY_BLOCKS
+    }
+
+    #[inline]
+    pub(super) fn start(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr()
+    }
+}
+
+impl Drop for Block {
+    #[inline]
+    fn drop(&mut self) {
+        IN_USE.set(IN_USE.get() - 1);
+        // A thread that is ending has no list any more, and the block is freed.
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if self.0.capacity() == BLOCK_BYTES && spare.len() < MANY_BLOCKS {
+                spare.push(std::mem::take(&mut self.0));
+            }
+        });
+    }
+}

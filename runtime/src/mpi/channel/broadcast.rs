@@ -1,0 +1,104 @@
+//! One rank's records to all.
+
+use mpi::{Rank, ffi};
+
+use super::Channel;
+use super::block::Block;
+use super::link::Link;
+use super::meeting::{Call, Parcel, Terms};
+use super::room::{Fresh, Room};
+use super::stream::{Cut, pieces};
+use super::wire::Records;
+use crate::mpi_backend::runtime::call;
+use crate::{H5MpiType, Result};
+
+impl<T: H5MpiType> Channel<T> {
+    /// Gives every rank the `records` of `root`. Those of the others are ignored. Collective.
+    pub fn broadcast(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Vec<T>> {
+        let mut room = Fresh::new();
+        // SAFETY: the records and the room are of the channel's type, and success fills the room.
+        unsafe {
+            self.link().broadcast(Records::of(records.as_ref()), root, &mut room)?;
+            Ok(room.finish())
+        }
+    }
+
+    /// Overwrites every rank's `records` with those of `root`, which are as many. Collective.
+    pub fn broadcast_into(&self, records: &mut [T], root: Rank) -> Result<()> {
+        // SAFETY: the slice is borrowed, and of the channel's type.
+        unsafe { self.link().broadcast_into(records.as_mut_ptr().cast(), records.len(), root) }
+    }
+}
+
+impl Link {
+    unsafe fn broadcast(&self, records: Records, root: Rank, room: &mut dyn Room) -> Result<()> {
+        self.collective(|| {
+            let terms = Terms::new(Call::Broadcast, Some(root));
+            // SAFETY: the caller vouches for the records, and the room is made for all of them.
+            unsafe {
+                let parcel = self.meet_the_root(terms, records, root)?;
+                let to = room.make(parcel.len());
+                let to =
+                    if parcel.is_large() { self.meet_again(terms, to) } else { self.note(to) }?;
+                self.spread(parcel, records, root, to)?;
+                if root == self.comm.rank() {
+                    self.wire.copy(records, to);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    unsafe fn broadcast_into(&self, first: *mut u8, len: usize, root: Rank) -> Result<()> {
+        self.collective(|| {
+            let terms = Terms { len: Some(len), ..Terms::new(Call::BroadcastInto, Some(root)) };
+            let records = Records::at(first, self.wire.layout.size(), len);
+            // SAFETY: the caller vouches for the slice, whose length all ranks have agreed on.
+            unsafe { self.spread(self.meet_the_root(terms, records, root)?, records, root, first) }
+        })
+    }
+
+    unsafe fn meet_the_root(&self, terms: Terms, records: Records, root: Rank) -> Result<Parcel> {
+        let parts = if root == self.comm.rank() { &[records][..] } else { &[] };
+        // SAFETY: passed on from the caller.
+        self.meet(terms, Ok(()), unsafe { Parcel::new(self, parts, 1) }, None)
+    }
+
+    /// Puts the root's `records` at `to` on the other ranks.
+    unsafe fn spread(
+        &self,
+        mut parcel: Parcel,
+        records: Records,
+        root: Rank,
+        to: *mut u8,
+    ) -> Result<()> {
+        let (wire, len, is_root) = (&self.wire, parcel.len(), root == self.comm.rank());
+        if let Some(carried) = parcel.records() {
+            if !is_root {
+                // SAFETY: the parcel holds the root's records, and the caller has room for them.
+                unsafe { wire.unpack(carried, to, len) };
+            }
+            return Ok(());
+        }
+        let piece_len = Cut::of_slice(wire).piece_len;
+        let mut block = (!wire.is_verbatim()).then(|| Block::new(piece_len * wire.size));
+        for piece in pieces(len, piece_len) {
+            let (records, to) = (records.slice(piece.clone()), wire.record(to, piece.start));
+            let in_place = if is_root { wire.in_place(records) } else { Some(to.cast_const()) };
+            let staged = block.as_mut().map(Block::start);
+            let start = staged.or(in_place.map(<*const u8>::cast_mut)).expect("one or the other");
+            // SAFETY: the bytes are a block or the caller's records, and the root's are only read.
+            unsafe {
+                if is_root && staged.is_some() {
+                    wire.pack(records, start);
+                }
+                let (count, byte) = ((piece.len() * wire.size) as i32, ffi::RSMPI_UINT8_T);
+                self.note(call!(MPI_Bcast(start.cast(), count, byte, root, self.comm.raw())))?;
+                if !is_root && staged.is_some() {
+                    wire.unpack(start, to, piece.len());
+                }
+            }
+        }
+        Ok(())
+    }
+}

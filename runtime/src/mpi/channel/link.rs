@@ -1,0 +1,251 @@
+//! Bytes between ranks that have agreed on a type.
+
+use std::cell::{Cell, OnceCell};
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+
+use mpi::{Rank, ffi};
+
+use super::progress;
+use super::wire::{Pick, Wire};
+use crate::error::{Error, Result, ensure};
+use crate::layout::Layout;
+use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::runtime::{abort_if_panicking, call, ready};
+
+/// Records travel whole, so this keeps each message and each buffer small.
+const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// MPI's tags, which keep the kinds of traffic apart. The user's tags travel in the heads.
+pub(super) mod tags {
+    use super::c_int;
+
+    pub(crate) const HEAD: c_int = 0;
+    pub(crate) const MEETING: c_int = 1;
+    pub(crate) const COLLECTIVE: c_int = 2;
+    /// A second stream to the same rank in one collective call.
+    pub(crate) const WRAPPED: c_int = 3;
+    /// The first of one for each of the user's tags.
+    pub(crate) const BODY: c_int = 4;
+    /// The first of one for each lane.
+    pub(crate) const LANE: c_int = BODY + (1 << 16);
+}
+
+/// One end of one message: its bytes, of which there are far fewer than 2 GiB, and the other rank.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) start: *mut u8,
+    pub(super) len: usize,
+    pub(super) peer: Rank,
+}
+
+impl Span {
+    #[inline]
+    pub(super) fn new(start: *const u8, len: usize, peer: Rank) -> Self {
+        Self { start: start.cast_mut(), len, peer }
+    }
+}
+
+/// A message in flight. MPI has let go of its bytes once this is complete, or dropped.
+pub(super) struct Flight(Option<ffi::MPI_Request>);
+
+pub(super) struct Link {
+    pub(super) comm: Comm,
+    pub(super) wire: Wire,
+    /// After a failure in MPI, no one knows which messages are still to come.
+    failure: OnceCell<Error>,
+    in_collective: Cell<bool>,
+}
+
+impl Link {
+    pub(super) fn new(comm: Comm, layout: &'static Layout, pick: Pick) -> Result<Self> {
+        let order = if cfg!(target_endian = "big") { "big" } else { "little" };
+        let (lines, size) = (layout.schema_lines(), layout.packed_size());
+        let schema = format!("{lines}{size} bytes of {order}-endian data");
+        let packed = comm.agree("the record type", &schema, Self::packed_wire(layout, pick))?;
+        let memory = layout.memory_fingerprint().cast_signed();
+        let [least, not_greatest] = comm.least([memory, !memory])?;
+        let is_verbatim = least == !not_greatest && !layout.has_skipped();
+        let wire = if is_verbatim { Wire::verbatim(layout, pick) } else { packed };
+        Ok(Self { comm, wire, failure: OnceCell::new(), in_collective: Cell::new(false) })
+    }
+
+    fn packed_wire(layout: &'static Layout, pick: Pick) -> Result<Wire> {
+        layout.require_data()?;
+        let (name, size) = (layout.name(), layout.size());
+        ensure!(
+            size <= MAX_RECORD_BYTES,
+            Limit,
+            "`{name}` has {size} bytes, but a channel's records have at most {MAX_RECORD_BYTES}"
+        );
+        Wire::packed(layout, pick)
+    }
+
+    /// Succeeds if this thread may call MPI, and MPI has not failed on this channel.
+    #[inline]
+    pub(super) fn ready(&self) -> Result<()> {
+        ready()?;
+        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Passes on the result of a step that the protocol cannot do without, and remembers a failure.
+    #[inline]
+    pub(super) fn note<R>(&self, result: Result<R>) -> Result<R> {
+        result.map_err(|error| self.failure.get_or_init(|| error).clone())
+    }
+
+    /// Runs a collective call. If the user's code panics in it, the job ends.
+    #[inline]
+    pub(super) fn collective<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        struct Unwinding<'a>(&'a Cell<bool>);
+        impl Drop for Unwinding<'_> {
+            fn drop(&mut self) {
+                abort_if_panicking();
+                self.0.set(false);
+            }
+        }
+        self.ready()?;
+        ensure!(
+            !self.in_collective.replace(true),
+            Input,
+            "a collective call cannot start inside another on the same channel"
+        );
+        let unwinding = Unwinding(&self.in_collective);
+        let result = body();
+        std::mem::forget(unwinding);
+        self.in_collective.set(false);
+        result
+    }
+
+    /// Starts a send. A `confirmed` one is complete only once a receive has matched it.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must stay readable and unchanged while the flight lasts.
+    #[inline]
+    pub(super) unsafe fn start_send(
+        &self,
+        span: Span,
+        tag: c_int,
+        confirmed: bool,
+    ) -> Result<Flight> {
+        let (start, len, peer) = (span.start.cast(), span.len as c_int, span.peer);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let (byte, comm, mut raw) =
+                (ffi::RSMPI_UINT8_T, self.comm.raw(), ffi::RSMPI_REQUEST_NULL);
+            self.note(match confirmed {
+                true => call!(MPI_Issend(start, len, byte, peer, tag, comm, &mut raw)),
+                false => call!(MPI_Isend(start, len, byte, peer, tag, comm, &mut raw)),
+            })?;
+            Ok(Flight(Some(raw)))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes must stay writable and untouched while the flight lasts.
+    #[inline]
+    pub(super) unsafe fn start_receive(&self, span: Span, tag: c_int) -> Result<Flight> {
+        let (start, len, peer) = (span.start.cast(), span.len as c_int, span.peer);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let (byte, comm, mut raw) =
+                (ffi::RSMPI_UINT8_T, self.comm.raw(), ffi::RSMPI_REQUEST_NULL);
+            self.note(call!(MPI_Irecv(start, len, byte, peer, tag, comm, &mut raw)))?;
+            Ok(Flight(Some(raw)))
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_landed(&self, flight: &mut Flight) -> Result<bool> {
+        let Some(raw) = &mut flight.0 else { return Ok(true) };
+        let mut landed = 0;
+        // SAFETY: the request is live.
+        self.note(unsafe { call!(MPI_Test(raw, &mut landed, ffi::RSMPI_STATUS_IGNORE)) })?;
+        if landed != 0 {
+            flight.0 = None;
+        }
+        Ok(landed != 0)
+    }
+
+    /// A rank, `from` if that is given, whose next message with the tag has come.
+    pub(super) fn probe(&self, from: Option<Rank>, tag: c_int) -> Result<Option<Rank>> {
+        let (mut found, mut status) = (0, MaybeUninit::<ffi::MPI_Status>::zeroed());
+        // SAFETY: a status is plain numbers.
+        unsafe {
+            let from = from.unwrap_or(ffi::RSMPI_ANY_SOURCE);
+            let comm = self.comm.raw();
+            self.note(call!(MPI_Iprobe(from, tag, comm, &mut found, status.as_mut_ptr())))?;
+            Ok((found != 0).then(|| status.assume_init().MPI_SOURCE))
+        }
+    }
+
+    /// Waits for a message of at most `len` bytes, while nothing else moves. Gives its sender.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must be writable.
+    #[inline]
+    pub(super) unsafe fn receive(
+        &self,
+        start: *mut u8,
+        len: usize,
+        from: Option<Rank>,
+        tag: c_int,
+    ) -> Result<Rank> {
+        let mut status = MaybeUninit::<ffi::MPI_Status>::zeroed();
+        // SAFETY: passed on from the caller; a status is plain numbers.
+        unsafe {
+            let (byte, from) = (ffi::RSMPI_UINT8_T, from.unwrap_or(ffi::RSMPI_ANY_SOURCE));
+            let (comm, into) = (self.comm.raw(), status.as_mut_ptr());
+            self.note(call!(MPI_Recv(start.cast(), len as c_int, byte, from, tag, comm, into)))?;
+            Ok(status.assume_init().MPI_SOURCE)
+        }
+    }
+
+    /// Sends and receives at once, and waits for both while this thread's other messages move.
+    ///
+    /// # Safety
+    ///
+    /// The two must be readable and writable, and not overlap.
+    #[inline]
+    pub(super) unsafe fn swap(
+        &self,
+        out: Option<Span>,
+        into: Option<Span>,
+        tag: c_int,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller; both flights end here.
+        let flights = unsafe {
+            [
+                out.map(|span| self.start_send(span, tag, false)).transpose()?,
+                into.map(|span| self.start_receive(span, tag)).transpose()?,
+            ]
+        };
+        for mut flight in flights.into_iter().flatten() {
+            while !self.has_landed(&mut flight)? {
+                progress::advance_all();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Flight {
+    #[inline]
+    fn drop(&mut self) {
+        // Only a failure leaves a flight unfinished.
+        if let Some(raw) = &mut self.0
+            && ready().is_ok()
+        {
+            // SAFETY: the request is live, unless MPI has made it null.
+            unsafe {
+                if *raw != ffi::RSMPI_REQUEST_NULL {
+                    ffi::MPI_Cancel(raw);
+                    ffi::MPI_Wait(raw, ffi::RSMPI_STATUS_IGNORE);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Typed messages between ranks.
+//!
+//! From the bottom up: `wire` says how records lie in a message, `link` moves bytes, and `stream`
+//! moves any number of records in pieces. On those stand `mailbox`, which matches messages with
+//! receives, and `meeting`, with which every collective call begins. The work is done on pointers,
+//! so that only the public methods are compiled for each record type.
+
+mod address;
+mod block;
+mod broadcast;
+mod butterfly;
+mod folding;
+mod head;
+mod link;
+mod mailbox;
+mod meeting;
+mod messages;
+mod progress;
+mod redistribute;
+mod reduce;
+mod room;
+mod routing;
+mod scope;
+mod shares;
+mod stream;
+mod wire;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use mpi::Rank;
+use mpi::traits::Communicator;
+
+pub use address::{Address, Envelope, Source, Tag};
+pub use reduce::Reduction;
+pub use scope::{Request, Scope};
+pub use shares::Shares;
+
+use crate::{H5MpiType, Result};
+use link::Link;
+use mailbox::Mailbox;
+use redistribute::Buckets;
+
+/// Carries records of one type between the ranks of a communicator.
+///
+/// The ranks agree on the type once, in [`new`](Self::new). After that, records travel as plain
+/// bytes, or are converted on the way if the ranks lay them out differently. A channel's messages
+/// never meet those of another channel, or of plain MPI calls.
+///
+/// Every rank makes the collective calls, in the same order. If their arguments are wrong on one
+/// rank, or differ where they must not, all ranks get the error and the channel stays usable.
+///
+/// ```no_run
+/// use h5mpi::{Channel, H5MpiType, Operation};
+///
+/// #[derive(H5MpiType, Clone, Copy)]
+/// struct Particle { x: f64, id: u64 }
+///
+/// let universe = h5mpi::mpi::initialize().unwrap();
+/// let channel = Channel::<Particle>::new(&universe.world())?;
+///
+/// let particles = [Particle { x: 0.75, id: channel.rank() as u64 }];
+/// let slabs = f64::from(channel.size());
+/// let mine = channel.redistribute(particles, |particle| (particle.x * slabs) as i32)?;
+/// let greatest = channel.all_reduce(particles, Operation::Max)?;
+/// # Ok::<(), h5mpi::Error>(())
+/// ```
+pub struct Channel<T> {
+    mailbox: Mailbox,
+    buckets: Buckets,
+    record: PhantomData<fn(T) -> T>,
+}
+
+// SAFETY: between calls a channel holds no request, no pointer to a caller's records and no shared
+// receipt, and each call checks that its thread may use MPI.
+unsafe impl<T> Send for Channel<T> {}
+
+impl<T: H5MpiType> Channel<T> {
+    /// Opens a channel among the ranks of `comm`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If the ranks' types differ in the names, types or order of their fields, every rank gets an
+    /// error that names the first such field.
+    pub fn new(comm: &impl Communicator) -> Result<Self> {
+        let link = Link::new(super::comm::Comm::duplicate(comm)?, T::LAYOUT, wire::pick::<T>)?;
+        Ok(Self { mailbox: Mailbox::new(link), buckets: Buckets::default(), record: PhantomData })
+    }
+}
+
+impl<T> Channel<T> {
+    /// This process's rank.
+    pub fn rank(&self) -> Rank {
+        self.link().comm.rank()
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> Rank {
+        self.link().comm.size()
+    }
+
+    /// Whether records are packed and unpacked on their way, because the type has skipped fields or
+    /// the ranks lay it out differently. Otherwise they travel straight from slice to slice.
+    pub fn converts(&self) -> bool {
+        !self.link().wire.is_verbatim()
+    }
+
+    fn link(&self) -> &Link {
+        &self.mailbox.link
+    }
+}
+
+impl<T: H5MpiType> fmt::Debug for Channel<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Channel")
+            .field("record", &T::LAYOUT.name())
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .field("converts", &self.converts())
+            .finish()
+    }
+}

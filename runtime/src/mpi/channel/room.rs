@@ -1,0 +1,73 @@
+//! Where arriving records go.
+
+use crate::H5MpiType;
+use crate::convert::NewRecords;
+use crate::error::{Result, ensure};
+
+pub(super) trait Room {
+    /// The number of records that must arrive, unless any will do.
+    fn fixed_len(&self) -> Option<usize>;
+
+    /// The place for exactly `len` records. It is asked for once.
+    fn make(&mut self, len: usize) -> Result<*mut u8>;
+}
+
+/// A slice of the caller's. Whoever passes it on vouches that the slice is still borrowed.
+pub(super) struct Given {
+    first: *mut u8,
+    len: usize,
+}
+
+impl Given {
+    pub(super) fn new<T>(records: &mut [T]) -> Self {
+        Self { first: records.as_mut_ptr().cast(), len: records.len() }
+    }
+
+    /// # Safety
+    ///
+    /// This must have come from such a slice, which is now used through the result alone.
+    pub(super) unsafe fn give_back<'a, T>(&self) -> &'a mut [T] {
+        // SAFETY: passed on from the caller.
+        unsafe { std::slice::from_raw_parts_mut(self.first.cast(), self.len) }
+    }
+}
+
+impl Room for Given {
+    fn fixed_len(&self) -> Option<usize> {
+        Some(self.len)
+    }
+
+    #[inline]
+    fn make(&mut self, len: usize) -> Result<*mut u8> {
+        let room = self.len;
+        ensure!(len == room, Input, "{len} records arrive, but the slice for them holds {room}");
+        Ok(self.first)
+    }
+}
+
+/// A vector that is allocated once its length is known.
+pub(super) struct Fresh<T>(Option<NewRecords<T>>);
+
+impl<T: H5MpiType> Fresh<T> {
+    pub(super) fn new() -> Self {
+        Self(None)
+    }
+
+    /// # Safety
+    ///
+    /// The place that was made, if any, must have been filled.
+    pub(super) unsafe fn finish(&mut self) -> Vec<T> {
+        // SAFETY: passed on from the caller.
+        self.0.take().map_or(Vec::new(), |records| unsafe { records.finish() })
+    }
+}
+
+impl<T: H5MpiType> Room for Fresh<T> {
+    fn fixed_len(&self) -> Option<usize> {
+        None
+    }
+
+    fn make(&mut self, len: usize) -> Result<*mut u8> {
+        Ok(self.0.insert(NewRecords::new(len)?).as_mut_ptr())
+    }
+}

@@ -1,0 +1,314 @@
+//! The collective calls that move records as they are: who sends what to whom, and the sending.
+
+use std::ops::Range;
+
+use mpi::{Rank, ffi};
+
+use super::link::{Link, tags};
+use super::meeting::{Call, Parcel, Terms};
+use super::progress;
+use super::room::Room;
+use super::stream::{Cut, End, Stream, pieces};
+use super::wire::Records;
+use crate::error::{Result, ensure};
+use crate::mpi_backend::runtime::call;
+
+/// A rank sends to so many others at a time, and receives from as many.
+const MOST_PEERS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    Gather(Rank),
+    AllGather,
+    Scatter(Rank),
+    AllToAll,
+    /// All to all, with parts that are picked out of a slice.
+    Redistribute,
+}
+
+/// A route among so many ranks.
+#[derive(Clone, Copy)]
+struct Map {
+    route: Route,
+    size: usize,
+}
+
+impl Map {
+    fn terms(self) -> Terms {
+        match self.route {
+            Route::Gather(root) => Terms::new(Call::Gather, Some(root)),
+            Route::AllGather => Terms::new(Call::AllGather, None),
+            Route::Scatter(root) => Terms::new(Call::Scatter, Some(root)),
+            Route::AllToAll => Terms::new(Call::AllToAll, None),
+            Route::Redistribute => Terms::new(Call::Redistribute, None),
+        }
+    }
+
+    /// The ranks that send.
+    fn senders(self) -> Range<usize> {
+        match self.route {
+            Route::Scatter(root) => root as u32 as usize..root as u32 as usize + 1,
+            _ => 0..self.size,
+        }
+    }
+
+    /// How many parts each sender has.
+    fn parts(self) -> usize {
+        match self.route {
+            Route::Gather(_) | Route::AllGather => 1,
+            Route::Scatter(_) | Route::AllToAll | Route::Redistribute => self.size,
+        }
+    }
+
+    /// Which of each sender's parts `rank` gets.
+    fn part_for(self, rank: usize) -> Option<usize> {
+        match self.route {
+            Route::Gather(root) => (rank == root as usize).then_some(0),
+            Route::AllGather => Some(0),
+            Route::Scatter(_) | Route::AllToAll | Route::Redistribute => Some(rank),
+        }
+    }
+
+    /// Reads the numbers of a meeting: from each rank, its slice's length plus one or else zero,
+    /// and then the lengths of its parts. Calls `visit` for each part with its index and length.
+    /// Says whether every slice is right for what it will get.
+    fn read(
+        self,
+        numbers: impl Iterator<Item = usize> + Clone,
+        mut visit: impl FnMut(usize, usize),
+    ) -> bool {
+        let walk = |slice: &mut dyn FnMut(usize, usize), part: &mut dyn FnMut(usize, usize)| {
+            let mut numbers = numbers.clone();
+            for rank in 0..self.size {
+                if let Some(len) = numbers.next().and_then(|number| number.checked_sub(1)) {
+                    slice(rank, len);
+                }
+                let parts = if self.senders().contains(&rank) { self.parts() } else { 0 };
+                numbers.by_ref().take(parts).enumerate().for_each(|(index, len)| part(index, len));
+            }
+        };
+        let mut has_slices = false;
+        walk(&mut |_, _| has_slices = true, &mut visit);
+        let mut all_right = true;
+        if has_slices {
+            let mut totals = vec![0; self.parts()];
+            walk(&mut |_, _| {}, &mut |index, len| totals[index] += len);
+            let mut check =
+                |rank, len| all_right &= self.part_for(rank).is_none_or(|part| totals[part] == len);
+            walk(&mut check, &mut |_, _| {});
+        }
+        all_right
+    }
+}
+
+impl Link {
+    /// Sends this rank's `parts` along the route, and fills `room` with what comes, in rank order.
+    /// Gives where each sender's records end there; nothing on a rank that the route passes by.
+    ///
+    /// # Safety
+    ///
+    /// The parts and the room must be live, and of the channel's type.
+    pub(super) unsafe fn route(
+        &self,
+        route: Route,
+        parts: Result<&[Records]>,
+        room: &mut dyn Room,
+    ) -> Result<Vec<usize>> {
+        let (map, rank) =
+            (Map { route, size: self.comm.size() as usize }, self.comm.rank() as usize);
+        let parts = parts.and_then(|parts| self.check_parts(map, parts));
+        let (local, parts) =
+            parts.map_or_else(|error| (Err(error), &[][..]), |parts| (Ok(()), parts));
+
+        // SAFETY: passed on from the caller.
+        let mut parcel = unsafe { Parcel::new(self, parts, map.senders().len()) };
+        let own = [room.fixed_len().map_or(0, |len| len + 1)];
+        let numbers = own.into_iter().chain(parts.iter().map(|part| part.len));
+        parcel.add_numbers(numbers, map.size + map.senders().len() * map.parts());
+        let mut parcel = self.meet(map.terms(), local, parcel, None)?;
+
+        let (mine, is_large) = (map.part_for(rank), parcel.is_large());
+        let mut ends = Vec::with_capacity(mine.map_or(0, |_| map.senders().len()));
+        let all_right = parcel.numbers().map(|numbers| {
+            map.read(numbers, |index, len| ends.extend((Some(index) == mine).then_some(len)))
+        });
+        if all_right.is_none() {
+            ends = self.swap_lengths(map, parts)?;
+        }
+        (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
+
+        let to = ends.last().map_or(Ok(std::ptr::null_mut()), |&len| room.make(len));
+        let to = match all_right {
+            Some(true) if !is_large => self.note(to),
+            _ => self.meet_again(map.terms(), to),
+        }?;
+        // SAFETY: `to` has room for all that `ends` counts, and the parcel holds what it numbers.
+        unsafe {
+            if let Some(mut from) = parcel.records()
+                && let Some(numbers) = parcel.numbers()
+            {
+                let mut to = to;
+                map.read(numbers, |index, len| {
+                    if Some(index) == mine {
+                        self.wire.unpack(from, to, len);
+                        to = self.wire.record(to, len);
+                    }
+                    from = from.add(len * self.wire.size);
+                });
+            } else if let Route::AllGather = route {
+                self.pass_around(parts[0], &ends, to)?;
+            } else {
+                self.send_directly(map, parts, &ends, to)?;
+            }
+        }
+        Ok(ends)
+    }
+
+    fn check_parts<'a>(&self, map: Map, parts: &'a [Records]) -> Result<&'a [Records]> {
+        if !map.senders().contains(&(self.comm.rank() as usize)) {
+            return Ok(&[]);
+        }
+        let (len, size) = (parts.len(), map.size);
+        ensure!(len == map.parts(), Input, "there are {len} parts, but {size} ranks need one each");
+        Ok(parts)
+    }
+
+    /// The lengths that this rank will get, when they were too many or too large for the meeting.
+    fn swap_lengths(&self, map: Map, parts: &[Records]) -> Result<Vec<usize>> {
+        let ours: Vec<_> = parts.iter().map(|part| part.len as u64).collect();
+        let gets_any = map.part_for(self.comm.rank() as usize).is_some();
+        let mut theirs = vec![0u64; if gets_any { map.senders().len() } else { 0 }];
+        let (from, to, comm) = (ours.as_ptr().cast(), theirs.as_mut_ptr().cast(), self.comm.raw());
+        // SAFETY: there is a length for each part and, where any come, room for one per sender.
+        self.note(unsafe {
+            let len = ffi::RSMPI_UINT64_T;
+            match map.route {
+                Route::Gather(root) => call!(MPI_Gather(from, 1, len, to, 1, len, root, comm)),
+                Route::AllGather => call!(MPI_Allgather(from, 1, len, to, 1, len, comm)),
+                Route::Scatter(root) => call!(MPI_Scatter(from, 1, len, to, 1, len, root, comm)),
+                Route::AllToAll | Route::Redistribute => {
+                    call!(MPI_Alltoall(from, 1, len, to, 1, len, comm))
+                }
+            }
+        })?;
+        Ok(theirs.into_iter().map(|len| len as usize).collect())
+    }
+
+    /// Sends each part that is not empty straight to its rank, nearest first.
+    unsafe fn send_directly(
+        &self,
+        map: Map,
+        parts: &[Records],
+        ends: &[usize],
+        to: *mut u8,
+    ) -> Result<()> {
+        let (wire, rank, size) = (&self.wire, self.comm.rank() as usize, map.size);
+        let cut = match map.route {
+            Route::Redistribute => Cut::staged(wire),
+            _ => Cut::of_slice(wire),
+        };
+        let part_for = |peer| parts.get(map.part_for(peer)?).copied().filter(|part| part.len > 0);
+        let share_of = |peer: usize| {
+            let index =
+                peer.checked_sub(map.senders().start).filter(|&index| index < ends.len())?;
+            Some(start(ends, index)..ends[index]).filter(|share| !share.is_empty())
+        };
+        // SAFETY: the caller vouches for the parts and for the room, in which shares do not overlap.
+        unsafe {
+            let stream = |end, peer| Stream::new(end, peer as Rank, tags::COLLECTIVE, cut);
+            let mut sends = (1..size)
+                .map(|step| (rank + step) % size)
+                .filter_map(|peer| Some(stream(End::Send(part_for(peer)?), peer)));
+            let mut receives =
+                (1..size).map(|step| (rank + size - step) % size).filter_map(|peer| {
+                    let share = share_of(peer)?;
+                    Some(stream(End::Receive(wire.record(to, share.start), share.len()), peer))
+                });
+            let own = part_for(rank).zip(share_of(rank));
+            self.run(
+                &mut sends,
+                &mut receives,
+                own.map(|(part, share)| (part, wire.record(to, share.start))),
+            )
+        }
+    }
+
+    /// Each rank passes all that it has to a rank twice as far away as the last.
+    unsafe fn pass_around(&self, own: Records, ends: &[usize], to: *mut u8) -> Result<()> {
+        let (wire, rank, size) = (&self.wire, self.comm.rank() as usize, ends.len());
+        let all = Records::at(to, wire.layout.size(), start(ends, size));
+        // The shares of some ranks in a ring, which are two ranges where it wraps around.
+        let shares = |first: usize, ranks: usize| {
+            let end = first + ranks;
+            [
+                start(ends, first)..start(ends, end.min(size)),
+                0..start(ends, end.saturating_sub(size)),
+            ]
+        };
+        let mut own_place = Some((own, wire.record(to, start(ends, rank))));
+        let mut distance = 1;
+        loop {
+            let ranks = distance.min(size - distance);
+            let (behind, ahead) = ((rank + size - distance) % size, (rank + distance) % size);
+            let outgoing = shares(rank, ranks).map(|range| all.slice(range));
+            // Each half has a tag of its own, because the pieces of the two interleave.
+            let halves = [tags::COLLECTIVE, tags::WRAPPED];
+            // SAFETY: what is sent has been filled in before, and does not overlap what is received.
+            unsafe {
+                let stream =
+                    |end, peer, tag| Stream::new(end, peer as Rank, tag, Cut::of_slice(wire));
+                let outgoing =
+                    if distance == 1 && ranks == 1 { [own, outgoing[1]] } else { outgoing };
+                let mut sends = (outgoing.into_iter().zip(halves))
+                    .map(|(records, tag)| stream(End::Send(records), behind, tag));
+                let mut receives =
+                    shares(ahead, ranks).into_iter().zip(halves).map(|(range, tag)| {
+                        stream(End::Receive(wire.record(to, range.start), range.len()), ahead, tag)
+                    });
+                self.run(&mut sends, &mut receives, own_place.take())?;
+            }
+            distance *= 2;
+            if distance >= size {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Runs streams to their ends, a few at a time and in order, while it copies the `own` records.
+    unsafe fn run<'a>(
+        &self,
+        sends: &'a mut dyn Iterator<Item = Stream>,
+        receives: &'a mut dyn Iterator<Item = Stream>,
+        own: Option<(Records, *mut u8)>,
+    ) -> Result<()> {
+        let mut sides = [(receives, Vec::new()), (sends, Vec::new())];
+        let own_len = own.map_or(0, |(records, _)| records.len);
+        let mut own_pieces = pieces(own_len, Cut::staged(&self.wire).piece_len);
+        loop {
+            let mut is_busy = false;
+            for (queue, running) in &mut sides {
+                running.extend(queue.take(MOST_PEERS - running.len()));
+                is_busy |= !running.is_empty();
+                let mut outcome = Ok(());
+                running.retain_mut(|stream| {
+                    !stream.advance(self).map_err(|error| outcome = Err(error)).unwrap_or(true)
+                });
+                outcome?;
+            }
+            if let (Some((records, to)), Some(piece)) = (own, own_pieces.next()) {
+                // SAFETY: passed on from the caller.
+                unsafe {
+                    self.wire.copy(records.slice(piece.clone()), self.wire.record(to, piece.start))
+                };
+            } else if !is_busy {
+                return Ok(());
+            }
+            progress::advance_all();
+        }
+    }
+}
+
+/// Where share `index` starts, given where each ends.
+pub(super) fn start(ends: &[usize], index: usize) -> usize {
+    index.checked_sub(1).map_or(0, |before| ends[before])
+}
