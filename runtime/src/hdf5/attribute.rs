@@ -1,0 +1,153 @@
+//! Records and scalars as attributes.
+
+use hdf5::plist::{AttributeCreate, CharEncoding};
+use hdf5::{Attribute, Location};
+use hdf5_sys::h5a::{H5Acreate2, H5Aexists, H5Aread, H5Awrite};
+use hdf5_sys::h5p::H5P_DEFAULT;
+
+use super::call::h5call;
+use super::column::{Contents, simple_space};
+use super::datatype;
+use super::file::{Call, File};
+use super::handle::Handle;
+use super::names::{c_name, find, not_among};
+use super::read::new_records;
+use super::write::Records;
+use crate::convert::{Buffer, Format, Plan};
+use crate::error::{Result, ensure};
+use crate::layout::{H5MpiType, Layout};
+
+impl File {
+    /// Attaches `value` to a table or a group, or to the file if `object` is `"/"`. All ranks pass
+    /// the same value. It is an error if the object has an attribute of that name.
+    ///
+    /// ```
+    /// # let directory = tempfile::tempdir()?;
+    /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
+    /// #[derive(h5mpi::H5MpiType)]
+    /// struct Clock { step: u64, time: f64 }
+    ///
+    /// file.write_attribute("/", "clock", &Clock { step: 40, time: 0.5 })?;
+    /// let clock: Clock = file.read_attribute("/", "clock")?;
+    /// # assert_eq!(clock.step, 40);
+    /// # file.close()
+    /// ```
+    pub fn write_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
+        self.store_attribute(object, name, Records::of(std::slice::from_ref(value)), true)
+    }
+
+    /// Gives an attribute a new value, which its stored type must hold exactly.
+    pub fn update_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
+        self.store_attribute(object, name, Records::of(std::slice::from_ref(value)), false)
+    }
+
+    /// Reads an attribute that has one value, by the rules of [`read`](Self::read). Every rank gets it.
+    pub fn read_attribute<T: H5MpiType>(&self, object: &str, name: &str) -> Result<T> {
+        Ok(self.attribute_values(object, name, true)?.remove(0))
+    }
+
+    /// Reads all values of an attribute of any shape, in row-major order.
+    pub fn read_attribute_values<T: H5MpiType>(&self, object: &str, name: &str) -> Result<Vec<T>> {
+        self.attribute_values(object, name, false)
+    }
+
+    fn attribute_values<T: H5MpiType>(&self, object: &str, name: &str, one: bool) -> Result<Vec<T>> {
+        let verb = format!("read attribute `{name}` of");
+        self.call(Call::new(&verb, object).of(T::LAYOUT), |handle| {
+            // SAFETY: `load` fills the room that it asks for with records of this layout.
+            let local = unsafe { new_records(|room| load(handle, object, name, T::LAYOUT, one, room)) };
+            Ok(handle.team().together(local)?.0)
+        })
+    }
+
+    fn store_attribute(&self, object: &str, name: &str, value: Records, is_new: bool) -> Result<()> {
+        let verb = format!("{} attribute `{name}` of", if is_new { "write" } else { "update" });
+        self.call(Call::new(&verb, object).of(value.layout), |handle| {
+            handle.check_writable()?;
+            let (team, ours) = (handle.team(), Format::memory(value.layout));
+            let prepare = || {
+                let owner = find(handle.raw(), object)?;
+                let (existing, stored, datatype) = if is_new {
+                    ensure!(!has(&owner, name)?, Exists, "the name is taken: use `update_attribute`");
+                    let stored = Format::stored(value.layout);
+                    (None, stored.clone(), datatype::of_format(&stored)?)
+                } else {
+                    let (attribute, contents) = open(&owner, name, &ours, true)?;
+                    (Some(attribute), contents.format, contents.schema.memory_type().clone())
+                };
+                let (plan, mut bytes) = (Plan::write(&ours, &stored)?, vec![0; stored.size]);
+                // SAFETY: there is one record, and room for one stored value.
+                unsafe { plan.run(value.first, bytes.as_mut_ptr(), 1) }
+                    .map_err(|fault| fault.at("the value"))?;
+                Ok((owner, existing, datatype, bytes))
+            };
+            let (owner, existing, datatype, bytes) = team.together(prepare())?;
+            let lines = (0..).step_by(16).zip(bytes.chunks(16));
+            let lines = lines.map(|(at, bytes)| format!("{bytes:02x?} at byte {at}\n"));
+            team.agree("the value", &lines.collect::<String>(), Ok(()))?;
+            handle.reserve(bytes.len(), 1)?;
+            let write = || {
+                let list = AttributeCreate::build().char_encoding(CharEncoding::Utf8).finish()?;
+                let (name, space) = (c_name(name)?, simple_space(&[], false)?);
+                // SAFETY: the ids are live, the name ends in a NUL, and the bytes are one value.
+                unsafe {
+                    let (owner, name, datatype) = (owner.id(), name.as_ptr(), datatype.id());
+                    let attribute: Attribute = match existing {
+                        Some(attribute) => attribute,
+                        None => hdf5::from_id(h5call!(H5Acreate2(owner, name, datatype, space.id(), list.id(), H5P_DEFAULT))?)?,
+                    };
+                    h5call!(H5Awrite(attribute.id(), datatype, bytes.as_ptr().cast())).map(drop)
+                }
+            };
+            handle.changed(write())
+        })
+    }
+}
+
+fn has(owner: &Location, name: &str) -> Result<bool> {
+    let name = c_name(name)?;
+    // SAFETY: the id is live, and the name ends in a NUL.
+    Ok(unsafe { h5call!(H5Aexists(owner.id(), name.as_ptr())) }? > 0)
+}
+
+fn open(owner: &Location, name: &str, ours: &Format, one: bool) -> Result<(Attribute, Contents)> {
+    if !has(owner, name)? {
+        return Err(not_among(name, &owner.attr_names()?, "its set of attributes"));
+    }
+    let attribute = owner.attr(name)?;
+    let contents = Contents::of(&attribute, Some(ours))?;
+    let shape = &contents.shape;
+    ensure!(
+        !one || shape.iter().all(|&len| len == 1),
+        Input,
+        "it has the shape {shape:?}, not one value: use an array type or `read_attribute_values`"
+    );
+    Ok((attribute, contents))
+}
+
+/// # Safety
+///
+/// `room` must give room for records of `layout`.
+unsafe fn load(
+    handle: &Handle,
+    object: &str,
+    name: &str,
+    layout: &Layout,
+    one: bool,
+    room: &mut dyn FnMut(usize) -> Result<*mut u8>,
+) -> Result<()> {
+    let (attribute, contents) = open(&find(handle.raw(), object)?, name, &Format::memory(layout), one)?;
+    let plan = Plan::read_records(&contents.format, layout)?;
+    let count = contents.shape.iter().product();
+    let (mut stored, to) = (Buffer::zeroed(count, contents.format.size)?, room(count)?);
+    if count == 0 {
+        return Ok(());
+    }
+    let (schema, stored) = (&contents.schema, stored.as_mut_ptr());
+    // SAFETY: the buffer has room for the whole attribute, and outlives what is read into it.
+    unsafe {
+        let _allocations = schema.reclaim_on_drop(stored, contents.values(count));
+        h5call!(H5Aread(attribute.id(), schema.memory_type().id(), stored.cast()))?;
+        plan.run(stored, to, count).map_err(|fault| fault.at_row(0))
+    }
+}

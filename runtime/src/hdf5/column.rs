@@ -1,0 +1,295 @@
+//! One dataset: a whole table of rows, or one column of a table.
+
+use std::ffi::{CStr, c_int};
+use std::mem::ManuallyDrop;
+use std::ptr::{null, null_mut};
+
+use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, DatasetTransfer, Layout};
+use hdf5::plist::{CharEncoding, LinkCreate};
+use hdf5::{Container, Dataset, Dataspace, Datatype, Group, Location};
+use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
+use hdf5_sys::h5p::{H5Pget_filter2, H5Pget_nfilters};
+use hdf5_sys::h5s::{
+    H5S_UNLIMITED, H5S_seloper_t, H5Screate_simple, H5Sselect_hyperslab, H5Sselect_none,
+};
+use hdf5_sys::h5z::H5Zfilter_avail;
+
+use super::call::h5call;
+use super::names::c_name;
+use super::schema::Schema;
+use super::selection::Round;
+use crate::convert::{Class, Format};
+use crate::error::{Result, ensure, error};
+
+/// What a dataset or an attribute holds, seen as rows.
+pub(super) struct Contents {
+    pub(super) schema: Schema,
+    pub(super) format: Format,
+    pub(super) shape: Vec<usize>,
+    /// The last axes of the dataspace, if they are read as part of each row.
+    folded: Vec<usize>,
+}
+
+impl Contents {
+    /// Rows that are `wanted` as arrays take in the last axes, if those have the array's shape.
+    pub(super) fn of(container: &Container, wanted: Option<&Format>) -> Result<Self> {
+        let (schema, space) = (Schema::new(container.dtype()?)?, container.space()?);
+        let mut shape = if space.is_null() { vec![0] } else { space.shape() };
+        let mut format = schema.format().clone();
+        check_size(&shape, format.size)?;
+        let dims = |format: Option<&Format>| match format.map(|format| &format.class) {
+            Some(Class::Array { dims, .. }) => dims.clone(),
+            _ => Vec::new(),
+        };
+        let mut folded = dims(wanted);
+        folded.truncate(folded.len().saturating_sub(dims(Some(&format)).len()));
+        if !folded.is_empty() && shape.ends_with(&folded) {
+            shape.truncate(shape.len() - folded.len());
+            format = Format::array(&folded, format);
+        } else {
+            folded.clear();
+        }
+        Ok(Self { schema, format, shape, folded })
+    }
+
+    /// How many values of the stored type make `rows` rows.
+    pub(super) fn values(&self, rows: usize) -> usize {
+        rows * self.folded.iter().product::<usize>()
+    }
+}
+
+/// An error unless the bytes of a table can be counted.
+pub(super) fn check_size(shape: &[usize], row_size: usize) -> Result<()> {
+    let bytes = shape.iter().try_fold(row_size, |bytes, &len| bytes.checked_mul(len.max(1)));
+    ensure!(
+        bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()),
+        Limit,
+        "the shape {shape:?} is too large for rows of {row_size} bytes"
+    );
+    Ok(())
+}
+
+/// None of its methods agrees with other ranks.
+pub(super) struct Column {
+    /// Closed in `drop`.
+    dataset: ManuallyDrop<Dataset>,
+    creation: DatasetCreate,
+    pub(super) contents: Contents,
+    /// Where its value lies in a row of the table.
+    pub(super) offset: usize,
+    pub(super) chunk: Option<Vec<usize>>,
+    pub(super) filters: c_int,
+    /// A read may meet storage that was never written, and then leave the buffer as it was.
+    has_holes: bool,
+}
+
+impl Column {
+    pub(super) fn create(
+        parent: &Group,
+        name: &str,
+        datatype: &Datatype,
+        shape: &[usize],
+        creation: &DatasetCreate,
+    ) -> Result<Self> {
+        let chunk = creation.chunk();
+        let space = simple_space(shape, chunk.is_some() && shape.len() == 1)?;
+        let link = LinkCreate::build().char_encoding(CharEncoding::Utf8).finish()?;
+        let (name, access) = (c_name(name)?, access_list(chunk.as_deref(), 0)?);
+        // SAFETY: the name ends in a NUL, the ids are live, and the result is a new id.
+        let dataset = unsafe {
+            let (parent, name, datatype) = (parent.id(), name.as_ptr(), datatype.id());
+            let (space, link, creation, access) = (space.id(), link.id(), creation.id(), access.id());
+            hdf5::from_id(h5call!(H5Dcreate2(parent, name, datatype, space, link, creation, access))?)
+        };
+        Self::new(dataset?, None)
+    }
+
+    /// `found` is the dataset called `name` in `parent`. With `keep_chunk`, the last chunk that
+    /// was decompressed stays in memory.
+    pub(super) fn open(
+        parent: &Group,
+        name: &str,
+        found: Location,
+        wanted: Option<&Format>,
+        keep_chunk: bool,
+    ) -> Result<Self> {
+        let column = Self::new(found.as_dataset()?, wanted)?;
+        let Some(chunk) = column.creation.chunk() else { return Ok(column) };
+        let value_size = column.contents.schema.format().size;
+        let bytes = chunk.iter().fold(value_size, |bytes, &len| bytes.saturating_mul(len));
+        let kept = if keep_chunk && column.filters > 0 { bytes } else { 0 };
+        let (name, access) = (c_name(name)?, access_list(Some(&chunk), kept)?);
+        // HDF5 sizes the chunk cache only when it opens a dataset that nothing else holds.
+        drop((found, column));
+        // SAFETY: the name ends in a NUL, the ids are live, and the result is a new id.
+        let dataset =
+            unsafe { hdf5::from_id(h5call!(H5Dopen2(parent.id(), name.as_ptr(), access.id()))?) };
+        Self::new(dataset?, wanted)
+    }
+
+    fn new(dataset: Dataset, wanted: Option<&Format>) -> Result<Self> {
+        let (contents, creation) = (Contents::of(&dataset, wanted)?, dataset.dcpl()?);
+        let rank = contents.shape.len();
+        let chunk = creation.chunk().map(|chunk| chunk.into_iter().take(rank).collect::<Vec<_>>());
+        ensure!(
+            chunk.as_ref().is_none_or(|chunk| chunk.len() == rank && !chunk.contains(&0)),
+            Format,
+            "the dataset is damaged: its chunks do not suit its shape"
+        );
+        // SAFETY: the id is that of a creation list.
+        let filters = unsafe { h5call!(H5Pget_nfilters(creation.id())) }?;
+        let has_holes = dataset.offset().is_none();
+        let dataset = ManuallyDrop::new(dataset);
+        Ok(Self { dataset, creation, contents, offset: 0, chunk, filters, has_holes })
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.contents.format.size
+    }
+
+    /// An error if HDF5 lacks a filter that the data went through.
+    pub(super) fn check_filters(&self) -> Result<()> {
+        for index in 0..self.filters.cast_unsigned() {
+            let mut name = [0_u8; 80];
+            // SAFETY: the filter exists, the name has the stated room, and null skips an answer.
+            let (id, is_available) = unsafe {
+                let (list, room, name) = (self.creation.id(), name.len() - 1, name.as_mut_ptr());
+                let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
+                let name = name.cast();
+                let id = h5call!(H5Pget_filter2(list, index, flags, count, values, room, name, config))?;
+                (id, h5call!(H5Zfilter_avail(id)).is_ok_and(|answer| answer > 0))
+            };
+            let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+            ensure!(
+                is_available,
+                Format,
+                "it needs filter {id} ({name:?}), which this HDF5 lacks: set HDF5_PLUGIN_PATH to \
+                 the directory that has its plugin"
+            );
+        }
+        Ok(())
+    }
+
+    /// An error if parallel HDF5 cannot write it, or cannot once it `grows`.
+    pub(super) fn check_parallel_write(&self, grows: bool) -> Result<()> {
+        let is_allocated = || {
+            let chunks = self.dataset.shape().into_iter().zip(self.creation.chunk()?);
+            let needed: usize = chunks.map(|(len, chunk)| len.div_ceil(chunk)).product();
+            Some(self.dataset.num_chunks()? >= needed)
+        };
+        let obstacle = match self.creation.layout() {
+            _ if self.contents.schema.allocates() => "it has variable-length values",
+            Layout::Contiguous if self.creation.external().is_empty() => return Ok(()),
+            Layout::Chunked if self.creation.alloc_time() == AllocTime::Early => return Ok(()),
+            Layout::Chunked if !grows && is_allocated() == Some(true) => return Ok(()),
+            Layout::Chunked => "it allocates each chunk as late as possible",
+            _ => "its storage is compact, external or virtual",
+        };
+        Err(error!(Input, "ranks cannot write this dataset, since {obstacle}: use one process"))
+    }
+
+    /// The most rows that a column of rank 1 can have, if there is a limit.
+    pub(super) fn max_len(&self) -> Result<Option<usize>> {
+        Ok(self.dataset.space()?.maxdims()[0])
+    }
+
+    pub(super) fn resize(&self, len: usize) -> hdf5::Result<()> {
+        self.dataset.resize([&[len], &self.contents.folded[..]].concat())
+    }
+
+    /// Reads the rows of `round`, or takes part with none.
+    ///
+    /// # Safety
+    ///
+    /// `to` must have room for them.
+    pub(super) unsafe fn read(
+        &self,
+        round: Option<&Round>,
+        to: *mut u8,
+        list: &DatasetTransfer,
+    ) -> Result<()> {
+        let (memory, file) = self.spaces(round)?;
+        let (dataset, datatype) = (self.dataset.id(), self.contents.schema.memory_type().id());
+        // SAFETY: the ids are live, and the memory space has the size that the caller vouches for.
+        unsafe {
+            if let Some(round) = round.filter(|_| self.has_holes) {
+                to.write_bytes(0, round.count * self.size());
+            }
+            h5call!(H5Dread(dataset, datatype, memory.id(), file.id(), list.id(), to.cast()))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the rows of `round`, or takes part with none.
+    ///
+    /// # Safety
+    ///
+    /// `from` must point to them.
+    pub(super) unsafe fn write(
+        &self,
+        round: Option<&Round>,
+        from: *const u8,
+        list: &DatasetTransfer,
+    ) -> Result<()> {
+        let (memory, file) = self.spaces(round)?;
+        let (dataset, datatype) = (self.dataset.id(), self.contents.schema.memory_type().id());
+        // SAFETY: the ids are live, and the memory space has the size that the caller vouches for.
+        unsafe { h5call!(H5Dwrite(dataset, datatype, memory.id(), file.id(), list.id(), from.cast())) }?;
+        Ok(())
+    }
+
+    /// The dataspaces of a round in memory and in the file.
+    fn spaces(&self, round: Option<&Round>) -> Result<(Dataspace, Dataspace)> {
+        let (file, folded) = (self.dataset.space()?, &self.contents.folded[..]);
+        let Some(round) = round else {
+            // SAFETY: the id is that of a dataspace.
+            unsafe { h5call!(H5Sselect_none(file.id())) }?;
+            return Ok((file.clone(), file));
+        };
+        // HDF5 maps chunks quickly only between selections of the same shape.
+        let shape = match &round.tiles[..] {
+            [tile] => [&tile.shape, folded].concat(),
+            _ => [&[round.count], folded].concat(),
+        };
+        let mut operation = H5S_seloper_t::H5S_SELECT_SET;
+        for tile in round.tiles.iter().filter(|_| !shape.is_empty()) {
+            let start = sizes(&[&tile.start[..], &vec![0; folded.len()]].concat());
+            let count = sizes(&[&tile.shape, folded].concat());
+            // SAFETY: both have a number for each axis of the dataspace.
+            unsafe {
+                let (start, count) = (start.as_ptr(), count.as_ptr());
+                h5call!(H5Sselect_hyperslab(file.id(), operation, start, null(), count, null()))?;
+            }
+            operation = H5S_seloper_t::H5S_SELECT_OR;
+        }
+        Ok((simple_space(&shape, false)?, file))
+    }
+}
+
+impl Drop for Column {
+    fn drop(&mut self) {
+        // Unlike the `hdf5` crate's drop, this leaves no id of a half-freed dataset if it fails.
+        // SAFETY: the id is ours and is not used again. If the file has closed it, this fails.
+        let _ = unsafe { h5call!(H5Dclose(self.dataset.id())) };
+    }
+}
+
+fn sizes(lens: &[usize]) -> Vec<u64> {
+    lens.iter().map(|&len| len as u64).collect()
+}
+
+/// A dataspace of `shape`, which is a scalar one if that is empty.
+pub(super) fn simple_space(shape: &[usize], grows: bool) -> Result<Dataspace> {
+    let (dims, unlimited) = (sizes(shape), vec![H5S_UNLIMITED; shape.len()]);
+    let most = if grows { unlimited.as_ptr() } else { null() };
+    // SAFETY: both have a number for each axis, and the result is a new id.
+    Ok(unsafe { hdf5::from_id(h5call!(H5Screate_simple(dims.len() as _, dims.as_ptr(), most))?) }?)
+}
+
+/// Rows of rank 1 go straight between the file and our buffer, and no write waits in a cache.
+/// Boxes of higher rank need the cache, or HDF5 would move each of their short runs on its own.
+fn access_list(chunk: Option<&[usize]>, kept_bytes: usize) -> Result<DatasetAccess> {
+    const BOX_CACHE_BYTES: usize = 4 << 20;
+    let bytes = if chunk.is_some_and(|chunk| chunk.len() > 1) { BOX_CACHE_BYTES } else { 0 };
+    Ok(DatasetAccess::build().chunk_cache(521, bytes.max(kept_bytes), 1.0).finish()?)
+}

@@ -1,0 +1,120 @@
+//! What the operating system can do for a file that HDF5 writes.
+
+use std::cell::{Cell, OnceCell};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// Write-back starts each time so many bytes have been written.
+const WRITE_BACK_BYTES: usize = 2 << 20;
+
+/// A second way into the file. Most ranks never open it.
+pub(super) struct Disk {
+    path: PathBuf,
+    file: OnceCell<fs::File>,
+    /// The file has storage up to here, as far as this process has seen to it.
+    reserved: Cell<Option<u64>>,
+    unsent: Cell<usize>,
+}
+
+impl Disk {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, file: OnceCell::new(), reserved: Cell::new(None), unsent: Cell::new(0) }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn file(&self) -> io::Result<&fs::File> {
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let file = fs::File::options().write(true).open(&self.path)?;
+        Ok(self.file.get_or_init(|| file))
+    }
+
+    /// Sets storage aside for a file of `len` bytes, where the file system can.
+    pub(super) fn reserve(&self, len: u64) -> io::Result<()> {
+        let file = self.file()?;
+        let start = match self.reserved.get() {
+            Some(start) => start,
+            None => file.metadata()?.len(),
+        };
+        self.reserved.set(Some(start.max(len)));
+        if len > start { system::allocate(file, start, len - start) } else { Ok(()) }
+    }
+
+    /// Gives back the storage that lies past the end of the file.
+    pub(super) fn release(&self) -> io::Result<()> {
+        match (self.reserved.take(), self.file.get()) {
+            (Some(_), Some(file)) => file.set_len(file.metadata()?.len()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes that `bytes` were written. The device gets them while the next are made ready, so
+    /// little is left to wait for in the end.
+    pub(super) fn wrote(&self, bytes: usize) {
+        self.unsent.set(self.unsent.get() + bytes);
+        if self.unsent.get() >= WRITE_BACK_BYTES {
+            self.unsent.set(0);
+            if let Ok(file) = self.file() {
+                system::start_write_back(file);
+            }
+        }
+    }
+
+    /// Waits until all that this node wrote is in storage.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.file()?.sync_data()
+    }
+}
+
+pub(super) use system::check_size_limit;
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod system {
+    use std::os::fd::AsRawFd;
+    use std::{fs, io};
+
+    pub(super) fn allocate(file: &fs::File, start: u64, len: u64) -> io::Result<()> {
+        let (mode, len) = (libc::FALLOC_FL_KEEP_SIZE, len.try_into().unwrap_or(i64::MAX));
+        // SAFETY: the call takes an open file and numbers.
+        let failed = unsafe { libc::fallocate(file.as_raw_fd(), mode, start as i64, len) } != 0;
+        let error = io::Error::last_os_error();
+        match error.raw_os_error() {
+            Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) if failed => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Only advice: a failure to write shows when the file is synced.
+    pub(super) fn start_write_back(file: &fs::File) {
+        // SAFETY: the call takes an open file and numbers.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+
+    /// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.
+    pub(crate) fn check_size_limit(len: u64) -> io::Result<()> {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: there is a place for the answer.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        if len <= limit.rlim_cur { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
+    }
+}
+
+/// Elsewhere a full disk shows when HDF5 writes.
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+mod system {
+    use std::{fs, io};
+
+    pub(super) fn allocate(_: &fs::File, _: u64, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn start_write_back(_: &fs::File) {}
+
+    pub(crate) fn check_size_limit(_: u64) -> io::Result<()> {
+        Ok(())
+    }
+}

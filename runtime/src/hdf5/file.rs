@@ -1,0 +1,273 @@
+//! [`File`]: opening, the frame around every call, and closing.
+
+use std::cell::Cell;
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+#[cfg(feature = "parallel")]
+use mpi::traits::Communicator;
+
+use super::append::Appends;
+use super::handle::Handle;
+use super::options::{Access, FileOptions};
+use super::team::Team;
+use crate::error::{Error, Result, error};
+use crate::layout::Layout;
+#[cfg(feature = "parallel")]
+use crate::mpi_backend::runtime::{self, Owned};
+
+/// An HDF5 file of tables, held by one process or by the ranks of a communicator.
+///
+/// The methods are the same either way. On a file from a `_parallel` constructor each is
+/// collective: all ranks call it with the same name and type, and all get the same error if one
+/// fails. A table's name may be a path, such as `step/12/particles`.
+///
+/// ```
+/// use h5mpi::{File, H5MpiType};
+///
+/// #[derive(H5MpiType, Debug, PartialEq)]
+/// struct Sample { time: f64, count: u16 }
+///
+/// # let directory = tempfile::tempdir()?;
+/// # let path = directory.path().join("run.h5");
+/// let samples = [Sample { time: 0.5, count: 3 }, Sample { time: 1.0, count: 8 }];
+/// let file = File::create(&path)?;
+/// file.write("probe/samples", &samples)?;
+/// file.close()?;
+///
+/// let again: Vec<Sample> = File::open(&path)?.read("probe/samples")?;
+/// assert_eq!(again, samples);
+/// # h5mpi::Result::Ok(())
+/// ```
+pub struct File {
+    /// Drops a parallel file when this is dropped, or before MPI ends if that comes first.
+    #[cfg(feature = "parallel")]
+    ending: Option<Owned<()>>,
+    shared: Arc<Shared>,
+    raw: hdf5::File,
+    /// Collective calls from two threads would interleave differently on each rank.
+    not_sync: PhantomData<Cell<()>>,
+}
+
+/// Empty once the file is closed.
+struct Shared(Mutex<Option<State>>);
+
+pub(super) struct State {
+    pub(super) handle: Handle,
+    pub(super) appends: Appends,
+}
+
+/// A call, as the ranks compare it and as its errors name it.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    verb: &'a str,
+    name: &'a str,
+    detail: &'a dyn Display,
+    layout: Option<&'a Layout>,
+}
+
+impl<'a> Call<'a> {
+    /// Its errors begin "cannot `verb` `name` in the file".
+    pub(crate) fn new(verb: &'a str, name: &'a str) -> Self {
+        Self { verb, name, detail: &"", layout: None }
+    }
+
+    /// With records of this type.
+    pub(crate) fn of(self, layout: &'a Layout) -> Self {
+        Self { layout: Some(layout), ..self }
+    }
+
+    /// With other arguments that must be the same on all ranks, one a line.
+    pub(crate) fn with(self, detail: &'a dyn Display) -> Self {
+        Self { detail, ..self }
+    }
+}
+
+impl Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { verb, name, detail, layout } = self;
+        let schema = layout.map(Layout::schema_lines).unwrap_or_default();
+        write!(f, "a call to {verb} {name:?}\n{schema}{detail}")
+    }
+}
+
+impl File {
+    /// Begins a new file. It is written under a temporary name, and only [`close`](Self::close)
+    /// puts it in the place of any earlier file at `path`.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().create(path)
+    }
+
+    /// Opens a file for reading.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// Opens a file to read it and to change it in place.
+    pub fn open_rw(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open_rw(path)
+    }
+
+    /// [`create`](Self::create) on all ranks of `comm`.
+    #[cfg(feature = "parallel")]
+    pub fn create_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().create_parallel(comm, path)
+    }
+
+    /// [`open`](Self::open) on all ranks of `comm`.
+    #[cfg(feature = "parallel")]
+    pub fn open_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open_parallel(comm, path)
+    }
+
+    /// [`open_rw`](Self::open_rw) on all ranks of `comm`.
+    #[cfg(feature = "parallel")]
+    pub fn open_rw_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open_rw_parallel(comm, path)
+    }
+
+    /// Settings to open a file with.
+    pub fn options() -> FileOptions {
+        FileOptions::default()
+    }
+
+    pub(super) fn new(team: Team, path: &Path, access: Access, options: &FileOptions) -> Result<Self> {
+        let handle = Handle::open(team, path, access, options)?;
+        let raw = handle.raw().clone();
+        #[cfg(feature = "parallel")]
+        let is_parallel = handle.team().is_parallel();
+        let shared = Arc::new(Shared(Mutex::new(Some(State { handle, appends: Appends::default() }))));
+        Ok(Self {
+            #[cfg(feature = "parallel")]
+            ending: is_parallel.then(|| {
+                let shared = Arc::clone(&shared);
+                runtime::before_the_end(move || shared.abandon())
+            }),
+            shared,
+            raw,
+            not_sync: PhantomData,
+        })
+    }
+
+    /// The file beneath, for all that the `hdf5` crate can do. It sees appended rows only after a
+    /// [`flush`](Self::flush). Do not use it, or objects opened through it, once this is closed.
+    pub fn hdf5(&self) -> &hdf5::File {
+        &self.raw
+    }
+
+    /// Puts all that was written and appended so far into storage, where it survives a crash.
+    ///
+    /// A file from [`create`](Self::create) still has its temporary name.
+    pub fn flush(&self) -> Result<()> {
+        self.call(Call::new("flush", "/"), |handle| {
+            handle.check_writable()?;
+            handle.flush()
+        })
+    }
+
+    /// Flushes the file to storage and closes it. A file from [`create`](Self::create) now gets its
+    /// name, unless a write to it has failed. When this returns, any rank can open the file.
+    ///
+    /// A new file that is dropped instead keeps its temporary name, and a line on standard error
+    /// says so.
+    pub fn close(self) -> Result<()> {
+        #[cfg(feature = "parallel")]
+        if self.ending.is_some() {
+            runtime::ready()?;
+        }
+        self.shared.end(true)
+    }
+
+    /// Runs `work`, which must fail together, once the ranks agree on the call and all appended rows
+    /// are in the file.
+    pub(crate) fn call<T>(&self, call: Call, work: impl FnOnce(&Handle) -> Result<T>) -> Result<T> {
+        self.enter(call, |State { handle, appends }| {
+            appends.finish(handle)?;
+            work(handle)
+        })
+    }
+
+    pub(super) fn enter<T>(&self, call: Call, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut state = self.shared.lock();
+        let state = state.as_mut().ok_or_else(ended)?;
+        let checked = call.layout.map_or(Ok(()), Layout::require_data);
+        let agreed = state.handle.team().agree("the call", &call, checked);
+        agreed.and_then(|()| work(state)).map_err(|error| in_call(error, call, &state.handle))
+    }
+}
+
+#[cold]
+fn in_call(error: Error, Call { verb, name, .. }: Call, handle: &Handle) -> Error {
+    error.within(format_args!("cannot {verb} `{name}` in {}", handle.path().display()))
+}
+
+fn ended() -> Error {
+    error!(Mpi, "MPI has ended, and the file with it: close it before the `Universe` is dropped")
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Option<State>> {
+        self.0.lock().unwrap_or_else(|poisoned| {
+            let state = poisoned.into_inner();
+            if let Some(State { handle, .. }) = state.as_ref().filter(|state| state.is_written()) {
+                handle.fail(error!(Input, "a call on the file panicked"));
+            }
+            state
+        })
+    }
+
+    fn end(&self, closed: bool) -> Result<()> {
+        let State { handle, mut appends } = self.lock().take().ok_or_else(ended)?;
+        let (team, path) = (handle.team(), handle.path().to_owned());
+        // A rank that left early turns every call of the others into an error, until they leave too.
+        while let Err(error) = team.agree("the call", &"closed or dropped the file", Ok(())) {
+            if error.kind() == crate::ErrorKind::Mpi && error.rank().is_none() {
+                return Err(error);
+            }
+        }
+        let is_closed = team.greatest((!closed).into())? == 0;
+        let is_draft = handle.access() == Access::Create;
+        // The handle keeps a failure of this, and reports it below.
+        let _ = appends.finish(&handle);
+        let outcome = handle.close(is_closed).and_then(|()| match closed && !is_closed && is_draft {
+            true => Err(error!(Input, "another rank dropped it, so any earlier file stays")),
+            false => Ok(()),
+        });
+        outcome.map_err(|error| error.within(format_args!("cannot close {}", path.display())))
+    }
+
+    fn abandon(&self) {
+        if self.lock().is_some()
+            && let Err(error) = self.end(false)
+        {
+            let _ = std::io::stderr().write_all(format!("h5mpi: {error}\n").as_bytes());
+        }
+    }
+}
+
+impl State {
+    fn is_written(&self) -> bool {
+        self.handle.access() != Access::Read
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        #[cfg(feature = "parallel")]
+        if self.ending.is_some() {
+            return runtime::abort_if_panicking();
+        }
+        self.shared.abandon();
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.shared.lock();
+        let path = state.as_ref().map(|state| state.handle.path());
+        f.debug_struct("File").field("path", &path).finish_non_exhaustive()
+    }
+}

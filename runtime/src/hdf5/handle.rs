@@ -1,0 +1,210 @@
+//! An open file: who holds it, whether all has gone well, and how it ends.
+
+use std::cell::{Cell, OnceCell};
+use std::ffi::OsString;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+use hdf5_sys::h5f::H5Fclose;
+
+use super::call::h5call;
+use super::disk::{Disk, check_size_limit};
+use super::options::{Access, FileOptions};
+use super::team::Team;
+use crate::draft::Draft;
+use crate::error::{Error, Result, ensure};
+
+/// Room for the metadata that comes with any change.
+const METADATA_BYTES: usize = 64 << 10;
+
+/// Every method that returns a `Result` is collective and fails together, unless it says otherwise.
+pub(crate) struct Handle {
+    /// Closed by [`close`](Self::close), and by nothing else.
+    raw: ManuallyDrop<hdf5::File>,
+    team: Team,
+    path: PathBuf,
+    access: Access,
+    alignment: usize,
+    disk: Disk,
+    /// Rank 0 holds it.
+    draft: Option<Draft>,
+    /// The first write that was accepted and then failed. It is the same on all ranks.
+    failure: OnceCell<Error>,
+    /// Parallel HDF5 failed on some rank, so its own collective calls may be out of step.
+    out_of_step: Cell<bool>,
+}
+
+impl Handle {
+    pub(super) fn open(
+        team: Team,
+        path: &Path,
+        access: Access,
+        options: &FileOptions,
+    ) -> Result<Self> {
+        let verb = match access {
+            Access::Read => "open",
+            Access::Change => "change",
+            Access::Create => "create",
+        };
+        let text = format_args!("a call to {verb} {path:?}\n{}", options.lines()).to_string();
+        team.agree("the file", &text, Ok(()))?;
+        let draft = match access {
+            Access::Create => team.on_first(|| Draft::begin(path))?,
+            _ => None,
+        };
+        let open = || {
+            // The ranks may have different working directories, and each may change its own.
+            let place = draft.as_ref().map_or(path, Draft::path);
+            let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
+            let place = team.broadcast(place.into_os_string().into_encoded_bytes())?;
+            // SAFETY: the bytes are those of an `OsString` in this job.
+            let place = PathBuf::from(unsafe { OsString::from_encoded_bytes_unchecked(place) });
+            Ok::<_, Error>((options.open_raw(&team, &place, access)?, place))
+        };
+        match open() {
+            Ok((raw, place)) => Ok(Self {
+                raw: ManuallyDrop::new(raw),
+                team,
+                path: path.into(),
+                access,
+                alignment: options.alignment,
+                disk: Disk::new(place),
+                draft,
+                failure: OnceCell::new(),
+                out_of_step: Cell::new(false),
+            }),
+            Err(error) => {
+                draft.into_iter().for_each(Draft::discard);
+                Err(error.within(format_args!("cannot {verb} {}", path.display())))
+            }
+        }
+    }
+
+    pub(crate) fn raw(&self) -> &hdf5::File {
+        &self.raw
+    }
+
+    pub(crate) fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// The path as the user gave it.
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn access(&self) -> Access {
+        self.access
+    }
+
+    pub(super) fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
+    /// An error unless the file may be changed. It needs no message to be the same on all ranks.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        ensure!(
+            self.access != Access::Read,
+            Input,
+            "the file is open for reading only: use `open_rw` to change it"
+        );
+        match self.failure.get() {
+            Some(failure) => Err(failure.clone().within("an earlier write failed")),
+            None => Ok(()),
+        }
+    }
+
+    /// Records that data is lost: nothing more is written, and a draft replaces no file.
+    pub(super) fn fail(&self, error: Error) -> Error {
+        self.failure.get_or_init(|| error.clone());
+        error
+    }
+
+    /// Fails together on what HDF5 said when it was asked to change the file.
+    pub(crate) fn changed<T>(&self, local: Result<T>) -> Result<T> {
+        self.team.together(local).map_err(|error| {
+            self.out_of_step.set(self.team.size() > 1);
+            self.fail(error)
+        })
+    }
+
+    /// Takes back a change that failed, if HDF5 can still be called. The failure is what counts.
+    pub(super) fn undo(&self, undo: impl FnOnce() -> hdf5::Result<()>) {
+        if !self.out_of_step.get() {
+            let _ = self.changed(undo().map_err(Error::from));
+        }
+    }
+
+    /// Makes sure of room for `pieces` more datasets or chunks of `bytes` in all. A full disk must
+    /// show here: HDF5 cannot close a file that it cannot write, and MPI-IO may hang on it.
+    pub(crate) fn reserve(&self, bytes: usize, pieces: usize) -> Result<()> {
+        let gaps = pieces.saturating_mul(self.alignment).min(bytes);
+        let more = [gaps, pieces.saturating_mul(128), METADATA_BYTES]
+            .into_iter()
+            .fold(bytes, usize::saturating_add);
+        let len = self.raw.size().saturating_add(more as u64);
+        let local = check_size_limit(len)
+            .and_then(|()| if self.team.rank() == 0 { self.disk.reserve(len) } else { Ok(()) });
+        let no_room = |error| Error::from(error).within(format_args!("no room for {more} bytes"));
+        self.team.together(local.map_err(no_room)).map_err(|error| self.fail(error))
+    }
+
+    /// Has HDF5 write its metadata, after which the file survives the end of the process.
+    pub(super) fn write_metadata(&self) -> Result<()> {
+        self.changed(self.raw.flush().map_err(Error::from))?;
+        // HDF5 may have cut the file to size, which drops what was reserved past its end.
+        self.changed(self.disk.release().map_err(Error::from))
+    }
+
+    /// Makes the file survive a loss of power: first the rows, then what points to them.
+    pub(super) fn flush(&self) -> Result<()> {
+        self.changed(self.disk.sync().map_err(Error::from))?;
+        self.write_metadata()?;
+        // Parallel HDF5 syncs as it flushes.
+        if self.team.is_parallel() { Ok(()) } else { self.changed(Ok(self.disk.sync()?)) }
+    }
+
+    /// Closes the file, and puts a draft in its place if `publish` is true on all ranks.
+    pub(super) fn close(mut self, publish: bool) -> Result<()> {
+        let flush = || match self.access {
+            Access::Read => Ok(()),
+            Access::Change => self.flush(),
+            Access::Create => self.write_metadata(),
+        };
+        // After a close that fails, HDF5 crashes on the half-freed file. So one that cannot be
+        // flushed stays open for good.
+        if !self.out_of_step.get() && flush().is_ok() {
+            let _ = self.changed(self.close_raw());
+        }
+        let draft = self.draft.take();
+        if let Some(failure) = self.failure.take() {
+            if let Some(draft) = draft {
+                // The storage is freed even if HDF5 still holds the file.
+                let _ = std::fs::File::create(self.disk.path());
+                draft.discard();
+            }
+            let outcome = match self.access {
+                Access::Create => "a write failed, so any earlier file stays as it was",
+                _ => "a write failed",
+            };
+            return self.team.together(Ok(())).and(Err(failure.within(outcome)));
+        }
+        match draft {
+            Some(draft) if publish => self.team.together(draft.publish()),
+            _ => self.team.together(Ok(())),
+        }
+    }
+
+    /// Not collective by our own messages, though it is within parallel HDF5.
+    fn close_raw(&self) -> Result<()> {
+        // Clones of the `hdf5::File` share its id, and may keep only a serial reader open.
+        let lingers = self.access == Access::Read && !self.team.is_parallel();
+        hdf5::sync::sync(|| {
+            for _ in 0..if lingers { 1 } else { self.raw.refcount() } {
+                // SAFETY: the id is counted so often, and an id that is closed is never reused.
+                unsafe { h5call!(H5Fclose(self.raw.id())) }?;
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,291 @@
+//! Reading tables into records.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::file::{Call, File};
+use super::handle::Handle;
+use super::selection::Selection;
+use super::table::Table;
+use crate::convert::{Class, Format, Member, NewRecords, Plan, Role};
+use crate::error::{Result, ensure};
+use crate::layout::{H5MpiType, Layout};
+
+/// Gives room for so many records. It is called once.
+type Room<'a> = &'a mut dyn FnMut(usize) -> Result<*mut u8>;
+
+/// A table, and the plan from its rows to one type of record.
+struct Reader {
+    table: Table,
+    plan: Plan,
+}
+
+/// Which rows a rank reads.
+enum Rows {
+    EvenShare,
+    /// An even share of the first axis, of a table of this rank if one is given.
+    #[cfg(feature = "ndarray")]
+    Slab(Option<usize>),
+    /// So many, after those of the lower ranks. Together they must be all.
+    Next(usize),
+    Range(Range<usize>),
+}
+
+impl File {
+    /// Reads a table, whether it is stored as rows or as columns. On a parallel file each rank gets
+    /// an even share, in rank order.
+    ///
+    /// Members are matched to fields by name, and each value is converted exactly or refused. A
+    /// dataset of any rank is read as flat rows, in row-major order. If `T` is an array, it may take
+    /// the last axes: a dataset of `f64` with the shape `[n, 3]` reads as `n` of `[f64; 3]`.
+    pub fn read<T: H5MpiType>(&self, name: &str) -> Result<Vec<T>> {
+        Ok(self.read_new(name, None, Rows::EvenShare)?.0)
+    }
+
+    /// [`read`](Self::read) into `records`, whose skipped fields stay as they are. The slices of
+    /// all ranks, laid end to end, must have as many records as the table has rows.
+    ///
+    /// After an error each field holds a valid value: its old one, or the one from the file.
+    pub fn read_into<T: H5MpiType>(&self, name: &str, records: &mut [T]) -> Result<()> {
+        self.read_slice(name, Rows::Next(records.len()), records)
+    }
+
+    /// [`read`](Self::read) of a range of rows. Each rank passes its own.
+    pub fn read_rows<T: H5MpiType>(&self, name: &str, rows: Range<usize>) -> Result<Vec<T>> {
+        Ok(self.read_new(name, None, Rows::Range(rows))?.0)
+    }
+
+    /// [`read_into`](Self::read_into) of the rows from `first_row` on. Each rank passes its own.
+    pub fn read_rows_into<T: H5MpiType>(
+        &self,
+        name: &str,
+        first_row: usize,
+        records: &mut [T],
+    ) -> Result<()> {
+        self.read_slice(name, Rows::Range(first_row..first_row.saturating_add(records.len())), records)
+    }
+
+    /// [`read`](Self::read) of the one member that is stored as `member`, such as `mass`, or
+    /// `spin.z` for one that is nested.
+    pub fn read_field<T: H5MpiType>(&self, name: &str, member: &str) -> Result<Vec<T>> {
+        Ok(self.read_new(name, Some(member), Rows::EvenShare)?.0)
+    }
+
+    /// [`read`](Self::read) with the stored shape. On a parallel file each rank gets an even share
+    /// of the first axis, or all of a scalar.
+    ///
+    /// ```
+    /// # let directory = tempfile::tempdir()?;
+    /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
+    /// # file.hdf5().new_dataset::<f32>().shape([4, 6]).create("image")?;
+    /// let image: ndarray::Array2<f64> = file.read_array("image")?;
+    /// assert_eq!(image.dim(), (4, 6));
+    /// # file.close()
+    /// ```
+    #[cfg(feature = "ndarray")]
+    pub fn read_array<T: H5MpiType, D: ndarray::Dimension>(
+        &self,
+        name: &str,
+    ) -> Result<ndarray::Array<T, D>> {
+        let (records, shape) = self.read_new(name, None, Rows::Slab(D::NDIM))?;
+        let array = ndarray::ArrayD::from_shape_vec(shape, records);
+        Ok(array.and_then(|array| array.into_dimensionality()).expect("a shape that was checked"))
+    }
+
+    /// Reads a table of any size, at most `rows` rows at a time on each rank.
+    ///
+    /// Each rank goes through its even share. All ranks get the same number of batches, so the last
+    /// may be empty, and each step is collective. After an error there are no more.
+    ///
+    /// ```
+    /// # let directory = tempfile::tempdir()?;
+    /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
+    /// # file.write("mass", [0.5; 100])?;
+    /// let mut sum = 0.0;
+    /// for batch in file.read_batches::<f64>("mass", 1 << 20)? {
+    ///     sum += batch?.iter().sum::<f64>();
+    /// }
+    /// # assert_eq!(sum, 50.0);
+    /// # file.close()
+    /// ```
+    pub fn read_batches<T: H5MpiType>(&self, name: &str, rows: usize) -> Result<Batches<'_, T>> {
+        self.call(Call::new("read", name).of(T::LAYOUT).with(&format!("batches of {rows} rows")), |handle| {
+            ensure!(rows > 0, Input, "a batch needs at least one row");
+            let reader = handle.team().together(Reader::open(handle, name, T::LAYOUT, None))?;
+            let (len, team) = (reader.table.len(), handle.team());
+            let (rest, left) = (team.even_share(len), len.div_ceil(team.size()).div_ceil(rows));
+            Ok(Batches { file: self, name: name.into(), reader, rest, rows, left, record: PhantomData })
+        })
+    }
+
+    /// The shape of a table: `[rows]` for one that h5mpi wrote from a slice, and `[]` for a scalar.
+    pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
+        self.call(Call::new("find the shape of", name), |handle| {
+            Ok(handle.team().together(Table::open(handle, name, None))?.shape().to_vec())
+        })
+    }
+
+    fn read_new<T: H5MpiType>(
+        &self,
+        name: &str,
+        member: Option<&str>,
+        rows: Rows,
+    ) -> Result<(Vec<T>, Vec<usize>)> {
+        // SAFETY: `read_table` fills the room that it asks for with records of this layout.
+        unsafe { new_records(|room| self.read_table(name, T::LAYOUT, member, rows, room)) }
+    }
+
+    fn read_slice<T: H5MpiType>(&self, name: &str, rows: Rows, records: &mut [T]) -> Result<()> {
+        let first = records.as_mut_ptr().cast();
+        // SAFETY: both callers ask for as many rows as there are records.
+        unsafe { self.read_table(name, T::LAYOUT, None, rows, &mut |_| Ok(first)) }.map(drop)
+    }
+
+    /// Gives the shape of what this rank has read.
+    ///
+    /// # Safety
+    ///
+    /// `room` must give room for records of `layout`.
+    unsafe fn read_table(
+        &self,
+        name: &str,
+        layout: &Layout,
+        member: Option<&str>,
+        rows: Rows,
+        room: Room,
+    ) -> Result<Vec<usize>> {
+        let detail = format!("{}\nthe member {member:?}", rows.manner());
+        self.call(Call::new("read", name).of(layout).with(&detail), |handle| {
+            let reader = handle.team().together(Reader::open(handle, name, layout, member))?;
+            let (rows, shape) = rows.resolve(handle, &reader.table)?;
+            // SAFETY: passed on from the caller.
+            unsafe { reader.read(handle, rows, room) }.map(|()| shape)
+        })
+    }
+}
+
+/// # Safety
+///
+/// If `fill` succeeds, it must have asked for room, and given each record there its stored fields.
+pub(super) unsafe fn new_records<T: H5MpiType, R>(
+    fill: impl FnOnce(Room) -> Result<R>,
+) -> Result<(Vec<T>, R)> {
+    let mut records = NewRecords::new(0)?;
+    let result = fill(&mut |count| {
+        records = NewRecords::new(count)?;
+        Ok(records.as_mut_ptr())
+    })?;
+    // SAFETY: passed on from the caller.
+    Ok((unsafe { records.finish() }, result))
+}
+
+impl Rows {
+    /// What the ranks must have in common.
+    fn manner(&self) -> String {
+        match self {
+            Self::EvenShare => "an even share".into(),
+            #[cfg(feature = "ndarray")]
+            Self::Slab(rank) => format!("an array of rank {rank:?}"),
+            Self::Next(_) => "a slice to fill".into(),
+            Self::Range(_) => "a range of rows".into(),
+        }
+    }
+
+    /// The rows, which are not checked yet, and their shape. It fails together.
+    fn resolve(self, handle: &Handle, table: &Table) -> Result<(Range<usize>, Vec<usize>)> {
+        let (team, len) = (handle.team(), table.len());
+        let rows = match self {
+            Self::EvenShare => team.even_share(len),
+            #[cfg(feature = "ndarray")]
+            Self::Slab(rank) => {
+                let mut shape = table.shape().to_vec();
+                if let Some(rank) = rank.filter(|&rank| rank != shape.len()) {
+                    return Err(crate::error::error!(Input, "its shape {shape:?} is not of rank {rank}"));
+                }
+                let Some((first, inner)) = shape.split_first_mut() else { return Ok((0..1, shape)) };
+                let (planes, plane) = (team.even_share(*first), inner.iter().product::<usize>());
+                *first = planes.len();
+                return Ok((planes.start * plane..planes.end * plane, shape));
+            }
+            Self::Next(count) => {
+                let (rows, total) = team.share(count)?;
+                ensure!(total == len, Input, "it has {len} rows, but there is room for {total}");
+                rows
+            }
+            Self::Range(rows) => rows,
+        };
+        Ok((rows.clone(), vec![rows.len()]))
+    }
+}
+
+impl Reader {
+    fn open(handle: &Handle, name: &str, layout: &Layout, member: Option<&str>) -> Result<Self> {
+        let Some(member) = member else {
+            let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
+            return Ok(Self { plan: Plan::read_records(table.format(), layout)?, table });
+        };
+        let open = |path: Vec<&str>| {
+            let ours = path.into_iter().rfold(Format::memory(layout), |format, name| {
+                let size = format.size;
+                let members = vec![Member { name: name.into(), offset: 0, format, field: None }];
+                Format { size, class: Class::Struct { members, role: Role::Plain } }
+            });
+            let table = Table::open(handle, name, Some(&ours))?;
+            Ok(Self { plan: Plan::read(table.format(), &ours)?, table })
+        };
+        // A dot may be part of a name.
+        open(vec![member]).or_else(|_: crate::Error| open(member.split('.').collect()))
+    }
+
+    /// # Safety
+    ///
+    /// `room` must give room for the records that this was opened for.
+    unsafe fn read(&self, handle: &Handle, rows: Range<usize>, room: Room) -> Result<()> {
+        let Self { table, plan } = self;
+        let to = handle.team().together(table.check_rows(&rows).and_then(|()| room(rows.len())))?;
+        let selection = Selection::rows(table.shape(), rows.clone());
+        // SAFETY: the plan starts from the table, and there is room for the rows.
+        unsafe { table.read_records(handle, &selection, rows.start, plan, to) }
+    }
+}
+
+/// The rows of a table, a batch at a time, from [`File::read_batches`].
+#[must_use]
+pub struct Batches<'a, T> {
+    file: &'a File,
+    name: String,
+    reader: Reader,
+    rest: Range<usize>,
+    rows: usize,
+    left: usize,
+    record: PhantomData<fn() -> T>,
+}
+
+impl<T: H5MpiType> Iterator for Batches<'_, T> {
+    type Item = Result<Vec<T>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        let rows = self.rest.start..self.rest.start + self.rows.min(self.rest.len());
+        self.rest.start = rows.end;
+        let batch = self.file.call(Call::new("read a batch of", &self.name), |handle| {
+            // SAFETY: the reader was opened for `T`, and fills the room that it asks for.
+            unsafe { new_records(|room| self.reader.read(handle, rows, room)) }
+        });
+        if batch.is_err() {
+            self.left = 0;
+        }
+        Some(batch.map(|(records, ())| records))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left.min(1), Some(self.left))
+    }
+}
+
+impl<T> std::fmt::Debug for Batches<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut batches = f.debug_struct("Batches");
+        batches.field("name", &self.name).field("rest", &self.rest).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,279 @@
+//! A table of any rank, in either layout: one dataset of rows, or a group of columns.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use hdf5::{Group, IndexType, IterationOrder, LocationType};
+
+use super::column::{Column, check_size};
+use super::datatype;
+use super::handle::Handle;
+use super::names::{create_group, find};
+use super::options::Access;
+use super::storage::Storage;
+use crate::convert::{Class, Format, Member, Role, list};
+use crate::error::{Error, Result, ensure, error};
+
+/// Bounds on a group of columns, whose links may form cycles.
+const MAX_GROUP_DEPTH: usize = 64;
+const MAX_GROUPS: usize = 10_000;
+
+/// Whatever the layout, its rows are moved in one [`format`](Self::format). `transfer` does that.
+pub(crate) struct Table {
+    pub(super) columns: Vec<Column>,
+    format: Format,
+    shape: Vec<usize>,
+}
+
+impl Table {
+    /// Creates the table `name` in `parent` for rows that are `stored` in a packed format. Call it
+    /// within `create_whole`, with arguments that the ranks have agreed on. It fails together.
+    pub(crate) fn create(
+        handle: &Handle,
+        parent: &Group,
+        name: &str,
+        stored: &Format,
+        shape: &[usize],
+        storage: &Storage,
+    ) -> Result<Self> {
+        check_size(shape, stored.size)?;
+        let mut parts = Vec::new();
+        split(name, stored, storage.columns, 0, &mut parts)?;
+        let sizes = || parts.iter().filter_map(|part| Some(part.format?.size));
+        let chunk = storage.chunk_shape(shape, stored.size, sizes().max().unwrap_or(1))?;
+        let creation = storage.creation_list(chunk.as_deref())?;
+        let datatypes = parts.iter().map(|part| part.format.map(datatype::of_format).transpose());
+        let datatypes = datatypes.collect::<Result<Vec<_>>>()?;
+
+        let (bytes, chunks) = footprint(shape, chunk.as_deref(), stored.size, storage.is_filtered());
+        handle.reserve(bytes, chunks.saturating_mul(sizes().count()))?;
+        let (mut groups, mut columns, mut offset) = (vec![parent.clone()], Vec::new(), 0);
+        for (part, datatype) in parts.iter().zip(datatypes) {
+            groups.truncate(part.depth + 1);
+            let group = &groups[part.depth];
+            let Some(datatype) = datatype else {
+                groups.push(create_group(handle, group, part.name)?);
+                continue;
+            };
+            let created = Column::create(group, part.name, &datatype, shape, &creation);
+            let mut column = handle.changed(created)?;
+            column.offset = offset;
+            offset += column.size();
+            columns.push(column);
+        }
+        Ok(Self { columns, format: stored.clone(), shape: shape.to_vec() })
+    }
+
+    /// Opens the table at `name`. Of a group it opens only the columns that are `wanted`, if given.
+    /// Every rank must call it, but it does not fail together.
+    pub(crate) fn open(handle: &Handle, name: &str, wanted: Option<&Format>) -> Result<Self> {
+        let keep_chunk = handle.access() == Access::Read;
+        let mut opener = Opener { columns: Vec::new(), end: 0, groups: 0, keep_chunk };
+        let format = opener.open(handle.raw(), name, wanted, 0)?;
+        let Some((first, others)) = opener.columns.split_first() else {
+            let names = list(format.members().iter().map(|member| member.name.as_str()));
+            return Err(error!(Schema, "it is a group with no column for any field: it has {names}"));
+        };
+        let shape = first.1.contents.shape.clone();
+        if let Some((name, other)) = others.iter().find(|(_, other)| other.contents.shape != shape) {
+            let (first, other) = (&first.0, &other.contents.shape);
+            return Err(error!(
+                Format,
+                "its columns differ in shape: `{first}` has {shape:?}, but `{name}` has {other:?}"
+            ));
+        }
+        check_size(&shape, format.size)?;
+        let columns = opener.columns.into_iter().map(|(_, column)| column).collect();
+        Ok(Self { columns, format, shape })
+    }
+
+    /// How a row lies in the buffers of a transfer.
+    pub(crate) fn format(&self) -> &Format {
+        &self.format
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of rows.
+    pub(crate) fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(super) fn check_rows(&self, rows: &Range<usize>) -> Result<()> {
+        let len = self.len();
+        ensure!(
+            rows.start <= rows.end && rows.end <= len,
+            Input,
+            "the rows {rows:?} are not among its {len}"
+        );
+        Ok(())
+    }
+
+    /// Call it as soon as filtered chunks have been rewritten. HDF5 may have moved them and reused
+    /// their place, to which the metadata on disk still points.
+    pub(super) fn secure_chunks(&self, handle: &Handle) -> Result<()> {
+        if self.is_filtered() { handle.write_metadata() } else { Ok(()) }
+    }
+
+    pub(super) fn is_filtered(&self) -> bool {
+        self.columns.iter().any(|column| column.filters > 0)
+    }
+
+    /// The shape of the largest chunks among the columns.
+    pub(super) fn chunk(&self) -> Option<&[usize]> {
+        let chunks = self.columns.iter().filter_map(|column| column.chunk.as_deref());
+        chunks.max_by_key(|chunk| chunk.iter().product::<usize>())
+    }
+
+    /// An error unless this team can write to a table that was opened, also once it `grows`. It
+    /// does not fail together.
+    pub(super) fn check_writable(&self, handle: &Handle, grows: bool) -> Result<()> {
+        self.columns.iter().try_for_each(|column| {
+            column.check_filters()?;
+            if handle.team().is_parallel() { column.check_parallel_write(grows) } else { Ok(()) }
+        })
+    }
+
+    /// The most rows that it can grow to, or an error if it cannot grow.
+    pub(super) fn max_len(&self) -> Result<usize> {
+        let shape = &self.shape;
+        ensure!(shape.len() == 1, Input, "it has the shape {shape:?}, and only rank 1 can grow");
+        self.columns.iter().try_fold(isize::MAX as usize / self.format.size, |most, column| {
+            ensure!(
+                column.chunk.is_some(),
+                Input,
+                "it cannot grow: begin it with `append`, or write it with \
+                 `Storage::new().appendable()`"
+            );
+            Ok(column.max_len()?.map_or(most, |len| len.min(most)))
+        })
+    }
+
+    /// Adds `more` rows to a table of rank 1, and has `fill` write them. If that fails, which it
+    /// must do on all ranks, the table has its old length again.
+    pub(super) fn grow(
+        &mut self,
+        handle: &Handle,
+        more: usize,
+        fill: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<()> {
+        let len = self.len();
+        let (bytes, chunks) = footprint(&[more], self.chunk(), self.format.size, self.is_filtered());
+        handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
+        self.shape = vec![len + more];
+        let resize = |column: &Column| handle.changed(column.resize(len + more).map_err(Error::from));
+        let filled = self.columns.iter().try_for_each(resize).and_then(|()| fill(self));
+        if filled.is_err() {
+            self.columns.iter().for_each(|column| handle.undo(|| column.resize(len)));
+            self.shape = vec![len];
+        }
+        filled
+    }
+}
+
+/// The bytes that new rows take before they are written, and the pieces that each column has.
+fn footprint(
+    shape: &[usize],
+    chunk: Option<&[usize]>,
+    row_size: usize,
+    filtered: bool,
+) -> (usize, usize) {
+    let Some(chunk) = chunk else { return (shape.iter().product::<usize>() * row_size, 1) };
+    let chunks: usize = shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product();
+    let bytes = chunks.saturating_mul(chunk.iter().product()).saturating_mul(row_size);
+    // Filtered chunks begin as compressed zeros, and each round of a write reserves its own room.
+    (if filtered { bytes / 256 } else { bytes }, chunks)
+}
+
+/// A dataset of a new table, or with no format a group. Groups come before what they hold.
+struct Part<'a> {
+    name: &'a str,
+    depth: usize,
+    format: Option<&'a Format>,
+}
+
+fn split<'a>(
+    name: &'a str,
+    format: &'a Format,
+    into_columns: bool,
+    depth: usize,
+    parts: &mut Vec<Part<'a>>,
+) -> Result<()> {
+    let (true, Class::Struct { members, role: Role::Plain }) = (into_columns, &format.class) else {
+        parts.push(Part { name, depth, format: Some(format) });
+        return Ok(());
+    };
+    parts.push(Part { name, depth, format: None });
+    for Member { name, format, .. } in members {
+        ensure!(
+            !name.contains(['/', '\0']) && !matches!(name.as_str(), "" | "."),
+            Input,
+            "a column cannot be called {name:?}: `rename` the field, or store rows"
+        );
+        split(name, format, true, depth + 1, parts)?;
+    }
+    Ok(())
+}
+
+/// A walk that lays columns side by side into a row.
+struct Opener {
+    columns: Vec<(String, Column)>,
+    end: usize,
+    groups: usize,
+    keep_chunk: bool,
+}
+
+impl Opener {
+    fn open(
+        &mut self,
+        parent: &Group,
+        name: &str,
+        wanted: Option<&Format>,
+        depth: usize,
+    ) -> Result<Format> {
+        let found = find(parent, name)?;
+        match found.loc_type()? {
+            LocationType::Dataset => {
+                let mut column = Column::open(parent, name, found, wanted, self.keep_chunk)?;
+                let format = column.contents.format.clone();
+                column.offset = self.end;
+                self.end = self.end.saturating_add(format.size);
+                self.columns.push((name.to_owned(), column));
+                Ok(format)
+            }
+            LocationType::Group => self.group(&found.as_group()?, wanted, depth),
+            _ => Err(error!(Input, "it is a committed type, which has no rows")),
+        }
+    }
+
+    fn group(&mut self, group: &Group, wanted: Option<&Format>, depth: usize) -> Result<Format> {
+        self.groups += 1;
+        ensure!(
+            depth < MAX_GROUP_DEPTH && self.groups <= MAX_GROUPS,
+            Limit,
+            "a table can have {MAX_GROUPS} groups of columns, nested {MAX_GROUP_DEPTH} deep"
+        );
+        let names = (group.member_names_by(IndexType::CreationOrder, IterationOrder::Increasing))
+            .or_else(|_| group.member_names())?;
+        // A field takes the first of its names that is there, as in a compound.
+        let chosen: Option<HashMap<_, _>> = wanted.map(|wanted| {
+            let chosen = wanted.members().iter().filter_map(|member| {
+                Some((member.names().find(|name| group.link_exists(name))?, &member.format))
+            });
+            chosen.collect()
+        });
+        let (start, mut members) = (self.end, Vec::new());
+        for name in names {
+            let offset = self.end - start;
+            let format = match chosen.as_ref().map(|chosen| chosen.get(name.as_str()).copied()) {
+                Some(None) => Format { size: 0, class: Class::Unsupported("a column".into()) },
+                wanted => (self.open(group, &name, wanted.flatten(), depth + 1))
+                    .map_err(|error| error.within(format_args!("column `{name}`")))?,
+            };
+            members.push(Member { name, offset, format, field: None });
+        }
+        Ok(Format { size: self.end - start, class: Class::Struct { members, role: Role::Plain } })
+    }
+}

@@ -1,0 +1,95 @@
+//! The processes that hold a file: one alone, or the ranks of a communicator.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use crate::error::Result;
+#[cfg(feature = "parallel")]
+use crate::mpi_backend::comm::Comm;
+use crate::split::even_part;
+
+/// The agreements of `Comm`, which a lone process reaches without MPI and at no cost.
+pub(crate) enum Team {
+    Alone,
+    #[cfg(feature = "parallel")]
+    Ranks(Comm),
+}
+
+/// Evaluates to the second expression alone, and to the third, which sees the `Comm`, on ranks.
+macro_rules! either {
+    ($team:expr, $alone:expr, |$comm:pat_param| $ranks:expr) => {
+        match $team {
+            Team::Alone => $alone,
+            #[cfg(feature = "parallel")]
+            Team::Ranks($comm) => $ranks,
+        }
+    };
+}
+
+#[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
+impl Team {
+    pub(crate) fn is_parallel(&self) -> bool {
+        either!(self, false, |_| true)
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        either!(self, 0, |comm| comm.rank() as usize)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        either!(self, 1, |comm| comm.size() as usize)
+    }
+
+    /// This rank's part of `0..len`. Not collective.
+    pub(crate) fn even_share(&self, len: usize) -> Range<usize> {
+        even_part(len, self.size(), self.rank())
+    }
+
+    /// Passes `local` through if it is `Ok` on every rank. Otherwise all get the same error.
+    pub(crate) fn together<T>(&self, local: Result<T>) -> Result<T> {
+        either!(self, local, |comm| comm.together(local))
+    }
+
+    /// [`together`](Self::together), and also an error unless `text` is the same on all ranks.
+    pub(crate) fn agree<T>(&self, what: &str, text: &dyn Display, local: Result<T>) -> Result<T> {
+        either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
+    }
+
+    /// Does `work` on rank 0 only, and fails together.
+    pub(crate) fn on_first<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        self.together((self.rank() == 0).then(work).transpose())
+    }
+
+    /// Lays the ranks' `count` records end to end: this rank's rows, and the total.
+    pub(crate) fn share(&self, count: usize) -> Result<(Range<usize>, usize)> {
+        either!(self, Ok((0..count, count)), |comm| {
+            comm.share(count).map(|share| (share.rows, share.total))
+        })
+    }
+
+    /// The greatest `count` on any rank.
+    pub(crate) fn greatest(&self, count: usize) -> Result<usize> {
+        either!(self, Ok(count), |comm| comm.greatest(count))
+    }
+
+    /// The few `bytes` that rank 0 passed.
+    pub(crate) fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        either!(self, Ok(bytes), |comm| comm.broadcast(0, bytes))
+    }
+
+    /// Every rank's `rows`, in rank order.
+    pub(crate) fn all_rows(&self, rows: &Range<usize>) -> Result<Vec<Range<usize>>> {
+        either!(self, Ok(vec![rows.clone()]), |comm| {
+            use crate::mpi_backend::runtime::call;
+            let mine = [rows.start as u64, rows.end as u64];
+            let mut all = vec![mine; self.size()];
+            // SAFETY: MPI runs during a call on a file, and `all` has two numbers for each rank.
+            unsafe {
+                let (from, to) = (mine.as_ptr().cast(), all.as_mut_ptr().cast());
+                let number = mpi::ffi::RSMPI_UINT64_T;
+                call!(MPI_Allgather(from, 2, number, to, 2, number, comm.raw()))?;
+            }
+            Ok(all.into_iter().map(|[start, end]| start as usize..end as usize).collect())
+        })
+    }
+}
