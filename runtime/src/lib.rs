@@ -43,6 +43,8 @@ pub use grid::{Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut}
 pub use h5mpi_derive::H5MpiType;
 #[cfg(feature = "hdf5")]
 pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};
+#[cfg(feature = "hdf5")]
+pub use hdf5_backend::{file::File, options::FileOptions, read::Batches, storage::Storage};
 pub use layout::Fields;
 pub use layout::H5MpiType;
 #[cfg(feature = "mpi")]

@@ -83,7 +83,7 @@ impl Plan {
         }
     }
 
-    pub(super) fn verbatim(size: usize) -> Self {
+    pub(crate) fn verbatim(size: usize) -> Self {
         let step = Step { from: 0, to: 0, action: Action::Copy(size), path: String::new() };
         Self::new(vec![step], size, size)
     }

@@ -82,7 +82,13 @@ struct Queue {
 }
 
 impl Appends {
-    fn add(&mut self, handle: &Handle, name: &str, type_id: TypeId, records: Records) -> Result<()> {
+    fn add(
+        &mut self,
+        handle: &Handle,
+        name: &str,
+        type_id: TypeId,
+        records: Records,
+    ) -> Result<()> {
         let team = handle.team();
         let is_known = self.queues.get(name).is_some_and(|queue| queue.type_id == type_id);
         if team.greatest((!is_known).into())? > 0 {
@@ -104,8 +110,10 @@ impl Appends {
         }
         if bytes > TABLE_BYTES {
             // SAFETY: as above, and there is a row for each record.
-            return unsafe { queue.write(handle, name, &[rows], total, &queue.plan, records.first) }
-                .map(|()| queue.len += total);
+            return unsafe {
+                queue.write(handle, name, &[rows], total, &queue.plan, records.first)
+            }
+            .map(|()| queue.len += total);
         }
         // SAFETY: as above.
         unsafe { queue.push(records, rows, total) };
@@ -114,16 +122,25 @@ impl Appends {
     }
 
     #[cold]
-    fn begin(&mut self, handle: &Handle, name: &str, type_id: TypeId, records: Records) -> Result<()> {
+    fn begin(
+        &mut self,
+        handle: &Handle,
+        name: &str,
+        type_id: TypeId,
+        records: Records,
+    ) -> Result<()> {
         let team = handle.team();
         if !team.together(exists(handle.raw(), name))? {
             let mut none = records;
             none.count = 0;
             write_new(handle, name, none, &Storage::new().appendable())?;
         }
-        let info = team.together(find(handle.raw(), name).and_then(|found| Ok(found.loc_info()?)))?;
+        let info =
+            team.together(find(handle.raw(), name).and_then(|found| Ok(found.loc_info()?)))?;
         let object = (info.fileno, info.token);
-        if self.queues.len() >= MAX_TABLES || self.queues.values().any(|queue| queue.object == object) {
+        if self.queues.len() >= MAX_TABLES
+            || self.queues.values().any(|queue| queue.object == object)
+        {
             self.finish(handle)?;
         }
         let prepare = || {
@@ -144,7 +161,8 @@ impl Appends {
     pub(super) fn finish(&mut self, handle: &Handle) -> Result<()> {
         self.bytes = 0;
         std::mem::take(&mut self.queues).into_iter().try_for_each(|(name, mut queue)| {
-            (queue.empty(handle, &name)).map_err(|error| error.within(format_args!("rows for `{name}`")))
+            (queue.empty(handle, &name))
+                .map_err(|error| error.within(format_args!("rows for `{name}`")))
         })
     }
 }
@@ -157,8 +175,9 @@ impl Queue {
         let start = self.bytes.len();
         self.bytes.resize(start + records.count * self.stored.size, 0);
         // SAFETY: there is room, and a plan to a stored format writes no uninitialised byte.
-        let packed =
-            unsafe { self.plan.run(records.first, self.bytes.as_mut_ptr().add(start), records.count) };
+        let packed = unsafe {
+            self.plan.run(records.first, self.bytes.as_mut_ptr().add(start), records.count)
+        };
         debug_assert!(packed.is_ok());
         match self.rows.last_mut() {
             Some(last) if last.end == rows.start => last.end = rows.end,
@@ -215,13 +234,15 @@ impl Queue {
                 if part.is_empty() {
                     continue;
                 }
-                let mine = rows.iter().map(|rows| rows.start.max(part.start)..rows.end.min(part.end));
+                let mine =
+                    rows.iter().map(|rows| rows.start.max(part.start)..rows.end.min(part.end));
                 let selection = Selection::ranges(mine.clone());
                 table.grow(handle, part.len(), |table| {
                     // SAFETY: `from` points to the sources of the rows from this part on.
                     unsafe { table.write_records(handle, &selection, plan, from, false) }
                 })?;
-                from = from.wrapping_add(mine.map(|rows| rows.len()).sum::<usize>() * plan.source_size());
+                from = from
+                    .wrapping_add(mine.map(|rows| rows.len()).sum::<usize>() * plan.source_size());
                 if is_shared {
                     table.secure_chunks(handle)?;
                 }

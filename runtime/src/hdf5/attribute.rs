@@ -37,7 +37,12 @@ impl File {
     }
 
     /// Gives an attribute a new value, which its stored type must hold exactly.
-    pub fn update_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
+    pub fn update_attribute<T: H5MpiType>(
+        &self,
+        object: &str,
+        name: &str,
+        value: &T,
+    ) -> Result<()> {
         self.store_attribute(object, name, Records::of(std::slice::from_ref(value)), false)
     }
 
@@ -51,16 +56,28 @@ impl File {
         self.attribute_values(object, name, false)
     }
 
-    fn attribute_values<T: H5MpiType>(&self, object: &str, name: &str, one: bool) -> Result<Vec<T>> {
+    fn attribute_values<T: H5MpiType>(
+        &self,
+        object: &str,
+        name: &str,
+        one: bool,
+    ) -> Result<Vec<T>> {
         let verb = format!("read attribute `{name}` of");
         self.call(Call::new(&verb, object).of(T::LAYOUT), |handle| {
             // SAFETY: `load` fills the room that it asks for with records of this layout.
-            let local = unsafe { new_records(|room| load(handle, object, name, T::LAYOUT, one, room)) };
+            let local =
+                unsafe { new_records(|room| load(handle, object, name, T::LAYOUT, one, room)) };
             Ok(handle.team().together(local)?.0)
         })
     }
 
-    fn store_attribute(&self, object: &str, name: &str, value: Records, is_new: bool) -> Result<()> {
+    fn store_attribute(
+        &self,
+        object: &str,
+        name: &str,
+        value: Records,
+        is_new: bool,
+    ) -> Result<()> {
         let verb = format!("{} attribute `{name}` of", if is_new { "write" } else { "update" });
         self.call(Call::new(&verb, object).of(value.layout), |handle| {
             handle.check_writable()?;
@@ -68,7 +85,11 @@ impl File {
             let prepare = || {
                 let owner = find(handle.raw(), object)?;
                 let (existing, stored, datatype) = if is_new {
-                    ensure!(!has(&owner, name)?, Exists, "the name is taken: use `update_attribute`");
+                    ensure!(
+                        !has(&owner, name)?,
+                        Exists,
+                        "the name is taken: use `update_attribute`"
+                    );
                     let stored = Format::stored(value.layout);
                     (None, stored.clone(), datatype::of_format(&stored)?)
                 } else {
@@ -94,7 +115,14 @@ impl File {
                     let (owner, name, datatype) = (owner.id(), name.as_ptr(), datatype.id());
                     let attribute: Attribute = match existing {
                         Some(attribute) => attribute,
-                        None => hdf5::from_id(h5call!(H5Acreate2(owner, name, datatype, space.id(), list.id(), H5P_DEFAULT))?)?,
+                        None => hdf5::from_id(h5call!(H5Acreate2(
+                            owner,
+                            name,
+                            datatype,
+                            space.id(),
+                            list.id(),
+                            H5P_DEFAULT
+                        ))?)?,
                     };
                     h5call!(H5Awrite(attribute.id(), datatype, bytes.as_ptr().cast())).map(drop)
                 }
@@ -136,7 +164,8 @@ unsafe fn load(
     one: bool,
     room: &mut dyn FnMut(usize) -> Result<*mut u8>,
 ) -> Result<()> {
-    let (attribute, contents) = open(&find(handle.raw(), object)?, name, &Format::memory(layout), one)?;
+    let (attribute, contents) =
+        open(&find(handle.raw(), object)?, name, &Format::memory(layout), one)?;
     let plan = Plan::read_records(&contents.format, layout)?;
     let count = contents.shape.iter().product();
     let (mut stored, to) = (Buffer::zeroed(count, contents.format.size)?, room(count)?);

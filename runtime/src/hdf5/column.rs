@@ -98,8 +98,11 @@ impl Column {
         // SAFETY: the name ends in a NUL, the ids are live, and the result is a new id.
         let dataset = unsafe {
             let (parent, name, datatype) = (parent.id(), name.as_ptr(), datatype.id());
-            let (space, link, creation, access) = (space.id(), link.id(), creation.id(), access.id());
-            hdf5::from_id(h5call!(H5Dcreate2(parent, name, datatype, space, link, creation, access))?)
+            let (space, link, creation, access) =
+                (space.id(), link.id(), creation.id(), access.id());
+            hdf5::from_id(h5call!(H5Dcreate2(
+                parent, name, datatype, space, link, creation, access
+            ))?)
         };
         Self::new(dataset?, None)
     }
@@ -154,9 +157,11 @@ impl Column {
             // SAFETY: the filter exists, the name has the stated room, and null skips an answer.
             let (id, is_available) = unsafe {
                 let (list, room, name) = (self.creation.id(), name.len() - 1, name.as_mut_ptr());
-                let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
+                let (flags, count, values, config) =
+                    (null_mut(), null_mut(), null_mut(), null_mut());
                 let name = name.cast();
-                let id = h5call!(H5Pget_filter2(list, index, flags, count, values, room, name, config))?;
+                let id =
+                    h5call!(H5Pget_filter2(list, index, flags, count, values, room, name, config))?;
                 (id, h5call!(H5Zfilter_avail(id)).is_ok_and(|answer| answer > 0))
             };
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
@@ -234,7 +239,9 @@ impl Column {
         let (memory, file) = self.spaces(round)?;
         let (dataset, datatype) = (self.dataset.id(), self.contents.schema.memory_type().id());
         // SAFETY: the ids are live, and the memory space has the size that the caller vouches for.
-        unsafe { h5call!(H5Dwrite(dataset, datatype, memory.id(), file.id(), list.id(), from.cast())) }?;
+        unsafe {
+            h5call!(H5Dwrite(dataset, datatype, memory.id(), file.id(), list.id(), from.cast()))
+        }?;
         Ok(())
     }
 

@@ -134,17 +134,23 @@ impl File {
         FileOptions::default()
     }
 
-    pub(super) fn new(team: Team, path: &Path, access: Access, options: &FileOptions) -> Result<Self> {
+    pub(super) fn new(
+        team: Team,
+        path: &Path,
+        access: Access,
+        options: &FileOptions,
+    ) -> Result<Self> {
         let handle = Handle::open(team, path, access, options)?;
         let raw = handle.raw().clone();
         #[cfg(feature = "parallel")]
         let is_parallel = handle.team().is_parallel();
-        let shared = Arc::new(Shared(Mutex::new(Some(State { handle, appends: Appends::default() }))));
+        let shared =
+            Arc::new(Shared(Mutex::new(Some(State { handle, appends: Appends::default() }))));
         Ok(Self {
             #[cfg(feature = "parallel")]
             ending: is_parallel.then(|| {
                 let shared = Arc::clone(&shared);
-                runtime::before_the_end(move || shared.abandon())
+                Owned::with_release((), move || shared.abandon())
             }),
             shared,
             raw,
@@ -190,7 +196,11 @@ impl File {
         })
     }
 
-    pub(super) fn enter<T>(&self, call: Call, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+    pub(super) fn enter<T>(
+        &self,
+        call: Call,
+        work: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
         let mut state = self.shared.lock();
         let state = state.as_mut().ok_or_else(ended)?;
         let checked = call.layout.map_or(Ok(()), Layout::require_data);
@@ -232,10 +242,11 @@ impl Shared {
         let is_draft = handle.access() == Access::Create;
         // The handle keeps a failure of this, and reports it below.
         let _ = appends.finish(&handle);
-        let outcome = handle.close(is_closed).and_then(|()| match closed && !is_closed && is_draft {
-            true => Err(error!(Input, "another rank dropped it, so any earlier file stays")),
-            false => Ok(()),
-        });
+        let outcome =
+            handle.close(is_closed).and_then(|()| match closed && !is_closed && is_draft {
+                true => Err(error!(Input, "another rank dropped it, so any earlier file stays")),
+                false => Ok(()),
+            });
         outcome.map_err(|error| error.within(format_args!("cannot close {}", path.display())))
     }
 

@@ -46,7 +46,7 @@ impl Handle {
             Access::Change => "change",
             Access::Create => "create",
         };
-        let text = format_args!("a call to {verb} {path:?}\n{}", options.lines()).to_string();
+        let text = format!("a call to {verb} {path:?}\n{}", options.lines());
         team.agree("the file", &text, Ok(()))?;
         let draft = match access {
             Access::Create => team.on_first(|| Draft::begin(path))?,

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use hdf5::plist::group_create::LinkCreationOrder;
 use hdf5::plist::link_create::CharEncoding;
-use hdf5::{Group, Location};
+use hdf5::{Group, Location, LocationType};
 use hdf5_sys::h5o::H5Oopen;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
@@ -51,7 +51,8 @@ fn descend<'a>(root: &Group, name: &'a str) -> Result<(Group, Vec<&'a str>)> {
     while let Some(step) = steps.next_if(|step| group.link_exists(step)) {
         if steps.peek().is_some() {
             let object = find(&group, step)?;
-            group = object.as_group().map_err(|_| error!(Input, "`{step}` is not a group"))?;
+            ensure!(object.loc_type()? == LocationType::Group, Input, "`{step}` is not a group");
+            group = object.as_group()?;
         }
     }
     Ok((group, steps.collect()))

@@ -62,7 +62,11 @@ impl File {
         first_row: usize,
         records: &mut [T],
     ) -> Result<()> {
-        self.read_slice(name, Rows::Range(first_row..first_row.saturating_add(records.len())), records)
+        self.read_slice(
+            name,
+            Rows::Range(first_row..first_row.saturating_add(records.len())),
+            records,
+        )
     }
 
     /// [`read`](Self::read) of the one member that is stored as `member`, such as `mass`, or
@@ -109,13 +113,24 @@ impl File {
     /// # file.close()
     /// ```
     pub fn read_batches<T: H5MpiType>(&self, name: &str, rows: usize) -> Result<Batches<'_, T>> {
-        self.call(Call::new("read", name).of(T::LAYOUT).with(&format!("batches of {rows} rows")), |handle| {
-            ensure!(rows > 0, Input, "a batch needs at least one row");
-            let reader = handle.team().together(Reader::open(handle, name, T::LAYOUT, None))?;
-            let (len, team) = (reader.table.len(), handle.team());
-            let (rest, left) = (team.even_share(len), len.div_ceil(team.size()).div_ceil(rows));
-            Ok(Batches { file: self, name: name.into(), reader, rest, rows, left, record: PhantomData })
-        })
+        self.call(
+            Call::new("read", name).of(T::LAYOUT).with(&format!("batches of {rows} rows")),
+            |handle| {
+                ensure!(rows > 0, Input, "a batch needs at least one row");
+                let reader = handle.team().together(Reader::open(handle, name, T::LAYOUT, None))?;
+                let (len, team) = (reader.table.len(), handle.team());
+                let (rest, left) = (team.even_share(len), len.div_ceil(team.size()).div_ceil(rows));
+                Ok(Batches {
+                    file: self,
+                    name: name.into(),
+                    reader,
+                    rest,
+                    rows,
+                    left,
+                    record: PhantomData,
+                })
+            },
+        )
     }
 
     /// The shape of a table: `[rows]` for one that h5mpi wrote from a slice, and `[]` for a scalar.
@@ -200,9 +215,14 @@ impl Rows {
             Self::Slab(rank) => {
                 let mut shape = table.shape().to_vec();
                 if let Some(rank) = rank.filter(|&rank| rank != shape.len()) {
-                    return Err(crate::error::error!(Input, "its shape {shape:?} is not of rank {rank}"));
+                    return Err(crate::error::error!(
+                        Input,
+                        "its shape {shape:?} is not of rank {rank}"
+                    ));
                 }
-                let Some((first, inner)) = shape.split_first_mut() else { return Ok((0..1, shape)) };
+                let Some((first, inner)) = shape.split_first_mut() else {
+                    return Ok((0..1, shape));
+                };
                 let (planes, plane) = (team.even_share(*first), inner.iter().product::<usize>());
                 *first = planes.len();
                 return Ok((planes.start * plane..planes.end * plane, shape));

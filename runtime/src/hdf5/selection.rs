@@ -45,8 +45,9 @@ impl Region {
             }
             step[axis] = usize::MAX;
         }
-        let cells =
-            |axis: usize| (start[axis] + shape[axis] - 1) / step[axis] + 1 - start[axis] / step[axis];
+        let cells = |axis: usize| {
+            (start[axis] + shape[axis] - 1) / step[axis] + 1 - start[axis] / step[axis]
+        };
         let cells: Vec<_> = axes.map(cells).collect();
         (0..cells.iter().product()).map(move |mut index: usize| {
             let (mut tile, mut position, mut stride) = (self.clone(), 0, 1);
@@ -142,7 +143,9 @@ impl Selection {
         std::iter::from_fn(move || {
             let mut round = singles.next()?;
             while let Some(next) = singles.next_if(|next| {
-                unit.len() == 1 && round.tiles.len() < MAX_TILES && round.count + next.count <= limit
+                unit.len() == 1
+                    && round.tiles.len() < MAX_TILES
+                    && round.count + next.count <= limit
             }) {
                 round.count += next.count;
                 round.tiles.extend(next.tiles);

@@ -45,7 +45,8 @@ impl Table {
         let datatypes = parts.iter().map(|part| part.format.map(datatype::of_format).transpose());
         let datatypes = datatypes.collect::<Result<Vec<_>>>()?;
 
-        let (bytes, chunks) = footprint(shape, chunk.as_deref(), stored.size, storage.is_filtered());
+        let (bytes, chunks) =
+            footprint(shape, chunk.as_deref(), stored.size, storage.is_filtered());
         handle.reserve(bytes, chunks.saturating_mul(sizes().count()))?;
         let (mut groups, mut columns, mut offset) = (vec![parent.clone()], Vec::new(), 0);
         for (part, datatype) in parts.iter().zip(datatypes) {
@@ -72,10 +73,14 @@ impl Table {
         let format = opener.open(handle.raw(), name, wanted, 0)?;
         let Some((first, others)) = opener.columns.split_first() else {
             let names = list(format.members().iter().map(|member| member.name.as_str()));
-            return Err(error!(Schema, "it is a group with no column for any field: it has {names}"));
+            return Err(error!(
+                Schema,
+                "it is a group with no column for any field: it has {names}"
+            ));
         };
         let shape = first.1.contents.shape.clone();
-        if let Some((name, other)) = others.iter().find(|(_, other)| other.contents.shape != shape) {
+        if let Some((name, other)) = others.iter().find(|(_, other)| other.contents.shape != shape)
+        {
             let (first, other) = (&first.0, &other.contents.shape);
             return Err(error!(
                 Format,
@@ -160,10 +165,12 @@ impl Table {
         fill: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
         let len = self.len();
-        let (bytes, chunks) = footprint(&[more], self.chunk(), self.format.size, self.is_filtered());
+        let (bytes, chunks) =
+            footprint(&[more], self.chunk(), self.format.size, self.is_filtered());
         handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
         self.shape = vec![len + more];
-        let resize = |column: &Column| handle.changed(column.resize(len + more).map_err(Error::from));
+        let resize =
+            |column: &Column| handle.changed(column.resize(len + more).map_err(Error::from));
         let filled = self.columns.iter().try_for_each(resize).and_then(|()| fill(self));
         if filled.is_err() {
             self.columns.iter().for_each(|column| handle.undo(|| column.resize(len)));

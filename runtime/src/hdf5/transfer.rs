@@ -189,7 +189,9 @@ impl<'a> Transfer<'a> {
         // No rank may start another round if HDF5 has failed on one.
         self.handle.changed(self.failure.take().map_or(Ok(()), Err))?;
         let touched = round.iter().flat_map(|round| &round.tiles).map(|tile| {
-            let along = |axis: usize| (tile.start[axis] % chunk[axis] + tile.shape[axis]).div_ceil(chunk[axis]);
+            let along = |axis: usize| {
+                (tile.start[axis] % chunk[axis] + tile.shape[axis]).div_ceil(chunk[axis])
+            };
             (0..chunk.len()).map(along).product::<usize>()
         });
         let (_, chunks) = self.handle.team().share(touched.sum())?;
@@ -213,7 +215,8 @@ impl<'a> Transfer<'a> {
         let columns = &self.table.columns;
         let in_place = round.and_then(|round| self.place_of(round));
         let (start, capacity) = (stage.columns.as_mut_ptr(), stage.capacity);
-        let place = |column: &Column| in_place.unwrap_or(start.wrapping_add(column.offset * capacity));
+        let place =
+            |column: &Column| in_place.unwrap_or(start.wrapping_add(column.offset * capacity));
         let mut allocations = Vec::new();
         for column in columns.iter().filter(|_| self.direction != Direction::Write) {
             if round.is_none() && !reading.0 {
@@ -256,11 +259,13 @@ impl Stage {
         let row_size = table.format().size;
         // The stored type may have gaps, which no plan fills.
         let allocate = if writes { Buffer::zeroed } else { Buffer::uninit };
-        let mut stage = Self { columns: allocate(capacity, row_size)?, capacity, ..Self::default() };
+        let mut stage =
+            Self { columns: allocate(capacity, row_size)?, capacity, ..Self::default() };
         if table.columns.len() > 1 {
             let rows = (WEAVE_BYTES / row_size).max(64).min(capacity);
             stage.rows = allocate(rows, row_size)?;
-            stage.copies = table.columns.iter().map(|column| Plan::verbatim(column.size())).collect();
+            stage.copies =
+                table.columns.iter().map(|column| Plan::verbatim(column.size())).collect();
         }
         Ok(stage)
     }

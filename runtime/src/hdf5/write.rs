@@ -107,9 +107,15 @@ impl File {
         self.update_table(name, first_row, Records::of(records.as_ref()), fields.paths())
     }
 
-    fn update_table(&self, name: &str, first_row: usize, records: Records, paths: Paths) -> Result<()> {
+    fn update_table(
+        &self,
+        name: &str,
+        first_row: usize,
+        records: Records,
+        paths: Paths,
+    ) -> Result<()> {
         let ours = Format::memory(records.layout).selected(paths);
-        let chosen = format!("the fields {:?}", Vec::from_iter(paths.iter().map(|path| path.join("."))));
+        let chosen = format!("the fields {paths:?}");
         self.call(Call::new("update", name).of(records.layout).with(&chosen), |handle| {
             handle.check_writable()?;
             let rows = first_row..first_row.saturating_add(records.count);
@@ -136,19 +142,27 @@ impl File {
     }
 }
 
-pub(super) fn write_new(handle: &Handle, name: &str, records: Records, storage: &Storage) -> Result<()> {
+pub(super) fn write_new(
+    handle: &Handle,
+    name: &str,
+    records: Records,
+    storage: &Storage,
+) -> Result<()> {
     let stored = Format::stored(records.layout);
     let plan = Plan::write(&Format::memory(records.layout), &stored)?;
     let (rows, total) = handle.team().share(records.count)?;
     create_whole(handle, name, |group, name| {
         let table = Table::create(handle, group, name, &stored, &[total], storage)?;
         // SAFETY: the plan leads from the records to the table, and each has a row.
-        unsafe { table.write_records(handle, &Selection::ranges([rows]), &plan, records.first, false) }
+        unsafe {
+            table.write_records(handle, &Selection::ranges([rows]), &plan, records.first, false)
+        }
     })
 }
 
 fn check_apart(rows: Vec<Range<usize>>) -> Result<()> {
-    let mut rows: Vec<_> = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
+    let mut rows: Vec<_> =
+        rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
     rows.sort_by_key(|(_, rows)| rows.start);
     for pair in rows.windows(2) {
         let ((rank, rows), (other, next)) = (&pair[0], &pair[1]);

@@ -145,15 +145,21 @@ impl<H: Copy + 'static> Owned<H> {
     ///
     /// `raw` must be a live MPI handle that `free` accepts, and that nothing else frees.
     pub(crate) unsafe fn new(raw: H, free: unsafe extern "C" fn(*mut H) -> c_int) -> Self {
-        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
-        let (raw, key) = (Shared(raw), NEXT_KEY.fetch_add(1, Ordering::Relaxed));
+        let raw = Shared(raw);
         let release = move || {
             let mut handle = raw;
             // SAFETY: this runs once, while MPI works, on the handle that the caller gave up.
             unsafe { free(&mut handle.0) };
         };
+        Self::with_release(raw.0, release)
+    }
+
+    /// Takes over `raw`, which `release` frees.
+    pub(crate) fn with_release(raw: H, release: impl FnOnce() + Send + 'static) -> Self {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
         releases().insert(key, Box::new(release));
-        Self { raw, key }
+        Self { raw: Shared(raw), key }
     }
 
     #[inline]

@@ -1,0 +1,120 @@
+use h5mpi::mpi::traits::*;
+use h5mpi::{ErrorKind, File, H5MpiType};
+use h5mpi_suite::shapes::*;
+use h5mpi_suite::*;
+
+use crate::{check_particles, save, storages, uneven};
+
+#[test]
+fn tables_grow_across_reopening_by_one_process_and_by_ranks() {
+    let path = scratch().join("t.h5");
+    let mut names = vec!["begun"];
+    names.extend(storages().map(|(name, _)| name));
+    names.retain(|name| !matches!(*name, "rows" | "columns"));
+    in_parent(|| {
+        let file = File::create(&path).unwrap();
+        for (name, storage) in storages() {
+            file.write_with(name, Particle::samples(0..1000), &storage).unwrap();
+        }
+        file.append("begun", Particle::samples(0..1000)).unwrap();
+        for row in 1000..2000 {
+            names.iter().for_each(|name| file.append(name, [Particle::sample(row)]).unwrap());
+        }
+        assert_error!(file.append("rows", Particle::samples(0..1)), "cannot grow", "appendable");
+        file.close().unwrap();
+    });
+    on_ranks([3], |world| {
+        let file = File::open_rw_parallel(world, &path).unwrap();
+        let mut len = 2000;
+        for more in [0, 1, 2, 17_000, 3].into_iter().chain([4; 300]) {
+            let mine = uneven(world, more);
+            let mine = Particle::samples(len + mine.start..len + mine.end);
+            names.iter().for_each(|name| file.append(name, &mine).unwrap());
+            len += more;
+            if more == 2 {
+                file.flush().unwrap();
+            }
+        }
+        assert_eq!(file.shape("deflated").unwrap(), [len]);
+        file.close().unwrap();
+    });
+    let file = File::open_rw(&path).unwrap();
+    names.iter().for_each(|name| file.append(name, Particle::samples(20_206..20_300)).unwrap());
+    // Dropping a file that has its name loses nothing.
+    drop(file);
+    check_particles(&[&path], &names, 20_300);
+}
+
+#[test]
+fn rows_keep_their_order_under_other_names_types_and_calls() {
+    let file = File::create(scratch().join("t.h5")).unwrap();
+    file.append("log", [0_u32]).unwrap();
+    file.hdf5().link_soft("/log", "alias").unwrap();
+    for row in (1..40_u8).step_by(4) {
+        file.append("/log", [u32::from(row)]).unwrap();
+        file.append("log", [u32::from(row + 1)]).unwrap();
+        file.append("log", [row + 2]).unwrap();
+        file.append("alias", [u64::from(row + 3)]).unwrap();
+    }
+    assert_error!(file.append("log", [41, 1_u64 << 32]), "row 42", 4294967296_u64);
+    assert_eq!(file.read::<u32>("log").unwrap(), Vec::from_iter(0..41));
+    (41..600_000_u32).for_each(|row| file.append("log", [row]).unwrap());
+    assert!(file.read::<u32>("log").unwrap().into_iter().eq(0..600_000));
+    file.close().unwrap();
+}
+
+#[test]
+fn a_table_from_h5py_grows_in_its_own_type() {
+    #[derive(H5MpiType, Clone, Copy)]
+    struct Reading {
+        value: f64,
+        step: u64,
+    }
+    #[derive(H5MpiType)]
+    struct Step {
+        step: u64,
+    }
+    let path = scratch().join("t.h5");
+    in_parent(|| {
+        python(
+            "
+            kind = np.dtype(dict(names=['step', 'value'], formats=['>i2', '>f4'], offsets=[0, 8], itemsize=16))
+            f = h5py.File('t.h5', 'w')
+            f.create_dataset('t', data=np.array([(1, 0.5)], kind), maxshape=(3,), chunks=(2,), compression='gzip')
+            ",
+            &[],
+        );
+    });
+    let reading = Reading { value: 1.5, step: 2 };
+    on_ranks([2], |world| {
+        let file = File::open_rw_parallel(world, &path).unwrap();
+        assert_error!(file.append("t", [reading]), "use one process");
+        file.close().unwrap();
+    });
+    let file = File::open_rw(&path).unwrap();
+    assert_error!(
+        file.append("t", [reading, Reading { value: 0.1, ..reading }]),
+        "`value`",
+        "row 2"
+    );
+    assert_error!(file.append("t", [Step { step: 2 }]), "`value`", "needs a value");
+    file.append("t", [reading; 2]).unwrap();
+    assert_eq!(assert_error!(file.append("t", [reading]), "at most 3").kind(), ErrorKind::Limit);
+    file.close().unwrap();
+    let rows = python("print(h5py.File('t.h5')['t'][:].tolist())", &[]);
+    assert_eq!(rows.trim(), "[(1, 0.5), (2, 1.5), (2, 1.5)]");
+}
+
+#[test]
+fn a_value_that_one_rank_cannot_append_stops_all() {
+    let path = scratch().join("t.h5");
+    in_parent(|| save(&path, [0_u8]));
+    on_ranks([2], |world| {
+        let file = File::open_rw_parallel(world, &path).unwrap();
+        file.append("log", [world.rank() as u8]).unwrap();
+        assert_error!(file.append("log", [255 + world.rank()]), "on rank 1", 256);
+        assert_eq!(file.read_rows::<u8>("log", 0..2).unwrap(), [0, 1]);
+        assert_eq!(file.shape("log").unwrap(), [2]);
+        file.close().unwrap();
+    });
+}
