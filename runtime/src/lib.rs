@@ -30,6 +30,8 @@ mod hdf5_backend;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod grid;
 
+mod export;
+
 #[cfg(feature = "hdf5")]
 pub use hdf5;
 #[cfg(feature = "mpi")]
@@ -38,6 +40,7 @@ pub mod mpi;
 
 pub use convert::Operation;
 pub use error::{Error, ErrorKind, Result};
+pub use export::Export;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
 pub use h5mpi_derive::H5MpiType;

@@ -1,0 +1,55 @@
+//! Layouts as JSON.
+
+use serde_json::{Number, Value, json};
+
+use super::Export;
+use crate::layout::{Field, Kind, Layout, Variant};
+
+pub(super) fn document(export: &Export) -> String {
+    let types = export.types.iter().map(|(name, layout)| {
+        // As text, since many readers of JSON hold only 53 bits of a number.
+        let schema = format!("{:#018x}", layout.schema_fingerprint());
+        json!({ "name": name, "schema": schema, "layout": describe(layout) })
+    });
+    let byte_order = if cfg!(target_endian = "big") { "big" } else { "little" };
+    let types = Value::from_iter(types);
+    format!("{:#}\n", json!({ "name": export.name, "byte_order": byte_order, "types": types }))
+}
+
+fn describe(layout: &Layout) -> Value {
+    let with_fields = |kind| json!({ "kind": kind, "fields": Value::from_iter(layout.fields().iter().map(field)) });
+    let mut value = match layout.kind() {
+        Kind::Scalar(scalar) => json!({ "kind": scalar.name() }),
+        Kind::Enum { repr, variants } => {
+            let variants = Value::from_iter(variants.iter().map(variant));
+            json!({ "kind": "enum", "repr": repr.name(), "variants": variants })
+        }
+        Kind::Str => json!({ "kind": "string" }),
+        Kind::Array { element, len } => {
+            json!({ "kind": "array", "len": len, "element": describe(element) })
+        }
+        Kind::Struct(_) => with_fields("struct"),
+        Kind::Complex(_) => with_fields("complex"),
+        Kind::Sequence(_) => with_fields("sequence"),
+    };
+    value["name"] = layout.name().into();
+    value["size"] = layout.size().into();
+    value["align"] = layout.align().into();
+    value
+}
+
+fn field(field: &Field) -> Value {
+    json!({
+        "name": field.name(),
+        "rust_name": field.rust_name(),
+        "aliases": field.aliases(),
+        "offset": field.offset(),
+        "size": field.size(),
+        "layout": field.layout().map(describe),
+    })
+}
+
+fn variant(variant: &Variant) -> Value {
+    let value = Number::from_i128(variant.value());
+    json!({ "name": variant.name(), "aliases": variant.aliases(), "value": value })
+}
