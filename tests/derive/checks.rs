@@ -135,3 +135,31 @@ fn a_difference_between_two_layouts_is_named() {
     differ::<Parts<f64>, Short>("field `im` is only in the first");
     differ::<Short, Parts<f64>>("field `im` is only in the second");
 }
+
+/// Doubles the list of fields once for each `*`.
+macro_rules! wide {
+    ($name:ident, $($field:ty)+) => {
+        #[derive(H5MpiType)]
+        #[h5mpi(no_padding, size = 4096)]
+        #[repr(C)]
+        struct $name($($field),+);
+    };
+    ($name:ident * $($stars:tt)*) => {
+        wide!(@double $name [$($stars)*] f64 f64);
+    };
+    (@double $name:ident [] $($field:tt)+) => {
+        wide!($name, $($field)+);
+    };
+    (@double $name:ident [* $($stars:tt)*] $($field:tt)+) => {
+        wide!(@double $name [$($stars)*] $($field)+ $($field)+);
+    };
+}
+
+#[test]
+fn the_checks_on_512_fields_are_within_the_compilers_limits() {
+    wide!(One *********);
+    wide!(Other *********);
+    const { One::LAYOUT.assert_same_as(Other::LAYOUT) };
+    assert_eq!(One::LAYOUT.fields().len(), 512);
+    assert_eq!(const { One::LAYOUT.memory_fingerprint() }, Other::LAYOUT.memory_fingerprint());
+}

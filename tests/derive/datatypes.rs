@@ -108,3 +108,20 @@ fn each_type_is_committed_once_and_all_are_freed() {
     });
     job.succeeded().printed("3 committed, 0 live");
 }
+
+#[test]
+fn hdf5_types_may_come_before_mpi_and_outlive_it() {
+    for hdf5_first in [true, false] {
+        let job = Job::new(1).run(|| {
+            let make = || h5mpi::hdf5_file_type::<Kinds>().unwrap();
+            let early = hdf5_first.then(make);
+            let universe = mpi::initialize().unwrap();
+            let during = make();
+            drop(universe);
+            assert_eq!(make().size(), Kinds::LAYOUT.packed_size());
+            assert_eq!(during.size(), Kinds::LAYOUT.packed_size());
+            drop((early, during));
+        });
+        job.succeeded();
+    }
+}

@@ -5,4 +5,5 @@ mod bridges;
 mod checks;
 mod datatypes;
 mod fingerprints;
+mod fixed;
 mod generated;

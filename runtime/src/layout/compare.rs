@@ -77,7 +77,7 @@ impl Place<'_> {
         let mut fields = ours;
         while let [field, rest @ ..] = fields {
             let place = self.inside(field);
-            match partner(field, theirs) {
+            match partner(field, theirs, ours.len() - fields.len()) {
                 Some(other) if field.offset() != other.offset() => {
                     place.it().text("is at offset ").mismatch(field.offset(), other.offset()).fail()
                 }
@@ -93,7 +93,7 @@ impl Place<'_> {
         }
         fields = theirs;
         while let [field, rest @ ..] = fields {
-            if is_data(field) && partner(field, ours).is_none() {
+            if is_data(field) && partner(field, ours, theirs.len() - fields.len()).is_none() {
                 self.inside(field).it().text("is only in the second").fail();
             }
             fields = rest;
@@ -122,9 +122,12 @@ impl Place<'_> {
     }
 }
 
-const fn partner<'a>(field: &Field, mut others: &'a [Field]) -> Option<&'a Field> {
-    let mut by_rust_name = None;
-    while let [other, rest @ ..] = others {
+/// The search starts at `index` and wraps round, so that two long lists in much the same order
+/// stay within the compiler's limit on const evaluation.
+const fn partner<'a>(field: &Field, others: &'a [Field], index: usize) -> Option<&'a Field> {
+    let (mut by_rust_name, mut step) = (None, 0);
+    while step < others.len() {
+        let other = &others[(index + step) % others.len()];
         let names = Names(field.name(), field.aliases());
         if names.shared_with(Names(other.name(), other.aliases())).is_some() {
             return Some(other);
@@ -132,7 +135,7 @@ const fn partner<'a>(field: &Field, mut others: &'a [Field]) -> Option<&'a Field
         if same_text(field.rust_name(), other.rust_name()) {
             by_rust_name = Some(other);
         }
-        others = rest;
+        step += 1;
     }
     by_rust_name
 }

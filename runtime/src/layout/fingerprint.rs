@@ -151,3 +151,35 @@ impl Hasher {
         self.text(")")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{FixedStr, FixedVec, H5MpiType};
+
+    #[test]
+    fn schema_lines_name_each_stored_leaf() {
+        #[derive(H5MpiType, Clone, Copy)]
+        #[repr(i8)]
+        enum Spin {
+            Down = -1,
+            Up,
+        }
+        #[derive(H5MpiType)]
+        struct Record {
+            #[h5mpi(rename = "a.mask")]
+            mask: [[usize; 3]; 2],
+            #[h5mpi(skip)]
+            _cache: u8,
+            pairs: [(Spin, FixedStr<4>); 5],
+            few: FixedVec<(f32,), 2>,
+        }
+        let expected = "\
+field `\"a.mask\"` of type [[u64; 3]; 2]
+field `pairs[5].0` of type enum i8 { Down = -1, Up = 0 }
+field `pairs[5].1` of type FixedStr<4>
+field `few[..2].0` of type f32
+";
+        assert_eq!(Record::LAYOUT.schema_lines(), expected);
+        assert_eq!(<FixedVec<u8, 3>>::LAYOUT.schema_lines(), "a record of type FixedVec<u8, 3>\n");
+    }
+}
