@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use h5mpi::mpi::collective::SystemOperation;
 use h5mpi::mpi::topology::SimpleCommunicator;
 use h5mpi::mpi::traits::*;
-use h5mpi::{FixedStr, H5MpiType};
+use h5mpi::{File, FixedStr, H5MpiType};
 use h5mpi_suite::{on_ranks, python, scratch};
 use hdf5::H5Type;
 use num_complex::Complex;
@@ -100,6 +100,19 @@ fn the_hdf5_crate_writes_what_h5py_reads() {
         assert file["vouched"][:].tolist() == [(-1, False, b"n1"), (1, True, b"n2")]
     "#;
     python(script, &[&path]);
+}
+
+#[test]
+fn h5mpi_reads_the_padded_and_nested_arrays_of_the_hdf5_crate() {
+    let path = scratch().join("padded.h5");
+    let records =
+        [Reordered { small: 1, large: [[1u16, 2, 3], [4, 5, 6]], inner: [Packed(1.5, 7); 2] }];
+    let file = hdf5::File::create(&path).unwrap();
+    file.new_dataset_builder().with_data(&records).create("records").unwrap();
+    file.close().unwrap();
+
+    let found: Vec<Reordered<[[u16; 3]; 2]>> = File::open(&path).unwrap().read("records").unwrap();
+    assert_eq!(found, records);
 }
 
 /// An inherent constant hides that of a trait, where its bounds hold.

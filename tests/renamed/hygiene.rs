@@ -2,13 +2,14 @@
 
 #![forbid(unsafe_code)]
 #![deny(clippy::pedantic, clippy::nursery)]
+#![allow(clippy::redundant_pub_crate)]
 
 mod facade {
     pub(crate) use ::hpc as inner;
 }
 
 #[allow(dead_code, non_camel_case_types, non_upper_case_globals, unused_macros)]
-#[allow(clippy::redundant_pub_crate)]
+#[allow(clippy::upper_case_acronyms)]
 mod hostile {
     #![no_implicit_prelude]
 
