@@ -52,7 +52,7 @@ pub use layout::Fields;
 pub use layout::H5MpiType;
 #[cfg(feature = "mpi")]
 pub use mpi_backend::channel::{
-    Address, Channel, Envelope, Reduction, Request, Scope, Shares, Source, Tag,
+    Address, Channel, Envelope, Origin, Reduction, Request, Scope, Shares, Tag,
 };
 #[cfg(feature = "mpi")]
 pub use mpi_backend::datatype::mpi_datatype;

@@ -17,7 +17,7 @@ pub struct Address {
 /// Which messages a receive accepts: those of a `rank`, of a `(rank, tag)`, of an [`Envelope`], or
 /// of one of the wildcards here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Source {
+pub struct Origin {
     pub(super) rank: Option<Rank>,
     tag: Option<Tag>,
 }
@@ -34,7 +34,7 @@ pub struct Envelope {
     pub len: usize,
 }
 
-impl Source {
+impl Origin {
     /// Any rank, with any tag.
     pub const ANY: Self = Self { rank: None, tag: None };
 
@@ -73,7 +73,7 @@ impl From<Envelope> for Address {
     }
 }
 
-impl<A: Into<Address>> From<A> for Source {
+impl<A: Into<Address>> From<A> for Origin {
     fn from(address: A) -> Self {
         let Address { rank, tag } = address.into();
         Self { rank: Some(rank), tag: Some(tag) }

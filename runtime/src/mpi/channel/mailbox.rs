@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::address::{Address, Envelope, Source};
+use super::address::{Address, Envelope, Origin};
 use super::head::{Arrival, Head, Lane, Transfer};
 use super::link::{Link, tags};
 use super::progress::{self, Progress};
@@ -27,7 +27,7 @@ pub(super) struct Receipt<R: ?Sized> {
 
 struct Waiting {
     ticket: Ticket,
-    source: Source,
+    source: Origin,
     receipt: Rc<Receipt<dyn Room>>,
 }
 
@@ -105,7 +105,7 @@ impl Mailbox {
     pub(super) unsafe fn start_receive(
         &self,
         ticket: Ticket,
-        source: Source,
+        source: Origin,
         receipt: Rc<Receipt<dyn Room>>,
     ) -> Result<()> {
         self.check(source)?;
@@ -122,7 +122,7 @@ impl Mailbox {
 
     /// Waits for the first message from `source` that no started receive takes.
     #[inline]
-    pub(super) fn claim(&self, source: Source) -> Result<Claim> {
+    pub(super) fn claim(&self, source: Origin) -> Result<Claim> {
         self.check(source)?;
         let (link, mut seen) = (&self.link, 0);
         self.poll(|queues| {
@@ -215,7 +215,7 @@ impl Mailbox {
     }
 
     #[inline]
-    fn check(&self, source: Source) -> Result<()> {
+    fn check(&self, source: Origin) -> Result<()> {
         self.link.ready()?;
         source.rank.map_or(Ok(()), |rank| self.link.comm.check_rank("rank", rank))
     }
@@ -269,7 +269,7 @@ impl Progress for Mailbox {
 impl Queues {
     /// The oldest message from `source`, of those past the first `seen`.
     #[inline]
-    fn take(&mut self, source: Source, seen: usize) -> Option<Claim> {
+    fn take(&mut self, source: Origin, seen: usize) -> Option<Claim> {
         let is_wanted = |arrival: &Arrival| source.accepts(&arrival.envelope);
         let place = seen + self.arrived.range(seen..).position(is_wanted)?;
         Some(Claim { arrival: self.arrived.remove(place)?, place })

@@ -1,7 +1,7 @@
 //! Blocking calls between two ranks.
 
 use super::Channel;
-use super::address::{Address, Envelope, Source};
+use super::address::{Address, Envelope, Origin};
 use super::mailbox::{Claim, Mailbox, Ticket, refusal};
 use super::room::{Fresh, Given, Room};
 use super::wire::Records;
@@ -19,7 +19,7 @@ impl<T: H5MpiType> Channel<T> {
     }
 
     /// Receives the next message from a `rank`, a `(rank, tag)` or a wildcard, however long it is.
-    pub fn receive(&self, from: impl Into<Source>) -> Result<Vec<T>> {
+    pub fn receive(&self, from: impl Into<Origin>) -> Result<Vec<T>> {
         let mut room = Fresh::new();
         // SAFETY: the room is for the channel's type, and success means that it was filled.
         unsafe {
@@ -33,7 +33,7 @@ impl<T: H5MpiType> Channel<T> {
     /// # Errors
     ///
     /// If the length is wrong, the slice is untouched and the message is left for the next receive.
-    pub fn receive_into(&self, from: impl Into<Source>, incoming: &mut [T]) -> Result<Envelope> {
+    pub fn receive_into(&self, from: impl Into<Origin>, incoming: &mut [T]) -> Result<Envelope> {
         // SAFETY: the slice is borrowed, and of the channel's type.
         unsafe { self.mailbox.receive(from.into(), &mut Given::new(incoming)) }
     }
@@ -42,12 +42,12 @@ impl<T: H5MpiType> Channel<T> {
     ///
     /// ```no_run
     /// # fn serve(channel: &h5mpi::Channel<f64>) -> h5mpi::Result<()> {
-    /// let envelope = channel.probe(h5mpi::Source::ANY)?;
+    /// let envelope = channel.probe(h5mpi::Origin::ANY)?;
     /// let question = channel.receive(envelope)?;
     /// channel.send([question.iter().sum()], envelope)
     /// # }
     /// ```
-    pub fn probe(&self, from: impl Into<Source>) -> Result<Envelope> {
+    pub fn probe(&self, from: impl Into<Origin>) -> Result<Envelope> {
         self.mailbox.probe(from.into())
     }
 
@@ -80,7 +80,7 @@ impl Mailbox {
         self.wait(|other| other == ticket)
     }
 
-    unsafe fn receive(&self, from: Source, room: &mut dyn Room) -> Result<Envelope> {
+    unsafe fn receive(&self, from: Origin, room: &mut dyn Room) -> Result<Envelope> {
         let (ticket, claim) = (self.ticket(), self.claim(from)?);
         let envelope = claim.arrival.envelope;
         // SAFETY: the ticket is waited for.
@@ -88,7 +88,7 @@ impl Mailbox {
         self.wait(|other| other == ticket).map(|()| envelope)
     }
 
-    fn probe(&self, from: Source) -> Result<Envelope> {
+    fn probe(&self, from: Origin) -> Result<Envelope> {
         let claim = self.claim(from)?;
         let envelope = claim.arrival.envelope;
         self.put_back(claim).map(|()| envelope)

@@ -31,7 +31,7 @@ use std::marker::PhantomData;
 use mpi::Rank;
 use mpi::traits::Communicator;
 
-pub use address::{Address, Envelope, Source, Tag};
+pub use address::{Address, Envelope, Origin, Tag};
 pub use reduce::Reduction;
 pub use scope::{Request, Scope};
 pub use shares::Shares;

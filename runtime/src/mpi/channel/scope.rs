@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::address::{Address, Envelope, Source};
+use super::address::{Address, Envelope, Origin};
 use super::mailbox::{Mailbox, Receipt, Ticket};
 use super::room::{Fresh, Given, Room};
 use super::wire::Records;
@@ -105,7 +105,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
     /// Starts a [`Channel::receive`].
     pub fn receive(
         &'scope self,
-        from: impl Into<Source>,
+        from: impl Into<Origin>,
     ) -> Result<Request<'scope, (Vec<T>, Envelope)>> {
         // SAFETY: a receive that has succeeded has filled its room.
         self.start_receive(from.into(), Fresh::new(), |room| unsafe { room.finish() })
@@ -114,7 +114,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
     /// Starts a [`Channel::receive_into`]. Waiting for it gives the slice back before the scope ends.
     pub fn receive_into(
         &'scope self,
-        from: impl Into<Source>,
+        from: impl Into<Origin>,
         incoming: &'scope mut [T],
     ) -> Result<Request<'scope, (&'scope mut [T], Envelope)>> {
         // SAFETY: the slice is borrowed for the whole scope, and the receive has finished with it.
@@ -123,7 +123,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
 
     fn start_receive<R: Room + 'static, Out>(
         &'scope self,
-        from: Source,
+        from: Origin,
         room: R,
         finish: impl FnOnce(&mut R) -> Out + 'scope,
     ) -> Result<Request<'scope, (Out, Envelope)>> {

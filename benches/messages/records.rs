@@ -1,0 +1,115 @@
+//! What the benchmarks do with each shape, the same for it and for its twin.
+
+use std::ops::Range;
+
+use h5mpi::Channel;
+use h5mpi_suite::bench::{Bench, Row};
+use h5mpi_suite::shapes::*;
+use mpi::Rank;
+use mpi::traits::*;
+
+pub trait Timed: Sample {
+    /// A number that differs between neighbouring samples.
+    fn key(&self) -> u64;
+
+    /// The user's operation in a reduction: by default, the record with the greater key.
+    fn fold(&self, other: &Self) -> Self {
+        if other.key() > self.key() { *other } else { *self }
+    }
+
+    /// One of two ranks, as good as at random.
+    fn owner(&self) -> Rank {
+        let mixed = self.key().wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 63) as Rank
+    }
+}
+
+macro_rules! timed {
+    ($($type:ident, $twin:ident: $key:ident $(=> $sums:tt)?;)*) => {$(
+        timed!(@one $type $key $($sums)?);
+        timed!(@one $twin $key $($sums)?);
+    )*};
+    (@one $type:ident $key:ident $(($($number:ident)* | $($vector:ident)*))?) => {
+        impl Timed for $type {
+            #[inline]
+            fn key(&self) -> u64 {
+                self.$key as u64
+            }
+
+            $(#[inline]
+            fn fold(&self, other: &Self) -> Self {
+                Self {
+                    $($number: self.$number + other.$number,)*
+                    $($vector: std::array::from_fn(|i| self.$vector[i] + other.$vector[i]),)*
+                }
+            })?
+        }
+    };
+}
+
+timed! {
+    Particle, ParticleTwin: id => (kind mass flags id | pos vel);
+    Cell, CellTwin: energy => (density energy material | momentum);
+    Dense, DenseTwin: id => (id mass group | pos vel);
+    Small, SmallTwin: id => (value id flag |);
+    Wide, WideTwin: d0;
+    Nested, NestedTwin: id;
+    Tagged, TaggedTwin: id;
+    Skipping, SkippingTwin: id;
+}
+
+/// One side of a comparison: what it sends, and room for what it gets.
+pub struct Buffers<T> {
+    pub outgoing: Vec<T>,
+    pub incoming: Vec<T>,
+}
+
+impl<T: Sample> Buffers<T> {
+    /// Sends the samples at `positions`.
+    fn new(positions: Range<usize>, room: usize) -> Self {
+        Self { outgoing: T::samples(positions), incoming: vec![T::sample(7); room] }
+    }
+
+    /// Asserts that the samples at these positions came.
+    pub fn check(&self, positions: impl Iterator<Item = usize>) {
+        assert!(self.incoming.iter().copied().eq(positions.map(T::sample)));
+    }
+}
+
+/// A row with all that both sides need. Rank `r` sends the samples in `share(r)`.
+pub struct Setup<'a, T: Shape> {
+    pub row: Row<'a>,
+    pub channel: Channel<T>,
+    pub theirs: Buffers<T::Twin>,
+    pub ours: Buffers<T>,
+}
+
+impl<T: Shape> Setup<'_, T> {
+    /// Asserts that both sides got the samples at these positions.
+    pub fn check(&self, positions: impl Iterator<Item = usize> + Clone) {
+        self.theirs.check(positions.clone());
+        self.ours.check(positions);
+    }
+}
+
+/// The rows of a shape, in which a rank sends `sent` times the size and gets `got` times it.
+pub fn setups<'a, T: Shape>(
+    bench: &'a Bench,
+    sizes: &[usize],
+    [sent, got]: [usize; 2],
+) -> impl Iterator<Item = Setup<'a, T>> + use<'a, T> {
+    bench.rows(T::NAME, sizes.to_vec()).into_iter().map(move |row| {
+        let (own, room) = (share(bench.world().rank(), sent * row.size()), got * row.size());
+        let channel = Channel::new(bench.world()).unwrap();
+        Setup {
+            row,
+            channel,
+            theirs: Buffers::new(own.clone(), room),
+            ours: Buffers::new(own, room),
+        }
+    })
+}
+
+pub fn share(rank: Rank, len: usize) -> Range<usize> {
+    rank as usize * len..(rank as usize + 1) * len
+}

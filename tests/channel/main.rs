@@ -1,0 +1,10 @@
+//! `Channel`, on real ranks, against serial references.
+
+mod agreement;
+mod collectives;
+mod large;
+mod messages;
+mod records;
+mod reductions;
+mod resources;
+mod scopes;

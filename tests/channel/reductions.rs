@@ -1,0 +1,124 @@
+//! Reduce, all-reduce and scan.
+
+use h5mpi::mpi::traits::*;
+use h5mpi::{Channel, H5MpiType, Operation, Reduction};
+use h5mpi_suite::shapes::*;
+use h5mpi_suite::*;
+use num_complex::Complex;
+
+use crate::records::*;
+
+#[test]
+fn every_reduction_matches_its_serial_reference() {
+    on_ranks([1, 2, 3, 4, 6], |world| {
+        on_each_channel!(world, all_methods);
+        all_methods(&open::<Aligned>(world, false));
+    });
+}
+
+#[test]
+fn other_kinds_of_field_are_reduced() {
+    #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+    struct Mode {
+        amplitude: Complex<f32>,
+        counts: [(u8, i64); 2],
+    }
+    on_ranks([3], |world| {
+        let channel = Channel::<Mode>::new(world).unwrap();
+        let mode = |n: u8| Mode {
+            amplitude: Complex::new(n.into(), -f32::from(n)),
+            counts: [(n.wrapping_mul(100), -i64::from(n)); 2],
+        };
+        assert_eq!(channel.all_reduce([mode(1)], Operation::Sum).unwrap(), [mode(3)]);
+        assert_error!(channel.all_reduce([mode(1)], Operation::Min), "minimum", "`amplitude`");
+
+        let channel = Channel::<Tagged>::new(world).unwrap();
+        let last = |_: &Tagged, right: &Tagged| *right;
+        let own = Tagged::samples(world.rank() as usize..world.rank() as usize + 5000);
+        assert_eq!(channel.all_reduce(own, last).unwrap(), Tagged::samples(2..5002));
+
+        // Sums that round come out the same on all ranks, however long the slice is.
+        let channel = Channel::<f32>::new(world).unwrap();
+        let term = [1e8, 3.3, -1e8][world.rank() as usize];
+        let short = channel.all_reduce([term], Operation::Sum).unwrap()[0];
+        let long = channel.all_reduce(vec![term; 100_000], Operation::Sum).unwrap();
+        assert!(long.iter().all(|&sum| sum == short));
+        assert_eq!(*channel.all_gather([short]).unwrap(), [short; 3]);
+    });
+}
+
+#[test]
+fn a_panic_in_a_function_of_the_user_ends_the_job_even_if_it_is_caught() {
+    for in_owner in [false, true] {
+        let outcome = Job::new(2).run(|| {
+            let universe = h5mpi::mpi::initialize().unwrap();
+            let channel = Channel::<u32>::new(&universe.world()).unwrap();
+            let fussy = || assert_eq!(channel.rank(), 0, "only one rank fails");
+            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match in_owner {
+                true => channel.redistribute([1], |_| (fussy(), 0).1),
+                false => channel.all_reduce([1; 9000], |_: &u32, _: &u32| (fussy(), 0).1),
+            }));
+        });
+        outcome.failed().printed("only one rank fails");
+    }
+}
+
+#[test]
+fn compile_fail_field_wise_operations_and_records_in_flight() {
+    let cases = trybuild::TestCases::new();
+    // With a case that passes, all are built and not just checked, which evaluates the constants.
+    cases.pass("tests/channel/ui/accepted.rs");
+    cases.compile_fail("tests/channel/ui/refused/*.rs");
+}
+
+fn all_methods<T: Record>(channel: &Channel<T>) {
+    // Composing the maps `t -> kind * t + id` is associative, but not commutative.
+    let compose = |a: Value, b: Value| {
+        (
+            a.0.wrapping_mul(b.0),
+            a.1 + b.1,
+            i32::from(a.0.wrapping_mul(b.2 as u8).wrapping_add(a.2 as u8)),
+        )
+    };
+    let function = |a: &T, b: &T| {
+        assert!(std::ptr::from_ref(a).is_aligned() && std::ptr::from_ref(b).is_aligned());
+        T::of(compose(a.value(), b.value()))
+    };
+    for len in [0, 1, 50, 333, 334, 615, 616, 25_000] {
+        all_calls(channel, len, function, &compose);
+        all_calls(channel, len, Operation::Sum, &|a, b| {
+            (a.0.wrapping_add(b.0), a.1 + b.1, a.2 + b.2)
+        });
+    }
+    for len in [2, 1000] {
+        all_calls(channel, len, Operation::Min, &|a, b| (a.0.min(b.0), a.1.min(b.1), a.2.min(b.2)));
+        all_calls(channel, len, Operation::Max, &|a, b| (a.0.max(b.0), a.1.max(b.1), a.2.max(b.2)));
+    }
+}
+
+fn all_calls<T: Record>(
+    channel: &Channel<T>,
+    len: usize,
+    how: impl Reduction<T> + Copy,
+    reference: &dyn Fn(Value, Value) -> Value,
+) {
+    let (rank, size) = (channel.rank(), channel.size());
+    let fold =
+        |a: Vec<Value>, b: Vec<Value>| a.into_iter().zip(b).map(|(a, b)| reference(a, b)).collect();
+    let up_to = |end| (0..end).map(|rank| values(rank, len)).reduce(fold).unwrap();
+    let (own, total, prefix) = (records::<T>(rank, len), up_to(size), up_to(rank + 1));
+    let filled = |call: &dyn Fn(&mut [T]) -> h5mpi::Result<()>| {
+        let mut result = blank(len);
+        call(&mut result).map(|()| result).unwrap()
+    };
+
+    check(&channel.all_reduce(&own, how).unwrap(), &total);
+    check(&filled(&|result| channel.all_reduce_into(&own, how, result)), &total);
+    check(&channel.scan(&own, how).unwrap(), &prefix);
+    check(&filled(&|result| channel.scan_into(&own, how, result)), &prefix);
+    for root in 0..size {
+        check(&channel.reduce(&own, how, root).unwrap(), if rank == root { &total } else { &[] });
+    }
+    let result = filled(&|result| channel.reduce_into(&own, how, 0, result));
+    if rank == 0 { check(&result, &total) } else { check_blank(&result) }
+}

@@ -1,0 +1,85 @@
+//! Memory, threads, and the start and end of MPI.
+
+use std::fs;
+
+use h5mpi::mpi::Threading;
+use h5mpi::mpi::traits::*;
+use h5mpi::{Channel, ErrorKind, Operation};
+use h5mpi_suite::*;
+
+use crate::records::*;
+
+/// The most memory that this process has held, in bytes.
+fn peak_memory() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
+fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
+    on_ranks([2], |world| {
+        let (channel, peer) = (open::<Padded>(world, false), 1 - world.rank());
+        let outgoing = records::<Padded>(0, 3);
+        let rounds = |count| {
+            channel.scope(|scope| {
+                (0..count).try_for_each(|_| {
+                    let receive = scope.receive(peer)?;
+                    scope.send(&outgoing, peer)?;
+                    channel.exchange(receive.wait()?.0, (peer, 1), &mut blank(3))
+                })
+            })
+        };
+        rounds(1000).unwrap();
+        let before = peak_memory();
+        rounds(50_000).unwrap();
+        assert!(peak_memory() - before < 1 << 20, "{} bytes more", peak_memory() - before);
+
+        #[derive(h5mpi::H5MpiType, Clone, Copy)]
+        struct Page([u64; 512], #[h5mpi(skip)] u8);
+        let channel = Channel::<Page>::new(world).unwrap();
+        let (outgoing, mut incoming) =
+            (vec![Page([1; 512], 1); 20_000], vec![Page([2; 512], 2); 20_000]);
+        let before = peak_memory();
+        let done = channel.scope(|scope| {
+            scope.send(&outgoing, peer)?;
+            scope.receive_into(peer, &mut incoming).map(drop)
+        });
+        done.unwrap();
+        channel.all_gather_into(&outgoing[..10_000], &mut incoming).unwrap();
+        channel.broadcast_into(&mut incoming, 0).unwrap();
+        assert!(incoming.iter().all(|page| page.0 == [1; 512] && page.1 == 2));
+        assert!(peak_memory() - before < 32 << 20, "{} bytes more", peak_memory() - before);
+    });
+}
+
+#[test]
+fn a_channel_respects_the_thread_level_and_outlives_mpi() {
+    for level in [Threading::Funneled, Threading::Multiple] {
+        let outcome = Job::new(2).run(|| {
+            let (universe, granted) = h5mpi::mpi::initialize_with_threading(level).unwrap();
+            let channels = [(); 3].map(|()| Channel::<u64>::new(&universe.world()).unwrap());
+            let threads = channels.map(|channel| {
+                std::thread::spawn(move || {
+                    (channel.all_reduce(vec![2; 5000], Operation::Sum), channel)
+                })
+            });
+            let channels = threads.map(|thread| {
+                let (sums, channel) = thread.join().unwrap();
+                if granted == Threading::Multiple {
+                    assert!(sums.unwrap() == [4; 5000]);
+                } else {
+                    assert_error!(sums, "thread level Funneled");
+                }
+                channel
+            });
+            assert_eq!(universe.world().size(), 2);
+            drop(universe);
+            assert_eq!(assert_error!(channels[0].send([1], 0), "has ended").kind(), ErrorKind::Mpi);
+            assert_error!(channels[1].receive(0), "has ended");
+            assert_error!(channels[2].all_gather([1]), "has ended");
+        });
+        outcome.succeeded();
+    }
+}

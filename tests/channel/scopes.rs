@@ -1,0 +1,166 @@
+//! Sends and receives that do not block.
+
+use h5mpi::mpi::traits::*;
+use h5mpi::{Channel, Origin};
+use h5mpi_suite::*;
+
+use crate::records::*;
+
+/// More pieces than a thread keeps in flight, on a channel that converts.
+const VERY_LONG: usize = 1_400_000;
+
+#[test]
+fn requests_complete_in_any_order() {
+    on_ranks(1..=3, |world| {
+        on_each_channel!(world, ring);
+        on_each_channel!(world, many_with_one_tag);
+        on_each_channel!(world, blocking_calls_inside);
+        on_each_channel!(world, mistakes);
+    });
+}
+
+#[test]
+fn a_wait_on_one_channel_serves_the_others() {
+    on_ranks([2], |world| {
+        let (first, second) = (open::<Noted>(world, true), open::<Padded>(world, false));
+        let outgoing = records::<Noted>(1, VERY_LONG);
+        if world.rank() == 0 {
+            let sent = first.scope(|scope| {
+                scope.send(&outgoing, 1)?;
+                let reply = scope.receive(1)?;
+                second.receive(1)?;
+                reply.wait()
+            });
+            check(&sent.unwrap().0, &values(2, 60_000));
+        } else {
+            check(&first.receive(0).unwrap(), &values(1, VERY_LONG));
+            first.send(records::<Noted>(2, 60_000), 0).unwrap();
+            second.send([], 0).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_panic_in_a_scope_ends_the_job_or_leaves_nothing_in_flight() {
+    let outcome = Job::new(2).run(|| {
+        let universe = h5mpi::mpi::initialize().unwrap();
+        let channel = open::<Padded>(&universe.world(), false);
+        let outgoing = records(0, 60_000);
+        let _ = channel.scope(|scope| {
+            scope.send(&outgoing, 1 - channel.rank())?;
+            assert_eq!(channel.rank(), 0, "only one rank fails");
+            Ok(())
+        });
+    });
+    outcome.failed().printed("only one rank fails");
+
+    on_ranks([1], |world| {
+        let channel = open::<Padded>(world, false);
+        panic_message(|| {
+            let (outgoing, mut incoming) = (records(3, 60_000), blank(2));
+            channel.scope::<()>(|scope| {
+                scope.send(&outgoing, 0)?;
+                scope.receive_into((0, 1), &mut incoming)?;
+                panic!("the records are freed as this unwinds");
+            })
+        });
+        channel.send(records::<Padded>(4, 2), (0, 1)).unwrap();
+        check(&channel.receive((0, 1)).unwrap(), &values(4, 2));
+        check(&channel.receive(0).unwrap(), &values(3, 60_000));
+    });
+}
+
+fn neighbours<T>(channel: &Channel<T>) -> (i32, i32) {
+    let (rank, size) = (channel.rank(), channel.size());
+    ((rank + size - 1) % size, (rank + 1) % size)
+}
+
+fn ring<T: Record>(channel: &Channel<T>) {
+    let (left, right) = neighbours(channel);
+    for (len, manner) in lengths(channel).into_iter().flat_map(|len| (0..4).map(move |m| (len, m)))
+    {
+        let (outgoing, mut incoming) = (records::<T>(channel.rank(), len), blank::<T>(len));
+        let done = channel.scope(|scope| {
+            let send = scope.send(&outgoing, right)?;
+            let receive = scope.receive_into(left, &mut incoming)?;
+            match manner {
+                0 => send.wait().and(receive.wait().map(drop))?,
+                1 => {
+                    let (incoming, envelope) = receive.wait()?;
+                    check(incoming, &values(envelope.rank, envelope.len));
+                    send.wait()?;
+                }
+                2 => while !(send.is_complete() && receive.is_complete()) {},
+                _ => std::mem::forget((send, receive)),
+            }
+            Ok(())
+        });
+        done.unwrap();
+        check(&incoming, &values(left, len));
+    }
+}
+
+/// They match in the order that they were started, and their pieces do not mix.
+fn many_with_one_tag<T: Record>(channel: &Channel<T>) {
+    let (left, right) = neighbours(channel);
+    let lens = [60_000, 2, 70_000, 1000, 0, 1200, 50_000];
+    let outgoing: Vec<_> = (0..).zip(lens).map(|(seed, len)| records::<T>(seed, len)).collect();
+    let done = channel.scope(|scope| {
+        let receives = [(); 7].map(|()| scope.receive(Origin::any_rank(3)).unwrap());
+        outgoing.iter().try_for_each(|records| scope.send(records, (right, 3)).map(drop))?;
+        for (seed, receive) in receives.into_iter().enumerate().rev() {
+            let (incoming, envelope) = receive.wait()?;
+            assert_eq!(envelope.rank, left);
+            check(&incoming, &values(seed as i32, lens[seed]));
+        }
+        Ok(())
+    });
+    done.unwrap();
+}
+
+fn blocking_calls_inside<T: Record>(channel: &Channel<T>) {
+    let (rank, (left, right)) = (channel.rank(), neighbours(channel));
+    let mut incoming = blank::<T>(60_000);
+    let done = channel.scope(|scope| {
+        scope.receive_into(left, &mut incoming)?;
+        // Rank 0 waits in a collective call while its left neighbour waits for it in a send.
+        if rank != 0 {
+            channel.send(records::<T>(rank, 60_000), right)?;
+        }
+        channel.all_gather([])?;
+        if rank == 0 { channel.send(records::<T>(rank, 60_000), right) } else { Ok(()) }
+    });
+    done.unwrap();
+    check(&incoming, &values(left, 60_000));
+}
+
+fn mistakes<T: Record>(channel: &Channel<T>) {
+    let (left, right) = neighbours(channel);
+    for (len, waits) in [(2, true), (2, false), (60_000, true), (60_000, false)] {
+        let (outgoing, mut incoming) = (records::<T>(6, len), blank::<T>(len + 1));
+        let result = channel.scope(|scope| {
+            let receive = scope.receive_into(left, &mut incoming)?;
+            scope.send(&outgoing, right)?;
+            if waits {
+                assert_error!(receive.wait(), len, len + 1);
+            }
+            Ok(())
+        });
+        if waits {
+            result.unwrap();
+        } else {
+            assert_error!(result, len, len + 1);
+        }
+        check_blank(&incoming);
+        check(&channel.receive(left).unwrap(), &values(6, len));
+    }
+
+    // A receive that nothing will meet does not keep a failed scope from ending.
+    let result = channel.scope(|scope| {
+        scope.receive((left, 4))?;
+        scope.send(&[], -1).map(drop)
+    });
+    assert_error!(result, "rank -1");
+    channel.send(records::<T>(7, 1), (right, 4)).unwrap();
+    check(&channel.receive((left, 4)).unwrap(), &values(7, 1));
+}
