@@ -43,6 +43,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
+#[cfg(feature = "hdf5")]
+pub use grid::{GridSource, NestedView};
 pub use h5mpi_derive::H5MpiType;
 #[cfg(feature = "hdf5")]
 pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};

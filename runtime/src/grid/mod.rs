@@ -11,9 +11,15 @@ mod frame;
 mod ndarray;
 mod part;
 mod partition;
+#[cfg(feature = "hdf5")]
+mod scramble;
 mod storage;
+#[cfg(feature = "hdf5")]
+mod store;
 mod view;
 
 pub use array::Grid;
 pub use decomposition::{Decomposition, DecompositionBuilder};
+#[cfg(feature = "hdf5")]
+pub use store::{GridSource, NestedView};
 pub use view::{GridView, GridViewMut};

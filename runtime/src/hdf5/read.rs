@@ -182,7 +182,7 @@ impl File {
 /// # Safety
 ///
 /// If `fill` succeeds, it must have asked for room, and given each record there its stored fields.
-pub(super) unsafe fn new_records<T: H5MpiType, R>(
+pub(crate) unsafe fn new_records<T: H5MpiType, R>(
     fill: impl FnOnce(Room) -> Result<R>,
 ) -> Result<(Vec<T>, R)> {
     let mut records = NewRecords::new(0)?;

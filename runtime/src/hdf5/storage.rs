@@ -55,7 +55,12 @@ impl Storage {
 
     /// Chunks of so many rows.
     pub fn chunk(self, rows: usize) -> Self {
-        Self { chunk: Some(vec![rows]), ..self }
+        self.chunk_shape([rows])
+    }
+
+    /// Chunks of so many cells along each axis of a grid.
+    pub fn chunk_shape(self, shape: impl AsRef<[usize]>) -> Self {
+        Self { chunk: Some(shape.as_ref().to_vec()), ..self }
     }
 
     /// Groups the bytes of each chunk by their place in the row, which helps compression.
@@ -79,7 +84,7 @@ impl Storage {
 
     /// The shape of the chunks, if any, for rows of `row_size` bytes whose widest column has
     /// `column_size`. The size of the whole table must not overflow.
-    pub(super) fn chunk_shape(
+    pub(super) fn chunks_for(
         &self,
         shape: &[usize],
         row_size: usize,

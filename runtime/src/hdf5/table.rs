@@ -40,7 +40,7 @@ impl Table {
         let mut parts = Vec::new();
         split(name, stored, storage.columns, 0, &mut parts)?;
         let sizes = || parts.iter().filter_map(|part| Some(part.format?.size));
-        let chunk = storage.chunk_shape(shape, stored.size, sizes().max().unwrap_or(1))?;
+        let chunk = storage.chunks_for(shape, stored.size, sizes().max().unwrap_or(1))?;
         let creation = storage.creation_list(chunk.as_deref())?;
         let datatypes = parts.iter().map(|part| part.format.map(datatype::of_format).transpose());
         let datatypes = datatypes.collect::<Result<Vec<_>>>()?;

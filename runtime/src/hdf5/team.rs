@@ -72,6 +72,21 @@ impl Team {
         either!(self, Ok(count), |comm| comm.greatest(count))
     }
 
+    /// Each of `numbers` added up over the ranks, wrapping around.
+    pub(crate) fn sums<const N: usize>(&self, numbers: [u64; N]) -> Result<[u64; N]> {
+        either!(self, Ok(numbers), |comm| {
+            use crate::mpi_backend::runtime::call;
+            let mut sums = [0; N];
+            // SAFETY: MPI runs during a call on a file, and both buffers hold `N` numbers.
+            unsafe {
+                let (from, to) = (numbers.as_ptr().cast(), sums.as_mut_ptr().cast());
+                let (number, sum) = (mpi::ffi::RSMPI_UINT64_T, mpi::ffi::RSMPI_SUM);
+                call!(MPI_Allreduce(from, to, N as i32, number, sum, comm.raw()))?;
+            }
+            Ok(sums)
+        })
+    }
+
     /// The few `bytes` that rank 0 passed.
     pub(crate) fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         either!(self, Ok(bytes), |comm| comm.broadcast(0, bytes))
