@@ -34,7 +34,7 @@ use model::Model;
 /// let header = Export::new("detector").with::<Hit>().c()?;
 /// assert!(header.contains("} detector_Hit;"));
 /// assert!(header.contains("MPI_Datatype detector_Hit_mpi_type(void)"));
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

@@ -24,7 +24,7 @@ use crate::layout::{H5MpiType, Layout, Scalar};
 ///
 /// assert_eq!(h5mpi::hdf5_memory_type::<Hit>()?.size(), 16);
 /// assert_eq!(h5mpi::hdf5_file_type::<Hit>()?.size(), 9);
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// # Errors

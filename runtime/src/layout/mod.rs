@@ -18,7 +18,6 @@ pub use field::{Field, Variant};
 pub use scalar::Scalar;
 pub use selection::Fields;
 
-pub(crate) use field::Maker;
 pub(crate) use message::Message;
 pub(crate) use selection::Paths;
 

@@ -28,7 +28,7 @@ use crate::layout::{H5MpiType, Layout, Scalar};
 ///
 /// let _universe = h5mpi::mpi::initialize().unwrap();
 /// let raw: h5mpi::mpi::ffi::MPI_Datatype = h5mpi::mpi_datatype::<Hit>()?.as_raw();
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// # Errors

@@ -17,7 +17,7 @@ use crate::layout::{H5MpiType, Kind, Layout};
 /// let species = FixedStr::<8>::new("helium")?;
 /// assert_eq!(species, "helium");
 /// assert!(FixedStr::<8>::new("molybdenum").is_err());
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]

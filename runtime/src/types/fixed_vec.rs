@@ -21,7 +21,7 @@ use crate::layout::{Field, H5MpiType, Kind, Layout};
 /// neighbours.push(4)?;
 /// assert_eq!(*neighbours, [7, 9, 4]);
 /// assert!(neighbours.push(5).is_err());
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -18,7 +18,8 @@ def mpi_type(dtype: Any) -> Any:
         if element.names:
             parts.append(mpi_type(element))
         else:
-            parts.append(getattr(MPI, named.get(element.str[1:], element.name.upper() + "_T")))
+            constant = named.get(element.str[1:], element.name.upper() + "_T")
+            parts.append(getattr(MPI, constant))
     loose = MPI.Datatype.Create_struct(lens, offsets, parts)
     datatype = loose.Create_resized(0, dtype.itemsize).Commit()
     for part in [loose, *parts]:
