@@ -107,10 +107,10 @@ fn a_refused_write_leaves_the_file_usable() {
     }
     assert_error!(file.write("a/t/u", [2]), "`t` is not a group");
     assert_error!(file.write("", [2]), "empty");
-    assert_error!(file.write("b", [[0_u8; 0]]), "stores");
+    assert_error!(file.write("b", [[0_u8; 0]]), "nothing to");
     assert_error!(file.write_with("b/c", [2], &Storage::new().chunk(0)), "[0]");
     assert_error!(file.write_with("b/c", [2], &Storage::new().chunk(1 << 40)), "limit");
-    assert_error!(file.write_with("b/c", [2], &Storage::new().deflate(10)), "highest is 9");
+    assert_error!(file.write_with("b/c", [2], &Storage::new().deflate(10)), "not 1 to 9");
     let slashed = [Slashed { density: 1.0 }];
     assert_error!(file.write_with("b/c", &slashed, &Storage::new().columns()), "kg/m3", "rename");
     file.close().unwrap();

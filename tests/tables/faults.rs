@@ -162,6 +162,7 @@ fn a_write_that_fails_inside_hdf5_leaves_the_earlier_file() {
         log.flush().unwrap();
         with_full_disk(&mut || drop(assert_error!(log.append("grown", &records), "No space left")));
         assert_error!(log.close(), "a write failed");
+        assert_error!(File::open_rw(path("log")), "as it was last flushed");
         save(&path("after"), &records[..10]);
     });
     job.succeeded();

@@ -8,11 +8,11 @@ use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, DatasetTransfer, La
 use hdf5::plist::{CharEncoding, LinkCreate};
 use hdf5::{Container, Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
-use hdf5_sys::h5p::{H5Pget_filter2, H5Pget_nfilters};
+use hdf5_sys::h5p::{H5Pget_filter_by_id2, H5Pget_filter2, H5Pget_nfilters};
 use hdf5_sys::h5s::{
     H5S_UNLIMITED, H5S_seloper_t, H5Screate_simple, H5Sselect_hyperslab, H5Sselect_none,
 };
-use hdf5_sys::h5z::H5Zfilter_avail;
+use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Zfilter_avail};
 
 use super::call::h5call;
 use super::names::c_name;
@@ -173,6 +173,16 @@ impl Column {
             );
         }
         Ok(())
+    }
+
+    pub(super) fn deflates(&self) -> bool {
+        let (list, id) = (self.creation.id(), H5Z_FILTER_DEFLATE);
+        let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
+        // SAFETY: the id is that of a creation list, and null skips an answer.
+        unsafe {
+            h5call!(H5Pget_filter_by_id2(list, id, flags, count, values, 0, null_mut(), config))
+        }
+        .is_ok()
     }
 
     /// An error if parallel HDF5 cannot write it, or cannot once it `grows`.

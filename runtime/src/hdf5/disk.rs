@@ -70,11 +70,13 @@ impl Disk {
     }
 }
 
-pub(super) use system::check_size_limit;
+pub(super) use system::{check_size_limit, identity};
 
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod system {
     use std::os::fd::AsRawFd;
+    use std::os::unix::fs::MetadataExt;
+    use std::path::Path;
     use std::{fs, io};
 
     pub(super) fn allocate(file: &fs::File, start: u64, len: u64) -> io::Result<()> {
@@ -94,6 +96,11 @@ mod system {
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
+    /// The device and the inode, by which HDF5 tells files apart.
+    pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
+        fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+    }
+
     /// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.
     pub(crate) fn check_size_limit(len: u64) -> io::Result<()> {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
@@ -106,6 +113,8 @@ mod system {
 /// Elsewhere a full disk shows when HDF5 writes.
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 mod system {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    use std::path::Path;
     use std::{fs, io};
 
     pub(super) fn allocate(_: &fs::File, _: u64, _: u64) -> io::Result<()> {
@@ -113,6 +122,11 @@ mod system {
     }
 
     pub(super) fn start_write_back(_: &fs::File) {}
+
+    pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        Some((0, hasher.hash_one(fs::canonicalize(path).ok()?)))
+    }
 
     pub(crate) fn check_size_limit(_: u64) -> io::Result<()> {
         Ok(())

@@ -2,13 +2,15 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::OsString;
+use std::fs;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hdf5_sys::h5f::H5Fclose;
 
 use super::call::h5call;
-use super::disk::{Disk, check_size_limit};
+use super::disk::{Disk, check_size_limit, identity};
 use super::options::{Access, FileOptions};
 use super::team::Team;
 use crate::draft::Draft;
@@ -30,8 +32,8 @@ pub(crate) struct Handle {
     draft: Option<Draft>,
     /// The first write that was accepted and then failed. It is the same on all ranks.
     failure: OnceCell<Error>,
-    /// Parallel HDF5 failed on some rank, so its own collective calls may be out of step.
-    out_of_step: Cell<bool>,
+    /// HDF5 must not be called to flush: it holds half a change, or its ranks may be out of step.
+    is_stuck: Cell<bool>,
 }
 
 impl Handle {
@@ -47,7 +49,20 @@ impl Handle {
             Access::Create => "create",
         };
         let text = format!("a call to {verb} {path:?}\n{}", options.lines());
-        team.agree("the file", &text, Ok(()))?;
+        let check = || {
+            let stuck = stuck_files();
+            ensure!(
+                access == Access::Create
+                    || stuck.is_empty()
+                    || identity(path).is_none_or(|file| !stuck.contains(&file)),
+                Hdf5,
+                "cannot {verb} {}: HDF5 has held it since a write failed; it is as it was last \
+                 flushed, and opens once this process has ended",
+                path.display()
+            );
+            Ok(())
+        };
+        team.agree("the file", &text, check())?;
         let draft = match access {
             Access::Create => team.on_first(|| Draft::begin(path))?,
             _ => None,
@@ -71,7 +86,7 @@ impl Handle {
                 disk: Disk::new(place),
                 draft,
                 failure: OnceCell::new(),
-                out_of_step: Cell::new(false),
+                is_stuck: Cell::new(false),
             }),
             Err(error) => {
                 draft.into_iter().for_each(Draft::discard);
@@ -123,15 +138,15 @@ impl Handle {
     /// Fails together on what HDF5 said when it was asked to change the file.
     pub(crate) fn changed<T>(&self, local: Result<T>) -> Result<T> {
         self.team.together(local).map_err(|error| {
-            self.out_of_step.set(self.team.size() > 1);
+            self.is_stuck.set(self.is_stuck.get() || self.team.size() > 1);
             self.fail(error)
         })
     }
 
     /// Takes back a change that failed, if HDF5 can still be called. The failure is what counts.
     pub(super) fn undo(&self, undo: impl FnOnce() -> hdf5::Result<()>) {
-        if !self.out_of_step.get() {
-            let _ = self.changed(undo().map_err(Error::from));
+        if !self.is_stuck.get() && self.changed(undo().map_err(Error::from)).is_err() {
+            self.is_stuck.set(true);
         }
     }
 
@@ -173,14 +188,16 @@ impl Handle {
         };
         // After a close that fails, HDF5 crashes on the half-freed file. So one that cannot be
         // flushed stays open for good.
-        if !self.out_of_step.get() && flush().is_ok() {
-            let _ = self.changed(self.close_raw());
+        let is_closed =
+            !self.is_stuck.get() && flush().and_then(|()| self.changed(self.close_raw())).is_ok();
+        if !is_closed && self.access == Access::Change {
+            stuck_files().extend(identity(self.disk.path()));
         }
         let draft = self.draft.take();
         if let Some(failure) = self.failure.take() {
             if let Some(draft) = draft {
                 // The storage is freed even if HDF5 still holds the file.
-                let _ = std::fs::File::create(self.disk.path());
+                let _ = fs::File::create(self.disk.path());
                 draft.discard();
             }
             let outcome = match self.access {
@@ -207,4 +224,11 @@ impl Handle {
             Ok(())
         })
     }
+}
+
+/// The files that could not be closed. HDF5 would share its half-changed view of one with whoever
+/// opens it again.
+fn stuck_files() -> MutexGuard<'static, Vec<(u64, u64)>> {
+    static FILES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
+    FILES.lock().unwrap_or_else(PoisonError::into_inner)
 }

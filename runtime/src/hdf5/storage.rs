@@ -33,7 +33,7 @@ pub struct Storage {
     pub(crate) chunk: Option<Vec<usize>>,
     appendable: bool,
     shuffle: bool,
-    deflate: Option<u8>,
+    pub(super) deflate: Option<u8>,
     checksum: bool,
 }
 
@@ -78,7 +78,7 @@ impl Storage {
         Self { checksum: true, ..self }
     }
 
-    pub(crate) fn is_filtered(&self) -> bool {
+    fn is_filtered(&self) -> bool {
         self.shuffle || self.deflate.is_some() || self.checksum
     }
 
@@ -91,7 +91,7 @@ impl Storage {
         column_size: usize,
     ) -> Result<Option<Vec<usize>>> {
         if let Some(level) = self.deflate {
-            ensure!(level <= 9, Input, "the deflate level is {level}, but the highest is 9");
+            ensure!((1..=9).contains(&level), Input, "the deflate level {level} is not 1 to 9");
             ensure!(hdf5::filters::deflate_available(), Hdf5, "this HDF5 was built without zlib");
         }
         let grows = shape.len() == 1;

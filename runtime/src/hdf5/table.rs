@@ -46,7 +46,7 @@ impl Table {
         let datatypes = datatypes.collect::<Result<Vec<_>>>()?;
 
         let (bytes, chunks) =
-            footprint(shape, chunk.as_deref(), stored.size, storage.is_filtered());
+            footprint(shape, chunk.as_deref(), stored.size, storage.deflate.is_some());
         handle.reserve(bytes, chunks.saturating_mul(sizes().count()))?;
         let (mut groups, mut columns, mut offset) = (vec![parent.clone()], Vec::new(), 0);
         for (part, datatype) in parts.iter().zip(datatypes) {
@@ -165,8 +165,8 @@ impl Table {
         fill: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
         let len = self.len();
-        let (bytes, chunks) =
-            footprint(&[more], self.chunk(), self.format.size, self.is_filtered());
+        let deflates = self.columns.iter().all(Column::deflates);
+        let (bytes, chunks) = footprint(&[more], self.chunk(), self.format.size, deflates);
         handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
         self.shape = vec![len + more];
         let resize =
@@ -185,13 +185,13 @@ fn footprint(
     shape: &[usize],
     chunk: Option<&[usize]>,
     row_size: usize,
-    filtered: bool,
+    deflates: bool,
 ) -> (usize, usize) {
     let Some(chunk) = chunk else { return (shape.iter().product::<usize>() * row_size, 1) };
     let chunks: usize = shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product();
     let bytes = chunks.saturating_mul(chunk.iter().product()).saturating_mul(row_size);
-    // Filtered chunks begin as compressed zeros, and each round of a write reserves its own room.
-    (if filtered { bytes / 256 } else { bytes }, chunks)
+    // Such chunks begin as compressed zeros, and each round of a write reserves its own room.
+    (if deflates { bytes / 128 } else { bytes }, chunks)
 }
 
 /// A dataset of a new table, or with no format a group. Groups come before what they hold.
