@@ -26,6 +26,8 @@ const TARGETS: &[(&str, &str, f64)] = &[
 
 /// Other shapes and cases must not lose, unless the baseline is the hardware's limit.
 pub(super) fn target(case: &str, baseline: &str, shape: &str) -> f64 {
+    // A case on one process has the target of the one on ranks.
+    let case = case.trim_end_matches("-serial");
     let listed = TARGETS.iter().find(|row| (row.0, row.1) == (case, baseline));
     let ratio = match listed {
         Some(("record-file", ..)) if !crate::is_mpich() => 4.0,

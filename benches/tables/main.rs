@@ -1,0 +1,83 @@
+//! Tables beside the `hdf5` crate, on two ranks and on one process.
+
+mod read;
+mod write;
+
+use std::ops::Range;
+use std::path::Path;
+
+use h5mpi::File;
+use h5mpi_suite::bench::{self, Bench};
+use h5mpi_suite::for_each_shape;
+use hdf5::OpenMode;
+use mpi::traits::*;
+use read::{foreign_read, subset_reads, table_read};
+use write::{append, table_write};
+
+/// Rows of the whole table.
+const SIZES: [usize; 2] = [1 << 10, 1 << 21];
+
+fn main() {
+    bench::main(&[
+        ("table-write", |bench| for_each_shape!(table_write(Team::parallel(bench)))),
+        ("table-write-serial", |bench| for_each_shape!(table_write(Team::serial(bench)))),
+        ("table-read", |bench| for_each_shape!(table_read(Team::parallel(bench)))),
+        ("table-read-serial", |bench| for_each_shape!(table_read(Team::serial(bench)))),
+        ("subset-read", |bench| subset_reads(Team::parallel(bench))),
+        ("subset-read-serial", |bench| subset_reads(Team::serial(bench))),
+        ("foreign-read", |bench| for_each_shape!(foreign_read(Team::parallel(bench)))),
+        ("foreign-read-serial", |bench| for_each_shape!(foreign_read(Team::serial(bench)))),
+        ("table-append", |bench| append(Team::parallel(bench))),
+        ("table-append-serial", |bench| append(Team::serial(bench))),
+    ]);
+}
+
+/// Both ranks, or rank 0 while the other waits.
+#[derive(Clone, Copy)]
+struct Team<'a> {
+    bench: &'a Bench<'a>,
+    is_parallel: bool,
+}
+
+impl<'a> Team<'a> {
+    fn parallel(bench: &'a Bench<'a>) -> Self {
+        Self { bench, is_parallel: true }
+    }
+
+    fn serial(bench: &'a Bench<'a>) -> Self {
+        Self { bench, is_parallel: false }
+    }
+
+    fn is_first(self) -> bool {
+        self.bench.world().rank() == 0
+    }
+
+    /// Does `work` if this rank is in the team.
+    fn work<R>(self, work: impl FnOnce() -> R) -> Option<R> {
+        (self.is_parallel || self.is_first()).then(work)
+    }
+
+    fn share(self, len: usize) -> Range<usize> {
+        let split = if self.is_parallel { len / 2 } else { len };
+        if self.is_first() { 0..split } else { split..len }
+    }
+
+    fn create(self, path: &Path) -> File {
+        let world = self.bench.world();
+        if self.is_parallel { File::create_parallel(world, path) } else { File::create(path) }
+            .unwrap()
+    }
+
+    fn open(self, path: &Path) -> File {
+        let world = self.bench.world();
+        if self.is_parallel { File::open_parallel(world, path) } else { File::open(path) }.unwrap()
+    }
+
+    fn baseline_file(self, path: &Path, mode: OpenMode) -> hdf5::File {
+        let mut options = hdf5::File::with_options();
+        if self.is_parallel {
+            options.fapl().mpio(self.bench.world().as_raw(), None);
+        }
+        options.open_as(path, mode).unwrap()
+    }
+}

@@ -1,0 +1,140 @@
+//! From an open file that the system has cached, into a buffer that exists.
+
+use std::ops::Range;
+use std::path::Path;
+
+use h5mpi::H5MpiType;
+use h5mpi_suite::shapes::*;
+use hdf5::{Dataspace, Datatype, H5Type, OpenMode};
+use hdf5_sys::h5p::H5P_DEFAULT;
+use hdf5_sys::h5t::{self, H5T_class_t, H5T_order_t};
+use mpi::traits::*;
+
+use crate::{SIZES, Team};
+
+pub(crate) fn table_read<T: Shape>(team: Team) {
+    compare::<T, T::Twin, T>(team, false);
+}
+
+pub(crate) fn foreign_read<T: Shape>(team: Team) {
+    compare::<T, T::Twin, T>(team, true);
+}
+
+/// Two fields of each shape.
+pub(crate) fn subset_reads(team: Team) {
+    macro_rules! subset {
+        ($shape:ident: $($field:ident: $type:ty),*) => {{
+            subset!(@declare Ours, H5MpiType, $shape, $($field: $type),*);
+            subset!(@declare Theirs, H5Type, $shape, $($field: $type),*);
+            compare::<$shape, Theirs, Ours>(team, false);
+        }};
+        (@declare $name:ident, $derive:ident, $shape:ident, $($field:ident: $type:ty),*) => {
+            #[derive($derive, Clone, Copy, Debug, Default, PartialEq)]
+            #[repr(C)]
+            struct $name {
+                $($field: $type,)*
+            }
+
+            impl Sample for $name {
+                fn sample(i: usize) -> Self {
+                    let $shape { $($field,)* .. } = $shape::sample(i);
+                    Self { $($field,)* }
+                }
+            }
+        };
+    }
+    subset!(Particle: pos: [f64; 3], id: i64);
+    subset!(Cell: density: f64, material: i32);
+    subset!(Dense: id: u64, mass: f32);
+    subset!(Small: value: f64, flag: u8);
+    subset!(Wide: d2: f32, b7: i16);
+    subset!(Nested: level: u16, id: u32);
+    subset!(Tagged: pos: [f64; 3], id: u64);
+    subset!(Skipping: id: u64, mass: f32);
+}
+
+fn compare<Stored: Shape, Theirs: H5Type + Sample, Ours: H5MpiType + Sample>(
+    team: Team,
+    is_foreign: bool,
+) {
+    let (bench, path) = (team.bench, team.bench.path("table.h5"));
+    for row in bench.rows(Stored::NAME, SIZES) {
+        if team.is_first() {
+            store::<Stored::Twin>(&path, row.size(), is_foreign);
+        }
+        bench.world().barrier();
+        let share = team.share(row.size());
+        let (mut twins, mut records) =
+            (Theirs::samples(1..share.len() + 1), Ours::samples(1..share.len() + 1));
+        let datatype = Datatype::from_type::<Theirs>().unwrap();
+        let files = team.work(|| (team.baseline_file(&path, OpenMode::Read), team.open(&path)));
+        let (theirs, ours) = files.unzip();
+        row.compare(
+            "hdf5-packed",
+            |timer| {
+                // SAFETY: the type is that of the twins, of which there is one for each row.
+                let mut read = |file| unsafe {
+                    read_slice(file, &datatype, &share, twins.as_mut_ptr().cast())
+                };
+                timer.batch(|| theirs.as_ref().map(&mut read));
+            },
+            |timer| {
+                timer.batch(|| ours.as_ref().map(|file| file.read_into("t", &mut records).unwrap()))
+            },
+        );
+        assert!(twins == Theirs::samples(share.clone()) && records == Ours::samples(share));
+        drop((theirs, ours));
+        bench.remove(&path);
+    }
+}
+
+/// The `hdf5` crate reads part of a dataset only into new memory, so this calls HDF5 as it does.
+///
+/// # Safety
+///
+/// `to` must have room for a value of `datatype` for each of `rows`.
+unsafe fn read_slice(file: &hdf5::File, datatype: &Datatype, rows: &Range<usize>, to: *mut u8) {
+    let dataset = file.dataset("t").unwrap();
+    let selected = dataset.space().unwrap().select(rows.clone()).unwrap();
+    let memory = Dataspace::try_new(rows.len()).unwrap();
+    let (dataset, datatype, memory, selected) =
+        (dataset.id(), datatype.id(), memory.id(), selected.id());
+    // SAFETY: passed on from the caller.
+    let status = unsafe {
+        hdf5_sys::h5d::H5Dread(dataset, datatype, memory, selected, H5P_DEFAULT, to.cast())
+    };
+    assert!(status >= 0);
+}
+
+fn store<T: H5Type + Sample>(path: &Path, len: usize, is_foreign: bool) {
+    let packed = Datatype::from_descriptor(&T::type_descriptor().to_packed_repr()).unwrap();
+    let stored = if is_foreign { big_endian(&packed) } else { packed };
+    let file = hdf5::File::create(path).unwrap();
+    let dataset = file.new_dataset_builder().empty_as(stored).shape(len).create("t").unwrap();
+    dataset.write(&T::samples(0..len)).unwrap();
+}
+
+/// `H5Tset_order` alone refuses a compound that holds an enum, even one of a single byte.
+fn big_endian(datatype: &Datatype) -> Datatype {
+    let id = datatype.id();
+    // SAFETY: the ids are live, each new one gets an owner, and each name is freed once.
+    unsafe {
+        let own = |id| hdf5::from_id::<Datatype>(id).unwrap();
+        if h5t::H5Tget_class(id) != H5T_class_t::H5T_COMPOUND {
+            let copy = own(h5t::H5Tcopy(id));
+            assert!(
+                copy.size() == 1 || h5t::H5Tset_order(copy.id(), H5T_order_t::H5T_ORDER_BE) >= 0
+            );
+            return copy;
+        }
+        let compound = own(h5t::H5Tcreate(H5T_class_t::H5T_COMPOUND, datatype.size()));
+        for index in 0..h5t::H5Tget_nmembers(id) as u32 {
+            let (name, offset) =
+                (h5t::H5Tget_member_name(id, index), h5t::H5Tget_member_offset(id, index));
+            let member = big_endian(&own(h5t::H5Tget_member_type(id, index)));
+            assert!(h5t::H5Tinsert(compound.id(), name, offset, member.id()) >= 0);
+            hdf5_sys::h5::H5free_memory(name.cast());
+        }
+        compound
+    }
+}
