@@ -41,6 +41,8 @@ pub mod mpi;
 pub use convert::Operation;
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
+#[cfg(feature = "mpi")]
+pub use grid::GridWindow;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
 #[cfg(feature = "hdf5")]
@@ -58,6 +60,10 @@ pub use mpi_backend::channel::{
 };
 #[cfg(feature = "mpi")]
 pub use mpi_backend::datatype::mpi_datatype;
+#[cfg(feature = "mpi")]
+pub use mpi_backend::records::{RecordFile, RecordFileOptions};
+#[cfg(feature = "mpi")]
+pub use mpi_backend::window::{Epoch, Target, Window};
 pub use types::{FixedStr, FixedVec};
 
 /// What the derive's output uses.

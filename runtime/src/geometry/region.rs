@@ -141,6 +141,23 @@ impl Region {
         Self { start: Axes::from_fn(self.axes(), |axis| self.start[axis] + offset[axis]), ..*self }
     }
 
+    /// The cells that are in both. If there are none, its start may lie in neither.
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
+        Self::from_fn(self.axes(), |axis| {
+            let (ours, theirs) = (self.range(axis), other.range(axis));
+            ours.start.max(theirs.start)..ours.end.min(theirs.end)
+        })
+    }
+
+    /// The least region that holds both.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn hull(&self, other: &Self) -> Self {
+        Self::from_fn(self.axes(), |axis| {
+            let (ours, theirs) = (self.range(axis), other.range(axis));
+            ours.start.min(theirs.start)..ours.end.max(theirs.end)
+        })
+    }
+
     /// Cuts the region into boxes of at most `limit` cells, but at least one. Laid end to end they
     /// give its cells in row-major order. An empty region has none.
     pub(crate) fn pieces(self, limit: usize) -> impl ExactSizeIterator<Item = Self> {

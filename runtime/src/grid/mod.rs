@@ -11,15 +11,21 @@ mod frame;
 mod ndarray;
 mod part;
 mod partition;
+#[cfg(feature = "mpi")]
+mod record_file;
 #[cfg(feature = "hdf5")]
 mod scramble;
 mod storage;
 #[cfg(feature = "hdf5")]
 mod store;
 mod view;
+#[cfg(feature = "mpi")]
+mod window;
 
 pub use array::Grid;
 pub use decomposition::{Decomposition, DecompositionBuilder};
 #[cfg(feature = "hdf5")]
 pub use store::{GridSource, NestedView};
 pub use view::{GridView, GridViewMut};
+#[cfg(feature = "mpi")]
+pub use window::GridWindow;

@@ -210,6 +210,12 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
         Self { view, loan, cells: PhantomData }
     }
 
+    /// See [`GridView::partition`].
+    #[cfg(feature = "mpi")]
+    pub(super) fn partition(&self) -> Option<&'a Arc<Partition>> {
+        self.view.partition()
+    }
+
     /// [`GridView::part`], whose cells may be written for as long as this view is not used.
     #[inline]
     pub(crate) fn part(&mut self) -> Result<Part> {

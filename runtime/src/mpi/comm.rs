@@ -168,6 +168,19 @@ impl Comm {
         Ok(least)
     }
 
+    /// The few `numbers` of each rank, as many on all, in rank order. It takes O(ranks) memory.
+    pub(crate) fn all_gather(&self, numbers: &[usize]) -> Result<Vec<usize>> {
+        ready()?;
+        let mut all = vec![0; numbers.len() * self.size as usize];
+        // SAFETY: `all` has room for the bytes of every rank's numbers.
+        unsafe {
+            let (len, byte) = (size_of_val(numbers) as i32, ffi::RSMPI_UINT8_T);
+            let (mine, room) = (numbers.as_ptr().cast(), all.as_mut_ptr().cast());
+            call!(MPI_Allgather(mine, len, byte, room, len, byte, self.raw()))?;
+        }
+        Ok(all)
+    }
+
     /// The few `bytes` that `root` passed, such as a name or a message.
     pub(crate) fn broadcast(&self, root: Rank, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         ready()?;

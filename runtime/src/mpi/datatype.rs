@@ -133,6 +133,15 @@ impl Datatype {
         Self::derived(|new| unsafe { call!(MPI_Type_contiguous(len, self.raw(), new)) })
     }
 
+    /// `runs` runs of `len` of this type, each `stride` bytes after the last.
+    pub(crate) fn strided(&self, runs: usize, len: usize, stride: usize) -> Result<Self> {
+        let (runs, len, stride) = (count(runs)?, count(len)?, stride as MPI_Aint);
+        // SAFETY: the counts are not negative, and `derived` passes a place for the result.
+        Self::derived(|new| unsafe {
+            call!(MPI_Type_create_hvector(runs, len, stride, self.raw(), new))
+        })
+    }
+
     /// The same type map, with consecutive items `extent` bytes apart.
     pub(crate) fn resized(&self, extent: usize) -> Result<Self> {
         let extent = extent as MPI_Aint;

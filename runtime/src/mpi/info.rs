@@ -18,6 +18,11 @@ impl Hints {
         self.0.insert(key.to_owned(), value.to_string());
     }
 
+    /// Whether some hint says how a new file is spread over disks.
+    pub(crate) fn has_striping(&self) -> bool {
+        self.0.keys().any(|key| key.contains("strip"))
+    }
+
     /// The hints as MPI takes them. Not collective.
     pub(crate) fn to_info(&self) -> Result<Owned<ffi::MPI_Info>> {
         ready()?;

@@ -5,5 +5,7 @@ pub(crate) mod comm;
 pub(crate) mod datatype;
 pub(crate) mod info;
 mod mapping;
+pub(crate) mod records;
 pub(crate) mod runtime;
 pub(crate) mod shared;
+pub(crate) mod window;

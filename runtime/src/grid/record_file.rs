@@ -1,0 +1,59 @@
+//! A grid as one global array in a record file.
+
+use std::ops::Range;
+
+use super::part::Part;
+use super::view::{GridView, GridViewMut};
+use crate::error::Result;
+use crate::layout::H5MpiType;
+use crate::mpi_backend::records::{Placed, RecordFile};
+
+impl<T: H5MpiType> RecordFile<T> {
+    /// Adds the interiors of all ranks after the last record, as one global array in row-major
+    /// order. They must cover it, and not overlap.
+    ///
+    /// ```no_run
+    /// use h5mpi::{Decomposition, Grid, RecordFile};
+    ///
+    /// let universe = h5mpi::mpi::initialize().unwrap();
+    /// let plate = Decomposition::new(&universe.world(), [100, 80])?;
+    /// let mut heat = Grid::filled(&plate, [1, 1], 20.0)?;
+    ///
+    /// let file = RecordFile::create_parallel(&universe.world(), "heat.bin")?;
+    /// file.write_grid(&heat)?;
+    /// file.read_grid_into(&mut heat)?;
+    /// file.close()?;
+    /// # h5mpi::Result::Ok(())
+    /// ```
+    pub fn write_grid<'a, const D: usize>(
+        &self,
+        grid: impl Into<GridView<'a, T, D>>,
+    ) -> Result<()> {
+        // SAFETY: the view borrows cells of type `T`.
+        unsafe { self.store.write_grid(grid.into().part().map(placed)) }
+    }
+
+    /// Fills each rank's interior from a file that is one global array, on any decomposition.
+    /// Ghosts and skipped fields stay as they are.
+    pub fn read_grid_into<'a, const D: usize>(
+        &self,
+        grid: impl Into<GridViewMut<'a, T, D>>,
+    ) -> Result<()> {
+        self.read_grid_rows_into(0..self.len(), grid)
+    }
+
+    /// [`read_grid_into`](Self::read_grid_into) from a file that holds more, such as other time
+    /// steps. `rows` are those of the whole global array, and the same on all ranks.
+    pub fn read_grid_rows_into<'a, const D: usize>(
+        &self,
+        rows: Range<usize>,
+        grid: impl Into<GridViewMut<'a, T, D>>,
+    ) -> Result<()> {
+        // SAFETY: the view borrows cells of type `T`, mutably.
+        unsafe { self.store.read_grid(rows, grid.into().part().map(placed)) }
+    }
+}
+
+fn placed(part: Part) -> Placed {
+    Placed { cells: part.interior(), region: part.region, global_shape: part.global_shape }
+}

@@ -1,0 +1,285 @@
+//! A record file with no type: opening, adding, reading and closing, with all ranks in step.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use super::handle::Handle;
+use super::options::RecordFileOptions;
+use crate::convert::{Buffer, Format, Plan};
+use crate::draft::Draft;
+use crate::error::{Error, Result, ensure, error};
+use crate::layout::Layout;
+use crate::mpi_backend::comm::Comm;
+use crate::split::even_part;
+
+/// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
+const BLOCK_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Create,
+    Read,
+    Append,
+}
+
+pub(crate) struct Store {
+    pub(super) handle: Handle,
+    pub(super) comm: Comm,
+    pub(super) pack: Plan,
+    pub(super) unpack: Plan,
+    path: PathBuf,
+    access: Access,
+    /// On rank 0, for a new file.
+    draft: Option<Draft>,
+    len: Cell<usize>,
+    /// So many records are known to be in storage.
+    flushed: Cell<usize>,
+    /// The first write that failed.
+    failure: Cell<Option<Error>>,
+}
+
+impl Store {
+    pub(super) fn open(
+        comm: Comm,
+        path: &Path,
+        access: Access,
+        options: &RecordFileOptions,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let plans = options.format(layout).and_then(|stored| {
+            Ok((
+                Plan::write(&Format::memory(layout), &stored)?,
+                Plan::read_records(&stored, layout)?,
+            ))
+        });
+        let text = format!("the path {path:?}\n{access:?} access\n{}", options.lines(layout));
+        let (pack, unpack) = comm.agree("the record file", &text, plans)?;
+
+        let begins = access == Access::Create && comm.rank() == 0;
+        let draft = comm.together(begins.then(|| Draft::begin(path)).transpose())?;
+        let opened = open_handle(&comm, path, access, options, draft.as_ref())
+            .and_then(|(handle, bytes)| Ok((handle, count(bytes, pack.target_size(), layout)?)));
+        match opened {
+            Ok((handle, len)) => {
+                let (len, flushed, failure) = (len.into(), len.into(), None.into());
+                let path = path.to_owned();
+                Ok(Self { handle, comm, pack, unpack, path, access, draft, len, flushed, failure })
+            }
+            Err(error) => {
+                draft.into_iter().for_each(Draft::discard);
+                Err(error.within(format_args!("cannot open {}", path.display())))
+            }
+        }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len.get()
+    }
+
+    pub(super) fn record_size(&self) -> usize {
+        self.pack.target_size()
+    }
+
+    /// [`Comm::together`], with the path before any message.
+    pub(super) fn together<T>(&self, local: Result<T>) -> Result<T> {
+        self.agree("the call", "", local)
+    }
+
+    pub(super) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
+        self.comm.agree(what, text, local).map_err(|error| error.within(self.path.display()))
+    }
+
+    pub(super) fn even_share(&self) -> Range<usize> {
+        even_part(self.len(), self.comm.size() as usize, self.comm.rank() as usize)
+    }
+
+    /// The first row of this rank's `count`, if those of all ranks make up the file. Collective.
+    pub(super) fn start_of_share(&self, count: usize) -> Result<usize> {
+        let (share, len, path) = (self.comm.share(count)?, self.len(), self.path.display());
+        let room = share.total;
+        ensure!(room == len, Input, "{path}: it has {len} records, but the slices have {room}");
+        Ok(share.rows.start)
+    }
+
+    /// Every read starts here, on all ranks, which lets each see what the others have written.
+    pub(super) fn check_rows(&self, rows: &Range<usize>) -> Result<()> {
+        self.flush()?;
+        let len = self.len();
+        ensure!(
+            rows.start <= rows.end && rows.end <= len,
+            Input,
+            "cannot read rows {rows:?}: the file has {len} records of {} bytes",
+            self.record_size()
+        );
+        Ok(())
+    }
+
+    /// Not collective.
+    ///
+    /// # Safety
+    ///
+    /// `records` must point to room for a record for each row.
+    pub(super) unsafe fn read(&self, rows: Range<usize>, records: *mut u8) -> Result<()> {
+        let (plan, size) = (&self.unpack, self.record_size());
+        // SAFETY: each block is some of the caller's records, and fits in the buffer.
+        unsafe {
+            if plan.is_verbatim() {
+                return self.handle.read(rows.start * size, records, rows.len() * size);
+            }
+            self.each_block(rows.clone(), |block, buffer| {
+                self.handle.read(block.start * size, buffer, block.len() * size)?;
+                let to = records.add((block.start - rows.start) * plan.target_size());
+                plan.run(buffer, to, block.len()).map_err(|fault| fault.at_row(block.start))
+            })
+        }
+    }
+
+    /// Collective.
+    ///
+    /// # Safety
+    ///
+    /// `records` must point to `count` records.
+    pub(super) unsafe fn write(&self, records: *const u8, count: usize) -> Result<()> {
+        let (plan, size, share) = (&self.pack, self.record_size(), self.comm.share(count)?);
+        // SAFETY: each block is some of the caller's records, and fits in the buffer. A verbatim
+        // plan means that they have no padding.
+        self.extend(share.total, |end| unsafe {
+            let first = end + share.rows.start;
+            if plan.is_verbatim() {
+                return blocks(0..count, size).try_for_each(|block| {
+                    let bytes = records.add(block.start * size);
+                    self.handle.write((first + block.start) * size, bytes, block.len() * size)
+                });
+            }
+            self.each_block(first..first + count, |block, buffer| {
+                let from = records.add((block.start - first) * plan.source_size());
+                plan.run(from, buffer, block.len()).map_err(|fault| fault.at_row(block.start))?;
+                self.handle.write(block.start * size, buffer, block.len() * size)
+            })
+        })
+    }
+
+    /// Visits blocks of rows, with room for one as it is in the file. Gaps in it are zero.
+    fn each_block(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, *mut u8) -> Result<()>,
+    ) -> Result<()> {
+        let mut blocks = blocks(rows, self.record_size()).peekable();
+        let mut buffer = Buffer::zeroed(blocks.peek().map_or(0, Range::len), self.record_size())?;
+        blocks.try_for_each(|block| visit(block, buffer.as_mut_ptr()))
+    }
+
+    /// Adds `total` records, or none. `write` takes the row where they start. Collective.
+    pub(super) fn extend(
+        &self,
+        total: usize,
+        write: impl FnOnce(usize) -> Result<()>,
+    ) -> Result<()> {
+        let (end, path) = (self.len(), self.path.display());
+        ensure!(
+            self.access != Access::Read,
+            Input,
+            "{path}: it is open for reading: use `append_parallel` to add records"
+        );
+        let most = isize::MAX as usize / self.record_size();
+        ensure!(total <= most - end, Limit, "{path}: a file holds at most {most} such records");
+        self.together(write(end)).map_err(|error| self.cut_back(end, error))?;
+        self.len.set(end + total);
+        Ok(())
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        if self.flushed.get() < self.len() {
+            // The second round is how MPI makes writes through one handle visible through another.
+            let sync = || self.together(self.handle.sync());
+            sync()
+                .and_then(|()| sync())
+                .map_err(|error| self.cut_back(self.flushed.get(), error))?;
+            self.flushed.set(self.len());
+        }
+        Ok(())
+    }
+
+    /// Drops all but `len` records after `error`, which every rank has.
+    #[cold]
+    fn cut_back(&self, len: usize, error: Error) -> Error {
+        // Bytes that linger in some node's cache would make the file grow again.
+        let _ = self.comm.together(self.handle.sync());
+        let bytes = len * self.record_size();
+        let cut = if self.comm.rank() == 0 { self.handle.truncate(bytes) } else { Ok(()) };
+        let error = match self.comm.together(cut) {
+            Ok(()) => error,
+            Err(second) => error!(Io, "{error}; nor can it be cut back to {bytes} bytes: {second}"),
+        };
+        self.len.set(len);
+        self.failure.set(self.failure.take().or(Some(error.clone())));
+        error
+    }
+
+    pub(super) fn close(self) -> Result<()> {
+        if let Some(failure) = self.failure.take().filter(|_| self.access == Access::Create) {
+            return Err(failure.within("the new file is not published, since a write failed"));
+        }
+        if self.flushed.get() < self.len() {
+            let synced = self.together(self.handle.sync());
+            synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
+        }
+        drop(self.handle);
+        self.comm.together(self.draft.map_or(Ok(()), Draft::publish))
+    }
+}
+
+/// Opens the file, or else rank 0's draft of it, on all ranks. Also gives its length in bytes.
+fn open_handle(
+    comm: &Comm,
+    path: &Path,
+    access: Access,
+    RecordFileOptions { hints, .. }: &RecordFileOptions,
+    draft: Option<&Draft>,
+) -> Result<(Handle, usize)> {
+    let path = if access == Access::Create {
+        comm.together(draft.map_or(Ok(()), |draft| Handle::restripe(draft.path(), hints)))?;
+        let name = draft.map_or(&[][..], |draft| draft.path().as_os_str().as_bytes());
+        &PathBuf::from(OsString::from_vec(comm.broadcast(0, name.to_vec())?))
+    } else {
+        path
+    };
+    let opened = Handle::open(path, access != Access::Read, hints)
+        .and_then(|handle| handle.len().map(|bytes| (handle, bytes)));
+    let bytes = opened.as_ref().map_or(0, |(_, bytes)| *bytes);
+    comm.agree("the file's length", &format!("{bytes} bytes"), opened)
+}
+
+/// The number of records of `size` in a file of `bytes`.
+fn count(bytes: usize, size: usize, layout: &Layout) -> Result<usize> {
+    let (whole, rest) = (bytes / size, bytes % size);
+    let guess = match [layout.size(), layout.packed_size()] {
+        [padded, _] if bytes.is_multiple_of(padded) => {
+            format!("; padded ones of {padded} would fit")
+        }
+        [_, packed] if bytes.is_multiple_of(packed) => {
+            format!("; packed ones of {packed} would fit")
+        }
+        _ => String::new(),
+    };
+    ensure!(
+        rest == 0,
+        Format,
+        "its {bytes} bytes are {whole} `{}` records of {size} bytes, and {rest} bytes more{guess}",
+        layout.name()
+    );
+    Ok(whole)
+}
+
+fn blocks(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let (step, end) = (BLOCK_BYTES.div_ceil(size), rows.end);
+    rows.step_by(step).map(move |start| start..end.min(start + step))
+}
