@@ -78,7 +78,7 @@ impl Storage {
         Self { checksum: true, ..self }
     }
 
-    fn is_filtered(&self) -> bool {
+    pub(crate) fn is_filtered(&self) -> bool {
         self.shuffle || self.deflate.is_some() || self.checksum
     }
 
