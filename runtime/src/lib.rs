@@ -32,6 +32,9 @@ mod grid;
 
 mod export;
 
+#[cfg(feature = "cli")]
+mod command;
+
 #[cfg(feature = "hdf5")]
 pub use hdf5;
 #[cfg(feature = "mpi")]
@@ -66,12 +69,14 @@ pub use mpi_backend::records::{RecordFile, RecordFileOptions};
 pub use mpi_backend::window::{Epoch, Target, Window};
 pub use types::{FixedStr, FixedVec};
 
-/// What the derive's output uses.
+/// What the derive's output and the command use.
 #[doc(hidden)]
 pub mod __private {
     pub use bytemuck::Pod;
     pub use memoffset::offset_of;
 
+    #[cfg(feature = "cli")]
+    pub use crate::command::command;
     #[cfg(feature = "hdf5")]
     pub use crate::hdf5_backend::bridge::bridged_descriptor;
     #[cfg(feature = "mpi")]

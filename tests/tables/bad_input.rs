@@ -17,7 +17,7 @@ fn write_bad_files() {
     python(
         "
         f = h5py.File('odd.h5', 'w')
-        f.create_dataset('lzf', data=np.zeros(1000), compression='lzf')
+        f.create_dataset('lzo', (1000,), compression=305, allow_unknown_filter=True)
         f.create_dataset('vast', (2**50,), 'f8', chunks=(1024,))
         f.create_dataset('endless', (2**31, 2**31), 'f8', chunks=(8, 8))
         f['ragged/value'], f['ragged/id'], f['ragged/flag'] = np.zeros(3), np.zeros(3), np.zeros(4)
@@ -45,7 +45,7 @@ fn meet_bad_files(open: impl Fn(&str) -> Result<File>) {
         assert_eq!(assert_error!(open(name), "not an HDF5 file").kind(), ErrorKind::Format);
     }
     let file = open("odd.h5").unwrap();
-    let error = assert_error!(file.read::<f64>("vats"), "odd.h5", "`lzf`", "did you mean `vast`");
+    let error = assert_error!(file.read::<f64>("vats"), "odd.h5", "`lzo`", "did you mean `vast`");
     assert_eq!(error.kind(), ErrorKind::NotFound);
     assert_error!(file.read::<f64>("ragged/x/y"), "no `x`", "`/ragged`", "`flag`");
     assert_error!(file.read::<f64>("vast/x"), "`vast` is not a group");
@@ -53,7 +53,7 @@ fn meet_bad_files(open: impl Fn(&str) -> Result<File>) {
     assert_error!(file.read::<f64>("a\0b"), "NUL");
     assert_error!(file.read::<f64>("dangling"), "dangling");
     assert_error!(file.read::<f64>("/"), "group", "`vast`");
-    assert_error!(file.read::<f64>("lzf"), "filter 32000", "lzf", "HDF5_PLUGIN_PATH");
+    assert_error!(file.read::<f64>("lzo"), "filter 305", "HDF5_PLUGIN_PATH");
     assert_eq!(assert_error!(file.read::<f64>("vast"), "memory").kind(), ErrorKind::Limit);
     assert_eq!(file.read_rows::<f64>("vast", 1 << 49..(1 << 49) + 2).unwrap(), [0.0; 2]);
     assert_eq!(assert_error!(file.read::<f64>("endless"), "too large").kind(), ErrorKind::Limit);

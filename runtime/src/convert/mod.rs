@@ -21,6 +21,8 @@ mod sequence;
 #[cfg(test)]
 mod tests;
 mod text;
+#[cfg(feature = "cli")]
+mod value;
 
 pub(crate) use column::Fault;
 pub use combine::Operation;
@@ -31,3 +33,5 @@ pub(crate) use mismatch::{list, nearest};
 pub(crate) use odd::{Encoding, OddNumber};
 pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
+#[cfg(feature = "cli")]
+pub(crate) use value::{Content, Value, Values};

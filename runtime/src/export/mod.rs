@@ -14,6 +14,8 @@ mod json;
 mod model;
 mod names;
 mod numpy;
+#[cfg(feature = "cli")]
+pub(crate) mod rust;
 
 use crate::error::Result;
 use crate::layout::{H5MpiType, Layout};

@@ -15,12 +15,19 @@ pub(super) struct Rules {
 #[derive(Clone)]
 pub(super) struct Scope {
     rules: &'static Rules,
+    case: fn(&str) -> String,
     taken: HashSet<String>,
 }
 
 impl Scope {
     pub(super) fn new(rules: &'static Rules) -> Self {
-        Self { rules, taken: HashSet::new() }
+        Self { rules, case: str::to_owned, taken: HashSet::new() }
+    }
+
+    /// The same, with each identifier put into a naming convention.
+    #[cfg(feature = "cli")]
+    pub(super) fn in_case(self, case: fn(&str) -> String) -> Self {
+        Self { case, ..self }
     }
 
     /// A new identifier that is as close to `text` as may be.
@@ -58,7 +65,7 @@ impl Scope {
         if words.first().is_none_or(|word| word.as_bytes()[0].is_ascii_digit()) {
             words.insert(0, "x");
         }
-        let mut name = words.join("_");
+        let mut name = (self.case)(&words.join("_"));
         name.truncate(self.rules.max_len - 1);
         if (self.rules.is_reserved)(&self.key(&name)) {
             name.push('_');

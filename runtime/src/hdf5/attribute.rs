@@ -93,7 +93,7 @@ impl File {
                     let stored = Format::stored(value.layout);
                     (None, stored.clone(), datatype::of_format(&stored)?)
                 } else {
-                    let (attribute, contents) = open(&owner, name, &ours, true)?;
+                    let (attribute, contents) = open(&owner, name, Some(&ours), true)?;
                     (Some(attribute), contents.format, contents.schema.memory_type().clone())
                 };
                 let (plan, mut bytes) = (Plan::write(&ours, &stored)?, vec![0; stored.size]);
@@ -138,12 +138,17 @@ fn has(owner: &Location, name: &str) -> Result<bool> {
     Ok(unsafe { h5call!(H5Aexists(owner.id(), name.as_ptr())) }? > 0)
 }
 
-fn open(owner: &Location, name: &str, ours: &Format, one: bool) -> Result<(Attribute, Contents)> {
+pub(super) fn open(
+    owner: &Location,
+    name: &str,
+    ours: Option<&Format>,
+    one: bool,
+) -> Result<(Attribute, Contents)> {
     if !has(owner, name)? {
         return Err(not_among(name, &owner.attr_names()?, "its set of attributes"));
     }
     let attribute = owner.attr(name)?;
-    let contents = Contents::of(&attribute, Some(ours))?;
+    let contents = Contents::of(&attribute, ours)?;
     let shape = &contents.shape;
     ensure!(
         !one || shape.iter().all(|&len| len == 1),
@@ -165,7 +170,7 @@ unsafe fn load(
     room: &mut dyn FnMut(usize) -> Result<*mut u8>,
 ) -> Result<()> {
     let (attribute, contents) =
-        open(&find(handle.raw(), object)?, name, &Format::memory(layout), one)?;
+        open(&find(handle.raw(), object)?, name, Some(&Format::memory(layout)), one)?;
     let plan = Plan::read_records(&contents.format, layout)?;
     let count = contents.shape.iter().product();
     let (mut stored, to) = (Buffer::zeroed(count, contents.format.size)?, room(count)?);

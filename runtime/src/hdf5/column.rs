@@ -1,6 +1,6 @@
 //! One dataset: a whole table of rows, or one column of a table.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_uint};
 use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 
@@ -72,8 +72,8 @@ pub(super) fn check_size(shape: &[usize], row_size: usize) -> Result<()> {
 /// None of its methods agrees with other ranks.
 pub(super) struct Column {
     /// Closed in `drop`.
-    dataset: ManuallyDrop<Dataset>,
-    creation: DatasetCreate,
+    pub(super) dataset: ManuallyDrop<Dataset>,
+    pub(super) creation: DatasetCreate,
     pub(super) contents: Contents,
     /// Where its value lies in a row of the table.
     pub(super) offset: usize,
@@ -150,21 +150,28 @@ impl Column {
         self.contents.format.size
     }
 
+    /// The number and the name of one of its filters.
+    pub(super) fn filter(&self, index: c_uint) -> Result<(c_int, String)> {
+        let mut name = [0_u8; 80];
+        // SAFETY: HDF5 checks the index, the name has the stated room, and null skips an answer.
+        let id = unsafe {
+            let (list, room, name) = (self.creation.id(), name.len() - 1, name.as_mut_ptr().cast());
+            let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
+            h5call!(H5Pget_filter2(list, index, flags, count, values, room, name, config))?
+        };
+        Ok((
+            id,
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
+        ))
+    }
+
     /// An error if HDF5 lacks a filter that the data went through.
     pub(super) fn check_filters(&self) -> Result<()> {
         for index in 0..self.filters.cast_unsigned() {
-            let mut name = [0_u8; 80];
-            // SAFETY: the filter exists, the name has the stated room, and null skips an answer.
-            let (id, is_available) = unsafe {
-                let (list, room, name) = (self.creation.id(), name.len() - 1, name.as_mut_ptr());
-                let (flags, count, values, config) =
-                    (null_mut(), null_mut(), null_mut(), null_mut());
-                let name = name.cast();
-                let id =
-                    h5call!(H5Pget_filter2(list, index, flags, count, values, room, name, config))?;
-                (id, h5call!(H5Zfilter_avail(id)).is_ok_and(|answer| answer > 0))
-            };
-            let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+            let (id, name) = self.filter(index)?;
+            // SAFETY: any number may be asked about.
+            let is_available =
+                unsafe { h5call!(H5Zfilter_avail(id)) }.is_ok_and(|answer| answer > 0);
             ensure!(
                 is_available,
                 Format,

@@ -11,10 +11,13 @@ mod column;
 mod disk;
 pub(crate) mod file;
 pub(crate) mod handle;
+#[cfg(feature = "cli")]
+pub(crate) mod inspect;
 pub(crate) mod names;
 pub(crate) mod options;
 pub(crate) mod read;
 pub(crate) mod selection;
+mod sources;
 pub(crate) mod storage;
 pub(crate) mod table;
 pub(crate) mod team;

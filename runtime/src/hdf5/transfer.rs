@@ -11,6 +11,7 @@ use hdf5::dataset::DatasetTransfer;
 use super::column::Column;
 use super::handle::Handle;
 use super::selection::{Round, Selection};
+use super::sources::check_sources;
 use super::table::Table;
 use crate::convert::{Buffer, Plan};
 use crate::error::{Error, Result};
@@ -145,6 +146,7 @@ impl<'a> Transfer<'a> {
         let staged = rounds().filter(|round| self.place_of(round).is_none());
         let prepare = || {
             table.columns.iter().try_for_each(Column::check_filters)?;
+            table.columns.iter().try_for_each(check_sources)?;
             let stage = Stage::new(table, staged.map(|round| round.count).max(), writes)?;
             Ok((stage, transfer_list(reads_together && collective)?, transfer_list(collective)?))
         };

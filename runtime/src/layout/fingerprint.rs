@@ -61,7 +61,7 @@ impl Layout {
 }
 
 /// A name as it stands in a path: in quotes unless it is one plain word.
-pub(super) fn quoted(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
     let plain = name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
     if plain { name.to_owned() } else { format!("{name:?}") }
 }

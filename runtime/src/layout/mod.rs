@@ -20,6 +20,8 @@ pub use selection::Fields;
 
 pub(crate) use message::Message;
 pub(crate) use selection::Paths;
+#[cfg(feature = "cli")]
+pub(crate) use {fingerprint::quoted, map::Part};
 
 /// A type whose values h5mpi can send and store. Derive it.
 ///
