@@ -25,7 +25,7 @@ use crate::layout::H5MpiType;
 /// let mut grid = Grid::from_fn(&plate, [1, 1], |[x, y]| (10 * x + y) as f64)?;
 /// grid[[-1, 2]] = 0.5;
 /// assert_eq!(grid[[-1, 2]] + grid[[1, 2]], 12.5);
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// Creating a grid is collective, because the ranks of a node place their cells in shared memory.

@@ -25,7 +25,7 @@ use crate::{mpi::traits::Communicator, mpi_backend::comm::Comm};
 ///     .ranks([0, 1, 1])
 ///     .build(&universe.world())?;
 /// # }
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Decomposition<const D: usize> {

@@ -23,7 +23,7 @@ impl<T: H5MpiType> RecordFile<T> {
     /// file.write_grid(&heat)?;
     /// file.read_grid_into(&mut heat)?;
     /// file.close()?;
-    /// # h5mpi::Result::Ok(())
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_grid<'a, const D: usize>(
         &self,

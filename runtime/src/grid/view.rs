@@ -26,7 +26,7 @@ use crate::geometry::Strided;
 /// let cells = vec![0.0; 6 * 8];
 /// let view = GridView::column_major(&cells, [6, 8]).with_ghosts([1, 1]).share_of(&plate);
 /// assert_eq!(view[[-1, 6]], 0.0);
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// Making a view never fails. If the numbers do not fit together, the call that takes the view

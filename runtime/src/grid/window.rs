@@ -27,7 +27,7 @@ use crate::mpi_backend::window::{Epoch, Exposure, Piece};
 /// GridWindow::new(&mut charge)?.fence(|epoch| {
 ///     epoch.accumulate([31..33, 31..33, 31..33], [0.125; 8], Operation::Sum)
 /// })?;
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// Creating one is collective and dropping it is not. To keep it for many fences, reach the cells

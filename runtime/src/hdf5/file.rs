@@ -40,7 +40,7 @@ use crate::mpi_backend::runtime::{self, Owned};
 ///
 /// let again: Vec<Sample> = File::open(&path)?.read("probe/samples")?;
 /// assert_eq!(again, samples);
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 pub struct File {
     /// Drops a parallel file when this is dropped, or before MPI ends if that comes first.

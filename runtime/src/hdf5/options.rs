@@ -54,7 +54,7 @@ pub(super) enum Access {
 ///     .hint("striping_factor", 16)
 ///     .create_parallel(&universe.world(), "run.h5")?;
 /// # }
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

@@ -41,7 +41,7 @@ use store::Store;
 /// file.close()?;
 ///
 /// let share: Vec<Hit> = RecordFile::open_parallel(&universe.world(), "hits.bin")?.read()?;
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 pub struct RecordFile<T> {
     pub(crate) store: Store,

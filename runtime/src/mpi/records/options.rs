@@ -25,7 +25,7 @@ use crate::mpi_backend::{comm::Comm, info::Hints};
 /// let universe = h5mpi::mpi::initialize().unwrap();
 /// let from_fwrite = RecordFileOptions::new().padded().big_endian();
 /// let hits: Vec<Hit> = from_fwrite.open_parallel(&universe.world(), "hits.bin")?.read()?;
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

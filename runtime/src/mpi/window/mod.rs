@@ -47,7 +47,7 @@ use crate::layout::{H5MpiType, Layout};
 ///     epoch.accumulate((0, 3..4), [Bin { weight: 0.5, hits: 1 }], Operation::Sum)
 /// })?;
 /// println!("{} hits", bins[3].hits);
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// Creating a window is collective. Dropping one is not, and it may outlive MPI.
