@@ -47,7 +47,7 @@ pub use export::Export;
 #[cfg(feature = "mpi")]
 pub use grid::GridWindow;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-pub use grid::{Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
+pub use grid::{Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
 #[cfg(feature = "hdf5")]
 pub use grid::{GridSource, NestedView};
 pub use h5mpi_derive::H5MpiType;

@@ -1,5 +1,7 @@
 //! Grids and blocks in files.
 
+mod bad_input;
+mod blocks;
 mod grids;
 
 use h5mpi_suite::shapes::Cell;

@@ -5,6 +5,7 @@
 //! [`Partition`](partition::Partition), which are not generic.
 
 mod array;
+mod blocks;
 mod decomposition;
 mod frame;
 #[cfg(feature = "ndarray")]
@@ -23,6 +24,7 @@ mod view;
 mod window;
 
 pub use array::Grid;
+pub use blocks::{Block, Blocks};
 pub use decomposition::{Decomposition, DecompositionBuilder};
 #[cfg(feature = "hdf5")]
 pub use store::{GridSource, NestedView};

@@ -10,14 +10,15 @@ use hdf5::{Container, Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
 use hdf5_sys::h5p::{H5Pget_filter_by_id2, H5Pget_filter2, H5Pget_nfilters};
 use hdf5_sys::h5s::{
-    H5S_UNLIMITED, H5S_seloper_t, H5Screate_simple, H5Sselect_hyperslab, H5Sselect_none,
+    H5S_UNLIMITED, H5S_seloper_t, H5Screate_simple, H5Smodify_select, H5Sselect_hyperslab,
+    H5Sselect_none,
 };
 use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Zfilter_avail};
 
 use super::call::h5call;
 use super::names::c_name;
 use super::schema::Schema;
-use super::selection::Round;
+use super::selection::{Region, Round};
 use crate::convert::{Class, Format};
 use crate::error::{Result, ensure, error};
 
@@ -275,19 +276,39 @@ impl Column {
             [tile] => [&tile.shape, folded].concat(),
             _ => [&[round.count], folded].concat(),
         };
-        let mut operation = H5S_seloper_t::H5S_SELECT_SET;
-        for tile in round.tiles.iter().filter(|_| !shape.is_empty()) {
-            let start = sizes(&[&tile.start[..], &vec![0; folded.len()]].concat());
-            let count = sizes(&[&tile.shape, folded].concat());
-            // SAFETY: both have a number for each axis of the dataspace.
-            unsafe {
-                let (start, count) = (start.as_ptr(), count.as_ptr());
-                h5call!(H5Sselect_hyperslab(file.id(), operation, start, null(), count, null()))?;
-            }
-            operation = H5S_seloper_t::H5S_SELECT_OR;
+        if !shape.is_empty() {
+            select(&file, &round.tiles, folded)?;
         }
         Ok((simple_space(&shape, false)?, file))
     }
+}
+
+/// Selects `tiles`, each with all of the `folded` axes. HDF5 copies the whole selection to add to
+/// it, so many tiles are joined half to half.
+fn select(space: &Dataspace, tiles: &[Region], folded: &[usize]) -> Result<()> {
+    const FEW_TILES: usize = 16;
+    use H5S_seloper_t::{H5S_SELECT_OR, H5S_SELECT_SET};
+    if tiles.len() > FEW_TILES {
+        let (first, second) = tiles.split_at(tiles.len() / 2);
+        let other = space.copy();
+        select(space, first, folded)?;
+        select(&other, second, folded)?;
+        // SAFETY: the ids are those of dataspaces.
+        return unsafe { h5call!(H5Smodify_select(space.id(), H5S_SELECT_OR, other.id())) }
+            .map(drop);
+    }
+    let mut operation = H5S_SELECT_SET;
+    for tile in tiles {
+        let start = sizes(&[&tile.start[..], &vec![0; folded.len()]].concat());
+        let count = sizes(&[&tile.shape, folded].concat());
+        // SAFETY: both have a number for each axis of the dataspace.
+        unsafe {
+            let (start, count) = (start.as_ptr(), count.as_ptr());
+            h5call!(H5Sselect_hyperslab(space.id(), operation, start, null(), count, null()))?;
+        }
+        operation = H5S_SELECT_OR;
+    }
+    Ok(())
 }
 
 impl Drop for Column {

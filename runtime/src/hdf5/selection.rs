@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// HDF5 takes quadratic time to join many hyperslabs.
-const MAX_TILES: usize = 256;
+/// HDF5 and MPI-IO spend some hundred bytes on each range that one call moves.
+const MAX_TILES: usize = 1 << 15;
 
 /// A box of rows.
 #[derive(Clone, Debug)]

@@ -71,6 +71,11 @@ unsafe impl<T: ?Sized + 'static> H5MpiType for PhantomData<T> {
     const LAYOUT: &'static Layout = &Layout::of::<Self>("PhantomData", Kind::Struct(&[]));
 }
 
+// SAFETY: it has no bytes.
+unsafe impl H5MpiType for () {
+    const LAYOUT: &'static Layout = &Layout::of::<Self>("()", Kind::Struct(&[]));
+}
+
 macro_rules! tuples {
     ([$($index:tt $type:ident)*]) => {};
     ([$($index:tt $type:ident)*] $next_index:tt $next:ident $($rest:tt)*) => {

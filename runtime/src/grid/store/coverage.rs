@@ -12,10 +12,7 @@ use crate::hdf5_backend::team::Team;
 /// An error that names a cell, unless the `part`s of all ranks tile `shape`. Collective.
 pub(super) fn check(team: &Team, part: Region, shape: Axes) -> Result<()> {
     let is_tiled = |suspect: Region| {
-        let common = Region::from_fn(shape.len(), |axis| {
-            let (ours, theirs) = (part.range(axis), suspect.range(axis));
-            ours.start.max(theirs.start)..ours.end.min(theirs.end)
-        });
+        let common = part.intersection(&suspect);
         team.sums(signature(common)).map(|sums| (sums == signature(suspect), sums[0]))
     };
     let mut suspect = Region::whole(shape);

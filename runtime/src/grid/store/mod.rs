@@ -1,5 +1,6 @@
 //! Grids in files. A grid is a table of its global shape, of which each rank moves a box.
 
+mod blocks;
 mod chunks;
 mod coverage;
 mod nested;

@@ -36,6 +36,7 @@ pub use reduce::Reduction;
 pub use scope::{Request, Scope};
 pub use shares::Shares;
 
+use super::comm::Comm;
 use crate::{H5MpiType, Result};
 use link::Link;
 use mailbox::Mailbox;
@@ -83,7 +84,11 @@ impl<T: H5MpiType> Channel<T> {
     /// If the ranks' types differ in the names, types or order of their fields, every rank gets an
     /// error that names the first such field.
     pub fn new(comm: &impl Communicator) -> Result<Self> {
-        let link = Link::new(super::comm::Comm::duplicate(comm)?, T::LAYOUT, wire::pick::<T>)?;
+        Self::over(Comm::duplicate(comm)?)
+    }
+
+    pub(crate) fn over(comm: Comm) -> Result<Self> {
+        let link = Link::new(comm, T::LAYOUT, wire::pick::<T>)?;
         Ok(Self { mailbox: Mailbox::new(link), buckets: Buckets::default(), record: PhantomData })
     }
 }
@@ -103,6 +108,16 @@ impl<T> Channel<T> {
     /// the ranks lay it out differently. Otherwise they travel straight from slice to slice.
     pub fn converts(&self) -> bool {
         !self.link().wire.is_verbatim()
+    }
+
+    /// For agreements between the channel's own calls.
+    pub(crate) fn comm(&self) -> &Comm {
+        &self.link().comm
+    }
+
+    /// Runs the user's code as a part of a collective call: if it panics, the job ends.
+    pub(crate) fn guarded<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
+        self.link().collective(|| Ok(body()))
     }
 
     fn link(&self) -> &Link {

@@ -1,0 +1,114 @@
+//! Arrays that lie apart in memory, and in ranges of one table.
+
+use std::ops::Range;
+
+use crate::convert::Plan;
+use crate::error::{Error, Result};
+use crate::geometry::{Region, Strided};
+use crate::grid::blocks::Entry;
+use crate::grid::store::staged_boxes;
+use crate::hdf5_backend::handle::Handle;
+use crate::hdf5_backend::selection::Selection;
+use crate::hdf5_backend::table::Table;
+
+/// The interior or the metadata of one block.
+pub(super) struct Piece {
+    id: u64,
+    first_row: usize,
+    records: Strided,
+}
+
+impl Piece {
+    pub(super) fn cells(entry: &Entry, interior: Strided) -> Self {
+        Self { id: entry.id, first_row: entry.offset as usize, records: interior }
+    }
+
+    pub(super) fn metadata(entry: &Entry, record: *mut u8) -> Self {
+        let records = Strided::packed(record, [1].into(), 0);
+        Self { id: entry.id, first_row: entry.row as usize, records }
+    }
+
+    fn len(&self) -> usize {
+        self.records.shape.iter().product()
+    }
+}
+
+/// Collective.
+///
+/// # Safety
+///
+/// `plan` must lead from the records, which are live, to the table's format. The pieces' rows must
+/// be ascending, disjoint and within the table.
+pub(super) unsafe fn write(
+    handle: &Handle,
+    table: &Table,
+    plan: &Plan,
+    pieces: &[Piece],
+) -> Result<()> {
+    let (selection, ends) = select(pieces);
+    table.write_with(handle, &selection, &mut |span, rows| {
+        staged_parts(pieces, &ends, span, rows, plan.target_size(), |records, part, staged| {
+            // SAFETY: passed on from the caller, and the rows are staged.
+            unsafe { records.part(&part).transfer(plan, &staged, part.start) }
+        })
+    })
+}
+
+/// Collective.
+///
+/// # Safety
+///
+/// As for [`write`], with a plan that leads the other way, and records that may be written.
+pub(super) unsafe fn read(
+    handle: &Handle,
+    table: &Table,
+    plan: &Plan,
+    pieces: &[Piece],
+) -> Result<()> {
+    let (selection, ends) = select(pieces);
+    table.read_with(handle, &selection, &mut |span, rows| {
+        staged_parts(pieces, &ends, span, rows, plan.source_size(), |records, part, staged| {
+            // SAFETY: passed on from the caller, and the rows are staged.
+            unsafe { staged.transfer(plan, &records.part(&part), part.start) }
+        })
+    })
+}
+
+/// The rows of the pieces, and the position among them at which each piece ends.
+fn select(pieces: &[Piece]) -> (Selection, Vec<usize>) {
+    let ends = pieces.iter().scan(0, |end, piece| {
+        *end += piece.len();
+        Some(*end)
+    });
+    let rows = pieces.iter().map(|piece| piece.first_row..piece.first_row + piece.len());
+    (Selection::ranges(rows), ends.collect())
+}
+
+/// [`staged_boxes`] for each piece that has rows in `span`.
+fn staged_parts(
+    pieces: &[Piece],
+    ends: &[usize],
+    span: Range<usize>,
+    rows: *mut u8,
+    row_size: usize,
+    mut visit: impl FnMut(&Strided, Region, Strided) -> Result<()>,
+) -> Result<()> {
+    let (first, mut next) = (ends.partition_point(|&end| end <= span.start), span.start);
+    for (piece, &end) in pieces[first..].iter().zip(&ends[first..]) {
+        if next == span.end {
+            break;
+        }
+        let (start, stop) = (end - piece.len(), end.min(span.end));
+        let rows = rows.wrapping_add((next - span.start) * row_size);
+        staged_boxes(
+            piece.records.shape,
+            next - start..stop - start,
+            rows,
+            row_size,
+            |part, staged| visit(&piece.records, part, staged),
+        )
+        .map_err(|error: Error| error.within(format_args!("block {}", piece.id)))?;
+        next = stop;
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Storing blocks.
+
+use hdf5::Group;
+
+use super::pieces::{self, Piece};
+use super::post::{Mail, Post};
+use super::{CELLS, METADATA, VERSION, VERSION_ATTRIBUTE, index};
+use crate::convert::{Format, Plan};
+use crate::error::{Error, Result};
+use crate::geometry::Strided;
+use crate::grid::GridView;
+use crate::grid::blocks::{Blocks, Entry};
+use crate::grid::scramble::scramble;
+use crate::hdf5_backend::file::{Call, File};
+use crate::hdf5_backend::handle::Handle;
+use crate::hdf5_backend::names::{create_group, create_whole};
+use crate::hdf5_backend::storage::Storage;
+use crate::hdf5_backend::table::Table;
+use crate::hdf5_backend::team::Team;
+use crate::layout::{H5MpiType, Layout};
+
+/// With so many samples for each, no rank is likely to get twice its share of the index.
+const SAMPLES_PER_RANK: usize = 32;
+
+/// A borrowed block with its types forgotten.
+struct Loan {
+    entry: Entry,
+    interior: Strided,
+    metadata: *const u8,
+}
+
+/// The order of all blocks, as far as one rank knows it.
+struct Order {
+    /// This rank's blocks, each with its row and offset.
+    own: Vec<Entry>,
+    /// The adjacent rows of the index that this rank writes.
+    rows: Vec<Entry>,
+    blocks: usize,
+    cells: usize,
+}
+
+impl File {
+    /// Stores the blocks of all ranks as the group `name`, in the order of their ids. A rank may
+    /// have none. The widths of the ghosts are stored, and their cells are not.
+    ///
+    /// ```
+    /// use h5mpi::{Block, Blocks};
+    ///
+    /// # let directory = tempfile::tempdir()?;
+    /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
+    /// let block = |id| Block::from_fn(id, [4, 2 + id as usize], [1, 1], |[x, _]| x as f64);
+    /// let mesh = (0..5).map(block).collect::<h5mpi::Result<Blocks<f64, 2>>>()?;
+    /// file.write_blocks("mesh", &mesh)?;
+    /// assert_eq!(file.read_blocks("mesh")?, mesh);
+    /// # file.close()
+    /// ```
+    pub fn write_blocks<T: H5MpiType, const D: usize, M: H5MpiType>(
+        &self,
+        name: &str,
+        blocks: &Blocks<T, D, M>,
+    ) -> Result<()> {
+        self.write_blocks_with(name, blocks, &Storage::new())
+    }
+
+    /// [`write_blocks`](Self::write_blocks) with the cells as columns, in chunks or compressed.
+    pub fn write_blocks_with<T: H5MpiType, const D: usize, M: H5MpiType>(
+        &self,
+        name: &str,
+        blocks: &Blocks<T, D, M>,
+        storage: &Storage,
+    ) -> Result<()> {
+        let loans = blocks.iter().map(|block| {
+            let interior = GridView::from(block).part()?.interior();
+            Ok(Loan {
+                entry: block.entry(),
+                interior,
+                metadata: (&raw const block.metadata).cast(),
+            })
+        });
+        // SAFETY: the blocks are borrowed, and these are their types.
+        unsafe { self.write_loans(name, loans.collect(), D, [T::LAYOUT, M::LAYOUT], storage) }
+    }
+
+    /// # Safety
+    ///
+    /// The loans must be live, and have these axes and layouts.
+    unsafe fn write_loans(
+        &self,
+        name: &str,
+        loans: Result<Vec<Loan>>,
+        axes: usize,
+        [cell, metadata]: [&Layout; 2],
+        storage: &Storage,
+    ) -> Result<()> {
+        let detail = format!("{axes} axes\n{}{}", metadata.schema_lines(), storage.line());
+        self.call(Call::new("write the blocks", name).of(cell).with(&detail), |handle| {
+            let mut loans = handle.team().together(loans)?;
+            loans.sort_unstable_by_key(|loan| loan.entry.id);
+            let order =
+                Order::find(handle.team(), loans.iter().map(|loan| loan.entry).collect(), axes)?;
+            // The filters suit any table, but the layout and the chunks were chosen for the cells.
+            let mut of_rows = storage.clone();
+            (of_rows.columns, of_rows.chunk) = (false, None);
+
+            create_whole(handle, name, |parent, name| {
+                let group = create_group(handle, parent, name)?;
+                handle.changed(write_version(&group).map_err(Error::from))?;
+                index::write(handle, &group, axes, &order.rows, order.blocks, &of_rows)?;
+                let write = |name, layout, len, storage, piece: &dyn Fn(&Loan, &Entry) -> Piece| {
+                    let stored = Format::stored(layout);
+                    let plan = Plan::write(&Format::memory(layout), &stored)?;
+                    let table = Table::create(handle, &group, name, &stored, &[len], storage)?;
+                    let pieces = loans.iter().zip(&order.own).map(|(loan, at)| piece(loan, at));
+                    // SAFETY: the caller vouches for the records, and their rows follow their ids.
+                    unsafe { pieces::write(handle, &table, &plan, &Vec::from_iter(pieces)) }
+                };
+                if metadata.packed_size() > 0 {
+                    write(METADATA, metadata, order.blocks, &of_rows, &|loan, entry| {
+                        Piece::metadata(entry, loan.metadata.cast_mut())
+                    })?;
+                }
+                write(CELLS, cell, order.cells, storage, &|loan, entry| {
+                    Piece::cells(entry, loan.interior)
+                })
+            })
+        })
+    }
+}
+
+fn write_version(group: &Group) -> hdf5::Result<()> {
+    group.new_attr::<u32>().create(VERSION_ATTRIBUTE)?.write_scalar(&VERSION)
+}
+
+impl Order {
+    /// A sample sort of the entries, which each rank has sorted by id. Collective.
+    fn find(team: &Team, entries: Vec<Entry>, axes: usize) -> Result<Self> {
+        let (post, ranks) = (Post::new(team)?, team.size());
+        let [blocks] = team.sums([entries.len() as u64])?;
+        // Chosen by a hash, the samples follow no pattern that the ids have.
+        let one_in = (blocks / (SAMPLES_PER_RANK * ranks) as u64).max(1);
+        let ids = entries.iter().map(|entry| entry.id);
+        let mut samples =
+            post.all_gather(ids.filter(|&id| scramble(id).is_multiple_of(one_in)).collect())?;
+        samples.sort_unstable();
+        let sorter = |entry: &Entry| {
+            samples.partition_point(|&id| id < entry.id) * ranks / (samples.len() + 1)
+        };
+        let mut mail = post.deliver(Mail::addressed(entries, ranks, sorter))?;
+
+        let mut sorted: Vec<_> = mail.values.iter().map(|entry| entry.id).zip(0usize..).collect();
+        sorted.sort();
+        let twins = sorted.windows(2).find(|pair| pair[0].0 == pair[1].0);
+        team.together(twins.map_or(Ok(()), |pair| {
+            Err(Entry::duplicate(pair[0].0, [pair[0].1, pair[1].1].map(|at| mail.rank_of(at))))
+        }))?;
+
+        let len = |entry: &Entry| entry.shape(axes).iter().product::<usize>();
+        let (own_rows, blocks) = team.share(sorted.len())?;
+        let (own_cells, cells) = team.share(mail.values.iter().map(len).sum())?;
+        let mut offset = own_cells.start;
+        let rows = sorted.into_iter().zip(own_rows).map(|((_, at), row)| {
+            let entry = &mut mail.values[at];
+            (entry.row, entry.offset) = (row as u64, offset as u64);
+            offset += len(entry);
+            *entry
+        });
+        let rows = rows.collect();
+        Ok(Self { own: post.deliver(mail)?.values, rows, blocks, cells })
+    }
+}
