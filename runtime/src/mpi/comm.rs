@@ -188,6 +188,8 @@ impl Comm {
         // SAFETY: the first buffer is one `i32`, and the second is resized to `len` bytes.
         unsafe {
             call!(MPI_Bcast((&raw mut len).cast(), 1, ffi::RSMPI_INT32_T, root, self.raw()))?;
+            // An empty vector's address is 1, which Open MPI takes for `MPI_IN_PLACE`.
+            bytes.reserve(1);
             bytes.resize(len as usize, 0);
             call!(MPI_Bcast(bytes.as_mut_ptr().cast(), len, ffi::RSMPI_UINT8_T, root, self.raw()))?;
         }

@@ -39,9 +39,7 @@ impl Node {
         // SAFETY: MPI is running, each new communicator is adopted once, and `members` has room
         // for a rank from each.
         unsafe {
-            let (kind, info) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_INFO_NULL);
-            call!(MPI_Comm_split_type(parent.raw(), kind, rank, info, &mut raw))?;
-            let whole = Comm::adopt(raw)?;
+            let whole = same_node(parent)?;
             call!(MPI_Comm_split(whole.raw(), whole.rank() / limit, rank, &mut raw))?;
             let comm = Comm::adopt(raw)?;
             let mut members = vec![0; comm.size() as usize];
@@ -133,6 +131,18 @@ impl SharedMemory {
     /// The same on all ranks of the node, and different for each allocation.
     pub(crate) fn id(&self) -> u64 {
         self.id
+    }
+}
+
+/// The ranks of `parent` that are on this rank's node, whatever the limit. Collective.
+pub(super) fn same_node(parent: &Comm) -> Result<Comm> {
+    ready()?;
+    let mut raw = parent.raw();
+    // SAFETY: MPI is running, and the new communicator is adopted once.
+    unsafe {
+        let (kind, info) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_INFO_NULL);
+        call!(MPI_Comm_split_type(parent.raw(), kind, parent.rank(), info, &mut raw))?;
+        Comm::adopt(raw)
     }
 }
 

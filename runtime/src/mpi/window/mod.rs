@@ -13,6 +13,7 @@ mod near;
 mod queue;
 mod recipe;
 mod remote;
+mod turn;
 
 use std::fmt;
 use std::marker::PhantomData;

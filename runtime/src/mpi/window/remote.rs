@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mpi::{Rank, ffi};
 
+use super::turn::take_turn;
 use crate::error::Result;
 use crate::geometry::Strided;
 use crate::layout::{Layout, Scalar};
@@ -154,6 +155,7 @@ impl Shell {
         let mut id = NEXT_ID.fetch_add(1, Ordering::Relaxed).to_le_bytes();
         let first = parent.broadcast(0, id.to_vec())?;
         id.copy_from_slice(&first);
+        let _turn = take_turn(parent)?;
         // SAFETY: MPI is running, and nothing else frees the window.
         unsafe {
             let (comm, mut raw) = (Comm::duplicate_raw(parent.raw())?, ffi::RSMPI_WIN_NULL);

@@ -1,0 +1,45 @@
+//! Taking turns to create windows, where Open MPI 4 needs it.
+//!
+//! It keeps the locks of a window's ranks on one node in a file that is named after the number of
+//! the communicator. The parts of a split communicator have the same number, so when they create
+//! windows at once, they remove each other's file, or share one.
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::shared::same_node;
+
+/// After so long the lock is taken to be some other program's, and the ranks go on without it.
+const PATIENCE: Duration = Duration::from_secs(20);
+const MOST_PAUSE_MICROS: u64 = 5000;
+
+/// Waits until no other group is creating a window on these ranks' nodes. The turn lasts while the
+/// result is kept. Collective.
+pub(super) fn take_turn(comm: &Comm) -> Result<Option<File>> {
+    if !mpi::environment::library_version().is_ok_and(|name| name.starts_with("Open MPI v4.")) {
+        return Ok(None);
+    }
+    let (node, start) = (same_node(comm)?, Instant::now());
+    let leads = node.size() > 1 && node.rank() == 0;
+    loop {
+        // All locks or none, since groups that each held some would wait for each other.
+        let directory = leads.then(|| File::open("/dev/shm").ok()).flatten();
+        let is_ready = directory.as_ref().is_none_or(try_lock) || start.elapsed() > PATIENCE;
+        if comm.least([is_ready.into()])? == [1] {
+            return Ok(directory);
+        }
+        drop(directory);
+        std::thread::sleep(Duration::from_micros(
+            RandomState::new().hash_one(0) % MOST_PAUSE_MICROS,
+        ));
+    }
+}
+
+fn try_lock(file: &File) -> bool {
+    // SAFETY: the file is open.
+    unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) == 0 }
+}
