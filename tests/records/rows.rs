@@ -1,0 +1,150 @@
+//! Writing, appending and reading, against serial references.
+
+use std::fs;
+use std::path::Path;
+
+use h5mpi::{FixedStr, H5MpiType, RecordFile, RecordFileOptions};
+use h5mpi_suite::{shapes::*, *};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::*;
+
+use crate::on_each_back_end;
+
+/// The rows of a rank: rank 1 has none, and the others ever more, in several blocks.
+fn uneven(rank: i32) -> std::ops::Range<usize> {
+    let starts = [0, 3, 3, 1000, 21_000];
+    starts[rank as usize]..starts[rank as usize + 1]
+}
+
+fn round_trip<T: Shape>(world: &SimpleCommunicator, path: &Path) {
+    let (rank, size) = (world.rank() as usize, world.size() as usize);
+    let (mine, total) = (uneven(world.rank()), uneven(world.size() - 1).end);
+    let file = RecordFile::create_parallel(world, path).unwrap();
+    file.write(T::samples(mine.clone())).unwrap();
+    assert_eq!(file.read_rows(0..total).unwrap(), T::samples(0..total), "before closing");
+    file.close().unwrap();
+    // The file of the shape before was longer or shorter, and none of it may be left.
+    assert_eq!(fs::metadata(path).unwrap().len() as usize, total * T::LAYOUT.packed_size());
+
+    let file = RecordFile::append_parallel(world, path).unwrap();
+    file.write([T::sample(total + rank)]).unwrap();
+    file.write([]).unwrap();
+    file.close().unwrap();
+
+    let (file, total) = (RecordFile::<T>::open_parallel(world, path).unwrap(), total + size);
+    assert_eq!(file.len(), total);
+    let start = |rank: usize| rank * (total / size) + rank.min(total % size);
+    assert_eq!(file.read().unwrap(), T::samples(start(rank)..start(rank + 1)));
+    assert_eq!(file.read_rows(total..total).unwrap(), []);
+
+    let rows = mine.start..mine.end + if rank + 1 == size { size } else { 0 };
+    let mut records = vec![T::default(); rows.len()];
+    file.read_into(&mut records).unwrap();
+    assert_eq!(records, T::samples(rows));
+
+    let mut last = [T::default(); 2];
+    file.read_rows_into(total - 2 - rank, &mut last).unwrap();
+    assert_eq!(last[..], T::samples(total - 2 - rank..total - rank));
+}
+
+#[test]
+fn every_shape_is_written_appended_and_read() {
+    on_each_back_end(1..=4, |world| {
+        for_each_shape!(round_trip(world, &scratch().join("rows.bin")))
+    });
+}
+
+#[test]
+fn numpy_reads_each_form_and_padding_is_zero() {
+    let forms = [
+        ("packed", RecordFileOptions::new().little_endian()),
+        ("big", RecordFileOptions::new().big_endian()),
+        ("padded", RecordFileOptions::new().little_endian().padded()),
+        ("padded-big", RecordFileOptions::new().big_endian().padded()),
+    ];
+    on_ranks([3], |world| {
+        for (name, options) in &forms {
+            let mut records = Small::samples(uneven(world.rank()));
+            for record in &mut records {
+                // SAFETY: the last three bytes are padding.
+                unsafe { std::ptr::from_mut(record).cast::<u8>().add(13).write_bytes(0xaa, 3) };
+            }
+            let file = options.create_parallel(world, scratch().join(name)).unwrap();
+            file.write(&records).unwrap();
+            assert_eq!(file.read_rows(0..1000).unwrap(), Small::samples(0..1000));
+            file.close().unwrap();
+        }
+    });
+    python(
+        "
+        for name, order, align in [('packed', '<', 0), ('big', '>', 0), ('padded', '<', 1), ('padded-big', '>', 1)]:
+            fields = [('value', order + 'f8'), ('id', order + 'u4'), ('flag', 'u1')]
+            expected, i = np.zeros(1000, np.dtype(fields, align=bool(align))), np.arange(1000)
+            expected['value'], expected['id'], expected['flag'] = i / 4, i, i % 61
+            assert open(name, 'rb').read() == bytes(expected.view('u1')), name
+        ",
+        &[],
+    );
+}
+
+#[test]
+fn skipped_fields_stay_and_strings_end_as_in_c() {
+    #[derive(H5MpiType, Debug, PartialEq)]
+    struct Named {
+        name: FixedStr<4>,
+        #[h5mpi(skip)]
+        note: String,
+    }
+    let named = |name, note: &str| Named { name: FixedStr::new(name).unwrap(), note: note.into() };
+    let path = scratch().join("names.bin");
+    in_parent(|| fs::write(&path, b"He\0\xffNeon").unwrap());
+    on_ranks([2], |world| {
+        let file = RecordFile::append_parallel(world, &path).unwrap();
+        assert_eq!(file.read_rows(0..2).unwrap(), [named("He", ""), named("Neon", "")]);
+        let mut records = [named("x", "mine")];
+        file.read_rows_into(1, &mut records).unwrap();
+        assert_eq!(records, [named("Neon", "mine")]);
+        assert_error!(file.write([named("a\0b", "")]), "`name`", "row 2", "cut short");
+    });
+}
+
+#[test]
+fn hints_reach_the_call_that_creates_the_file() {
+    let shim = compile_shared(
+        "hints.so",
+        &[&concat!(env!("CARGO_MANIFEST_DIR"), "/tests/records/hints.c")],
+    );
+    let job = Job::new(2).preload(shim).on_world(|world| {
+        let (path, options) = (scratch().join("hinted.bin"), RecordFileOptions::new());
+        let striped = options.clone().hint("striping_factor", 7);
+        let file = striped.create_parallel(world, &path).unwrap();
+        file.write([world.rank()]).unwrap();
+        file.close().unwrap();
+        assert_eq!(fs::read(&path).unwrap(), [0i32, 1].map(i32::to_ne_bytes).concat());
+
+        assert_error!(options.clone().hint("", 1).open_parallel::<i32>(world, &path), "key");
+        let differing = options.hint("cb_nodes", world.rank());
+        assert_error!(differing.open_parallel::<i32>(world, &path), "disagree", "cb_nodes");
+    });
+    job.succeeded().printed("create with striping_factor 7").printed("open with striping_factor 7");
+}
+
+#[test]
+fn a_share_over_2_gib() {
+    if !large() {
+        return;
+    }
+    fn check<T: Shape>(world: &SimpleCommunicator) {
+        let (path, many) = (scratch().join("large.bin"), (2100 << 20) / T::LAYOUT.packed_size());
+        let rows = if world.rank() == 0 { 0..many } else { many..many + 5 };
+        let mut records = T::samples(rows.clone());
+        let file = RecordFile::create_parallel(world, &path).unwrap();
+        file.write(&records).unwrap();
+        file.close().unwrap();
+        records.fill(T::default());
+        RecordFile::open_parallel(world, &path).unwrap().read_into(&mut records).unwrap();
+        assert!(rows.zip(&records).all(|(row, record)| *record == T::sample(row)));
+    }
+    on_ranks([2], check::<Dense>);
+    on_ranks([2], check::<Particle>);
+}

@@ -1,0 +1,92 @@
+//! Windows over grids, by global position.
+
+use std::ops::Range;
+
+use h5mpi::Operation::Sum;
+use h5mpi::{Decomposition, Grid, GridViewMut, GridWindow};
+use h5mpi_suite::*;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::*;
+use proptest::prelude::*;
+
+use crate::on_each_route;
+
+const SHAPE: [usize; 3] = [3, 7, 6];
+const GHOST: (i32, f64) = (-1, -1.0);
+
+#[test]
+fn a_region_may_span_shares() {
+    on_each_route([1, 3, 4], |world| {
+        let size = world.size() as usize;
+        let mut lopsided = vec![0; size];
+        (lopsided[0], lopsided[size - 1]) = (2, if size == 1 { 6 } else { 4 });
+        let cuts = Decomposition::builder(SHAPE);
+        for cuts in [cuts.clone(), cuts.lengths(2, lopsided)] {
+            let cuts = cuts.build(world).unwrap();
+            let mut grid = Grid::filled(&cuts, [1, 0, 2], GHOST).unwrap();
+            let mut window = GridWindow::new(&mut grid).unwrap();
+            let is_split = std::env::var_os("H5MPI_RANKS_PER_NODE").is_some();
+            assert_eq!(window.shares_memory(), !is_split);
+            deposit(world, &cuts, &mut window);
+            drop(window);
+            let ghosts = grid.as_slice().iter().filter(|cell| **cell == GHOST).count();
+            assert_eq!(ghosts, grid.as_slice().len() - grid.positions().count());
+
+            let extent = cuts.shape().map(|len| len + 2);
+            let mut own = vec![GHOST; extent.iter().product()];
+            let view = GridViewMut::column_major(&mut own, extent).with_ghosts([1; 3]);
+            deposit(world, &cuts, &mut GridWindow::new(view.share_of(&cuts)).unwrap());
+
+            let wrong = GridViewMut::new(&mut own, extent).share_of(&cuts);
+            assert_error!(GridWindow::new(wrong), "share has shape");
+            assert_error!(GridWindow::new(GridViewMut::new(&mut own, extent)), "share_of");
+        }
+    });
+}
+
+fn positions([x, y, z]: [Range<usize>; 3]) -> Vec<[usize; 3]> {
+    let mut all = Vec::new();
+    for i in x {
+        for j in y.clone() {
+            all.extend(z.clone().map(|k| [i, j, k]));
+        }
+    }
+    all
+}
+
+/// Every rank adds to the same random regions.
+fn deposit(
+    world: &SimpleCommunicator,
+    cuts: &Decomposition<3>,
+    window: &mut GridWindow<'_, (i32, f64), 3>,
+) {
+    let row = |[i, j, k]: [usize; 3]| (i * SHAPE[1] + j) * SHAPE[2] + k;
+    let local =
+        |at: [usize; 3]| [0, 1, 2].map(|axis| (at[axis] - cuts.share()[axis].start) as isize);
+    let whole = SHAPE.map(|len| 0..len);
+    let mut model =
+        Vec::from_iter((0..SHAPE.iter().product::<usize>()).map(|row| (row as i32, 0.5)));
+    for at in positions(cuts.share()) {
+        window.view_mut()[local(at)] = model[row(at)];
+    }
+
+    let range = |len| (0..=len, 0..=len).prop_map(|(a, b): (usize, usize)| a.min(b)..a.max(b));
+    let fence = window.fence(|epoch| {
+        assert_error!(epoch.get([0..1, 0..8, 0..1]), "[3, 7, 6]");
+        for region in sample_values(40, SHAPE.map(range)).into_iter().chain([whole.clone()]) {
+            let cells = positions(region.clone());
+            let values = Vec::from_iter((1..=cells.len() as i32).map(|value| (value, 0.25)));
+            epoch.accumulate(region, &values, Sum)?;
+            for (at, value) in cells.into_iter().zip(values) {
+                model[row(at)].0 += world.size() * value.0;
+                model[row(at)].1 += f64::from(world.size()) * value.1;
+            }
+        }
+        Ok(())
+    });
+    fence.unwrap();
+    for at in positions(cuts.share()) {
+        assert_eq!(window.view()[local(at)], model[row(at)]);
+    }
+    assert_eq!(window.fence(|epoch| epoch.get(whole)).unwrap(), model);
+}

@@ -1,0 +1,84 @@
+//! Dropping, forgetting, panicking, and the end of MPI.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use h5mpi::Operation::Sum;
+use h5mpi::{H5MpiType, Window};
+use h5mpi_suite::*;
+use mpi::topology::Color;
+use mpi::traits::*;
+
+use crate::{apart, on_each_route};
+
+#[test]
+fn dropping_is_not_collective_and_a_window_may_outlive_mpi() {
+    #[derive(H5MpiType)]
+    struct Counted {
+        value: i32,
+        #[h5mpi(skip)]
+        _owner: Rc<()>,
+    }
+    for job in [Job::new(3), apart(3)] {
+        let job = job.run(|| {
+            let (universe, owner) = (mpi::initialize().unwrap(), Rc::new(()));
+            let world = universe.world();
+            let record = |value| [Counted { value, _owner: owner.clone() }];
+            std::mem::forget(Window::new(&world, [0u8]).unwrap());
+            let mut window = Window::new(&world, record(10)).unwrap();
+            window.fence(|epoch| epoch.accumulate((1, 0..1), record(1), Sum)).unwrap();
+            let window = (world.rank() == 1).then_some(window);
+            world.barrier();
+            drop(universe);
+            if let Some(mut window) = window {
+                assert_eq!((window[0].value, Rc::strong_count(&owner)), (13, 2));
+                assert_error!(window.fence(|_| Ok(())), "MPI has ended");
+            }
+            assert_eq!(Rc::strong_count(&owner), 1);
+        });
+        job.succeeded();
+    }
+}
+
+#[test]
+fn windows_are_freed_once_all_ranks_have_dropped_them() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/windows/count.c");
+    let job = apart(2).preload(compile_shared("count.so", &[&source])).on_world(|world| {
+        let _kept = (world.rank() == 1).then_some(Window::new(world, [0]).unwrap());
+        for turn in 0..20 {
+            let mut window = Window::new(world, [turn]).unwrap();
+            assert_eq!(window.fence(|epoch| epoch.get((0, 0..1))).unwrap(), [turn]);
+        }
+    });
+    job.succeeded().printed("at most 2 windows, 0 left");
+}
+
+#[test]
+fn halves_of_a_job_have_windows_of_their_own() {
+    on_each_route([4], |world| {
+        let half = world.split_by_color(Color::with_value(world.rank() % 2)).unwrap();
+        for _ in 0..10 {
+            let mut window = Window::new(&half, [0]).unwrap();
+            let add = |epoch: &mut h5mpi::Epoch<'_, _, _>| {
+                epoch.accumulate((0, 0..1), [world.rank()], Sum)
+            };
+            window.fence(|epoch| epoch.lock(0, add)).unwrap();
+            assert_eq!(window[0], [2, 4, 0, 0][world.rank() as usize]);
+        }
+    });
+}
+
+#[test]
+fn a_panic_in_a_fence_ends_the_job_even_if_it_is_caught() {
+    for job in [Job::new(2), apart(2)] {
+        let job = job.run(|| {
+            let universe = mpi::initialize().unwrap();
+            let rank = universe.world().rank();
+            let mut window = Window::new(&universe.world(), [0u8]).unwrap();
+            let fence = || window.fence(|_| if rank == 1 { panic!("on purpose") } else { Ok(()) });
+            let _ = catch_unwind(AssertUnwindSafe(fence));
+            println!("survived");
+        });
+        job.failed().inspect(|output| assert!(!output.contains("survived")));
+    }
+}

@@ -1,0 +1,38 @@
+//! Windows, on every route between ranks.
+
+mod grids;
+mod lifetime;
+mod races;
+mod reference;
+
+use h5mpi_suite::{Job, is_mpich};
+use mpi::topology::SimpleCommunicator;
+
+/// A job with shared memory turned off.
+fn apart(ranks: usize) -> Job {
+    Job::new(ranks).env("H5MPI_RANKS_PER_NODE", "1")
+}
+
+/// A job in which MPI too goes without shared memory.
+fn over_network(ranks: usize) -> Job {
+    match is_mpich() {
+        true => apart(ranks).env("MPIR_CVAR_NOLOCAL", "1"),
+        false => apart(ranks).env("OMPI_MCA_btl", "self,tcp").env("OMPI_MCA_osc", "^ucx"),
+    }
+}
+
+/// Runs `body` on one node, on nodes of one rank and of two, and over the network.
+fn on_each_route(ranks: impl IntoIterator<Item = usize>, body: impl Fn(&SimpleCommunicator)) {
+    for ranks in ranks {
+        let mut jobs = vec![Job::new(ranks)];
+        if ranks > 1 {
+            jobs.extend([apart(ranks), over_network(ranks)]);
+        }
+        if ranks > 3 {
+            jobs.push(Job::new(ranks).env("H5MPI_RANKS_PER_NODE", "2"));
+        }
+        for job in jobs {
+            job.on_world(&body).succeeded();
+        }
+    }
+}
