@@ -82,6 +82,16 @@ fn bad_files_get_clear_errors_and_no_stack_dump() {
 }
 
 #[test]
+fn a_file_that_another_program_writes_is_refused() {
+    let path = scratch().join("blocks.h5");
+    save(&path, [1]);
+    let other = fs::File::open(&path).unwrap();
+    // SAFETY: the call takes an open file and a number.
+    assert_eq!(unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&other), libc::LOCK_EX) }, 0);
+    assert_eq!(assert_error!(File::open(&path), "another program").kind(), ErrorKind::Io);
+}
+
+#[test]
 fn a_missing_member_is_an_error_that_lists_those_present() {
     #[derive(H5MpiType, Debug)]
     struct Charged {

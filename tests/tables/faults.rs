@@ -49,6 +49,36 @@ fn a_killed_job_leaves_the_earlier_file_and_its_flushed_rows() {
 }
 
 #[test]
+fn a_checkpoint_is_whole_whenever_its_job_is_killed() {
+    const LEN: usize = 3000;
+    let path = scratch().join("t.h5");
+    let checkpoint = |file: File, step: usize, rows: std::ops::Range<usize>| {
+        file.write("t", Small::samples(step + rows.start..step + rows.end)).unwrap();
+        file.write_attribute("t", "step", &step).unwrap();
+        file.close().unwrap();
+    };
+    for micros in sample_values(if large() { 50 } else { 4 }, 0..30_000_u64) {
+        let job = Job::new(2).on_world(|world| {
+            for step in 0.. {
+                checkpoint(File::create_parallel(world, &path).unwrap(), step, even(world, LEN));
+                if step == 0 && world.rank() as u64 == micros % 2 {
+                    std::thread::spawn(move || {
+                        std::thread::sleep(std::time::Duration::from_micros(micros));
+                        die();
+                    });
+                }
+            }
+        });
+        job.failed();
+        in_parent(|| {
+            let file = File::open(&path).unwrap();
+            let step: usize = file.read_attribute("t", "step").unwrap();
+            assert!(file.read::<Small>("t").unwrap() == Small::samples(step..step + LEN));
+        });
+    }
+}
+
+#[test]
 fn a_kill_between_flushes_leaves_the_flushed_rows_in_place() {
     let path = |ranks: i32| scratch().join(format!("{ranks}.h5"));
     let names = ["chunks", "deflated", "chunked_columns", "deflated_columns"];

@@ -157,8 +157,11 @@ fn storage_is_as_asked() {
 #[test]
 fn hints_and_alignment_reach_a_parallel_file() {
     on_ranks([2], |world| {
-        let options = File::options().alignment(1 << 16).hint("cb_buffer_size", 1 << 20);
-        let file = options.create_parallel(world, scratch().join("at 12:30.h5")).unwrap();
+        let options = File::options()
+            .alignment(1 << 16)
+            .hint("cb_buffer_size", 1 << 20)
+            .hint("striping_factor", 2);
+        let file = options.create_parallel(world, scratch().join("t.h5")).unwrap();
         file.write("t", Particle::samples(0..2000)).unwrap();
         assert_eq!(file.hdf5().dataset("t").unwrap().offset().unwrap() % (1 << 16), 0);
         let (mut value, mut found) = ([0_u8; 32], 0);
@@ -172,8 +175,27 @@ fn hints_and_alignment_reach_a_parallel_file() {
         }
         assert!(found != 0 && value.starts_with(b"1048576\0"));
         file.close().unwrap();
-        File::open_parallel(world, scratch().join("at 12:30.h5")).unwrap();
     });
+}
+
+#[test]
+fn ranks_can_use_paths_that_mpi_cannot() {
+    let deep = scratch().join("d".repeat(150)).join("e".repeat(150));
+    let paths = [scratch().join("at 12:30.h5"), deep.join("t.h5")];
+    in_parent(|| fs::create_dir_all(&deep).unwrap());
+    on_ranks([3], |world| {
+        // The ranks' next descriptors then differ.
+        let _held = Vec::from_iter((0..world.rank()).map(|_| fs::File::open(&deep).unwrap()));
+        for path in &paths {
+            let file = File::create_parallel(world, path).unwrap();
+            file.append("t", Particle::samples(even(world, 50))).unwrap();
+            file.close().unwrap();
+            let file = File::open_rw_parallel(world, path).unwrap();
+            file.append("t", &Particle::samples(50..100)[even(world, 50)]).unwrap();
+            file.close().unwrap();
+        }
+    });
+    check_particles(&paths, &["t"], 100);
 }
 
 #[test]

@@ -223,6 +223,7 @@ impl Queue {
             Ok(table)
         };
         let mut write = || {
+            handle.check_writable()?;
             let mut table = handle.team().together(reopen())?;
             // Rows that may have been flushed share their last chunk with the first new ones.
             let end = self.len + total;

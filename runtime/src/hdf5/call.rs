@@ -20,7 +20,13 @@ impl From<hdf5::Error> for Error {
             return error!(Hdf5, "{error}");
         };
         if let Some(code) = stack.iter().rev().find_map(os_error) {
-            return std::io::Error::from_raw_os_error(code).into();
+            let error = Self::from(std::io::Error::from_raw_os_error(code));
+            return match stack.iter().any(|frame| frame.desc().starts_with("unable to lock")) {
+                true => {
+                    error.within("cannot lock it, as happens while another program has it open")
+                }
+                false => error,
+            };
         }
         let kind = stack.minor_codes().rev().find_map(kind_of).unwrap_or(ErrorKind::Hdf5);
         // The outermost frame says what was tried, and the innermost why it failed.
@@ -32,10 +38,6 @@ impl From<hdf5::Error> for Error {
 
 /// HDF5 reports a failed system call only as text, among addresses and the time of day.
 fn os_error(frame: &ErrorFrame) -> Option<i32> {
-    // A bare "resource temporarily unavailable" would hide that another program holds the file.
-    if frame.desc().contains("lock") {
-        return None;
-    }
     let (_, rest) = frame.desc().rsplit_once("errno = ")?;
     rest.split(',').next()?.parse().ok().filter(|&code| code != 0)
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_uint};
 use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 
-use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, DatasetTransfer, Layout};
+use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
 use hdf5::plist::{CharEncoding, LinkCreate};
 use hdf5::{Container, Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
@@ -16,6 +16,7 @@ use hdf5_sys::h5s::{
 use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Zfilter_avail};
 
 use super::call::h5call;
+use super::collective::Collective;
 use super::names::c_name;
 use super::schema::Schema;
 use super::selection::{Region, Round};
@@ -229,7 +230,7 @@ impl Column {
         &self,
         round: Option<&Round>,
         to: *mut u8,
-        list: &DatasetTransfer,
+        together: Option<&Collective>,
     ) -> Result<()> {
         let (memory, file) = self.spaces(round)?;
         let (dataset, datatype) = (self.dataset.id(), self.contents.schema.memory_type().id());
@@ -238,7 +239,14 @@ impl Column {
             if let Some(round) = round.filter(|_| self.has_holes) {
                 to.write_bytes(0, round.count * self.size());
             }
-            h5call!(H5Dread(dataset, datatype, memory.id(), file.id(), list.id(), to.cast()))?;
+            h5call!(H5Dread(
+                dataset,
+                datatype,
+                memory.id(),
+                file.id(),
+                Collective::list(together),
+                to.cast()
+            ))?;
         }
         Ok(())
     }
@@ -252,14 +260,22 @@ impl Column {
         &self,
         round: Option<&Round>,
         from: *const u8,
-        list: &DatasetTransfer,
+        together: Option<&Collective>,
     ) -> Result<()> {
         let (memory, file) = self.spaces(round)?;
         let (dataset, datatype) = (self.dataset.id(), self.contents.schema.memory_type().id());
         // SAFETY: the ids are live, and the memory space has the size that the caller vouches for.
         unsafe {
-            h5call!(H5Dwrite(dataset, datatype, memory.id(), file.id(), list.id(), from.cast()))
+            h5call!(H5Dwrite(
+                dataset,
+                datatype,
+                memory.id(),
+                file.id(),
+                Collective::list(together),
+                from.cast()
+            ))
         }?;
+        round.and(together).inspect(|together| together.debug_assert_honoured());
         Ok(())
     }
 

@@ -158,8 +158,10 @@ impl Handle {
             .into_iter()
             .fold(bytes, usize::saturating_add);
         let len = self.raw.size().saturating_add(more as u64);
+        // The draft of one process needs none: if a write fails, `close` empties it to make room.
+        let reserves = self.team.rank() == 0 && (self.team.is_parallel() || self.draft.is_none());
         let local = check_size_limit(len)
-            .and_then(|()| if self.team.rank() == 0 { self.disk.reserve(len) } else { Ok(()) });
+            .and_then(|()| if reserves { self.disk.reserve(len) } else { Ok(()) });
         let no_room = |error| Error::from(error).within(format_args!("no room for {more} bytes"));
         self.team.together(local.map_err(no_room)).map_err(|error| self.fail(error))
     }
@@ -181,25 +183,23 @@ impl Handle {
 
     /// Closes the file, and puts a draft in its place if `publish` is true on all ranks.
     pub(super) fn close(mut self, publish: bool) -> Result<()> {
-        let flush = || match self.access {
-            Access::Read => Ok(()),
-            Access::Change => self.flush(),
-            Access::Create => self.write_metadata(),
+        let free_storage = |this: &Self| {
+            if this.draft.is_some() && this.failure.get().is_some() {
+                let _ = fs::File::create(this.disk.path());
+            }
         };
-        // After a close that fails, HDF5 crashes on the half-freed file. So one that cannot be
-        // flushed stays open for good.
-        let is_closed =
-            !self.is_stuck.get() && flush().and_then(|()| self.changed(self.close_raw())).is_ok();
-        if !is_closed && self.access == Access::Change {
-            stuck_files().extend(identity(self.disk.path()));
+        if !self.team.is_parallel() {
+            free_storage(&self);
+        }
+        if !self.close_hdf5() {
+            free_storage(&self);
+            if self.access == Access::Change {
+                stuck_files().extend(identity(self.disk.path()));
+            }
         }
         let draft = self.draft.take();
         if let Some(failure) = self.failure.take() {
-            if let Some(draft) = draft {
-                // The storage is freed even if HDF5 still holds the file.
-                let _ = fs::File::create(self.disk.path());
-                draft.discard();
-            }
+            draft.into_iter().for_each(Draft::discard);
             let outcome = match self.access {
                 Access::Create => "a write failed, so any earlier file stays as it was",
                 _ => "a write failed",
@@ -212,17 +212,22 @@ impl Handle {
         }
     }
 
-    /// Not collective by our own messages, though it is within parallel HDF5.
-    fn close_raw(&self) -> Result<()> {
+    /// Whether HDF5 closed the file. After a close that fails, it crashes on the half-freed file,
+    /// so one that cannot be flushed stays open for good.
+    fn close_hdf5(&self) -> bool {
+        let flush = || match self.access {
+            Access::Read => Ok(()),
+            Access::Change => self.flush(),
+            Access::Create => self.write_metadata(),
+        };
         // Clones of the `hdf5::File` share its id, and may keep only a serial reader open.
         let lingers = self.access == Access::Read && !self.team.is_parallel();
-        hdf5::sync::sync(|| {
-            for _ in 0..if lingers { 1 } else { self.raw.refcount() } {
-                // SAFETY: the id is counted so often, and an id that is closed is never reused.
-                unsafe { h5call!(H5Fclose(self.raw.id())) }?;
-            }
-            Ok(())
-        })
+        let close = || {
+            let count = if lingers { 1 } else { self.raw.refcount() };
+            // SAFETY: the id is counted so often, and an id that is closed is never reused.
+            (0..count).try_for_each(|_| unsafe { h5call!(H5Fclose(self.raw.id())) }.map(drop))
+        };
+        !self.is_stuck.get() && flush().is_ok() && self.changed(hdf5::sync::sync(close)).is_ok()
     }
 }
 

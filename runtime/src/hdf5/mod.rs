@@ -7,6 +7,7 @@ mod schema;
 
 mod append;
 mod attribute;
+mod collective;
 mod column;
 mod disk;
 pub(crate) mod file;

@@ -14,7 +14,7 @@ use super::file::File;
 use super::team::Team;
 use crate::error::{ErrorKind, Result, ensure, error};
 #[cfg(feature = "parallel")]
-use crate::mpi_backend::{comm::Comm, info::Hints};
+use crate::mpi_backend::{comm::Comm, info::Hints, records::handle as mpi_io};
 
 /// Changed metadata stays in memory up to this size, so that between flushes the file on disk
 /// goes on describing the rows that it had.
@@ -93,14 +93,22 @@ impl FileOptions {
             // MPI-IO words its errors poorly, and parallel HDF5 can hang on a damaged file.
             team.on_first(|| self.open_raw(&Team::Alone, path, Access::Read).map(drop))?;
         }
+        #[cfg(feature = "parallel")]
+        if access == Access::Create && team.is_parallel() {
+            team.on_first(|| mpi_io::Handle::restripe(path, &self.hints))?;
+        }
         let prepare = || {
-            ensure!(!fs::metadata(path)?.is_dir(), Input, "it is a directory");
-            let name = CString::new(path.as_os_str().as_encoded_bytes())
-                .map_err(|_| error!(Input, "the path holds a NUL"))?;
+            ensure!(
+                fs::metadata(path)?.is_file(),
+                Input,
+                "it is a directory, or not a regular file"
+            );
+            let (name, held) = usable_name(team, path)?;
+            let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
             let creation = FileCreate::build().obj_track_times(false).finish()?;
-            Ok((name, creation))
+            Ok((name, held, creation))
         };
-        let (name, creation) = team.together(prepare())?;
+        let (name, _held, creation) = team.together(prepare())?;
         let list = team.together(self.access_list(team, access))?;
         // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
         let opened = unsafe {
@@ -156,6 +164,17 @@ impl FileOptions {
         let lines = format!("{lines}{}", self.hints);
         lines
     }
+}
+
+/// A name by which `team` can open `path`, and a file that must be held until it has.
+#[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
+fn usable_name(team: &Team, path: &Path) -> Result<(Vec<u8>, Option<fs::File>)> {
+    #[cfg(feature = "parallel")]
+    if team.is_parallel() && mpi_io::plain_name(path)?.is_none() {
+        let held = fs::File::open(path)?;
+        return Ok((mpi_io::descriptor_name(&held), Some(held)));
+    }
+    Ok((path.as_os_str().as_encoded_bytes().into(), None))
 }
 
 #[cfg(feature = "parallel")]

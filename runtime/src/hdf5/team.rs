@@ -95,16 +95,8 @@ impl Team {
     /// Every rank's `rows`, in rank order.
     pub(crate) fn all_rows(&self, rows: &Range<usize>) -> Result<Vec<Range<usize>>> {
         either!(self, Ok(vec![rows.clone()]), |comm| {
-            use crate::mpi_backend::runtime::call;
-            let mine = [rows.start as u64, rows.end as u64];
-            let mut all = vec![mine; self.size()];
-            // SAFETY: MPI runs during a call on a file, and `all` has two numbers for each rank.
-            unsafe {
-                let (from, to) = (mine.as_ptr().cast(), all.as_mut_ptr().cast());
-                let number = mpi::ffi::RSMPI_UINT64_T;
-                call!(MPI_Allgather(from, 2, number, to, 2, number, comm.raw()))?;
-            }
-            Ok(all.into_iter().map(|[start, end]| start as usize..end as usize).collect())
+            let ends = comm.all_gather(&[rows.start, rows.end])?;
+            Ok(ends.chunks(2).map(|ends| ends[0]..ends[1]).collect())
         })
     }
 }

@@ -6,8 +6,7 @@
 
 use std::ops::Range;
 
-use hdf5::dataset::DatasetTransfer;
-
+use super::collective::Collective;
 use super::column::Column;
 use super::handle::Handle;
 use super::selection::{Round, Selection};
@@ -148,9 +147,9 @@ impl<'a> Transfer<'a> {
             table.columns.iter().try_for_each(Column::check_filters)?;
             table.columns.iter().try_for_each(check_sources)?;
             let stage = Stage::new(table, staged.map(|round| round.count).max(), writes)?;
-            Ok((stage, transfer_list(reads_together && collective)?, transfer_list(collective)?))
+            Ok((stage, collective.then(Collective::new).transpose()?))
         };
-        let (mut stage, read_list, write_list) = team.together(prepare())?;
+        let (mut stage, together) = team.together(prepare())?;
         let count = if collective { team.greatest(rounds().count())? } else { rounds().count() };
         let mut rounds = rounds();
         for _ in 0..count {
@@ -161,8 +160,7 @@ impl<'a> Transfer<'a> {
             if writes && table.is_filtered() {
                 self.reserve_chunks(round.as_ref(), &unit)?;
             }
-            let lists = [(reads_together, &read_list), (collective, &write_list)];
-            self.round(round.as_ref(), &mut stage, lists, visit);
+            self.round(round.as_ref(), &mut stage, together.as_ref(), visit);
         }
         if writes {
             self.handle.changed(self.failure.map_or(Ok(()), Err))?;
@@ -206,12 +204,12 @@ impl<'a> Transfer<'a> {
         Some(self.in_place?.wrapping_add(round.only_span_start()? * self.table.format().size))
     }
 
-    /// Each list comes with whether it is collective, so that a rank with no rows must take part.
+    /// With `together`, a rank that has no rows must take part too. An update reads on its own.
     fn round(
         &mut self,
         mut round: Option<&Round>,
         stage: &mut Stage,
-        [reading, writing]: [(bool, &DatasetTransfer); 2],
+        together: Option<&Collective>,
         visit: Visit,
     ) {
         let columns = &self.table.columns;
@@ -219,9 +217,10 @@ impl<'a> Transfer<'a> {
         let (start, capacity) = (stage.columns.as_mut_ptr(), stage.capacity);
         let place =
             |column: &Column| in_place.unwrap_or(start.wrapping_add(column.offset * capacity));
-        let mut allocations = Vec::new();
+        let (reading, mut allocations) =
+            (together.filter(|_| self.direction == Direction::Read), Vec::new());
         for column in columns.iter().filter(|_| self.direction != Direction::Write) {
-            if round.is_none() && !reading.0 {
+            if round.is_none() && reading.is_none() {
                 break;
             }
             let values = column.contents.values(round.map_or(0, |round| round.count));
@@ -229,7 +228,7 @@ impl<'a> Transfer<'a> {
             // so they are still as HDF5 made them when they are freed.
             let read = unsafe {
                 allocations.push(column.contents.schema.reclaim_on_drop(place(column), values));
-                column.read(round, place(column), reading.1)
+                column.read(round, place(column), reading)
             };
             if let Err(error) = read {
                 self.fault.get_or_insert(error);
@@ -241,14 +240,13 @@ impl<'a> Transfer<'a> {
         {
             (self.fault, round) = (Some(error), None);
         }
-        if self.direction == Direction::Read || round.is_none() && !writing.0 {
+        if self.direction == Direction::Read || round.is_none() && together.is_none() {
             return;
         }
         for column in columns {
             // SAFETY: the place holds the column's values for the round.
-            match unsafe { column.write(round, place(column), writing.1) } {
-                Ok(()) => debug_assert!(round.is_none() || was_collective(writing.1) == writing.0),
-                Err(error) => drop(self.failure.get_or_insert(error)),
+            if let Err(error) = unsafe { column.write(round, place(column), together) } {
+                self.failure.get_or_insert(error);
             }
         }
         self.handle.disk().wrote(round.map_or(0, |round| round.count) * self.table.format().size);
@@ -318,27 +316,4 @@ impl Stage {
         }
         Ok(())
     }
-}
-
-#[cfg(feature = "parallel")]
-fn transfer_list(collective: bool) -> Result<DatasetTransfer> {
-    use hdf5::dataset::MpioTransferMode::{Collective, Independent};
-    Ok(DatasetTransfer::build().mpio(if collective { Collective } else { Independent }).finish()?)
-}
-
-#[cfg(not(feature = "parallel"))]
-fn transfer_list(_: bool) -> Result<DatasetTransfer> {
-    Ok(DatasetTransfer::try_new()?)
-}
-
-/// HDF5 falls back to independent writes without a word, so debug builds ask.
-#[cfg(feature = "parallel")]
-fn was_collective(list: &DatasetTransfer) -> bool {
-    use hdf5::dataset::MpioActualTransferMode::{ChunkCollective, ContiguousCollective};
-    matches!(list.actual_io_mode(), Ok(ChunkCollective | ContiguousCollective))
-}
-
-#[cfg(not(feature = "parallel"))]
-fn was_collective(_: &DatasetTransfer) -> bool {
-    false
 }

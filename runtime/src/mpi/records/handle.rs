@@ -18,7 +18,7 @@ use crate::mpi_backend::runtime::{Owned, call, ready};
 /// The most that one call of MPI moves, well below its limit of 2 GiB.
 const CALL_BYTES: usize = 1 << 30;
 
-pub(super) struct Handle {
+pub(crate) struct Handle {
     mpi: Owned<ffi::MPI_File>,
     /// The same file, for errors that name their cause, and for what MPI has no call for.
     file: File,
@@ -29,14 +29,13 @@ impl Handle {
         // Opening a pipe would wait for its other end.
         ensure!(fs::metadata(path)?.is_file(), Input, "it is not a regular file");
         let file = File::options().read(true).write(writable).open(path)?;
-        let name =
-            plain_name(path)?.unwrap_or_else(|| format!("/dev/fd/{}", file.as_raw_fd()).into());
+        let name = plain_name(path)?.unwrap_or_else(|| descriptor_name(&file));
         let mode = if writable { ffi::MPI_MODE_RDWR } else { ffi::MPI_MODE_RDONLY };
         Ok(Self { mpi: open(name, mode, hints)?, file })
     }
 
     /// Has MPI create an empty file anew, since only then does it heed hints about striping.
-    pub(super) fn restripe(path: &Path, hints: &Hints) -> Result<()> {
+    pub(crate) fn restripe(path: &Path, hints: &Hints) -> Result<()> {
         if let Some(name) = plain_name(path)?.filter(|_| hints.has_striping()) {
             let permissions = fs::metadata(path)?.permissions();
             fs::remove_file(path)?;
@@ -147,10 +146,15 @@ impl Handle {
 
 /// The absolute path, unless MPI would stumble over it: ROMIO takes what precedes a colon for the
 /// name of a file system, and Open MPI 4 overflows a buffer of 256 bytes.
-fn plain_name(path: &Path) -> Result<Option<Vec<u8>>> {
+pub(crate) fn plain_name(path: &Path) -> Result<Option<Vec<u8>>> {
     const LONGEST: usize = 220;
     let name = std::path::absolute(path)?.as_os_str().as_bytes().to_vec();
     Ok((name.len() <= LONGEST && !name.contains(&b':')).then_some(name))
+}
+
+/// Another name for a file that is open, for when it has no [`plain_name`].
+pub(crate) fn descriptor_name(file: &File) -> Vec<u8> {
+    format!("/dev/fd/{}", file.as_raw_fd()).into()
 }
 
 fn open(name: Vec<u8>, mode: u32, hints: &Hints) -> Result<Owned<ffi::MPI_File>> {

@@ -3,7 +3,7 @@
 //! `handle` is one rank's access to the bytes, `store` keeps the ranks in step, and `slab` turns
 //! the boxes of a grid into long runs.
 
-mod handle;
+pub(crate) mod handle;
 mod options;
 mod slab;
 mod store;
