@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use h5mpi::H5MpiType;
+use h5mpi::{H5MpiType, Storage};
 use h5mpi_suite::shapes::*;
 use hdf5::{Dataspace, Datatype, H5Type, OpenMode};
 use hdf5_sys::h5p::H5P_DEFAULT;
@@ -74,7 +74,7 @@ fn compare<Stored: Shape, Theirs: H5Type + Sample, Ours: H5MpiType + Sample>(
             |timer| {
                 // SAFETY: the type is that of the twins, of which there is one for each row.
                 let mut read = |file| unsafe {
-                    read_slice(file, &datatype, &share, twins.as_mut_ptr().cast())
+                    read_slice(file, "t", &datatype, &share, twins.as_mut_ptr().cast())
                 };
                 timer.batch(|| theirs.as_ref().map(&mut read));
             },
@@ -88,13 +88,55 @@ fn compare<Stored: Shape, Theirs: H5Type + Sample, Ours: H5MpiType + Sample>(
     }
 }
 
+/// The baseline reads each dataset into a vector that it keeps, and scatters that into the records.
+pub(crate) fn column_read(team: Team) {
+    let (bench, path) = (team.bench, team.bench.path("table.h5"));
+    for row in bench.rows(Particle::NAME, SIZES) {
+        let share = team.share(row.size());
+        let (file, expected) = (team.create(&path), Particle::samples(share.clone()));
+        file.write_with("t", &expected, &Storage::new().columns()).unwrap();
+        file.close().unwrap();
+        let (theirs, ours) = (team.baseline_file(&path, OpenMode::Read), team.open(&path));
+        let [mut twins, mut records] = [(); 2].map(|()| vec![Particle::default(); share.len()]);
+        let mut buffer = vec![[0.0_f64; 3]; share.len()];
+        macro_rules! column_reader {
+            ($($field:ident: $type:ty),*) => {{
+                $(let $field = Datatype::from_type::<$type>().unwrap();)*
+                let (theirs, share, twins, buffer) = (&theirs, &share, &mut twins, &mut buffer);
+                move || {$(
+                    // SAFETY: the buffer has room for the widest field of each row.
+                    unsafe { read_slice(theirs, concat!("t/", stringify!($field)), &$field, share, buffer.as_mut_ptr().cast()) };
+                    let values = bytemuck::cast_slice::<_, $type>(buffer);
+                    twins.iter_mut().zip(values).for_each(|(twin, value)| twin.$field = *value);
+                )*}
+            }};
+        }
+        let mut baseline =
+            column_reader!(kind: u8, pos: [f64; 3], mass: f32, vel: [f64; 3], flags: u16, id: i64);
+        row.compare(
+            "hdf5-columns",
+            |timer| timer.batch(&mut baseline),
+            |timer| timer.batch(|| ours.read_into("t", &mut records).unwrap()),
+        );
+        assert!(twins == expected && records == expected);
+        drop((theirs, ours));
+        bench.remove(&path);
+    }
+}
+
 /// The `hdf5` crate reads part of a dataset only into new memory, so this calls HDF5 as it does.
 ///
 /// # Safety
 ///
 /// `to` must have room for a value of `datatype` for each of `rows`.
-unsafe fn read_slice(file: &hdf5::File, datatype: &Datatype, rows: &Range<usize>, to: *mut u8) {
-    let dataset = file.dataset("t").unwrap();
+unsafe fn read_slice(
+    file: &hdf5::File,
+    name: &str,
+    datatype: &Datatype,
+    rows: &Range<usize>,
+    to: *mut u8,
+) {
+    let dataset = file.dataset(name).unwrap();
     let selected = dataset.space().unwrap().select(rows.clone()).unwrap();
     let memory = Dataspace::try_new(rows.len()).unwrap();
     let (dataset, datatype, memory, selected) =

@@ -1,8 +1,11 @@
 //! A new file each time, timed from its creation until it and its name are in storage.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use h5mpi::Storage;
+use h5mpi_suite::bench::{Row, Timer};
 use h5mpi_suite::shapes::{Particle, ParticleTwin, Sample, Shape};
 use hdf5::dataset::{DatasetTransfer, MpioTransferMode};
 use hdf5::{Extent, OpenMode};
@@ -10,12 +13,20 @@ use mpi::traits::*;
 
 use crate::{SIZES, Team};
 
+const THEIRS: &str = "baseline.h5";
+const OURS: &str = "h5mpi.h5";
+
 pub(crate) fn table_write<T: Shape>(team: Team) {
     let (bench, transfer) = (team.bench, transfer_list(team));
-    let (theirs, ours) = (bench.path("baseline.h5"), bench.path("h5mpi.h5"));
+    let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
     for row in bench.rows(T::NAME, SIZES) {
         let (len, share) = (row.size(), team.share(row.size()));
         let (twins, records) = (T::Twin::samples(share.clone()), T::samples(share.clone()));
+        let h5mpi = || {
+            let file = team.create(&ours);
+            file.write("t", &records).unwrap();
+            file.close().unwrap();
+        };
         for (name, packed) in [("hdf5-packed", true), ("hdf5-padded", false)] {
             let baseline = || {
                 let file = team.baseline_file(&theirs, OpenMode::Create);
@@ -26,23 +37,14 @@ pub(crate) fn table_write<T: Shape>(team: Team) {
                 drop(dataset);
                 close_durably(team, file, &theirs);
             };
-            let h5mpi = || {
-                let file = team.create(&ours);
-                file.write("t", &records).unwrap();
-                file.close().unwrap();
-            };
-            row.compare(
-                name,
-                |timer| {
-                    bench.remove(&theirs);
-                    timer.once(|| team.work(baseline));
-                },
-                |timer| {
-                    bench.remove(&ours);
-                    timer.once(|| team.work(h5mpi));
-                },
-            );
-            check(team, [&theirs, &ours], &records);
+            compare(team, &row, name, baseline, h5mpi);
+            check(team, &[&theirs, &ours], &records);
+        }
+        let bytes = vec![1; share.len() * T::LAYOUT.packed_size()];
+        let start = share.start * T::LAYOUT.packed_size();
+        if len == SIZES[1] {
+            compare(team, &row, "raw-write", || write_raw(team, &theirs, start, &bytes), h5mpi);
+            check(team, &[&ours], &records);
         }
     }
 }
@@ -51,7 +53,7 @@ pub(crate) fn table_write<T: Shape>(team: Team) {
 /// new row, with the chunks that h5mpi chooses.
 pub(crate) fn append(team: Team) {
     let (bench, transfer) = (team.bench, transfer_list(team));
-    let (theirs, ours) = (bench.path("baseline.h5"), bench.path("h5mpi.h5"));
+    let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
     // In parallel, the baseline takes minutes for more.
     let (ranks, len) = if team.is_parallel { (2, 2_000) } else { (1, 100_000) };
     for row in bench.rows(Particle::NAME, [len]) {
@@ -75,18 +77,94 @@ pub(crate) fn append(team: Team) {
             records.chunks(1).for_each(|record| file.append("t", record).unwrap());
             file.close().unwrap();
         };
-        row.compare(
-            "hdf5-packed",
-            |timer| {
-                bench.remove(&theirs);
-                timer.once(|| team.work(baseline));
-            },
-            |timer| {
-                bench.remove(&ours);
-                timer.once(|| team.work(h5mpi));
-            },
-        );
-        check(team, [&theirs, &ours], &Particle::samples(team.share(len)));
+        compare(team, &row, "hdf5-packed", baseline, h5mpi);
+        check(team, &[&theirs, &ours], &Particle::samples(team.share(len)));
+    }
+}
+
+/// Shuffle and deflate at level 1, in chunks of the same size. The baseline stores the padding,
+/// since HDF5 refuses a parallel write through filters that needs conversion.
+pub(crate) fn deflated_write(team: Team) {
+    let (bench, transfer) = (team.bench, transfer_list(team));
+    let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
+    for row in bench.rows(Particle::NAME, [1 << 18]) {
+        let (len, share) = (row.size(), team.share(row.size()));
+        let (twins, records) =
+            (ParticleTwin::samples(share.clone()), Particle::samples(share.clone()));
+        let baseline = || {
+            let file = team.baseline_file(&theirs, OpenMode::Create);
+            let builder = file.new_dataset::<ParticleTwin>().chunk(4096).shuffle().deflate(1);
+            let dataset = builder.shape(len).create("t").unwrap();
+            dataset.as_writer().transfer(&transfer).write_slice(&twins, share.clone()).unwrap();
+            drop(dataset);
+            close_durably(team, file, &theirs);
+        };
+        let h5mpi = || {
+            let file = team.create(&ours);
+            file.write_with("t", &records, &Storage::new().shuffle().deflate(1)).unwrap();
+            file.close().unwrap();
+        };
+        compare(team, &row, "hdf5-padded", baseline, h5mpi);
+        check(team, &[&theirs, &ours], &records);
+    }
+}
+
+/// The baseline gathers each field into a vector, and writes that as a dataset.
+pub(crate) fn column_write(team: Team) {
+    let (bench, transfer) = (team.bench, transfer_list(team));
+    let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
+    for row in bench.rows(Particle::NAME, SIZES) {
+        let (len, share) = (row.size(), team.share(row.size()));
+        let records = Particle::samples(share.clone());
+        let baseline = || {
+            let file = team.baseline_file(&theirs, OpenMode::Create);
+            let group = file.create_group("t").unwrap();
+            macro_rules! write_columns {
+                ($($field:ident: $type:ty),*) => {$(
+                    let values = Vec::from_iter(records.iter().map(|record| record.$field));
+                    let dataset = group.new_dataset::<$type>().shape(len).create(stringify!($field)).unwrap();
+                    dataset.as_writer().transfer(&transfer).write_slice(&values, share.clone()).unwrap();
+                    drop((dataset, values));
+                )*};
+            }
+            write_columns!(kind: u8, pos: [f64; 3], mass: f32, vel: [f64; 3], flags: u16, id: i64);
+            drop(group);
+            close_durably(team, file, &theirs);
+        };
+        let h5mpi = || {
+            let file = team.create(&ours);
+            file.write_with("t", &records, &Storage::new().columns()).unwrap();
+            file.close().unwrap();
+        };
+        compare(team, &row, "hdf5-columns", baseline, h5mpi);
+        check(team, &[&theirs, &ours], &records);
+    }
+}
+
+fn compare(team: Team, row: &Row, name: &str, baseline: impl Fn(), h5mpi: impl Fn()) {
+    let time = |timer: &mut Timer, file, write: &dyn Fn()| {
+        team.bench.remove(team.bench.path(file));
+        timer.once(|| team.work(write));
+    };
+    row.compare(name, |timer| time(timer, THEIRS, &baseline), |timer| time(timer, OURS, &h5mpi));
+}
+
+/// The limit: as many bytes, already packed, with no HDF5 and with write-back started early.
+fn write_raw(team: Team, path: &Path, start: usize, bytes: &[u8]) {
+    const PIECE: usize = 2 << 20;
+    let file = fs::File::options().write(true).create(true).truncate(false).open(path).unwrap();
+    for (offset, piece) in (start..).step_by(PIECE).zip(bytes.chunks(PIECE)) {
+        file.write_all_at(piece, offset as u64).unwrap();
+        #[cfg(target_os = "linux")]
+        // SAFETY: the call takes an open file and numbers.
+        unsafe {
+            let file = std::os::fd::AsRawFd::as_raw_fd(&file);
+            libc::sync_file_range(file, offset as _, PIECE as _, libc::SYNC_FILE_RANGE_WRITE)
+        };
+    }
+    file.sync_all().unwrap();
+    if team.is_first() {
+        fs::File::open(path.parent().unwrap()).unwrap().sync_all().unwrap();
     }
 }
 
@@ -109,7 +187,7 @@ fn close_durably(team: Team, file: hdf5::File, path: &Path) {
     }
 }
 
-fn check<T: Shape>(team: Team, paths: [&Path; 2], records: &[T]) {
+fn check<T: Shape>(team: Team, paths: &[&Path], records: &[T]) {
     for path in paths {
         team.work(|| assert!(team.open(path).read::<T>("t").unwrap() == records));
         team.bench.remove(path);

@@ -31,7 +31,7 @@ impl Line<'_> {
         let Self { case, baseline, shape, size, times } = self;
         let [theirs, ours] =
             [times.baseline, times.h5mpi].map(|s| format!("{:.2?}", Duration::from_secs_f64(s)));
-        let (ratio, target) = (format!("{:.2}", times.ratio), target(case, baseline, shape));
+        let (ratio, target) = (format!("{:.2}", times.ratio), target(case, baseline, shape, *size));
         let (size, wanted) = (size.to_string(), target.to_string());
         columns([case, baseline, shape, &size, &theirs, &ours, &ratio, &wanted])
             + if times.ratio < target { "  MISS" } else { "" }

@@ -9,6 +9,7 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("all-reduce", "rsmpi-derive", 3.0),
     ("table-write", "hdf5-packed", 2.2),
     ("table-write", "hdf5-padded", 0.95),
+    ("table-write", "raw-write", 0.9),
     ("table-read", "hdf5-packed", 2.5),
     ("subset-read", "hdf5-packed", 2.0),
     ("foreign-read", "hdf5-packed", 3.0),
@@ -25,12 +26,14 @@ const TARGETS: &[(&str, &str, f64)] = &[
 ];
 
 /// Other shapes and cases must not lose, unless the baseline is the hardware's limit.
-pub(super) fn target(case: &str, baseline: &str, shape: &str) -> f64 {
+pub(super) fn target(case: &str, baseline: &str, shape: &str, size: usize) -> f64 {
     // A case on one process has the target of the one on ranks.
     let case = case.trim_end_matches("-serial");
     let listed = TARGETS.iter().find(|row| (row.0, row.1) == (case, baseline));
     let ratio = match listed {
         Some(("record-file", ..)) if !crate::is_mpich() => 4.0,
+        // A small table takes as long as opening it and waiting for the disk.
+        Some(row @ (_, "hdf5-packed", _)) if size < 1 << 20 => row.2.min(1.0),
         Some(row) => row.2,
         None => 1.0,
     };
