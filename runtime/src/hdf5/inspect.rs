@@ -219,8 +219,8 @@ impl Object<'_> {
         self.file.call(Call::new("read", self.name), |handle| match &self.source {
             Source::Table { table, .. } => {
                 let rows = Selection::rows(table.shape(), 0..count);
-                // SAFETY: the table shows rows of its format, which last for the call.
                 table.read_with(handle, &rows, &mut |span, first| {
+                    // SAFETY: the table shows rows of its format, which last for the call.
                     visit(span.start, unsafe { Values::new(format, first, span.len()) })
                 })
             }
