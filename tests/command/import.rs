@@ -80,7 +80,7 @@ fn a_type_that_depends_on_the_values_comes_with_a_warning() {
     }
     let output = shell("h5mpi import odd.h5 links");
     assert_eq!((output.code, output.stdout.as_str()), (1, ""));
-    assert!(output.stderr.contains("\"inner.to\" is an object or reference"), "{}", output.stderr);
+    assert!(output.stderr.contains("\"inner.to\" is an object or region"), "{}", output.stderr);
 }
 
 /// Runs the driver of `./dev corpus`, which also has rustfmt and rustc check the code.
@@ -102,8 +102,16 @@ fn awkward_files_import_compile_and_read_as_in_h5py() {
     for line in others {
         let lacks = |name| !line.contains(&format!("'/{name}'"));
         // What h5py can read of the odd numbers depends on its version.
-        let past_h5py =
-            ["24 bits", "128 bits", "bfloat16", "quadruple", "latin-1", "mixed", "tracks"];
+        let past_h5py = [
+            "24 bits",
+            "128 bits",
+            "bfloat16",
+            "quadruple",
+            "latin-1",
+            "mixed",
+            "tracks",
+            "pytables flag",
+        ];
         let is_expected = line.contains("c.h5") && !past_h5py.into_iter().all(lacks);
         assert!(is_expected || !["vast", "only references"].into_iter().all(lacks), "{report}");
     }

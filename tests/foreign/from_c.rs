@@ -54,6 +54,24 @@ fn the_types_of_c_and_fortran_are_read() {
 }
 
 #[test]
+fn the_one_bit_flag_of_pytables_is_a_bool() {
+    #[derive(H5MpiType)]
+    struct Flag {
+        x: bool,
+    }
+    let file = written_by_c();
+    assert_eq!(column::<bool>(&file, "pytables flag").unwrap(), [false, true]);
+    assert_eq!(column::<i32>(&file, "pytables flag").unwrap(), [0, 1]);
+    file.close().unwrap();
+    let file = File::open_rw(scratch().join("c.h5")).unwrap();
+    file.update("pytables flag", 0, [Flag { x: true }, Flag { x: false }]).unwrap();
+    assert_eq!(column::<u8>(&file, "pytables flag").unwrap(), [1, 0]);
+
+    let rare = File::open(scratch().join("rare.h5")).unwrap();
+    assert_error!(column::<bool>(&rare, "spoilt flag"), "row 1", "2 is not a bool");
+}
+
+#[test]
 fn sequences_nest() {
     #[derive(H5MpiType, Clone, Copy, Debug, PartialEq, Default)]
     struct Step {

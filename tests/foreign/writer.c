@@ -139,11 +139,15 @@ int main(void) {
     wide_enum();
     column("fortran", string(6, H5T_STR_SPACEPAD), 3, " a b  " "      " "carbon");
     column("bitfield", H5T_STD_B16BE, 2, "\x80\x01\x00\x01");
+    hid_t flag = H5Tcopy(H5T_STD_B8LE);
+    H5Tset_precision(flag, 1);
+    column("pytables flag", flag, 2, "\0\1");
     nested("deep", 32);
     if (H5Fclose(file) < 0) return 1;
 
     /* What is past the limits of `h5mpi import`, or of an older h5py. */
     file = H5Fcreate("rare.h5", H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    column("spoilt flag", flag, 2, "\0\2");
     nested("at the limit", 64);
     nested("past the limit", 65);
 #if H5_VERS_MAJOR >= 2

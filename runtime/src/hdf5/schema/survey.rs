@@ -108,7 +108,11 @@ fn integer(id: hid_t, size: usize, may_be_signed: bool) -> Result<Class> {
         let first = h5call!(H5Tget_offset(id))? as usize;
         (first, H5Tget_precision(id), may_be_signed && H5Tget_sign(id) == H5T_SGN_2)
     };
-    let scalar = Scalar::integer(size, signed).filter(|_| (first, len) == (0, 8 * size));
+    let scalar = match (first, len, size) {
+        // How PyTables and pandas store a `bool`.
+        (0, 1, 1) if !signed => Some(Scalar::Bool),
+        _ => Scalar::integer(size, signed).filter(|_| (first, len) == (0, 8 * size)),
+    };
     let encoding = Encoding::Integer { bits: first..first + len, signed };
     let class = number(id, size, scalar, encoding);
     Ok(class.unwrap_or_else(|| unsupported(format!("an integer of {len} bits in {size} bytes"))))
