@@ -44,12 +44,14 @@ pub mod mpi;
 pub use convert::Operation;
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
-#[cfg(feature = "mpi")]
-pub use grid::GridWindow;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+pub use grid::{Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "hdf5")]
 pub use grid::{GridSource, NestedView};
+#[cfg(feature = "mpi")]
+pub use grid::{GridWindow, Subarray};
 pub use h5mpi_derive::H5MpiType;
 #[cfg(feature = "hdf5")]
 pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};

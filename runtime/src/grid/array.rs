@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use super::decomposition::Decomposition;
-use super::frame::{Frame, positions};
+use super::frame::{Frame, inner, positions};
 use super::part::Flaw;
 use super::storage::Storage;
 use super::view::{GridView, GridViewMut, Loan};
@@ -128,7 +128,36 @@ impl<T, const D: usize> Grid<T, D> {
 
     /// The local positions of the interior, in row-major order. It does not borrow the grid.
     pub fn positions(&self) -> impl Iterator<Item = [isize; D]> + use<T, D> {
-        positions(self.shape.map(|len| 0..len as isize))
+        positions(self.interior())
+    }
+
+    /// The region of local positions that this rank owns.
+    #[inline]
+    pub fn interior(&self) -> [Range<isize>; D] {
+        self.shape.map(|len| 0..len as isize)
+    }
+
+    /// The part of the interior that is at least a ghost's width from every side. A stencil there
+    /// needs no ghosts.
+    #[inline]
+    pub fn inner(&self) -> [Range<isize>; D] {
+        inner(self.shape, self.ghosts())
+    }
+
+    /// The rest of the interior, around [`inner`](Self::inner), as regions that do not overlap.
+    pub fn rim(&self) -> impl Iterator<Item = [Range<isize>; D]> + use<T, D> {
+        let (interior, inner) = (self.interior(), self.inner());
+        let slabs = (0..2 * D).map(move |side| {
+            let mut slab = interior.clone();
+            let axis = side / 2;
+            slab[..axis].clone_from_slice(&inner[..axis]);
+            match side % 2 {
+                0 => slab[axis].end = inner[axis].start,
+                _ => slab[axis].start = inner[axis].end,
+            }
+            slab
+        });
+        slabs.filter(|slab| !slab.iter().any(Range::is_empty))
     }
 
     /// The global position of a local one. A ghost's may lie outside the global array.
@@ -176,18 +205,21 @@ impl<T, const D: usize> Grid<T, D> {
     /// # Panics
     ///
     /// If there is no cell at `position`.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn line(&self, position: [isize; D]) -> &[T] {
-        &self.as_slice()[self.frame().line(position)]
+        let (start, len) = self.frame().line(position);
+        // SAFETY: the frame gives only offsets of our cells.
+        unsafe { std::slice::from_raw_parts(self.first.add(start), len) }
     }
 
     /// [`line`](Self::line), to change the cells.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn line_mut(&mut self, position: [isize; D]) -> &mut [T] {
-        let line = self.frame().line(position);
-        &mut self.as_mut_slice()[line]
+        let (start, len) = self.frame().line(position);
+        // SAFETY: the frame gives only offsets of our cells.
+        unsafe { std::slice::from_raw_parts_mut(self.first.add(start), len) }
     }
 
     /// All cells, ghosts included, in row-major order.

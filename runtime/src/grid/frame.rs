@@ -18,55 +18,67 @@ pub(super) struct Frame<const D: usize> {
 
 impl<const D: usize> Frame<D> {
     /// The number of cells from the first to the one at `position`, if there is one.
+    ///
+    /// A loop along the last axis vectorises only if its every exit is a bound on that axis. So a
+    /// bad position on another axis empties the line, by a mask that cannot turn into a branch.
     #[inline(always)]
-    pub(super) fn offset(&self, position: [isize; D]) -> Option<usize> {
-        let mut offset = 0;
-        for (axis, position) in position.into_iter().enumerate() {
-            let index = position.wrapping_sub(self.lowest[axis]) as usize;
-            if index >= self.extent[axis] {
-                return None;
-            }
-            offset += index * self.strides[axis];
+    pub(super) fn offset(self, position: [isize; D]) -> Option<usize> {
+        let (mut offset, mut line) = (0usize, self.extent[D - 1]);
+        for axis in 0..D - 1 {
+            let index = self.index(position, axis);
+            // The sign is set when `index < extent`, as no extent is past `isize::MAX`.
+            let inside = (index.wrapping_sub(self.extent[axis]) & !index).cast_signed();
+            line &= (inside >> (isize::BITS - 1)).cast_unsigned();
+            offset = offset.wrapping_add(index.wrapping_mul(self.strides[axis]));
         }
-        Some(offset)
+        let index = self.index(position, D - 1);
+        if index < line { Some(offset + index * self.strides[D - 1]) } else { None }
     }
 
     /// [`offset`](Self::offset) for indexing.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn expect_offset(&self, position: [isize; D]) -> usize {
-        match self.offset(position) {
-            Some(offset) => offset,
-            None => {
-                // Passed one by one, since an array would be stored on every turn of a hot loop.
-                let at = |axis| position.get(axis).copied().unwrap_or(0);
-                self.out_of_bounds(at(0), at(1), at(2), at(3))
+    pub(super) fn expect_offset(self, position: [isize; D]) -> usize {
+        if let Some(offset) = self.offset(position) {
+            return offset;
+        }
+        // Only numbers may reach the panic: an address would be stored on every turn of a hot loop.
+        for axis in 0..D - 1 {
+            if self.index(position, axis) >= self.extent[axis] {
+                out_of_bounds(axis, position[axis], self.lowest[axis], self.extent[axis]);
             }
         }
+        out_of_bounds(D - 1, position[D - 1], self.lowest[D - 1], self.extent[D - 1])
     }
 
-    /// The offsets from `position` to the end of the last axis, along which cells must be adjacent.
+    /// The offset of `position`, and the number of cells from it to the end of the last axis.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn line(&self, position: [isize; D]) -> Range<usize> {
-        let start = self.expect_offset(position);
-        let len = self.extent[D - 1] - position[D - 1].abs_diff(self.lowest[D - 1]);
+    pub(super) fn line(self, position: [isize; D]) -> (usize, usize) {
+        let (start, len) = (self.expect_offset(position), self.extent[D - 1]);
         assert!(self.strides[D - 1] == 1 || len == 1, "a line needs a row-major array");
-        start..start + len
+        (start, len - self.index(position, D - 1))
     }
 
-    pub(super) fn bounds(&self) -> [Range<isize>; D] {
-        std::array::from_fn(|axis| {
-            self.lowest[axis]..self.lowest[axis].saturating_add_unsigned(self.extent[axis])
-        })
+    pub(super) fn bounds(self) -> [Range<isize>; D] {
+        std::array::from_fn(|axis| span(self.lowest[axis], self.extent[axis]))
     }
 
-    #[cold]
-    #[inline(never)]
-    #[track_caller]
-    fn out_of_bounds(&self, i: isize, j: isize, k: isize, l: isize) -> ! {
-        panic!("position {:?} is outside {:?}", &[i, j, k, l][..D], self.bounds())
+    #[inline(always)]
+    fn index(self, position: [isize; D], axis: usize) -> usize {
+        position[axis].wrapping_sub(self.lowest[axis]).cast_unsigned()
     }
+}
+
+fn span(lowest: isize, extent: usize) -> Range<isize> {
+    lowest..lowest.saturating_add_unsigned(extent)
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn out_of_bounds(axis: usize, position: isize, lowest: isize, extent: usize) -> ! {
+    panic!("position {position} on axis {axis} is outside {:?}", span(lowest, extent))
 }
 
 /// The shape of an interior with ghosts on both sides, if its cells of `size` can be addressed.
@@ -76,6 +88,14 @@ pub(crate) fn with_ghosts(shape: Axes, ghosts: Axes, size: usize) -> Result<Axes
     });
     extent.checked_cells(size).map(|_| extent).map_err(|_| {
         error!(Limit, "the size of an array of shape {shape:?} with ghosts {ghosts:?} overflows")
+    })
+}
+
+/// The local positions in an interior that are at least a ghost's width from every side.
+pub(super) fn inner<const D: usize>(shape: [usize; D], ghosts: [usize; D]) -> [Range<isize>; D] {
+    std::array::from_fn(|axis| {
+        let (len, width) = (shape[axis] as isize, ghosts[axis] as isize);
+        width.min(len)..(len - width).max(width.min(len))
     })
 }
 

@@ -8,6 +8,7 @@ mod array;
 mod blocks;
 mod decomposition;
 mod frame;
+mod halo;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod part;
@@ -19,6 +20,8 @@ mod scramble;
 mod storage;
 #[cfg(feature = "hdf5")]
 mod store;
+#[cfg(feature = "mpi")]
+mod subarray;
 mod view;
 #[cfg(feature = "mpi")]
 mod window;
@@ -26,8 +29,11 @@ mod window;
 pub use array::Grid;
 pub use blocks::{Block, Blocks};
 pub use decomposition::{Decomposition, DecompositionBuilder};
+pub use halo::{Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "hdf5")]
 pub use store::{GridSource, NestedView};
+#[cfg(feature = "mpi")]
+pub use subarray::Subarray;
 pub use view::{GridView, GridViewMut};
 #[cfg(feature = "mpi")]
 pub use window::GridWindow;

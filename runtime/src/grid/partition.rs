@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Result, ensure, error};
 use crate::geometry::{Axes, Region};
-use crate::split::even_part;
 #[cfg(feature = "mpi")]
-use crate::{layout::Layout, mpi_backend::comm::Comm, mpi_backend::shared::Node};
+use crate::mpi_backend::{comm::Comm, shared::Node};
+use crate::split::even_part;
 
 /// A global array cut along each axis. Ranks take the boxes in row-major order.
 pub(crate) struct Partition {
@@ -101,6 +101,17 @@ impl Partition {
         local
     }
 
+    /// Whether all ranks of the decomposition pass the same value. Collective.
+    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+    pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
+        #[cfg(feature = "mpi")]
+        if let Some(team) = self.team() {
+            let [least, not_greatest] = team.comm.least([value as i64, !value as i64])?;
+            return Ok(least == !not_greatest);
+        }
+        Ok(true)
+    }
+
     pub(crate) fn coordinates(&self) -> Axes {
         self.ranks.position_of(self.rank)
     }
@@ -129,16 +140,6 @@ impl Partition {
         let exists = cell.iter().zip(self.shape.iter()).all(|(position, len)| position < len);
         let along = |axis| self.owner_along(axis, cell[axis]);
         exists.then(|| self.rank_at(Axes::from_fn(cell.len(), along)))
-    }
-}
-
-#[cfg(feature = "mpi")]
-impl Team {
-    /// Whether all ranks lay `cell` out alike, as different builds need not. Collective.
-    pub(crate) fn have_same_layout(&self, cell: &Layout) -> Result<bool> {
-        let (memory, align) = (cell.memory_fingerprint().cast_signed(), cell.align() as i64);
-        let least = self.comm.least([memory, align, !memory, !align])?;
-        Ok(least[..2] == [!least[2], !least[3]])
     }
 }
 

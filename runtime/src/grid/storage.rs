@@ -37,15 +37,21 @@ impl Storage {
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
     fn allocate(partition: &Partition, cells: usize, cell: &Layout) -> Result<Self> {
         #[cfg(feature = "mpi")]
-        if let Some(team) = partition.team()
-            && team.have_same_layout(cell)?
+        // Different builds may lay a cell out differently, and then cannot read each other's.
+        if partition.all_have(cell.memory_fingerprint() ^ cell.align() as u64)?
             && cell.align() <= LEAST_PAGE
+            && let Some(team) = partition.team()
             && let Some(memory) = team.node.allocate(cells * cell.size())?
         {
             return Ok(Self::Shared(memory));
         }
         let spare = alignment(cell).div_ceil(cell.size());
         Buffer::uninit(cells + spare, cell.size()).map(Self::Private)
+    }
+
+    #[cfg(feature = "mpi")]
+    pub(super) fn shared(&self) -> Option<&SharedMemory> {
+        if let Self::Shared(memory) = self { Some(memory) } else { None }
     }
 
     /// Where the first cell goes.

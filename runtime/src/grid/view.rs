@@ -106,12 +106,12 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
     /// # Panics
     ///
     /// If there is no cell at `position`, or the cells along the last axis are not adjacent.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn line(&self, position: [isize; D]) -> &[T] {
-        let line = self.frame.line(position);
+        let (start, len) = self.frame.line(position);
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts(self.first.add(line.start), line.len()) }
+        unsafe { std::slice::from_raw_parts(self.first.add(start), len) }
     }
 
     /// # Safety
@@ -195,12 +195,12 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     }
 
     /// [`GridView::line`], to change the cells.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn line_mut(&mut self, position: [isize; D]) -> &mut [T] {
-        let line = self.view.frame.line(position);
+        let (start, len) = self.view.frame.line(position);
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(line.start), line.len()) }
+        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(start), len) }
     }
 
     /// # Safety
@@ -245,8 +245,8 @@ impl<'a, T, const D: usize> From<&'a GridViewMut<'_, T, D>> for GridView<'a, T, 
 
 impl<'a, T, const D: usize> From<&'a mut GridViewMut<'_, T, D>> for GridViewMut<'a, T, D> {
     fn from(view: &'a mut GridViewMut<'_, T, D>) -> Self {
-        let loan = view.loan.as_mut().map(|loan| Loan { extent: &mut *loan.extent, ..*loan });
-        Self { view: view.view, loan, cells: PhantomData }
+        // No loan: `view` would still reach the cells after a forgotten exchange.
+        Self { view: view.view, loan: None, cells: PhantomData }
     }
 }
 

@@ -1,5 +1,7 @@
 //! A second mapping of shared pages, which outlives the first. Only Linux can make one.
 
+#[cfg(target_os = "linux")]
+use std::ffi::c_void;
 use std::os::fd::AsRawFd;
 
 /// Whole pages of shared memory, unmapped on drop.
@@ -24,7 +26,7 @@ impl Mapping {
         let (first, len) = (start.map_addr(|at| at.next_multiple_of(page)), len.checked_sub(page)?);
         #[cfg(target_os = "linux")]
         // SAFETY: with an old size of zero, the old mapping stays as it is.
-        let start = unsafe { libc::mremap(first.cast(), 0, len, libc::MREMAP_MAYMOVE) };
+        let start = unsafe { remap(first, 0, len, None) };
         #[cfg(not(target_os = "linux"))]
         let (start, _) = (libc::MAP_FAILED, first);
         (start != libc::MAP_FAILED).then(|| Self { start: start.cast(), len })
@@ -52,6 +54,38 @@ impl Mapping {
         }
         true
     }
+
+    /// Asks for huge pages, which Linux gives to shared memory only on request. Walking across the
+    /// last axis of a large grid otherwise misses the TLB at every cell. It may move the mapping.
+    #[cfg(target_os = "linux")]
+    pub(super) fn prefer_huge_pages(&mut self) -> Option<()> {
+        const HUGE_PAGE: usize = 2 << 20;
+        const MADV_COLLAPSE: i32 = 25;
+        if self.len < 2 * HUGE_PAGE {
+            return None;
+        }
+        // A huge page must be aligned both in the file and in memory.
+        let (maps, name) = (std::fs::read_to_string("/proc/self/maps").ok()?, self.start.addr());
+        let line = maps.lines().find(|line| line.starts_with(&format!("{name:x}-")))?;
+        let offset = usize::from_str_radix(line.split(' ').nth(2)?, 16).ok()?;
+        // SAFETY: the mapping moves into addresses that were just reserved, of which the rest are
+        // given back. Nothing points into it yet, and collapsing changes no contents.
+        unsafe {
+            let (len, flags) = (self.len, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+            let room = libc::mmap(std::ptr::null_mut(), len + HUGE_PAGE, 0, flags, -1, 0);
+            let room = (room != libc::MAP_FAILED).then_some(room)?;
+            let lead = offset.wrapping_sub(room.addr()) % HUGE_PAGE;
+            let target = room.add(lead);
+            if remap(self.start, len, len, Some(target)) != target {
+                libc::munmap(room, len + HUGE_PAGE);
+                return None;
+            }
+            self.start = target.cast();
+            libc::munmap(room, lead);
+            libc::munmap(target.add(len), HUGE_PAGE - lead);
+            (libc::madvise(target, len, MADV_COLLAPSE) == 0).then_some(())
+        }
+    }
 }
 
 impl Drop for Mapping {
@@ -59,6 +93,15 @@ impl Drop for Mapping {
         // SAFETY: the mapping is ours alone.
         unsafe { libc::munmap(self.start.cast(), self.len) };
     }
+}
+
+/// `mremap` as a bare system call: MPI libraries replace the function, and some lose its target.
+#[cfg(target_os = "linux")]
+unsafe fn remap(start: *mut u8, old: usize, new: usize, to: Option<*mut c_void>) -> *mut c_void {
+    let flags = libc::MREMAP_MAYMOVE | to.map_or(0, |_| libc::MREMAP_FIXED);
+    let to = to.unwrap_or_default();
+    // SAFETY: the caller vouches for the addresses.
+    unsafe { libc::syscall(libc::SYS_mremap, start, old, new, flags as usize, to) as *mut c_void }
 }
 
 pub(super) fn page_size() -> usize {

@@ -77,11 +77,15 @@ impl Node {
         if !self.all(len < padded && mapping::has_room_for(total))? {
             return Ok(None);
         }
-        let segments = self.map_window(padded)?;
+        let mut segments = self.map_window(padded)?;
         let own = self.comm.rank() as usize;
         let usable = segments.as_ref().is_some_and(|segments| segments[own].commit());
         if !self.all(usable)? {
             return Ok(None);
+        }
+        #[cfg(target_os = "linux")]
+        if let Some(segments) = &mut segments {
+            segments[own].prefer_huge_pages();
         }
         let [id] = self.comm.least([RandomState::new().hash_one(own).cast_signed()])?;
         Ok(segments.map(|segments| SharedMemory { segments, own, id: id.cast_unsigned() }))

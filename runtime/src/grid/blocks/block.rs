@@ -22,7 +22,7 @@ use crate::grid::{GridView, GridViewMut};
 /// let mut block = h5mpi::Block::new(12, [16, 8], [2, 2])?.with_metadata(patch);
 /// block[[-2, 9]] = 1.5;
 /// block.metadata.level += 1;
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Block<T, const D: usize, M = ()> {

@@ -31,7 +31,7 @@ type Key = (u64, usize);
 ///     block[[0, 1]] += 0.5;
 /// }
 /// assert_eq!(mesh.get(7).unwrap()[[0, 1]], 1.5);
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Blocks<T, const D: usize, M = ()> {

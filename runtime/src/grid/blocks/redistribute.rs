@@ -30,7 +30,7 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
     /// # let world = h5mpi::mpi::initialize().unwrap().world();
     /// # let mut mesh = h5mpi::Blocks::<f64, 3>::new();
     /// mesh.redistribute(&world, |block| (block.id() % world.size() as u64) as i32)?;
-    /// # h5mpi::Result::Ok(())
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     ///
     /// # Errors

@@ -1,0 +1,198 @@
+//! The links to other ranks.
+//!
+//! Each link is cut into pieces of bounded size, so that buffers stay small however large the
+//! array. Round `n` offers piece `n` of every link, takes the neighbours' in a fixed order, and
+//! waits until ours are taken. Most exchanges are one round.
+
+use std::mem::ManuallyDrop;
+
+use super::job::{Job, Plans};
+use super::link::Link;
+use super::mailbox::{self, Mailbox};
+use super::message::Messages;
+use crate::error::{Error, Result, error};
+use crate::geometry::Region;
+use crate::grid::partition::Team;
+use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::runtime::ready;
+use crate::mpi_backend::shared::SharedMemory;
+
+/// With two buffers for each of 8 faces and 72 other sides, these add up to 50 MiB at most.
+const FACE_PIECE_BYTES: usize = 2 << 20;
+const EDGE_PIECE_BYTES: usize = 128 << 10;
+
+pub(super) struct Neighbours {
+    /// Dropped before `_boxes`, into which they point.
+    peers: Vec<Peer>,
+    _boxes: Option<SharedMemory>,
+    rounds: usize,
+    /// Kept if requests are pending, since a later communicator could be given their messages.
+    comm: ManuallyDrop<Comm>,
+}
+
+struct Peer {
+    link: Link,
+    pieces: Vec<Region>,
+    route: Route,
+    /// It has failed or left, or we have.
+    closed: bool,
+}
+
+enum Route {
+    Mailbox(Mailbox),
+    Messages(Messages),
+}
+
+/// What came of waiting for a neighbour's piece.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Arrival {
+    Delivered,
+    Left,
+    OtherCall,
+    OtherArray,
+}
+
+impl Neighbours {
+    /// Collective.
+    pub(super) fn new(team: &Team, links: Vec<Link>, plans: &Plans) -> Result<Self> {
+        // SAFETY: the team's communicator is live.
+        let comm = unsafe { Comm::duplicate_raw(team.comm.raw()) }?;
+        let size = plans.pack.target_size();
+        let pieces = Vec::from_iter(links.iter().map(|link| pieces(link, size)));
+        let room = |pieces: &[Region]| pieces[0].cells() * size;
+        let on_node = |link: &Link| team.node.index_of(link.rank as mpi::Rank);
+
+        let near = links.iter().zip(&pieces).filter(|(link, _)| on_node(link).is_some());
+        let boxes = team.node.allocate(mailbox::segment_len(near.map(|(_, each)| room(each))))?;
+        let mut next = mailbox::FIRST_BUFFER;
+        let peers = links.into_iter().zip(pieces).map(|(link, pieces)| {
+            let route = match boxes.as_ref().zip(on_node(&link)) {
+                // SAFETY: the segment has room for these buffers, and outlives the mailbox.
+                Some((boxes, index)) => Route::Mailbox(unsafe {
+                    Mailbox::new(boxes, index, &link, plans, &mut next, room(&pieces))
+                }),
+                None => Route::Messages(Messages::new(room(&pieces))?),
+            };
+            Ok(Peer { link, pieces, route, closed: false })
+        });
+        let peers = comm.together(peers.collect::<Result<Vec<_>>>())?;
+        let rounds = peers.iter().map(|peer| peer.pieces.len()).max().unwrap_or(0);
+        Ok(Self { peers, _boxes: boxes, rounds, comm: ManuallyDrop::new(comm) })
+    }
+
+    /// # Safety
+    ///
+    /// MPI must be ready. The cells of a shared job must not change until `finish` succeeds.
+    pub(super) unsafe fn start(&mut self, job: &Job<'_>) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.offer(job, 0) }
+    }
+
+    /// Gives the first neighbour's failure, if there is one; even then, nobody reads our cells any
+    /// more. After an error of our own, they still may.
+    ///
+    /// # Safety
+    ///
+    /// `job` must be the one that was started.
+    pub(super) unsafe fn finish(&mut self, job: &Job<'_>) -> Result<Option<Error>> {
+        ready()?;
+        let mut failure = None;
+        for round in 0..self.rounds {
+            if round > 0 {
+                // SAFETY: as in `start`.
+                unsafe { self.offer(job, round) }?;
+            }
+            for peer in self.peers.iter_mut().filter(|peer| peer.is_in(round)) {
+                let (link, piece) = (&peer.link, &peer.pieces[round]);
+                // SAFETY: this round was offered, for this job.
+                let arrival = unsafe {
+                    match &mut peer.route {
+                        Route::Mailbox(mailbox) => mailbox.take(&self.comm, job, link, piece),
+                        Route::Messages(messages) => messages.take(job, link, piece),
+                    }
+                }?;
+                if arrival != Arrival::Delivered {
+                    failure.get_or_insert_with(|| arrival.error(link.rank, self.comm.rank()));
+                    peer.closed = true;
+                }
+            }
+            for peer in &mut self.peers {
+                match &mut peer.route {
+                    Route::Mailbox(mailbox) => mailbox.settle(&self.comm)?,
+                    Route::Messages(_) if peer.closed => {}
+                    Route::Messages(messages) => messages.settle()?,
+                }
+            }
+        }
+        Ok(failure)
+    }
+
+    unsafe fn offer(&mut self, job: &Job<'_>, round: usize) -> Result<()> {
+        // Every receive first, so that no message finds us unprepared.
+        for peer in self.peers.iter_mut().filter(|peer| peer.is_in(round)) {
+            if let Route::Messages(messages) = &mut peer.route {
+                // SAFETY: MPI is ready, and the last round is complete.
+                unsafe { messages.expect(&self.comm, &peer.link) }?;
+            }
+        }
+        for peer in self.peers.iter_mut().filter(|peer| peer.is_in(round)) {
+            let (link, piece) = (&peer.link, &peer.pieces[round]);
+            // SAFETY: as above, and the buffers have room for any piece of their link.
+            unsafe {
+                match &mut peer.route {
+                    Route::Mailbox(mailbox) => mailbox.offer(job, link, piece),
+                    Route::Messages(messages) => messages.offer(&self.comm, job, link, piece),
+                }
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Makes each neighbour's next wait for this rank end in an error. It waits for nobody.
+    pub(super) fn leave(&mut self) {
+        for peer in &mut self.peers {
+            match &mut peer.route {
+                Route::Mailbox(mailbox) => mailbox.leave(),
+                Route::Messages(_) if peer.closed => {}
+                Route::Messages(messages) => messages.leave(&self.comm, &peer.link),
+            }
+            peer.closed = true;
+        }
+    }
+}
+
+impl Drop for Neighbours {
+    fn drop(&mut self) {
+        let pending = |peer: &Peer| matches!(&peer.route, Route::Messages(it) if it.is_pending());
+        if !self.peers.iter().any(pending) {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.comm) };
+        }
+    }
+}
+
+impl Peer {
+    fn is_in(&self, round: usize) -> bool {
+        round < self.pieces.len() && !self.closed
+    }
+}
+
+impl Arrival {
+    #[cold]
+    fn error(self, other: usize, own: mpi::Rank) -> Error {
+        let problem = match self {
+            Self::OtherCall => "one calls `add_to_owners` and the other does not",
+            Self::OtherArray => "they pass shares of different arrays",
+            _ => "the other has failed, or has dropped its halo",
+        };
+        error!(Input, "rank {own} cannot exchange ghosts with rank {other}: {problem}")
+    }
+}
+
+/// Both ends of a link cut it alike. Positions count from its first cell.
+fn pieces(link: &Link, size: usize) -> Vec<Region> {
+    let (owned, ghosts) = (link.ours.owned, link.ours.ghosts);
+    let crossed = (0..owned.axes()).filter(|&axis| owned.start[axis] != ghosts.start[axis]);
+    let bytes = if crossed.count() == 1 { FACE_PIECE_BYTES } else { EDGE_PIECE_BYTES };
+    Region::whole(owned.shape).pieces(bytes / size.max(1)).collect()
+}

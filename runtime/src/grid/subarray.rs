@@ -1,0 +1,106 @@
+//! MPI's datatype for a region of an array.
+
+use std::fmt;
+use std::ops::Range;
+
+use mpi::datatype::{UncommittedDatatype, UserDatatype};
+use mpi::ffi::MPI_Datatype;
+use mpi::raw::AsRaw;
+
+use super::array::Grid;
+use super::view::GridView;
+use crate::error::{Result, ensure, error};
+use crate::geometry::{Axes, Region, Strided};
+use crate::layout::{H5MpiType, Layout};
+use crate::mpi_backend::datatype::Datatype;
+
+/// The committed MPI datatype of a region of an array, for plain `mpi` calls.
+///
+/// Use it with a count of 1 and the whole array, ghosts included, as the buffer. It lists the cells
+/// in the order of memory, each as its [`mpi_datatype`](crate::mpi_datatype). It is freed when
+/// dropped, or when MPI ends.
+///
+/// ```no_run
+/// use h5mpi::mpi::{datatype::View, traits::*};
+/// use h5mpi::{Decomposition, Grid};
+///
+/// let universe = h5mpi::mpi::initialize().unwrap();
+/// let grid = Grid::<f64, 2>::new(&Decomposition::serial([8, 8])?, [1, 1])?;
+/// let column = grid.subarray([0..8, 3..4])?;
+/// // SAFETY: the datatype was made for this array.
+/// let buffer = unsafe { View::with_count_and_datatype(grid.as_slice(), 1, &column) };
+/// universe.world().process_at_rank(1).send(&buffer);
+/// # Ok::<(), h5mpi::Error>(())
+/// ```
+pub struct Subarray(Datatype);
+
+impl<T: H5MpiType, const D: usize> Grid<T, D> {
+    /// The MPI datatype of a region of local positions, which may include ghosts or be empty.
+    pub fn subarray(&self, region: [Range<isize>; D]) -> Result<Subarray> {
+        GridView::from(self).subarray(region)
+    }
+}
+
+impl<T: H5MpiType, const D: usize> GridView<'_, T, D> {
+    /// [`Grid::subarray`] for a row-major or column-major array with no gaps.
+    pub fn subarray(&self, region: [Range<isize>; D]) -> Result<Subarray> {
+        Subarray::new(T::LAYOUT, self.part()?.cells, &self.bounds(), &region)
+    }
+}
+
+impl Subarray {
+    fn new(
+        cell: &Layout,
+        array: Strided,
+        bounds: &[Range<isize>],
+        ranges: &[Range<isize>],
+    ) -> Result<Self> {
+        let fits = |(part, all): (&Range<_>, &Range<_>)| {
+            [all.start, part.start, part.end, all.end].is_sorted()
+        };
+        ensure!(
+            ranges.iter().zip(bounds).all(fits),
+            Input,
+            "the region {ranges:?} is not a part of {bounds:?}"
+        );
+        let region = Region::from_fn(ranges.len(), |axis| {
+            let (range, first) = (&ranges[axis], bounds[axis].start);
+            range.start.abs_diff(first)..range.end.abs_diff(first)
+        });
+        let record = Datatype::of(cell)?;
+        if region.cells() == 0 {
+            return record.contiguous(0)?.commit().map(Self);
+        }
+        let is_dense = |order: &fn(Axes) -> Axes| {
+            let dense = order(order(array.shape).row_major_strides(cell.size()));
+            (0..dense.len())
+                .all(|axis| array.shape[axis] == 1 || array.strides[axis] == dense[axis])
+        };
+        let order = [|axes| axes, Axes::reversed].into_iter().find(is_dense).ok_or_else(|| {
+            error!(Input, "a subarray needs a row-major or column-major array with no gaps")
+        })?;
+        let [whole, part, start] = [array.shape, region.shape, region.start].map(order);
+        record.subarray(&whole, &part, &start)?.commit().map(Self)
+    }
+}
+
+// SAFETY: the handle is live for as long as `self` and MPI are.
+unsafe impl AsRaw for Subarray {
+    type Raw = MPI_Datatype;
+
+    fn as_raw(&self) -> MPI_Datatype {
+        self.0.raw()
+    }
+}
+
+impl UncommittedDatatype for Subarray {
+    type DuplicatedDatatype = UserDatatype;
+}
+
+impl mpi::datatype::Datatype for Subarray {}
+
+impl fmt::Debug for Subarray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subarray").finish_non_exhaustive()
+    }
+}
