@@ -32,6 +32,9 @@ mod grid;
 
 mod export;
 
+#[cfg(feature = "parallel")]
+mod doctor;
+
 #[cfg(feature = "cli")]
 mod command;
 
@@ -42,6 +45,8 @@ pub use hdf5;
 pub mod mpi;
 
 pub use convert::Operation;
+#[cfg(feature = "parallel")]
+pub use doctor::doctor;
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

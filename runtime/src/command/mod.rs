@@ -1,5 +1,7 @@
 //! The `h5mpi` command: its arguments, its output and its exit codes.
 
+#[cfg(feature = "parallel")]
+mod doctor;
 mod import;
 mod row;
 mod show;
@@ -20,6 +22,9 @@ enum Command {
     Import(import::Import),
     /// List the compound objects of a file, or show the layout and first rows of one
     Show(show::Show),
+    /// Check the MPI and HDF5 in use, by value: mpirun -n N h5mpi doctor [DIR]
+    #[cfg(feature = "parallel")]
+    Doctor(doctor::Doctor),
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 failure, 2 wrong arguments.";
@@ -29,6 +34,8 @@ pub fn command() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Import(import) => import.run(),
         Command::Show(show) => show.run(),
+        #[cfg(feature = "parallel")]
+        Command::Doctor(doctor) => return doctor.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -15,6 +15,8 @@ use std::path::Path;
 
 use mpi::traits::Communicator;
 
+#[cfg(feature = "parallel")]
+pub(crate) use handle::plain_name;
 pub use options::RecordFileOptions;
 pub(crate) use slab::Placed;
 

@@ -1,0 +1,35 @@
+//! `h5mpi doctor`.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use mpi::traits::{Communicator, CommunicatorCollectives};
+
+use super::report;
+
+#[derive(clap::Args)]
+pub(super) struct Doctor {
+    /// Where to write the files, which are removed afterwards; all ranks must see it
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+impl Doctor {
+    pub(super) fn run(self) -> ExitCode {
+        let Some(universe) = crate::mpi::initialize() else {
+            report("error", "MPI cannot be started");
+            return ExitCode::FAILURE;
+        };
+        let world = universe.world();
+        let Err(error) = crate::doctor(&world, self.dir, io::stdout()) else {
+            return ExitCode::SUCCESS;
+        };
+        if world.rank() == 0 {
+            report("error", error);
+        }
+        // A launcher ends the job as soon as one rank has exited in failure.
+        world.barrier();
+        ExitCode::FAILURE
+    }
+}

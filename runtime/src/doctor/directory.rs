@@ -1,0 +1,72 @@
+//! A directory for the files of the checks, which every rank can write to.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result, ensure};
+use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::records::plain_name;
+
+/// Rank 0 removes it, with all that it holds, at the latest when this is dropped.
+pub(super) struct Directory {
+    path: PathBuf,
+    is_ours: bool,
+}
+
+impl Directory {
+    /// Collective. Each rank looks for it within its own `parent`.
+    pub(super) fn create(comm: &Comm, parent: &Path) -> Result<Self> {
+        let [number] = comm.least([(RandomState::new().hash_one(()) as u32).into()])?;
+        let path = parent.join(format!("h5mpi-doctor-{number:08x}"));
+        let mut directory = Self { path, is_ours: false };
+        let (probe, shown) = (directory.path.join("probe"), parent.display());
+        let mut create = || {
+            // The longest name is that of a draft.
+            ensure!(
+                plain_name(&directory.path.join("99.4294967295-0.partial"))?.is_some(),
+                Input,
+                "its full path is too long for some MPI libraries, or holds a colon, which they \
+                 take for the end of a prefix: give a symbolic link to it"
+            );
+            if comm.rank() == 0 {
+                fs::create_dir(&directory.path)?;
+                directory.is_ours = true;
+                fs::write(&probe, "probe")?;
+            }
+            Ok(())
+        };
+        comm.together(create().map_err(|error| error.within(format!("cannot write to {shown}"))))?;
+        comm.together(fs::File::options().write(true).open(&probe).map_err(|error| {
+            Error::from(error).within(format_args!(
+                "give a directory that all ranks share, since the file that rank 0 made is not to \
+                 be opened in {shown}"
+            ))
+        }))?;
+        Ok(directory)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn file(&self, number: usize) -> PathBuf {
+        self.path.join(number.to_string())
+    }
+
+    /// Not collective.
+    pub(super) fn remove(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.is_ours) {
+            return Ok(());
+        }
+        fs::remove_dir_all(&self.path).map_err(|error| {
+            Error::from(error).within(format_args!("cannot remove {}", self.path.display()))
+        })
+    }
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        let _ = self.remove();
+    }
+}

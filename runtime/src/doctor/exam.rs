@@ -1,0 +1,162 @@
+//! What all checks share: their ranks, their records, and how values are compared.
+
+use std::fmt::{self, Debug, Display};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::H5MpiType;
+use crate::error::{Result, ensure, error};
+use crate::mpi_backend::comm::{Comm, Share};
+use crate::mpi_backend::datatype::Datatype;
+use crate::split::even_part;
+
+/// Calls an MPI function on every rank, and fails together. It needs an `unsafe` block.
+macro_rules! step {
+    ($exam:expr, $($call:tt)+) => {
+        $exam.together($crate::mpi_backend::runtime::call!($($call)+))
+    };
+}
+pub(super) use step;
+
+/// One run of one check.
+pub(super) struct Exam<'a> {
+    pub(super) comm: &'a Comm,
+    /// A name for its file, which does not exist yet.
+    pub(super) path: PathBuf,
+}
+
+/// Which ranks have rows. No two neighbours have the same number.
+#[derive(Clone, Copy)]
+pub(super) enum Spread {
+    Uneven,
+    EvenRanks,
+    OddRanks,
+}
+
+impl Exam<'_> {
+    pub(super) fn rank(&self) -> usize {
+        self.comm.rank() as usize
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.comm.size() as usize
+    }
+
+    /// [`Comm::together`], but an error that all ranks have already goes on naming its rank.
+    pub(super) fn together<T>(&self, local: Result<T>) -> Result<T> {
+        let agreed = local.as_ref().err().filter(|error| error.rank().is_some()).cloned();
+        self.comm.together(local).map_err(|error| agreed.unwrap_or(error))
+    }
+
+    /// The previous and the next rank on a ring.
+    pub(super) fn neighbours(&self) -> (usize, usize) {
+        ((self.rank() + self.size() - 1) % self.size(), (self.rank() + 1) % self.size())
+    }
+
+    /// The rows that this rank writes. Collective.
+    pub(super) fn share(&self, spread: Spread) -> Result<Share> {
+        let has_rows = match spread {
+            Spread::Uneven => true,
+            Spread::EvenRanks => self.rank().is_multiple_of(2),
+            Spread::OddRanks => !self.rank().is_multiple_of(2),
+        };
+        self.comm.share(if has_rows { 3000 + 617 * (self.rank() % 5) } else { 0 })
+    }
+
+    /// The rows that this rank verifies, which for the most part another has written.
+    pub(super) fn rows_to_verify(&self, total: usize) -> Range<usize> {
+        even_part(total, self.size(), self.neighbours().1)
+    }
+
+    /// The committed datatype that `build` makes from that of a [`Record`]. Collective.
+    pub(super) fn datatype(
+        &self,
+        build: impl FnOnce(Datatype) -> Result<Datatype>,
+    ) -> Result<Datatype> {
+        self.together(Datatype::of(Record::LAYOUT).and_then(build).and_then(Datatype::commit))
+    }
+}
+
+/// A struct with a gap and a tail, which are fields so that a check can see them overwritten. Any
+/// bytes are a valid record.
+#[derive(H5MpiType, Clone, Copy, Default, PartialEq)]
+#[repr(C)]
+pub(super) struct Record {
+    kind: u8,
+    #[h5mpi(skip)]
+    gap: [u8; 3],
+    id: u32,
+    x: f64,
+    #[h5mpi(skip)]
+    tail: u64,
+}
+
+impl Record {
+    pub(super) const FIELDS: usize = 3;
+    pub(super) const PACKED_SIZE: usize = 13;
+
+    /// The record of a row, as it arrives in one that was zero. It differs from zero at both ends.
+    pub(super) fn at(row: usize) -> Self {
+        Self { kind: row as u8 | 1, id: row as u32, x: row as f64 + 0.5, ..Self::default() }
+    }
+
+    /// The records of `rows` as they leave, with a gap and a tail that must not travel.
+    pub(super) fn outgoing(rows: impl IntoIterator<Item = usize>) -> Vec<Self> {
+        let marked = |row| Self { gap: [0xEE; 3], tail: 0xEEEE, ..Self::at(row) };
+        rows.into_iter().map(marked).collect()
+    }
+
+    /// The record as a file holds it. This is by hand, so as to rest on nothing under test.
+    pub(super) fn pack(self) -> Vec<u8> {
+        [&[self.kind][..], &self.id.to_ne_bytes(), &self.x.to_ne_bytes()].concat()
+    }
+
+    pub(super) fn unpack(bytes: &[u8]) -> Self {
+        use bytemuck::pod_read_unaligned as read;
+        Self { kind: bytes[0], id: read(&bytes[1..5]), x: read(&bytes[5..]), ..Self::default() }
+    }
+}
+
+impl Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, gap, id, x, tail } = *self;
+        write!(f, "{{kind: {kind}, id: {id}, x: {x:?}}}")?;
+        if (gap, tail) != Default::default() {
+            write!(f, " with the padding {gap:02x?} and {tail:#x}")?;
+        }
+        Ok(())
+    }
+}
+
+/// The records and as many zeros again, where a library with a wrong extent does no harm.
+pub(super) fn with_slack(records: impl IntoIterator<Item = Record>) -> Vec<Record> {
+    let mut records = Vec::from_iter(records);
+    records.resize(2 * records.len() + 1, Record::default());
+    records
+}
+
+/// An error unless `call` gave the expected value.
+pub(super) fn same<T: PartialEq + Debug>(call: impl Display, expected: T, real: T) -> Result<()> {
+    ensure!(expected == real, Value, "{call}: expected {expected:?}, got {real:?}");
+    Ok(())
+}
+
+/// [`same`] for a list, whose indices start at `first`.
+pub(super) fn all_same<T: PartialEq + Debug>(
+    call: impl Display,
+    first: usize,
+    expected: impl IntoIterator<Item = T>,
+    real: &[T],
+) -> Result<()> {
+    let expected = Vec::from_iter(expected);
+    same(format_args!("{call}: the number of values"), expected.len(), real.len())?;
+    let mut wrong = (0..real.len()).filter(|&at| expected[at] != real[at]);
+    let Some(at) = wrong.next() else { return Ok(()) };
+    let (count, len, index) = (1 + wrong.count(), real.len(), first + at);
+    Err(error!(
+        Value,
+        "{call}: {count} wrong of {len} values\nat index {index}: expected {:?}, got {:?}",
+        expected[at],
+        real[at]
+    ))
+}

@@ -1,0 +1,186 @@
+//! Checks of the MPI and the HDF5 in use, by value.
+
+mod datasets;
+mod directory;
+mod exam;
+mod installation;
+mod messages;
+mod mpi_io;
+mod windows;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+
+use mpi::ffi;
+use mpi::traits::Communicator;
+
+use self::directory::Directory;
+use self::exam::{Exam, Spread};
+use self::windows::Memory;
+use crate::Storage;
+use crate::error::{Error, Result, ensure};
+use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::runtime::{call, ready};
+
+/// What a check cannot run without.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Mpi,
+    Peers,
+    Hdf5,
+    Zlib,
+}
+
+/// Collective. It may return early only with an error that all ranks have, or at its last step.
+type Check = fn(&Exam) -> Result<()>;
+
+const CHECKS: &[(&str, Need, Check)] = {
+    use Need::{Hdf5, Mpi, Peers, Zlib};
+    const UNEVEN: &[Spread] = &[Spread::Uneven];
+    const EMPTY: &[Spread] = &[Spread::EvenRanks, Spread::OddRanks];
+    &[
+        ("same versions on all ranks", Mpi, installation::same_versions),
+        ("HDF5 linked to this MPI", Mpi, |_| installation::one_mpi()),
+        ("struct extents", Mpi, messages::extents),
+        ("struct messages", Mpi, messages::structs),
+        ("element counts", Mpi, messages::counts),
+        ("subarrays", Mpi, messages::subarrays),
+        ("sums", Mpi, messages::sums),
+        ("put and get", Mpi, windows::put_and_get),
+        ("accumulate", Mpi, |exam| windows::accumulate(exam, Memory::Allocated)),
+        ("accumulate, dynamic window", Peers, |exam| windows::accumulate(exam, Memory::Attached)),
+        ("fetch and add", Mpi, windows::fetch_and_add),
+        ("shared window", Mpi, windows::shared),
+        ("MPI-IO independent write", Mpi, mpi_io::independent_write),
+        ("MPI-IO collective write", Mpi, mpi_io::collective_write),
+        ("MPI-IO interleaved write", Mpi, mpi_io::interleaved_write),
+        ("MPI-IO collective read", Mpi, mpi_io::collective_read),
+        ("MPI-IO element counts", Mpi, mpi_io::counts),
+        ("HDF5 contiguous, uneven ranks", Hdf5, |it| datasets::tables(it, &Storage::new(), UNEVEN)),
+        ("HDF5 contiguous, empty ranks", Hdf5, |it| datasets::tables(it, &Storage::new(), EMPTY)),
+        ("HDF5 contiguous, interleaved", Hdf5, |it| datasets::write_columns(it, None)),
+        ("HDF5 chunked, interleaved", Hdf5, |it| datasets::write_columns(it, Some([16, 5]))),
+        ("HDF5 unlimited, uneven ranks", Hdf5, |it| datasets::tables(it, &chunked(), UNEVEN)),
+        ("HDF5 unlimited, empty ranks", Hdf5, |it| datasets::tables(it, &chunked(), EMPTY)),
+        ("HDF5 unlimited, extended", Hdf5, |it| datasets::extended(it, &chunked())),
+        ("HDF5 collective read", Hdf5, datasets::read_columns),
+        ("HDF5 compressed", Zlib, |it| datasets::extended(it, &chunked().shuffle().deflate(1))),
+    ]
+};
+
+/// No share ends where a chunk does, so ranks meet within chunks.
+fn chunked() -> Storage {
+    Storage::new().chunk(509)
+}
+
+/// Checks that the MPI and the HDF5 in use move the right values, as `h5mpi doctor` does.
+///
+/// Collective. Rank 0 writes the versions and a line for each check to `report` as it goes, with
+/// the call, the expected value and the real one for each that fails. The files are in a new
+/// directory within `directory`, which is removed afterwards.
+///
+/// ```no_run
+/// let universe = h5mpi::mpi::initialize().unwrap();
+/// h5mpi::doctor(&universe.world(), "/scratch/run", std::io::stdout())?;
+/// # h5mpi::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// The same on all ranks. If checks fail, the rest still run, and the error names those that failed
+/// and has the kind [`Value`](crate::ErrorKind::Value). None runs if the launcher belongs to
+/// another MPI, or if some rank cannot write to `directory`.
+pub fn doctor(
+    comm: &impl Communicator,
+    directory: impl AsRef<Path>,
+    mut report: impl Write,
+) -> Result<()> {
+    examine(Comm::duplicate(comm)?, directory.as_ref(), &mut report)
+}
+
+fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
+    installation::own_launcher()?;
+    let _handlers = comm.together(ReturnedErrors::new())?;
+    // The ranks wait for each piece, so that none can crash before the name of its check is out.
+    let mut say = |text: &dyn Display| {
+        comm.together(if comm.rank() == 0 { write_now(report, text) } else { Ok(()) })
+    };
+    say(&installation::summary(&comm)?)?;
+    let mut directory = Directory::create(&comm, parent)?;
+    say(&format_args!("files  {}\n\n", directory.path().display()))?;
+
+    let has_hdf5 = comm.together(installation::one_mpi()).is_ok();
+    let has_zlib = comm.least([hdf5::filters::deflate_available().into()])? == [1];
+    let (mut passed, mut failed) = (0, Vec::new());
+    for (number, &(name, need, check)) in CHECKS.iter().enumerate() {
+        say(&format_args!("{:.<34} ", format!("{name} ")))?;
+        let exam = Exam { comm: &comm, path: directory.file(number) };
+        let verdict = match need {
+            Need::Peers if comm.size() == 1 => "skipped: it needs two ranks".into(),
+            Need::Hdf5 | Need::Zlib if !has_hdf5 => "skipped: HDF5 would crash".into(),
+            Need::Zlib if !has_zlib => "skipped: this HDF5 was built without zlib".into(),
+            // It reads chunks back as it writes, and the other ranks wait for one that meets a bad one.
+            Need::Zlib if failed.iter().any(|&(_, need)| need == Need::Hdf5) => {
+                "skipped: HDF5 would hang after the failures above".into()
+            }
+            _ => match exam.together(check(&exam)) {
+                Ok(()) => {
+                    passed += 1;
+                    "ok".into()
+                }
+                Err(error) => {
+                    failed.push((name, need));
+                    format!("FAILED\n{error}").replace('\n', "\n    ")
+                }
+            },
+        };
+        say(&format_args!("{verdict}\n"))?;
+    }
+    let skipped = CHECKS.len() - passed - failed.len();
+    say(&format_args!("\n{passed} passed, {} failed, {skipped} skipped\n", failed.len()))?;
+    let removed = comm.together(directory.remove());
+    let names = Vec::from_iter(failed.into_iter().map(|(name, _)| name));
+    ensure!(names.is_empty(), Value, "these checks failed: {}", names.join("; "));
+    removed
+}
+
+fn write_now(report: &mut dyn Write, text: &dyn Display) -> Result<()> {
+    match report.write_all(text.to_string().as_bytes()).and_then(|()| report.flush()) {
+        // The verdict still matters when nobody reads the lines.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|error| Error::from(error).within("cannot write the report")),
+    }
+}
+
+/// While this lives, a failed call on a datatype returns rather than ends the job. MPI 3 sends such
+/// errors to the handler of `MPI_COMM_WORLD`, and MPI 4 to that of `MPI_COMM_SELF`.
+struct ReturnedErrors(Vec<(ffi::MPI_Comm, ffi::MPI_Errhandler)>);
+
+impl ReturnedErrors {
+    fn new() -> Result<Self> {
+        let mut replaced = Self(Vec::new());
+        // SAFETY: MPI is running, and the old handler has a place.
+        unsafe {
+            for comm in [ffi::RSMPI_COMM_WORLD, ffi::RSMPI_COMM_SELF] {
+                let mut old = ffi::RSMPI_ERRORS_RETURN;
+                call!(MPI_Comm_get_errhandler(comm, &mut old))?;
+                replaced.0.push((comm, old));
+                call!(MPI_Comm_set_errhandler(comm, ffi::RSMPI_ERRORS_RETURN))?;
+            }
+        }
+        Ok(replaced)
+    }
+}
+
+impl Drop for ReturnedErrors {
+    fn drop(&mut self) {
+        for (comm, old) in self.0.iter_mut().filter(|_| ready().is_ok()) {
+            // SAFETY: MPI is running, and each handler that it gave out is freed once.
+            unsafe {
+                ffi::MPI_Comm_set_errhandler(*comm, *old);
+                ffi::MPI_Errhandler_free(old);
+            }
+        }
+    }
+}
