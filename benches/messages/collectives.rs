@@ -9,7 +9,7 @@ use mpi::traits::*;
 use crate::SIZES;
 use crate::records::*;
 
-pub fn redistribute<T: Shape<Twin: Timed> + Timed>(bench: &Bench) {
+pub fn redistribute<T: Shape<Twin: Timed> + Timed>(bench: &Bench, reuses: bool) {
     let (world, rank) = (bench.world(), bench.world().rank());
     for mut setup in setups::<T>(bench, &[1024, 1 << 15, 1 << 20], [1, 2]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
@@ -25,14 +25,19 @@ pub fn redistribute<T: Shape<Twin: Timed> + Timed>(bench: &Bench) {
             }
             len = all_to_all_uneven(world, &sorted, counts, &mut theirs.incoming);
         };
-        let redistribute = || channel.redistribute(&ours.outgoing, T::owner).unwrap();
+        let mut redistribute = || match reuses {
+            true => channel.redistribute_into(&ours.outgoing, T::owner, &mut ours.incoming),
+            false => {
+                ours.incoming = Vec::new();
+                channel.redistribute(&ours.outgoing, T::owner).map(|mine| ours.incoming = mine)
+            }
+        };
         row.compare(
             "rsmpi-derive",
             |timer| timer.batch(&mut plain),
-            |timer| timer.batch(redistribute),
+            |timer| timer.batch(|| redistribute().unwrap()),
         );
         theirs.incoming.truncate(len);
-        ours.incoming = redistribute();
         setup.check((0..2 * setup.row.size()).filter(|&i| T::sample(i).owner() == rank));
     }
 }

@@ -15,7 +15,8 @@ fn main() {
     bench::main(&[
         ("exchange", |bench| for_each_shape!(exchange(bench, &[1024, 1 << 15, 1 << 20], true))),
         ("exchange-small", |bench| for_each_shape!(exchange(bench, &[1, 32], false))),
-        ("redistribute", |bench| for_each_shape!(redistribute(bench))),
+        ("redistribute", |bench| for_each_shape!(redistribute(bench, false))),
+        ("redistribute-into", |bench| for_each_shape!(redistribute(bench, true))),
         ("all-reduce", |bench| for_each_shape!(reduce(bench, Call::AllReduce, &[1 << 16]))),
         ("all-reduce-small", |bench| for_each_shape!(reduce(bench, Call::AllReduce, &SIZES[..3]))),
         ("field-wise-sum", field_wise_sums),

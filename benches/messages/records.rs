@@ -67,7 +67,13 @@ pub struct Buffers<T> {
 impl<T: Sample> Buffers<T> {
     /// Sends the samples at `positions`.
     fn new(positions: Range<usize>, room: usize) -> Self {
-        Self { outgoing: T::samples(positions), incoming: vec![T::sample(7); room] }
+        // Without the slack, vectors of whole pages would start 16 bytes apart within a page, and on
+        // some processors the system's copy between such addresses is several times slower.
+        let with_slack = |len: usize| Vec::with_capacity(len + 640 / size_of::<T>());
+        let (mut outgoing, mut incoming) = (with_slack(positions.len()), with_slack(room));
+        outgoing.extend(positions.map(T::sample));
+        incoming.resize(room, T::sample(7));
+        Self { outgoing, incoming }
     }
 
     /// Asserts that the samples at these positions came.

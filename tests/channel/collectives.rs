@@ -144,5 +144,9 @@ fn redistribute<T: Record>(channel: &Channel<T>) {
             (0..size).flat_map(of).filter(|&value| owner(value) == rank).collect();
         check(&mine.unwrap(), &expected);
         assert!(seen == of(rank), "the owner of each record is asked for once");
+
+        let (own, mut mine) = (make::<T>(&of(rank)), blank(100));
+        channel.redistribute_into(own, |record| owner(record.value()), &mut mine).unwrap();
+        check(&mine, &expected);
     }
 }

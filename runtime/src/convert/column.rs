@@ -155,7 +155,7 @@ impl Column {
 /// Asks for the bytes that the next tile will need. Only the first step on a tile would touch
 /// memory, so without this the others would run while the memory bus stands idle.
 #[inline]
-pub(super) fn prefetch(start: *const u8, len: usize) {
+pub(crate) fn prefetch(start: *const u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     for offset in (0..len).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};

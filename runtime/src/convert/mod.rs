@@ -25,6 +25,8 @@ mod text;
 mod value;
 
 pub(crate) use column::Fault;
+#[cfg(feature = "mpi")]
+pub(crate) use column::prefetch;
 pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Order, Role, TextPadding};
 pub(crate) use memory::{Buffer, NewRecords, init_skipped};

@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 
 /// The size of a reused block, and so of a piece that is staged in one.
 pub(super) const BLOCK_BYTES: usize = 128 << 10;
+/// What is worked on twice goes through in tiles of this size, which fit the first-level cache.
+pub(super) const TILE_BYTES: usize = 8 << 10;
 /// A thread keeps no more blocks than this, and works ahead only while it uses fewer.
 const MANY_BLOCKS: usize = (16 << 20) / BLOCK_BYTES;
 
@@ -47,5 +49,24 @@ impl Drop for Block {
                 spare.push(std::mem::take(&mut self.0));
             }
         });
+    }
+}
+
+/// Copies bytes. From 2 KiB on, glibc would use a string instruction, which on AMD processors is
+/// many times slower for some pairs of addresses and for lines in another core's cache.
+///
+/// # Safety
+///
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline]
+pub(super) unsafe fn copy(mut from: *const u8, mut to: *mut u8, mut len: usize) {
+    const STEP: usize = 2 << 10;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        while len > STEP {
+            from.copy_to_nonoverlapping(to, STEP);
+            (from, to, len) = (from.add(STEP), to.add(STEP), len - STEP);
+        }
+        from.copy_to_nonoverlapping(to, len);
     }
 }

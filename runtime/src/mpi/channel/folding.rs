@@ -7,13 +7,14 @@ use std::ops::Range;
 
 use mpi::Rank;
 
-use super::block::{BLOCK_BYTES, Block};
+use super::block::{BLOCK_BYTES, Block, TILE_BYTES, copy};
 use super::butterfly::Butterfly;
 use super::link::{Link, Span, tags};
 use super::meeting::{Call, Fold, Parcel, Terms};
 use super::room::Room;
 use super::stream::pieces;
 use super::wire::Records;
+use crate::convert::Plan;
 use crate::{Operation, Result};
 
 /// Who gets which result.
@@ -34,10 +35,10 @@ impl Link {
         room: &mut dyn Room,
     ) -> Result<()> {
         let plan = self.wire.combiner(operation);
-        let mut fold = |other, into, len, _| {
+        let mut fold = |other, into, len, other_is_left| {
             let plan = plan.as_ref().expect("no fold follows an error");
             // SAFETY: a fold is given whole records as they travel.
-            unsafe { plan.run(other, into, len) }.expect("numbers always combine");
+            unsafe { combine(plan, other, into, len, other_is_left) }
         };
         let operation = plan.as_ref().map(|_| Some(operation)).map_err(Clone::clone);
         // SAFETY: passed on from the caller.
@@ -99,8 +100,7 @@ impl Link {
     ) -> Result<()> {
         let (wire, butterfly) = (&self.wire, Butterfly::new(&self.comm));
         // More rounds halve a piece more often, and its last parts should still be worth a message.
-        let piece_len =
-            wire.fit(BLOCK_BYTES << butterfly.rounds.saturating_sub(1).min(5)).min(records.len);
+        let piece_len = wire.fit(BLOCK_BYTES << butterfly.rounds.min(5)).min(records.len);
         let [mut work, mut spare] = [(); 2].map(|()| Block::new(piece_len * wire.size));
         for piece in pieces(records.len, piece_len) {
             let (own, to) =
@@ -124,6 +124,27 @@ impl Link {
             }
         }
         Ok(())
+    }
+}
+
+/// A plan takes its left operands from its destination. The order shows in signed zeros and NaNs,
+/// and two ranks that fold the same records must get the same bits.
+unsafe fn combine(plan: &Plan, other: *const u8, into: *mut u8, len: usize, other_is_left: bool) {
+    let size = plan.target_size();
+    // SAFETY: the caller vouches for `len` records at both places, and the block holds a tile.
+    unsafe {
+        let run = |right, left, len| plan.run(right, left, len).expect("numbers always combine");
+        if !other_is_left {
+            return run(other, into, len);
+        }
+        let tile_len = (TILE_BYTES / size).max(1);
+        let mut left = Block::new(tile_len * size);
+        for tile in pieces(len, tile_len) {
+            let (offset, bytes) = (tile.start * size, tile.len() * size);
+            copy(other.add(offset), left.start(), bytes);
+            run(into.add(offset), left.start(), tile.len());
+            copy(left.start(), into.add(offset), bytes);
+        }
     }
 }
 
@@ -175,22 +196,26 @@ impl Partial<'_> {
         if round == butterfly.rounds {
             return Ok(());
         }
-        let (partner, middle) = (butterfly.partner(round), range.start.midpoint(range.end));
-        let (lower, upper) = (range.start..middle, middle..range.end);
-        let (kept, given) =
-            if self.link.comm.rank() < partner { (lower, upper) } else { (upper, lower) };
+        let partner = butterfly.partner(round);
+        // On the way to a root, a rank that has passed its part on in a later round is done.
+        let (gives, gets) = match from_root.map(|rounds_apart| rounds_apart >> round) {
+            None => (true, true),
+            Some(apart) => (apart == 1, apart == 0),
+        };
+        let leg = |is_taken: bool, range: &Range<usize>| is_taken.then(|| (range.clone(), partner));
         // SAFETY: both halves are within the caller's range.
         unsafe {
-            self.absorb(Some((given.clone(), partner)), Some((kept.clone(), partner)))?;
-            self.halve(butterfly, round + 1, kept.clone(), from_root)?;
-            let (out, into) = (Some((kept, partner)), Some((given, partner)));
-            // Towards a root, a rank that has passed its part on in a later round has no more to do.
-            match from_root.map(|rounds_apart| rounds_apart >> round) {
-                None => self.pass(out, into),
-                Some(0) => self.pass(None, into),
-                Some(1) => self.pass(out, None),
-                Some(_) => Ok(()),
+            // A last halving would move as many records as this, in two messages and not one.
+            if round + 1 == butterfly.rounds {
+                return self.absorb(leg(gives, &range), leg(gets, &range));
             }
+            let middle = range.start.midpoint(range.end);
+            let (lower, upper) = (range.start..middle, middle..range.end);
+            let (kept, given) =
+                if self.link.comm.rank() < partner { (lower, upper) } else { (upper, lower) };
+            self.absorb(leg(true, &given), leg(true, &kept))?;
+            self.halve(butterfly, round + 1, kept.clone(), from_root)?;
+            self.pass(leg(gives, &kept), leg(gets, &given))
         }
     }
 

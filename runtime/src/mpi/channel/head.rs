@@ -7,19 +7,23 @@ use std::ffi::c_int;
 use mpi::Rank;
 
 use super::address::{Address, Envelope, Tag};
-use super::block::Block;
+use super::block::{Block, copy};
 use super::link::{Flight, Link, Span, tags};
+use super::nearby::HEAD_ROOM;
 use super::stream::{Cut, End, Stream};
 use super::wire::{Records, Wire};
 use crate::convert::Buffer;
 use crate::error::Result;
 
 /// Records of up to so many bytes ride in the head, which MPI then sends without a handshake.
-pub(super) const INLINE_BYTES: usize = 4000;
+const INLINE_BYTES: usize = 4000;
 const HEAD_BYTES: usize = size_of::<[u64; 2]>();
+const _: () = assert!(HEAD_BYTES + INLINE_BYTES <= HEAD_ROOM);
 
 /// Names one of a rank's bodies that are started bit by bit, which could otherwise interleave.
 pub(super) type Lane = u16;
+/// The lane of a body that goes through its sender's pipe.
+pub(super) const PIPE: Lane = Lane::MAX;
 
 #[derive(Clone, Copy)]
 pub(super) struct Head {
@@ -44,13 +48,28 @@ impl Head {
         Self { len: (first >> 16) as usize, tag: first as Tag, lane: second as Lane, expects }
     }
 
+    /// # Safety
+    ///
+    /// `from` must point to a head.
     #[inline]
-    pub(super) fn is_inline(self, wire: &Wire) -> bool {
-        self.len * wire.size <= INLINE_BYTES
+    unsafe fn read(from: *const u8) -> Self {
+        // SAFETY: passed on from the caller.
+        Self::decode(unsafe { from.cast::<[u64; 2]>().read_unaligned() })
     }
 
+    /// The bytes of the records that ride in the head, unless they follow in a body.
+    #[inline]
+    pub(super) fn inline_bytes(self, wire: &Wire) -> Option<usize> {
+        Some(self.len * wire.size).filter(|&bytes| bytes <= INLINE_BYTES)
+    }
+
+    #[inline]
     pub(super) fn needs_lane(self, wire: &Wire) -> bool {
-        !wire.is_verbatim() && self.len > Cut::of_slice(wire).piece_len
+        self.lane != PIPE && !wire.is_verbatim() && self.len > Cut::of_slice(wire).piece_len
+    }
+
+    fn cut(self, wire: &Wire) -> Cut {
+        if self.lane == PIPE { Cut::piped(wire) } else { Cut::of_slice(wire) }
     }
 
     /// MPI's tag for the body. Bodies without a lane are sent, and asked for, whole and in order.
@@ -69,6 +88,8 @@ pub(super) struct Transfer {
 }
 
 impl Transfer {
+    /// Starts a message, and gives what is left of it.
+    ///
     /// # Safety
     ///
     /// The records must last until the transfer is complete or dropped.
@@ -79,27 +100,32 @@ impl Transfer {
         to: Address,
         head: Head,
         far_ahead: bool,
-    ) -> Result<Self> {
-        let (wire, mut block) = (&link.wire, Block::new(HEAD_BYTES + INLINE_BYTES));
-        let mut span = Span::new(block.start(), HEAD_BYTES, to.rank);
-        // SAFETY: the block has room for a head with its records, and outlives the flight.
-        unsafe {
-            span.start.cast::<[u64; 2]>().write_unaligned(head.encode());
-            if head.is_inline(wire) {
-                wire.pack(records, span.start.add(HEAD_BYTES));
-                span.len += records.len * wire.size;
+    ) -> Result<Option<Self>> {
+        let (wire, inline_bytes) = (&link.wire, head.inline_bytes(&link.wire));
+        // SAFETY: both places that this is given have room for a head with its records.
+        let write = |place: *mut u8| unsafe {
+            if inline_bytes.is_some() {
+                wire.pack(records, place.add(HEAD_BYTES));
             }
-            let flight = link.start_send(span, tags::HEAD, false)?;
-            let mut transfer = Self { head: Some((flight, block)), body: None };
-            if !head.is_inline(wire) {
-                let cut = Cut::of_slice(wire);
-                let cut = if far_ahead { cut.far_ahead() } else { cut };
-                let body = Stream::new(End::Send(records), to.rank, head.body_tag(wire), cut);
-                // A lane is free again only when the peer has asked for all that is in it.
-                transfer.body.insert(body.confirmed(head.needs_lane(wire))).start(link)?;
-            }
-            Ok(transfer)
+            place.cast::<[u64; 2]>().write_unaligned(head.encode());
+        };
+        let mut transfer = Self { head: None, body: None };
+        if !link.neighbour(to.rank).is_some_and(|neighbour| neighbour.post_head(write)) {
+            let mut block = Block::new(HEAD_ROOM);
+            write(block.start());
+            let span = Span::new(block.start(), HEAD_BYTES + inline_bytes.unwrap_or(0), to.rank);
+            // SAFETY: the block outlives the flight.
+            transfer.head = Some((unsafe { link.start_send(span, tags::HEAD, false) }?, block));
         }
+        if inline_bytes.is_none() {
+            let cut = if far_ahead { head.cut(wire).far_ahead() } else { head.cut(wire) };
+            // SAFETY: passed on from the caller.
+            let body =
+                unsafe { Stream::new(End::Send(records), to.rank, head.body_tag(wire), cut) };
+            // A lane is free again only when the peer has asked for all that is in it.
+            transfer.body.insert(body.confirmed(head.needs_lane(wire))).start(link)?;
+        }
+        Ok((transfer.head.is_some() || transfer.body.is_some()).then_some(transfer))
     }
 
     /// Does what can be done without waiting, and says whether the transfer is complete.
@@ -123,7 +149,7 @@ pub(super) struct Arrival {
 }
 
 enum Body {
-    /// After the head, in the block that it came in.
+    /// In a block, after the room for a head.
     Inline(Block),
     Held(Buffer),
     /// Not yet asked for.
@@ -131,18 +157,65 @@ enum Body {
 }
 
 impl Arrival {
-    /// Waits for the next head.
+    /// The next head, if one has come. It may be from a rank other than `from`.
     #[inline]
-    pub(super) fn next(link: &Link, from: Option<Rank>) -> Result<Self> {
-        let len = HEAD_BYTES + INLINE_BYTES;
-        let mut block = Block::new(len);
-        // SAFETY: the block has room for the longest head, and every head begins with two words.
-        let (rank, head) = unsafe {
-            let rank = link.receive(block.start(), len, from, tags::HEAD)?;
-            (rank, Head::decode(block.start().cast::<[u64; 2]>().read_unaligned()))
+    pub(super) fn try_next(link: &Link, mut from: Option<Rank>) -> Result<Option<Self>> {
+        if let Some(nearby) = &link.nearby {
+            // SAFETY: the inbox shows a head.
+            let read = |rank, head| unsafe { Self::copied(link, rank, head) };
+            if let Some(arrival) = nearby.take_head(read) {
+                return Ok(Some(arrival));
+            } else if nearby.has_diverted_heads() {
+                from = None;
+            } else if from.map_or(nearby.has_all_ranks, |rank| nearby.neighbour(rank).is_some()) {
+                return Ok(None);
+            }
+        }
+        let is_next = |&rank: &Rank| match &link.nearby {
+            Some(nearby) if nearby.neighbour(rank).is_some() => nearby.admit_diverted_head(),
+            _ => true,
         };
-        let body = if head.is_inline(&link.wire) { Body::Inline(block) } else { Body::Coming };
-        Ok(Self { envelope: Envelope { rank, tag: head.tag, len: head.len }, head, body })
+        let rank = link.probe(from, tags::HEAD)?.filter(is_next);
+        rank.map(|rank| Self::received(link, Some(rank))).transpose()
+    }
+
+    /// [`try_next`](Self::try_next), but it waits inside MPI if the head can only come from there.
+    #[inline]
+    pub(super) fn next(link: &Link, from: Option<Rank>) -> Result<Option<Self>> {
+        match from.map_or(link.nearby.is_some(), |rank| link.neighbour(rank).is_some()) {
+            true => Self::try_next(link, from),
+            false => Self::received(link, from).map(Some),
+        }
+    }
+
+    #[inline]
+    fn received(link: &Link, from: Option<Rank>) -> Result<Self> {
+        let mut block = Block::new(HEAD_ROOM);
+        // SAFETY: the block has room for the longest head, and then holds one.
+        let (rank, head) = unsafe {
+            (link.receive(block.start(), HEAD_ROOM, from, tags::HEAD)?, Head::read(block.start()))
+        };
+        Ok(Self::new(rank, head, head.inline_bytes(&link.wire).map(|_| block)))
+    }
+
+    #[inline]
+    unsafe fn copied(link: &Link, rank: Rank, from: *const u8) -> Self {
+        // SAFETY: the caller vouches for a head, with its records after it if they are inline.
+        unsafe {
+            let head = Head::read(from);
+            let block = head.inline_bytes(&link.wire).map(|len| {
+                let mut block = Block::new(HEAD_ROOM);
+                copy(from.add(HEAD_BYTES), block.start().add(HEAD_BYTES), len);
+                block
+            });
+            Self::new(rank, head, block)
+        }
+    }
+
+    #[inline]
+    fn new(rank: Rank, head: Head, inline: Option<Block>) -> Self {
+        let envelope = Envelope { rank, tag: head.tag, len: head.len };
+        Self { envelope, head, body: inline.map_or(Body::Coming, Body::Inline) }
     }
 
     pub(super) fn is_coming(&self) -> bool {
@@ -208,7 +281,7 @@ impl Arrival {
     }
 
     unsafe fn stream(&self, link: &Link, end: End) -> Stream {
-        let (tag, cut) = (self.head.body_tag(&link.wire), Cut::of_slice(&link.wire));
+        let (tag, cut) = (self.head.body_tag(&link.wire), self.head.cut(&link.wire));
         // SAFETY: passed on from the caller.
         unsafe { Stream::new(end, self.envelope.rank, tag, cut) }
     }

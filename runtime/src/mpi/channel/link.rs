@@ -6,12 +6,15 @@ use std::mem::MaybeUninit;
 
 use mpi::{Rank, ffi};
 
+use super::butterfly::Butterfly;
+use super::nearby::{Nearby, Neighbour};
 use super::progress;
 use super::wire::{Pick, Wire};
 use crate::error::{Error, Result, ensure};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::runtime::{abort_if_panicking, call, ready};
+use crate::mpi_backend::shared::wait_until;
 
 /// Records travel whole, so this keeps each message and each buffer small.
 const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -52,6 +55,11 @@ pub(super) struct Flight(Option<ffi::MPI_Request>);
 pub(super) struct Link {
     pub(super) comm: Comm,
     pub(super) wire: Wire,
+    pub(super) nearby: Option<Nearby>,
+    /// How many have begun.
+    pub(super) meetings: Cell<u64>,
+    /// Set whenever records have moved without MPI.
+    pub(super) has_moved: Cell<bool>,
     /// After a failure in MPI, no one knows which messages are still to come.
     failure: OnceCell<Error>,
     in_collective: Cell<bool>,
@@ -67,7 +75,10 @@ impl Link {
         let [least, not_greatest] = comm.least([memory, !memory])?;
         let is_verbatim = least == !not_greatest && !layout.has_skipped();
         let wire = if is_verbatim { Wire::verbatim(layout, pick) } else { packed };
-        Ok(Self { comm, wire, failure: OnceCell::new(), in_collective: Cell::new(false) })
+        // Guests have a round of their own.
+        let nearby = Nearby::new(&comm, Butterfly::new(&comm).rounds + 1)?;
+        let (meetings, has_moved, failure, in_collective) = Default::default();
+        Ok(Self { comm, wire, nearby, meetings, has_moved, failure, in_collective })
     }
 
     fn packed_wire(layout: &'static Layout, pick: Pick) -> Result<Wire> {
@@ -86,6 +97,11 @@ impl Link {
     pub(super) fn ready(&self) -> Result<()> {
         ready()?;
         self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    #[inline]
+    pub(super) fn neighbour(&self, rank: Rank) -> Option<Neighbour<'_>> {
+        self.nearby.as_ref()?.neighbour(rank)
     }
 
     /// Passes on the result of a step that the protocol cannot do without, and remembers a failure.
@@ -115,6 +131,25 @@ impl Link {
         std::mem::forget(unwinding);
         self.in_collective.set(false);
         result
+    }
+
+    /// Tries until there is an answer, and serves the thread's channels between tries.
+    #[inline]
+    pub(super) fn until<R>(&self, mut attempt: impl FnMut() -> Result<Option<R>>) -> Result<R> {
+        loop {
+            let mut answer = None;
+            // A wait gives up the core after a while, so it begins anew while records are moving.
+            self.note(wait_until(&self.comm, || {
+                answer = attempt().transpose();
+                if answer.is_none() {
+                    progress::advance_all();
+                }
+                answer.is_some() || self.has_moved.take()
+            }))?;
+            if let Some(answer) = answer {
+                return answer;
+            }
+        }
     }
 
     /// Starts a send. A `confirmed` one is complete only once a receive has matched it.

@@ -4,11 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use mpi::Rank;
+
 use super::address::{Address, Envelope, Origin};
-use super::head::{Arrival, Head, Lane, Transfer};
+use super::head::{Arrival, Head, Lane, PIPE, Transfer};
 use super::link::{Link, tags};
 use super::progress::{self, Progress};
 use super::room::Room;
+use super::stream::Cut;
 use super::wire::Records;
 use crate::error::{Error, Result, error};
 
@@ -87,15 +90,20 @@ impl Mailbox {
         link.ready()?;
         link.comm.check_rank("rank", to.rank)?;
         let mut head = Head { len: records.len, tag: to.tag, lane: 0, expects };
-        if head.needs_lane(&link.wire) {
-            head.lane = queues.free_lane(ticket)?;
-        }
-        // A send in a scope is left to itself for a while, so it starts all that it can.
+        // A send in a scope is left to itself for a while, so it has MPI take all that it can.
         let far_ahead = ticket.owner != ticket.serial;
+        if head.inline_bytes(&link.wire).is_none() {
+            if !far_ahead && Cut::best(link, to.rank, records.len, false).is_piped {
+                head.lane = PIPE;
+            } else if head.needs_lane(&link.wire) {
+                head.lane = queues.free_lane(ticket)?;
+            }
+        }
         // SAFETY: passed on from the caller.
-        let transfer = unsafe { Transfer::send(link, records, to, head, far_ahead) }?;
-        let to_self = to.rank == link.comm.rank();
-        queues.moving.push(Moving { ticket, transfer, to_self, _receipt: None });
+        if let Some(transfer) = unsafe { Transfer::send(link, records, to, head, far_ahead) }? {
+            let to_self = to.rank == link.comm.rank();
+            queues.moving.push(Moving { ticket, transfer, to_self, _receipt: None });
+        }
         Ok(())
     }
 
@@ -129,21 +137,17 @@ impl Mailbox {
             if let Some(claim) = queues.take(source, seen) {
                 return Ok(Some(claim));
             }
-            seen = queues.arrived.len();
-            let from = match self.may_block(queues) {
-                true => source.rank.filter(|_| queues.waiting.is_empty()),
-                false => match link.probe(source.rank, tags::HEAD)? {
-                    None => return Ok(None),
-                    rank => rank,
-                },
-            };
-            match queues.offer(link, Arrival::next(link, from)?)? {
-                Some(arrival) if source.accepts(&arrival.envelope) => {
-                    return Ok(Some(Claim { arrival, place: seen }));
+            let from = source.rank.filter(|_| queues.waiting.is_empty());
+            while let Some(arrival) = self.next(queues, from)? {
+                match queues.offer(link, arrival)? {
+                    Some(arrival) if source.accepts(&arrival.envelope) => {
+                        return Ok(Some(Claim { arrival, place: queues.arrived.len() }));
+                    }
+                    Some(arrival) => queues.arrived.push_back(arrival.compact(link)?),
+                    None => {}
                 }
-                Some(arrival) => queues.arrived.push_back(arrival.compact(link)?),
-                None => {}
             }
+            seen = queues.arrived.len();
             Ok(None)
         })
     }
@@ -182,21 +186,30 @@ impl Mailbox {
     /// Waits for the chosen tickets. Whatever the result, MPI has then let go of their records.
     #[inline]
     pub(super) fn wait(&self, chosen: impl Fn(Ticket) -> bool) -> Result<()> {
+        let queues = self.queues.borrow();
+        if queues.moving.is_empty() && queues.waiting.is_empty() && queues.refused.is_empty() {
+            return self.link.ready();
+        }
+        drop(queues);
+        self.wait_for_some(&chosen)
+    }
+
+    fn wait_for_some(&self, chosen: &dyn Fn(Ticket) -> bool) -> Result<()> {
         let link = &self.link;
         self.poll(|queues| {
+            while let Some(first) = queues.waiting.iter().find(|waiting| chosen(waiting.ticket))
+                && let from = first.source.rank.filter(|_| queues.waiting.len() == 1)
+                && let Some(arrival) = self.next(queues, from)?
+            {
+                queues.file(link, arrival)?;
+            }
             if queues.moving.iter().any(|moving| chosen(moving.ticket)) {
                 queues.advance_moving(link)?;
             }
             if queues.moving.iter().any(|moving| moving.to_self && chosen(moving.ticket)) {
                 queues.hold_own(link)?;
             }
-            while self.may_block(queues)
-                && let Some(first) = queues.waiting.iter().find(|waiting| chosen(waiting.ticket))
-            {
-                let is_alone = queues.waiting.len() == 1;
-                queues.pull(link, first.source.rank.filter(|_| is_alone))?;
-            }
-            Ok(queues.are_complete(&chosen).then_some(()))
+            Ok(queues.are_complete(chosen).then_some(()))
         })?;
         let mut queues = self.queues.borrow_mut();
         let refusals = queues.refused.extract_if(.., |(ticket, _)| chosen(*ticket));
@@ -206,7 +219,9 @@ impl Mailbox {
     /// Whether waiting for the ticket would return at once.
     pub(super) fn is_complete(&self, ticket: Ticket) -> bool {
         progress::advance_all();
-        self.link.ready().is_err() || self.queues.borrow().are_complete(|other| other == ticket)
+        // The probe lets MPI work on whatever else the peer may be waiting for.
+        let probed = self.link.ready().and_then(|()| self.link.probe(None, tags::HEAD));
+        probed.is_err() || self.queues.borrow().are_complete(|other| other == ticket)
     }
 
     /// Gives up the owner's receives that no message has met.
@@ -220,30 +235,22 @@ impl Mailbox {
         source.rank.map_or(Ok(()), |rank| self.link.comm.check_rank("rank", rank))
     }
 
-    /// Whether everything on this thread can go on while it waits inside MPI for a head.
+    /// The next head, if one has come. It waits only if all else on this thread can do without us.
     #[inline]
-    fn may_block(&self, queues: &Queues) -> bool {
+    fn next(&self, queues: &Queues, from: Option<Rank>) -> Result<Option<Arrival>> {
         let mut bodies = queues.moving.iter().filter_map(|moving| moving.transfer.body.as_ref());
-        bodies.all(|body| body.is_all_started()) && progress::is_only(self)
+        match bodies.all(|body| body.is_all_started()) && progress::is_only(self) {
+            true => Arrival::next(&self.link, from),
+            false => Arrival::try_next(&self.link, from),
+        }
     }
 
-    /// Tries until there is an answer, and serves the thread's channels between tries.
+    /// Tries until there is an answer. After a failure, nothing is left in flight.
     #[inline]
     fn poll<R>(&self, mut attempt: impl FnMut(&mut Queues) -> Result<Option<R>>) -> Result<R> {
-        progress::serving(self, || {
-            loop {
-                let mut queues = self.queues.borrow_mut();
-                match self.link.ready().and_then(|()| attempt(&mut queues)) {
-                    Ok(Some(answer)) => return Ok(answer),
-                    Ok(None) => drop(queues),
-                    Err(error) => {
-                        *queues = Queues::default();
-                        return Err(error);
-                    }
-                }
-                progress::advance_all();
-            }
-        })
+        let attempt = || self.link.ready().and_then(|()| attempt(&mut self.queues.borrow_mut()));
+        progress::serving(self, || self.link.until(attempt))
+            .inspect_err(|_| drop(self.queues.take()))
     }
 }
 
@@ -255,9 +262,9 @@ impl Progress for Mailbox {
         let mut advance = || {
             link.ready()?;
             while !queues.waiting.is_empty()
-                && let Some(rank) = link.probe(None, tags::HEAD)?
+                && let Some(arrival) = Arrival::try_next(link, None)?
             {
-                queues.pull(link, Some(rank))?;
+                queues.file(link, arrival)?;
             }
             queues.advance_moving(link)
         };
@@ -275,9 +282,9 @@ impl Queues {
         Some(Claim { arrival: self.arrived.remove(place)?, place })
     }
 
-    /// Waits for a head, and finds it a place.
-    fn pull(&mut self, link: &Link, from: Option<mpi::Rank>) -> Result<()> {
-        if let Some(arrival) = self.offer(link, Arrival::next(link, from)?)? {
+    /// Gives a new message to a started receive, or else keeps it.
+    fn file(&mut self, link: &Link, arrival: Arrival) -> Result<()> {
+        if let Some(arrival) = self.offer(link, arrival)? {
             self.arrived.push_back(arrival.compact(link)?);
         }
         Ok(())
@@ -348,8 +355,8 @@ impl Queues {
     #[cold]
     fn hold_own(&mut self, link: &Link) -> Result<()> {
         let rank = link.comm.rank();
-        while link.probe(Some(rank), tags::HEAD)?.is_some() {
-            self.pull(link, Some(rank))?;
+        while let Some(arrival) = Arrival::try_next(link, Some(rank))? {
+            self.file(link, arrival)?;
         }
         let mut arrived = std::mem::take(&mut self.arrived);
         for arrival in arrived.iter_mut().filter(|arrival| arrival.envelope.rank == rank) {
@@ -383,9 +390,10 @@ impl Queues {
             let mut bodies = self.moving.iter().filter_map(|moving| moving.transfer.body.as_ref());
             bodies.all(|body| body.tag != tags::LANE + i32::from(lane))
         };
-        let mut lanes = (0..=Lane::MAX).map(|step| step.wrapping_add(ticket.serial as Lane));
+        let mut lanes =
+            (ticket.serial..).take(PIPE.into()).map(|number| (number % u64::from(PIPE)) as Lane);
         lanes.find(is_free).ok_or_else(|| {
-            error!(Limit, "65536 long messages are in flight on this channel: wait for some")
+            error!(Limit, "{PIPE} long messages are in flight on this channel: wait for some")
         })
     }
 }

@@ -7,9 +7,10 @@ use std::fmt::Write;
 
 use mpi::Rank;
 
-use super::block::Block;
+use super::block::{Block, copy};
 use super::butterfly::Butterfly;
 use super::link::{Link, Span, tags};
+use super::nearby::PARCEL_ROOM;
 use super::wire::Records;
 use crate::Operation;
 use crate::error::{Result, error};
@@ -19,7 +20,7 @@ const RECORD_BYTES: usize = 8000;
 /// The most numbers in a parcel.
 const NUMBERS: usize = 1000;
 const LABEL_BYTES: usize = size_of::<Label>();
-const PARCEL_BYTES: usize = LABEL_BYTES + RECORD_BYTES + NUMBERS * size_of::<u16>();
+const _: () = assert!(LABEL_BYTES + RECORD_BYTES + NUMBERS * size_of::<u16>() <= PARCEL_ROOM);
 /// Stands for the length of something that did not fit in the parcel.
 const LEFT_BEHIND: u16 = u16::MAX;
 /// Stands for the call after a failure or a disagreement.
@@ -95,6 +96,16 @@ struct Label {
     numbers: u16,
 }
 
+/// What passes between two ranks in one round of a meeting.
+#[derive(Clone, Copy)]
+struct Step {
+    meeting: u64,
+    round: u32,
+    peer: Rank,
+    sends: bool,
+    gets: bool,
+}
+
 /// What a run of adjacent ranks brings to a meeting, and in the end what all of them brought.
 pub(super) struct Parcel {
     label: Label,
@@ -113,7 +124,7 @@ impl Parcel {
         let (record_size, len) = (link.wire.size, parts.iter().map(|part| part.len).sum::<usize>());
         let label =
             Label { len: len as u64, root: 0, call: 0, operation: 0, records: 0, numbers: 0 };
-        let mut parcel = Self { label, block: Block::new(PARCEL_BYTES), record_size };
+        let mut parcel = Self { label, block: Block::new(PARCEL_ROOM), record_size };
         if len.saturating_mul(record_size).saturating_mul(senders) > RECORD_BYTES {
             parcel.label.records = LEFT_BEHIND;
             return parcel;
@@ -152,13 +163,15 @@ impl Parcel {
         (self.label.records != LEFT_BEHIND).then(|| self.first_record())
     }
 
-    /// The ranks' numbers end to end, unless some were left behind.
+    /// Looks up the ranks' numbers, which lie end to end, unless some were left behind.
     #[inline]
-    pub(super) fn numbers(&mut self) -> Option<impl ExactSizeIterator<Item = usize> + Clone> {
+    pub(super) fn numbers(&mut self) -> Option<impl Fn(usize) -> usize + Copy> {
         let (first, len) = (self.first_number(), self.label.numbers);
-        // SAFETY: the label counts them, and the parcel stays borrowed.
-        let number = move |index| usize::from(unsafe { first.add(index).read_unaligned() });
-        (len != LEFT_BEHIND).then(|| (0..len.into()).map(number))
+        (len != LEFT_BEHIND).then_some(move |index| {
+            assert!(index < len.into());
+            // SAFETY: the label counts them, and the parcel stays borrowed.
+            usize::from(unsafe { first.add(index).read_unaligned() })
+        })
     }
 
     /// Whether some rank may need so much memory that it could be refused.
@@ -185,18 +198,32 @@ impl Parcel {
         Span::new(self.block.start(), len, to)
     }
 
-    /// Sends this parcel to `to`, if given, and gives the one from `from`.
+    /// Sends this parcel to `peer`, or gets the peer's, or both.
     #[inline]
-    fn swap(&mut self, link: &Link, to: Option<Rank>, from: Rank) -> Result<Self> {
-        let mut block = Block::new(PARCEL_BYTES);
-        let (out, into) =
-            (to.map(|to| self.seal(to)), Span::new(block.start(), PARCEL_BYTES, from));
-        // SAFETY: each block has room for any parcel, and every parcel begins with a label.
-        let label = unsafe {
-            link.swap(out, Some(into), tags::MEETING)?;
-            block.start().cast::<Label>().read()
-        };
-        Ok(Self { label, block, record_size: self.record_size })
+    fn swap(&mut self, link: &Link, step: Step) -> Result<Option<Self>> {
+        let (Step { meeting, round, peer, .. }, out) = (step, self.seal(step.peer));
+        let mut block = step.gets.then(|| Block::new(PARCEL_ROOM));
+        let into = block.as_mut().map(|block| Span::new(block.start(), PARCEL_ROOM, peer));
+        // SAFETY: blocks and tables have room for any parcel, and every parcel begins with a label.
+        unsafe {
+            if let Some((nearby, neighbour)) = link.nearby.as_ref().zip(link.neighbour(peer)) {
+                if step.sends {
+                    nearby.show_parcel(meeting, round, out.start, out.len);
+                }
+                if let Some(into) = into {
+                    let (from, len) = link.until(|| Ok(neighbour.parcel(meeting, round)))?;
+                    copy(from, into.start, len);
+                }
+            } else {
+                link.swap(step.sends.then_some(out), into, tags::MEETING)?;
+            }
+            let record_size = self.record_size;
+            Ok(block.map(|mut block| Self {
+                label: block.start().cast::<Label>().read(),
+                block,
+                record_size,
+            }))
+        }
     }
 
     /// Takes in the parcel of the ranks that come next.
@@ -240,9 +267,7 @@ impl Parcel {
                     .copy_from(next.first_number().cast(), 2 * usize::from(theirs.numbers));
             }
             if self.label.records != LEFT_BEHIND {
-                old_end
-                    .cast::<u8>()
-                    .copy_from(next.first_record(), usize::from(theirs.records) * size);
+                copy(next.first_record(), old_end.cast(), usize::from(theirs.records) * size);
             }
         }
     }
@@ -272,22 +297,22 @@ impl Link {
             operation: terms.operation.map_or(u8::MAX, |operation| operation as u8),
             ..parcel.label
         };
-        let (butterfly, rank) = (Butterfly::new(&self.comm), self.comm.rank());
+        let (butterfly, meeting) = (Butterfly::new(&self.comm), self.meetings.get());
+        self.meetings.set(meeting + 1);
+        let both = |round, peer| Step { meeting, round, peer, sends: true, gets: true };
         if let Some(host) = butterfly.host() {
-            parcel = parcel.swap(self, Some(host), host)?;
+            parcel = parcel.swap(self, both(butterfly.rounds, host))?.unwrap_or(parcel);
         } else {
-            let guest = butterfly.guest().map(|guest| (None, guest));
-            let partners = (0..butterfly.rounds).map(|round| butterfly.partner(round));
-            for (to, from) in guest.into_iter().chain(partners.map(|rank| (Some(rank), rank))) {
-                let mut other = parcel.swap(self, to, from)?;
-                if from < rank {
+            let guest = butterfly.guest().map(|guest| both(butterfly.rounds, guest));
+            let steps = (guest.map(|step| Step { sends: false, ..step }).into_iter())
+                .chain((0..butterfly.rounds).map(|round| both(round, butterfly.partner(round))))
+                .chain(guest.map(|step| Step { gets: false, ..step }));
+            for step in steps {
+                let Some(mut other) = parcel.swap(self, step)? else { continue };
+                if step.peer < self.comm.rank() {
                     std::mem::swap(&mut parcel, &mut other);
                 }
                 parcel.join(other, &terms, &mut fold);
-            }
-            if let Some(guest) = butterfly.guest() {
-                // SAFETY: the parcel outlives the call.
-                unsafe { self.swap(Some(parcel.seal(guest)), None, tags::MEETING) }?;
             }
         }
         if parcel.label.call == TROUBLE {

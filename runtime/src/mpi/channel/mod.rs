@@ -1,6 +1,7 @@
 //! Typed messages between ranks.
 //!
-//! From the bottom up: `wire` says how records lie in a message, `link` moves bytes, and `stream`
+//! From the bottom up: `wire` says how records lie in a message, `link` and `nearby` move
+//! bytes, and `stream`
 //! moves any number of records in pieces. On those stand `mailbox`, which matches messages with
 //! receives, and `meeting`, with which every collective call begins. The work is done on pointers,
 //! so that only the public methods are compiled for each record type.
@@ -15,6 +16,8 @@ mod link;
 mod mailbox;
 mod meeting;
 mod messages;
+mod nearby;
+mod pipe;
 mod progress;
 mod redistribute;
 mod reduce;

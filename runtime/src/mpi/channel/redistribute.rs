@@ -6,7 +6,7 @@ use mpi::Rank;
 
 use super::Channel;
 use super::link::Link;
-use super::room::{Fresh, Room};
+use super::room::{Fresh, Reused, Room};
 use super::routing::Route;
 use super::wire::Records;
 use crate::H5MpiType;
@@ -32,9 +32,36 @@ impl<T: H5MpiType> Channel<T> {
     pub fn redistribute(
         &self,
         records: impl AsRef<[T]>,
-        mut owner: impl FnMut(&T) -> Rank,
+        owner: impl FnMut(&T) -> Rank,
     ) -> Result<Vec<T>> {
-        let (link, records, mut room) = (self.link(), records.as_ref(), Fresh::new());
+        let mut room = Fresh::new();
+        self.send_to_owners(records.as_ref(), owner, &mut room)?;
+        // SAFETY: success means that the room was filled.
+        Ok(unsafe { room.finish() })
+    }
+
+    /// [`redistribute`](Self::redistribute) that replaces the contents of `mine`, and so saves the
+    /// cost of fresh memory when it is called again and again. An error leaves `mine` empty.
+    pub fn redistribute_into(
+        &self,
+        records: impl AsRef<[T]>,
+        owner: impl FnMut(&T) -> Rank,
+        mine: &mut Vec<T>,
+    ) -> Result<()> {
+        let mut room = Reused::new(mine);
+        self.send_to_owners(records.as_ref(), owner, &mut room)?;
+        // SAFETY: success means that the room was filled.
+        unsafe { room.finish() };
+        Ok(())
+    }
+
+    fn send_to_owners(
+        &self,
+        records: &[T],
+        mut owner: impl FnMut(&T) -> Rank,
+        room: &mut dyn Room,
+    ) -> Result<()> {
+        let link = self.link();
         link.collective(|| {
             let mut buckets = self.buckets.take(self.size());
             let sorted = check_len(records.len()).and_then(|()| {
@@ -47,12 +74,10 @@ impl<T: H5MpiType> Channel<T> {
                 })
             });
             // SAFETY: the buckets hold positions in the records, which are of the channel's type.
-            let moved = unsafe { deliver(link, sorted, Records::of(records), &buckets, &mut room) };
+            let moved = unsafe { deliver(link, sorted, Records::of(records), &buckets, room) };
             self.buckets.keep(buckets);
             moved
-        })?;
-        // SAFETY: success means that the room was filled.
-        Ok(unsafe { room.finish() })
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use mpi::Rank;
 
 use super::Channel;
+use super::block::TILE_BYTES;
 use super::folding::Goal;
 use super::room::{Fresh, Given, Room};
 use super::stream::pieces;
@@ -190,7 +191,6 @@ unsafe fn fold_packed<T: H5MpiType>(
     len: usize,
     other_is_left: bool,
 ) {
-    const TILE_BYTES: usize = 8 << 10;
     for tile in pieces(len, (TILE_BYTES / size_of::<T>().max(1)).max(1)) {
         // SAFETY: the caller vouches for `len` packed records at both places.
         unsafe {

@@ -1,8 +1,8 @@
 //! Where arriving records go.
 
 use crate::H5MpiType;
-use crate::convert::NewRecords;
-use crate::error::{Result, ensure};
+use crate::convert::{NewRecords, init_skipped};
+use crate::error::{Result, ensure, error};
 
 pub(super) trait Room {
     /// The number of records that must arrive, unless any will do.
@@ -69,5 +69,42 @@ impl<T: H5MpiType> Room for Fresh<T> {
 
     fn make(&mut self, len: usize) -> Result<*mut u8> {
         Ok(self.0.insert(NewRecords::new(len)?).as_mut_ptr())
+    }
+}
+
+/// A vector of the caller's, whose memory is used again.
+pub(super) struct Reused<'a, T> {
+    records: &'a mut Vec<T>,
+    len: usize,
+}
+
+impl<'a, T: H5MpiType> Reused<'a, T> {
+    pub(super) fn new(records: &'a mut Vec<T>) -> Self {
+        records.clear();
+        Self { records, len: 0 }
+    }
+
+    /// # Safety
+    ///
+    /// The place that was made, if any, must have been filled.
+    pub(super) unsafe fn finish(self) {
+        // SAFETY: there is room for `len` records, and with the skipped fields each is whole.
+        unsafe {
+            init_skipped(T::LAYOUT, self.records.as_mut_ptr().cast(), size_of::<T>(), self.len);
+            self.records.set_len(self.len);
+        }
+    }
+}
+
+impl<T> Room for Reused<'_, T> {
+    fn fixed_len(&self) -> Option<usize> {
+        None
+    }
+
+    fn make(&mut self, len: usize) -> Result<*mut u8> {
+        (self.records.try_reserve(len))
+            .map_err(|_| error!(Limit, "not enough memory for {len} records"))?;
+        self.len = len;
+        Ok(self.records.as_mut_ptr().cast())
     }
 }

@@ -1,12 +1,12 @@
 //! The collective calls that move records as they are: who sends what to whom, and the sending.
 
+use std::iter;
 use std::ops::Range;
 
 use mpi::{Rank, ffi};
 
 use super::link::{Link, tags};
 use super::meeting::{Call, Parcel, Terms};
-use super::progress;
 use super::room::Room;
 use super::stream::{Cut, End, Stream, pieces};
 use super::wire::Records;
@@ -69,35 +69,27 @@ impl Map {
         }
     }
 
-    /// Reads the numbers of a meeting: from each rank, its slice's length plus one or else zero,
-    /// and then the lengths of its parts. Calls `visit` for each part with its index and length.
-    /// Says whether every slice is right for what it will get.
-    fn read(
-        self,
-        numbers: impl Iterator<Item = usize> + Clone,
-        mut visit: impl FnMut(usize, usize),
-    ) -> bool {
-        let walk = |slice: &mut dyn FnMut(usize, usize), part: &mut dyn FnMut(usize, usize)| {
-            let mut numbers = numbers.clone();
-            for rank in 0..self.size {
-                if let Some(len) = numbers.next().and_then(|number| number.checked_sub(1)) {
-                    slice(rank, len);
-                }
-                let parts = if self.senders().contains(&rank) { self.parts() } else { 0 };
-                numbers.by_ref().take(parts).enumerate().for_each(|(index, len)| part(index, len));
+    /// Where the numbers of `rank` begin among those of a meeting. Each rank gives the length of its
+    /// slice plus one, or zero if it has none, and then the lengths of its parts.
+    fn first_number(self, rank: usize) -> usize {
+        let senders = self.senders();
+        rank + (rank.clamp(senders.start, senders.end) - senders.start) * self.parts()
+    }
+
+    /// The length of one part of each sender.
+    fn lengths(self, number: impl Fn(usize) -> usize, part: usize) -> impl Iterator<Item = usize> {
+        self.senders().map(move |sender| number(self.first_number(sender) + 1 + part))
+    }
+
+    /// Whether every rank's slice is right for what it will get, out of `total` records.
+    fn slices_fit(self, number: impl Fn(usize) -> usize + Copy, total: usize) -> bool {
+        (0..self.size).all(|rank| {
+            match (number(self.first_number(rank)).checked_sub(1), self.part_for(rank)) {
+                (Some(len), Some(_)) if self.parts() == 1 => len == total,
+                (Some(len), Some(part)) => len == self.lengths(number, part).sum::<usize>(),
+                _ => true,
             }
-        };
-        let mut has_slices = false;
-        walk(&mut |_, _| has_slices = true, &mut visit);
-        let mut all_right = true;
-        if has_slices {
-            let mut totals = vec![0; self.parts()];
-            walk(&mut |_, _| {}, &mut |index, len| totals[index] += len);
-            let mut check =
-                |rank, len| all_right &= self.part_for(rank).is_none_or(|part| totals[part] == len);
-            walk(&mut check, &mut |_, _| {});
-        }
-        all_right
+        })
     }
 }
 
@@ -124,37 +116,35 @@ impl Link {
         let mut parcel = unsafe { Parcel::new(self, parts, map.senders().len()) };
         let own = [room.fixed_len().map_or(0, |len| len + 1)];
         let numbers = own.into_iter().chain(parts.iter().map(|part| part.len));
-        parcel.add_numbers(numbers, map.size + map.senders().len() * map.parts());
+        parcel.add_numbers(numbers, map.first_number(map.size));
         let mut parcel = self.meet(map.terms(), local, parcel, None)?;
 
-        let (mine, is_large) = (map.part_for(rank), parcel.is_large());
-        let mut ends = Vec::with_capacity(mine.map_or(0, |_| map.senders().len()));
-        let all_right = parcel.numbers().map(|numbers| {
-            map.read(numbers, |index, len| ends.extend((Some(index) == mine).then_some(len)))
-        });
-        if all_right.is_none() {
-            ends = self.swap_lengths(map, parts)?;
-        }
+        let (mine, total, is_large) = (map.part_for(rank), parcel.len(), parcel.is_large());
+        let (mut ends, is_settled) = match parcel.numbers() {
+            Some(number) => (
+                mine.map_or(Vec::new(), |part| map.lengths(number, part).collect()),
+                !is_large && map.slices_fit(number, total),
+            ),
+            None => (self.swap_lengths(map, parts)?, false),
+        };
         (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
 
         let to = ends.last().map_or(Ok(std::ptr::null_mut()), |&len| room.make(len));
-        let to = match all_right {
-            Some(true) if !is_large => self.note(to),
-            _ => self.meet_again(map.terms(), to),
-        }?;
+        let to = if is_settled { self.note(to) } else { self.meet_again(map.terms(), to) }?;
         // SAFETY: `to` has room for all that `ends` counts, and the parcel holds what it numbers.
         unsafe {
             if let Some(mut from) = parcel.records()
-                && let Some(numbers) = parcel.numbers()
+                && let Some(number) = parcel.numbers()
             {
-                let mut to = to;
-                map.read(numbers, |index, len| {
-                    if Some(index) == mine {
-                        self.wire.unpack(from, to, len);
-                        to = self.wire.record(to, len);
+                for (index, sender) in map.senders().enumerate() {
+                    for part in 0..map.parts() {
+                        let len = number(map.first_number(sender) + 1 + part);
+                        if Some(part) == mine {
+                            self.wire.unpack(from, self.wire.record(to, start(&ends, index)), len);
+                        }
+                        from = from.add(len * self.wire.size);
                     }
-                    from = from.add(len * self.wire.size);
-                });
+                }
             } else if let Route::AllGather = route {
                 self.pass_around(parts[0], &ends, to)?;
             } else {
@@ -203,10 +193,7 @@ impl Link {
         to: *mut u8,
     ) -> Result<()> {
         let (wire, rank, size) = (&self.wire, self.comm.rank() as usize, map.size);
-        let cut = match map.route {
-            Route::Redistribute => Cut::staged(wire),
-            _ => Cut::of_slice(wire),
-        };
+        let are_picked = matches!(map.route, Route::Redistribute);
         let part_for = |peer| parts.get(map.part_for(peer)?).copied().filter(|part| part.len > 0);
         let share_of = |peer: usize| {
             let index =
@@ -215,7 +202,7 @@ impl Link {
         };
         // SAFETY: the caller vouches for the parts and for the room, in which shares do not overlap.
         unsafe {
-            let stream = |end, peer| Stream::new(end, peer as Rank, tags::COLLECTIVE, cut);
+            let stream = |end, peer| self.stream(end, peer, tags::COLLECTIVE, are_picked);
             let mut sends = (1..size)
                 .map(|step| (rank + step) % size)
                 .filter_map(|peer| Some(stream(End::Send(part_for(peer)?), peer)));
@@ -255,8 +242,7 @@ impl Link {
             let halves = [tags::COLLECTIVE, tags::WRAPPED];
             // SAFETY: what is sent has been filled in before, and does not overlap what is received.
             unsafe {
-                let stream =
-                    |end, peer, tag| Stream::new(end, peer as Rank, tag, Cut::of_slice(wire));
+                let stream = |end, peer, tag| self.stream(end, peer, tag, false);
                 let outgoing =
                     if distance == 1 && ranks == 1 { [own, outgoing[1]] } else { outgoing };
                 let mut sends = (outgoing.into_iter().zip(halves))
@@ -274,20 +260,33 @@ impl Link {
         }
     }
 
+    unsafe fn stream(&self, end: End, peer: usize, tag: i32, are_picked: bool) -> Stream {
+        let cut = Cut::best(self, peer as Rank, end.len(), are_picked);
+        // SAFETY: passed on from the caller.
+        unsafe { Stream::new(end, peer as Rank, tag, cut) }
+    }
+
     /// Runs streams to their ends, a few at a time and in order, while it copies the `own` records.
-    unsafe fn run<'a>(
+    unsafe fn run(
         &self,
-        sends: &'a mut dyn Iterator<Item = Stream>,
-        receives: &'a mut dyn Iterator<Item = Stream>,
+        sends: &mut dyn Iterator<Item = Stream>,
+        receives: &mut dyn Iterator<Item = Stream>,
         own: Option<(Records, *mut u8)>,
     ) -> Result<()> {
-        let mut sides = [(receives, Vec::new()), (sends, Vec::new())];
+        // A piece in a pipe holds up its sender's other streams, so it never waits for its turn.
+        let (piped, receives): (_, Vec<_>) = receives.partition(|stream| stream.cut.is_piped);
+        let mut sides: [(&mut dyn Iterator<Item = Stream>, Vec<Stream>); 3] = [
+            (sends, Vec::new()),
+            (&mut receives.into_iter(), Vec::new()),
+            (&mut iter::empty(), piped),
+        ];
         let own_len = own.map_or(0, |(records, _)| records.len);
-        let mut own_pieces = pieces(own_len, Cut::staged(&self.wire).piece_len);
-        loop {
+        // In step with the pipes, so that picking from one slice reads it from memory only once.
+        let mut own_pieces = pieces(own_len, Cut::piped(&self.wire).piece_len);
+        self.until(|| {
             let mut is_busy = false;
             for (queue, running) in &mut sides {
-                running.extend(queue.take(MOST_PEERS - running.len()));
+                running.extend(queue.take(MOST_PEERS.saturating_sub(running.len())));
                 is_busy |= !running.is_empty();
                 let mut outcome = Ok(());
                 running.retain_mut(|stream| {
@@ -295,16 +294,16 @@ impl Link {
                 });
                 outcome?;
             }
-            if let (Some((records, to)), Some(piece)) = (own, own_pieces.next()) {
-                // SAFETY: passed on from the caller.
-                unsafe {
-                    self.wire.copy(records.slice(piece.clone()), self.wire.record(to, piece.start))
-                };
-            } else if !is_busy {
-                return Ok(());
-            }
-            progress::advance_all();
-        }
+            let Some(((records, to), piece)) = own.zip(own_pieces.next()) else {
+                return Ok((!is_busy).then_some(()));
+            };
+            // SAFETY: passed on from the caller.
+            unsafe {
+                self.wire.copy(records.slice(piece.clone()), self.wire.record(to, piece.start))
+            };
+            self.has_moved.set(true);
+            Ok(None)
+        })
     }
 }
 

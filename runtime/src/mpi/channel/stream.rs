@@ -6,13 +6,16 @@ use std::ops::Range;
 
 use mpi::Rank;
 
-use super::block::{BLOCK_BYTES, Block};
+use super::block::{BLOCK_BYTES, Block, copy};
 use super::link::{Flight, Link, Span};
+use super::pipe::{self, Label};
 use super::wire::{Records, Wire};
 use crate::error::Result;
 
 /// Far below MPI's limit on a count, and long enough that the cuts cost nothing.
 const DIRECT_PIECE_BYTES: usize = 16 << 20;
+/// Up to here, two copies through a pipe are quicker than MPI's handshake and its one copy.
+const MOST_PIPED_SLICE_BYTES: usize = 16 << 10;
 /// One piece is filled or emptied while another travels.
 const LEAST_WINDOW: usize = 2;
 
@@ -25,25 +28,55 @@ pub(super) enum End {
     Hold(*mut u8, usize),
 }
 
-/// How a stream is cut up. Its two ends must use the same `piece_len`.
+impl End {
+    pub(super) fn len(self) -> usize {
+        let (Self::Send(Records { len, .. }) | Self::Receive(_, len) | Self::Hold(_, len)) = self;
+        len
+    }
+}
+
+/// How a stream is cut up, and which way it goes. Its two ends may differ only in the window.
 #[derive(Clone, Copy)]
 pub(super) struct Cut {
     pub(super) piece_len: usize,
     /// The most pieces in flight.
     window: usize,
+    pub(super) is_piped: bool,
 }
 
 impl Cut {
     /// Pieces that fit the cache, a few at a time.
     pub(super) fn staged(wire: &Wire) -> Self {
-        Self { piece_len: wire.fit(BLOCK_BYTES), window: 4 }
+        Self { piece_len: wire.fit(BLOCK_BYTES), window: 4, is_piped: false }
     }
 
     /// For a slice: long pieces, all at once, unless they have to be converted.
     pub(super) fn of_slice(wire: &Wire) -> Self {
         match wire.is_verbatim() {
-            true => Self { piece_len: wire.fit(DIRECT_PIECE_BYTES), window: usize::MAX },
+            true => Self {
+                piece_len: wire.fit(DIRECT_PIECE_BYTES),
+                window: usize::MAX,
+                is_piped: false,
+            },
             false => Self::staged(wire),
+        }
+    }
+
+    pub(super) fn piped(wire: &Wire) -> Self {
+        Self { piece_len: wire.fit(pipe::PIECE_BYTES), window: usize::MAX, is_piped: true }
+    }
+
+    /// The quickest cut for `len` records whose sender stays until they have arrived.
+    pub(super) fn best(link: &Link, peer: Rank, len: usize, are_picked: bool) -> Self {
+        let wire = &link.wire;
+        let is_staged = are_picked || !wire.is_verbatim();
+        let suits_pipe = is_staged || len * wire.size <= MOST_PIPED_SLICE_BYTES;
+        if suits_pipe && wire.size <= pipe::PIECE_BYTES && link.neighbour(peer).is_some() {
+            Self::piped(wire)
+        } else if is_staged {
+            Self::staged(wire)
+        } else {
+            Self::of_slice(wire)
         }
     }
 
@@ -69,7 +102,7 @@ pub(super) struct Stream {
     end: End,
     peer: Rank,
     pub(super) tag: c_int,
-    cut: Cut,
+    pub(super) cut: Cut,
     /// Whether a send ends only once the peer has asked for its last piece.
     confirmed: bool,
     unstarted: Range<usize>,
@@ -81,8 +114,15 @@ impl Stream {
     ///
     /// The records of `end` must be the stream's own until it is complete or dropped.
     pub(super) unsafe fn new(end: End, peer: Rank, tag: c_int, cut: Cut) -> Self {
-        let (End::Send(Records { len, .. }) | End::Receive(_, len) | End::Hold(_, len)) = end;
-        Self { end, peer, tag, cut, confirmed: false, unstarted: 0..len, pieces: VecDeque::new() }
+        Self {
+            end,
+            peer,
+            tag,
+            cut,
+            confirmed: false,
+            unstarted: 0..end.len(),
+            pieces: VecDeque::new(),
+        }
     }
 
     pub(super) fn confirmed(self, confirmed: bool) -> Self {
@@ -96,10 +136,10 @@ impl Stream {
 
     /// Starts as many pieces as the window allows.
     pub(super) fn start(&mut self, link: &Link) -> Result<()> {
-        while !self.is_all_started() && self.may_start(&link.wire) {
-            let first = self.unstarted.start;
-            self.unstarted.start = self.unstarted.end.min(first + self.cut.piece_len);
-            let piece = self.start_piece(link, first..self.unstarted.start)?;
+        while !self.is_all_started() && !self.cut.is_piped && self.may_start(&link.wire) {
+            let records = self.next_piece();
+            self.unstarted.start = records.end;
+            let piece = self.start_piece(link, records)?;
             self.pieces.push_back(piece);
         }
         Ok(())
@@ -107,6 +147,9 @@ impl Stream {
 
     /// Does what can be done without waiting, and says whether the stream is complete.
     pub(super) fn advance(&mut self, link: &Link) -> Result<bool> {
+        if self.cut.is_piped {
+            return Ok(self.advance_piped(link));
+        }
         while let Some(piece) = self.pieces.front_mut()
             && link.has_landed(&mut piece.flight)?
         {
@@ -119,6 +162,44 @@ impl Stream {
         }
         self.start(link)?;
         Ok(self.pieces.is_empty())
+    }
+
+    /// Moves one piece at the most, so that the streams of a call take turns.
+    fn advance_piped(&mut self, link: &Link) -> bool {
+        let (wire, records) = (&link.wire, self.next_piece());
+        let (Some(nearby), Some(peer)) = (&link.nearby, link.neighbour(self.peer)) else {
+            unreachable!("a pipe leads to a neighbour")
+        };
+        let label = |receiver| Label::new(receiver, self.tag, records.start / self.cut.piece_len);
+        let (start, len) = (records.start, records.len());
+        let take = |read: &dyn Fn(*mut u8)| peer.pipe().take(label(link.comm.rank()), read);
+        // SAFETY: a slot has room for a piece, and these records are the stream's.
+        let has_moved = len > 0
+            && unsafe {
+                match self.end {
+                    End::Send(all) => {
+                        let write = |slot| wire.pack(all.slice(records.clone()), slot);
+                        nearby.own_pipe().put(label(self.peer), write)
+                    }
+                    End::Receive(first, _) => {
+                        take(&|slot| wire.unpack(slot, wire.record(first, start), len))
+                    }
+                    End::Hold(first, _) => {
+                        take(&|slot| copy(slot, first.add(start * wire.size), len * wire.size))
+                    }
+                }
+            };
+        if has_moved {
+            self.unstarted.start = records.end;
+            link.has_moved.set(true);
+        }
+        let is_send = matches!(self.end, End::Send(_));
+        self.unstarted.is_empty() && !(is_send && nearby.own_pipe().holds_stream(label(self.peer)))
+    }
+
+    fn next_piece(&self) -> Range<usize> {
+        let Range { start, end } = self.unstarted;
+        start..end.min(start + self.cut.piece_len)
     }
 
     fn may_start(&self, wire: &Wire) -> bool {

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::block::{BLOCK_BYTES, Block};
-use crate::convert::{Format, Operation, Plan};
+use super::block::{self, Block, TILE_BYTES};
+use crate::convert::{Format, Operation, Plan, prefetch};
 use crate::error::Result;
 use crate::layout::Layout;
 
@@ -13,8 +13,12 @@ pub(super) type Pick = unsafe fn(*const u8, &[u32], *mut u8);
 
 /// The [`Pick`] of one type. With a constant size, each copy is a few instructions.
 pub(super) unsafe fn pick<T>(from: *const u8, positions: &[u32], to: *mut u8) {
+    /// The hardware cannot guess the positions.
+    const AHEAD: usize = 16;
     let size = size_of::<T>();
     for (index, &position) in positions.iter().enumerate() {
+        let later = positions.get(index + AHEAD).unwrap_or(&position);
+        prefetch(from.wrapping_add(*later as usize * size), size.min(256));
         // SAFETY: the caller vouches for the positions, and for room for as many records.
         unsafe {
             from.add(position as usize * size).copy_to_nonoverlapping(to.add(index * size), size)
@@ -157,7 +161,7 @@ impl Wire {
         // SAFETY: the caller vouches for the records, their positions and the room.
         unsafe {
             match (plan, positions.map(|positions| std::slice::from_raw_parts(positions, len))) {
-                (None, None) => first.copy_to_nonoverlapping(to, len * size),
+                (None, None) => block::copy(first, to, len * size),
                 (None, Some(positions)) => (self.pick)(first, positions, to),
                 (Some(plan), None) => convert(plan, first, to, len),
                 (Some(plan), Some(positions)) => self.convert_picked(plan, first, positions, to),
@@ -166,7 +170,7 @@ impl Wire {
     }
 
     unsafe fn convert_picked(&self, plan: &Plan, first: *const u8, positions: &[u32], to: *mut u8) {
-        let tile_len = (BLOCK_BYTES / 16 / plan.source_size()).max(1);
+        let tile_len = (TILE_BYTES / plan.source_size()).max(1);
         let mut tile = Block::new(tile_len * plan.source_size());
         for (index, positions) in positions.chunks(tile_len).enumerate() {
             // SAFETY: the tile has room for the chunk, and the caller vouches for the rest.
