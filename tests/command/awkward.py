@@ -147,7 +147,7 @@ def shapes_and_storage(file):
     )
     file["wide rows"] = noise(2, [(f"c{n}", "i2") for n in range(500)])
     file.create_dataset(
-        "vast", (10**12,), [("id", "i8"), ("name", "S4000")], chunks=(100,)
+        "vast", (10**12,), [("name", "S8"), ("x", "f8", 500)], chunks=(100,)
     )
     file.create_dataset("lzf", data=np.zeros(100, [("name", "S8")]), compression="lzf")
     file.create_dataset(

@@ -85,7 +85,7 @@ fn a_type_that_depends_on_the_values_comes_with_a_warning() {
 
 /// Runs the driver of `./dev corpus`, which also has rustfmt and rustc check the code.
 #[test]
-fn awkward_files_import_compile_and_read_as_in_h5py() {
+fn awkward_files_import_with_no_compile_failure_and_read_as_in_h5py() {
     let source = |name| format!("{}/tests/{name}", env!("CARGO_MANIFEST_DIR"));
     run(Command::new(compile("writer", &[&source("foreign/writer.c")])).current_dir(scratch()));
     run(Command::new(python_path()).arg(source("command/awkward.py")).current_dir(scratch()));
