@@ -35,7 +35,7 @@ pub(crate) fn table_write<T: Shape>(team: Team) {
                 let writer = dataset.as_writer().transfer(&transfer);
                 writer.write_slice(&twins, share.clone()).unwrap();
                 drop(dataset);
-                close_durably(team, file, &theirs);
+                team.bench.close_durably(file, &theirs, team.is_parallel);
             };
             compare(team, &row, name, baseline, h5mpi);
             check(team, &[&theirs, &ours], &records);
@@ -70,7 +70,7 @@ pub(crate) fn append(team: Team) {
                 writer.write_slice(twin, row..row + 1).unwrap();
             }
             drop(dataset);
-            close_durably(team, file, &theirs);
+            team.bench.close_durably(file, &theirs, team.is_parallel);
         };
         let h5mpi = || {
             let file = team.create(&ours);
@@ -97,7 +97,7 @@ pub(crate) fn deflated_write(team: Team) {
             let dataset = builder.shape(len).create("t").unwrap();
             dataset.as_writer().transfer(&transfer).write_slice(&twins, share.clone()).unwrap();
             drop(dataset);
-            close_durably(team, file, &theirs);
+            team.bench.close_durably(file, &theirs, team.is_parallel);
         };
         let h5mpi = || {
             let file = team.create(&ours);
@@ -129,7 +129,7 @@ pub(crate) fn column_write(team: Team) {
             }
             write_columns!(kind: u8, pos: [f64; 3], mass: f32, vel: [f64; 3], flags: u16, id: i64);
             drop(group);
-            close_durably(team, file, &theirs);
+            team.bench.close_durably(file, &theirs, team.is_parallel);
         };
         let h5mpi = || {
             let file = team.create(&ours);
@@ -172,19 +172,6 @@ fn transfer_list(team: Team) -> DatasetTransfer {
     let mode =
         if team.is_parallel { MpioTransferMode::Collective } else { MpioTransferMode::Independent };
     DatasetTransfer::build().mpio(mode).finish().unwrap()
-}
-
-/// Parallel HDF5 syncs when it flushes, and serial HDF5 never does.
-fn close_durably(team: Team, file: hdf5::File, path: &Path) {
-    let sync = |path: &Path| fs::File::open(path).unwrap().sync_all().unwrap();
-    if team.is_parallel {
-        file.flush().unwrap();
-    }
-    file.close().unwrap();
-    if team.is_first() {
-        sync(path);
-        sync(path.parent().unwrap());
-    }
 }
 
 fn check<T: Shape>(team: Team, paths: &[&Path], records: &[T]) {

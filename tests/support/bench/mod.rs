@@ -116,6 +116,20 @@ impl<'a> Bench<'a> {
         self.world.barrier();
     }
 
+    /// Closes a baseline's file as durably as h5mpi closes its own.
+    pub fn close_durably(&self, file: hdf5::File, path: &Path, is_parallel: bool) {
+        let sync = |path: &Path| fs::File::open(path).unwrap().sync_all().unwrap();
+        // Parallel HDF5 syncs when it flushes, and serial HDF5 never does.
+        if is_parallel {
+            file.flush().unwrap();
+        }
+        file.close().unwrap();
+        if self.world.rank() == 0 {
+            sync(path);
+            sync(self.directory);
+        }
+    }
+
     /// The rows of one shape, less those that the command line leaves out.
     pub fn rows(&self, shape: &str, sizes: impl IntoIterator<Item = usize>) -> Vec<Row<'_>> {
         let wanted =

@@ -37,5 +37,10 @@ pub(super) fn target(case: &str, baseline: &str, shape: &str, size: usize) -> f6
         Some(row) => row.2,
         None => 1.0,
     };
-    if matches!(shape, "particle" | "cell") { ratio } else { ratio.min(1.0) }
+    // What follows a slash says how the records are arranged.
+    if matches!(shape.split('/').next(), Some("particle" | "cell")) {
+        ratio
+    } else {
+        ratio.min(1.0)
+    }
 }

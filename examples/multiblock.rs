@@ -1,0 +1,85 @@
+//! Stores a blast wave on a mesh of blocks of many sizes, and reads it back balanced by cells:
+//! `./dev demo multiblock -n 4`. The file's contents are the same on any number of ranks.
+
+use h5mpi::mpi::traits::*;
+use h5mpi::{Block, Blocks, Channel, File, H5MpiType, Result};
+
+/// The unit cube is cut into so many patches along each axis.
+const PATCHES: u64 = 6;
+const SHOCK_RADIUS: f64 = 0.6;
+const PATH: &str = "target/demo/multiblock.h5";
+
+#[derive(H5MpiType, Clone, Copy, Debug, Default, PartialEq)]
+struct Gas {
+    density: f64,
+    pressure: f64,
+}
+
+#[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+struct Patch {
+    level: u8,
+    origin: [f64; 3],
+    spacing: [f64; 3],
+}
+
+type Mesh = Blocks<Gas, 3, Patch>;
+
+/// How far a point is outside the shock, which spreads from a corner.
+fn past_shock(point: [f64; 3]) -> f64 {
+    point.iter().map(|x| x * x).sum::<f64>().sqrt() - SHOCK_RADIUS
+}
+
+/// A patch is finer the nearer it is to the shock.
+fn block(id: u64) -> Result<Block<Gas, 3, Patch>> {
+    let width = 1.0 / PATCHES as f64;
+    let origin = [id / PATCHES / PATCHES, id / PATCHES, id].map(|at| (at % PATCHES) as f64 * width);
+    let distance = past_shock(origin.map(|x| x + width / 2.0)).abs();
+    let level = u8::from(distance < 2.0 * width) + u8::from(distance < width);
+    let shape = [4, 5, 6].map(|len| len << level);
+    let spacing = shape.map(|len| width / len as f64);
+    let gas = |cell: [usize; 3]| {
+        let centre = std::array::from_fn(|at| origin[at] + (cell[at] as f64 + 0.5) * spacing[at]);
+        let past = past_shock(centre) / 0.02;
+        Gas { density: 1.0 + 3.0 * (-past * past).exp(), pressure: 5.5 - 4.5 * past.tanh() }
+    };
+    Ok(Block::from_fn(id, shape, [2, 2, 2], gas)?.with_metadata(Patch { level, origin, spacing }))
+}
+
+/// Prints how many blocks and cells each rank has. Collective.
+fn report(channel: &Channel<(usize, usize)>, when: &str, mesh: &Mesh) -> Result<()> {
+    let cells = mesh.iter().map(|block| block.shape().iter().product::<usize>()).sum();
+    let loads = channel.gather([(mesh.len(), cells)], 0)?;
+    if channel.rank() == 0 {
+        println!("{when:>9}: (blocks, cells) {:?}", &loads[..]);
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let universe = h5mpi::mpi::initialize().unwrap();
+    let world = universe.world();
+    let (rank, size, channel) = (world.rank(), world.size(), Channel::new(&world)?);
+
+    let ids = (rank as u64..PATCHES.pow(3)).step_by(size as usize);
+    let mut mesh = ids.map(block).collect::<Result<Mesh>>()?;
+    report(&channel, "made", &mesh)?;
+    mesh.redistribute(&world, |block| i32::from(block.metadata.level) % size)?;
+    report(&channel, "by level", &mesh)?;
+
+    std::fs::create_dir_all("target/demo")?;
+    let file = File::create_parallel(&world, PATH)?;
+    file.write_blocks("mesh", &mesh)?;
+    file.close()?;
+
+    let file = File::open_parallel(&world, PATH)?;
+    let balanced: Mesh = file.read_blocks("mesh")?;
+    file.close()?;
+    report(&channel, "read back", &balanced)?;
+    for stored in &balanced {
+        assert_eq!(stored, &block(stored.id())?);
+    }
+    if rank == 0 {
+        println!("wrote {PATH}, and every block came back as it was made");
+    }
+    Ok(())
+}
