@@ -55,7 +55,7 @@ fn report(channel: &Channel<(usize, usize)>, when: &str, mesh: &Mesh) -> Result<
     Ok(())
 }
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let universe = h5mpi::mpi::initialize().unwrap();
     let world = universe.world();
     let (rank, size, channel) = (world.rank(), world.size(), Channel::new(&world)?);

@@ -186,7 +186,7 @@ fn a_hundred_thousand_blocks_make_the_same_file_on_any_ranks() {
             file.close().unwrap();
         }
     });
-    run(Command::new("h5diff").current_dir(scratch()).args(["1.h5", "3.h5"]));
+    assert_eq!(run(Command::new("h5diff").current_dir(scratch()).args(["1.h5", "3.h5"])), "");
     assert_eq!(check_with_h5py(["3.h5".into()].into_iter()), [BLOCKS]);
 }
 
@@ -200,6 +200,23 @@ fn blocks_larger_than_a_round_are_cut_anywhere() {
         move_write_read::<3>(world, &scratch().join("large.h5"), [2, 2], &plans, &Storage::new());
     });
     assert_eq!(check_with_h5py(["large.h5".into()].into_iter()), [3]);
+}
+
+#[test]
+fn the_example_writes_the_same_file_on_any_ranks() {
+    let directory = |ranks: usize| scratch().join(ranks.to_string());
+    for ranks in 1..=4 {
+        let example = || {
+            std::fs::create_dir_all(directory(ranks)).unwrap();
+            std::env::set_current_dir(directory(ranks)).unwrap();
+            crate::multiblock::main().unwrap();
+        };
+        Job::new(ranks).run(example).succeeded().printed("every block came back");
+    }
+    let file = |ranks| directory(ranks).join("target/demo/multiblock.h5");
+    for ranks in 2..=4 {
+        assert_eq!(run(Command::new("h5diff").args([file(1), file(ranks)])), "");
+    }
 }
 
 #[test]

@@ -158,7 +158,7 @@ fn large_uneven_grids_are_equal_and_compact_on_any_ranks() {
     check_with_h5py(WRITES.len());
     for index in [1, 2, 3, 5] {
         let other = format!("{index}.h5");
-        run(Command::new("h5diff").current_dir(scratch()).args(["-c", "0.h5", &other]));
+        assert_eq!(run(Command::new("h5diff").current_dir(scratch()).args(["0.h5", &other])), "");
         let len = scratch().join(other).metadata().unwrap().len() as usize;
         assert!(len < 53 * 61 * 67 * 44 * 110 / 100, "file {index} has {len} bytes");
     }

@@ -2,7 +2,10 @@
 
 mod bad_input;
 mod blocks;
+mod costs;
 mod grids;
+#[path = "../../examples/multiblock.rs"]
+mod multiblock;
 
 use h5mpi_suite::shapes::Cell;
 use mpi::topology::{Color, SimpleCommunicator};

@@ -48,7 +48,7 @@ pub(super) fn write(
     handle: &Handle,
     group: &Group,
     axes: usize,
-    entries: &[Entry],
+    entries: Vec<Entry>,
     len: usize,
     storage: &Storage,
 ) -> Result<()> {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use crate::convert::Plan;
 use crate::error::{Error, Result};
 use crate::geometry::{Region, Strided};
-use crate::grid::blocks::Entry;
 use crate::grid::store::staged_boxes;
 use crate::hdf5_backend::handle::Handle;
 use crate::hdf5_backend::selection::Selection;
@@ -19,13 +18,13 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    pub(super) fn cells(entry: &Entry, interior: Strided) -> Self {
-        Self { id: entry.id, first_row: entry.offset as usize, records: interior }
+    pub(super) fn cells(id: u64, offset: u64, interior: Strided) -> Self {
+        Self { id, first_row: offset as usize, records: interior }
     }
 
-    pub(super) fn metadata(entry: &Entry, record: *mut u8) -> Self {
+    pub(super) fn metadata(id: u64, row: u64, record: *mut u8) -> Self {
         let records = Strided::packed(record, [1].into(), 0);
-        Self { id: entry.id, first_row: entry.row as usize, records }
+        Self { id, first_row: row as usize, records }
     }
 
     fn len(&self) -> usize {

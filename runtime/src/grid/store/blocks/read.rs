@@ -93,14 +93,18 @@ impl File {
             let (interiors, records) = team.together(room(&entries))?;
             if let Some((table, plan)) = &stored.metadata {
                 let record = |index: usize| records.wrapping_add(index * metadata.size());
-                let pieces =
-                    (0..).zip(&entries).map(|(at, entry)| Piece::metadata(entry, record(at)));
+                let pieces = (0..)
+                    .zip(&entries)
+                    .map(|(at, entry)| Piece::metadata(entry.id, entry.row, record(at)));
                 // SAFETY: the caller vouches for the records, and the table has the index's rows.
                 unsafe { pieces::read(handle, table, plan, &Vec::from_iter(pieces)) }
                     .map_err(|error| error.within("the metadata"))?;
             }
             let (table, plan) = &stored.cells;
-            let pieces = entries.iter().zip(interiors).map(|(entry, at)| Piece::cells(entry, at));
+            let pieces = entries
+                .iter()
+                .zip(interiors)
+                .map(|(entry, at)| Piece::cells(entry.id, entry.offset, at));
             // SAFETY: the caller vouches for the cells, and the whole index was checked.
             unsafe { pieces::read(handle, table, plan, &Vec::from_iter(pieces)) }
         })

@@ -24,15 +24,18 @@ const SAMPLES_PER_RANK: usize = 32;
 
 /// A borrowed block with its types forgotten.
 struct Loan {
-    entry: Entry,
+    id: u64,
     interior: Strided,
     metadata: *const u8,
 }
 
+/// Where a block goes: its row of the index, and the offset of its cells.
+type Place = [u64; 2];
+
 /// The order of all blocks, as far as one rank knows it.
 struct Order {
-    /// This rank's blocks, each with its row and offset.
-    own: Vec<Entry>,
+    /// Those of this rank's blocks.
+    places: Vec<Place>,
     /// The adjacent rows of the index that this rank writes.
     rows: Vec<Entry>,
     blocks: usize,
@@ -69,13 +72,13 @@ impl File {
         blocks: &Blocks<T, D, M>,
         storage: &Storage,
     ) -> Result<()> {
-        let loans = blocks.iter().map(|block| {
-            let interior = GridView::from(block).part()?.interior();
-            Ok(Loan {
-                entry: block.entry(),
-                interior,
-                metadata: (&raw const block.metadata).cast(),
-            })
+        let mut blocks = Vec::from_iter(blocks);
+        // They are in order, unless one was overwritten with another.
+        blocks.sort_unstable_by_key(|block| block.id());
+        let loans = blocks.into_iter().map(|block| {
+            let (interior, metadata) =
+                (GridView::from(block).part()?.interior(), &raw const block.metadata);
+            Ok((block.entry(), Loan { id: block.id(), interior, metadata: metadata.cast() }))
         });
         // SAFETY: the blocks are borrowed, and these are their types.
         unsafe { self.write_loans(name, loans.collect(), D, [T::LAYOUT, M::LAYOUT], storage) }
@@ -83,21 +86,19 @@ impl File {
 
     /// # Safety
     ///
-    /// The loans must be live, and have these axes and layouts.
+    /// The loans must be live and sorted by id, and have these axes and layouts.
     unsafe fn write_loans(
         &self,
         name: &str,
-        loans: Result<Vec<Loan>>,
+        loans: Result<(Vec<Entry>, Vec<Loan>)>,
         axes: usize,
         [cell, metadata]: [&Layout; 2],
         storage: &Storage,
     ) -> Result<()> {
         let detail = format!("{axes} axes\n{}{}", metadata.schema_lines(), storage.line());
         self.call(Call::new("write the blocks", name).of(cell).with(&detail), |handle| {
-            let mut loans = handle.team().together(loans)?;
-            loans.sort_unstable_by_key(|loan| loan.entry.id);
-            let order =
-                Order::find(handle.team(), loans.iter().map(|loan| loan.entry).collect(), axes)?;
+            let (entries, loans) = handle.team().together(loans)?;
+            let Order { places, rows, blocks, cells } = Order::find(handle.team(), entries, axes)?;
             // The filters suit any table, but the layout and the chunks were chosen for the cells.
             let mut of_rows = storage.clone();
             (of_rows.columns, of_rows.chunk) = (false, None);
@@ -105,22 +106,22 @@ impl File {
             create_whole(handle, name, |parent, name| {
                 let group = create_group(handle, parent, name)?;
                 handle.changed(write_version(&group).map_err(Error::from))?;
-                index::write(handle, &group, axes, &order.rows, order.blocks, &of_rows)?;
-                let write = |name, layout, len, storage, piece: &dyn Fn(&Loan, &Entry) -> Piece| {
+                index::write(handle, &group, axes, rows, blocks, &of_rows)?;
+                let write = |name, layout, len, storage, piece: fn(&Loan, Place) -> Piece| {
                     let stored = Format::stored(layout);
                     let plan = Plan::write(&Format::memory(layout), &stored)?;
                     let table = Table::create(handle, &group, name, &stored, &[len], storage)?;
-                    let pieces = loans.iter().zip(&order.own).map(|(loan, at)| piece(loan, at));
+                    let pieces = loans.iter().zip(&places).map(|(loan, &place)| piece(loan, place));
                     // SAFETY: the caller vouches for the records, and their rows follow their ids.
                     unsafe { pieces::write(handle, &table, &plan, &Vec::from_iter(pieces)) }
                 };
                 if metadata.packed_size() > 0 {
-                    write(METADATA, metadata, order.blocks, &of_rows, &|loan, entry| {
-                        Piece::metadata(entry, loan.metadata.cast_mut())
+                    write(METADATA, metadata, blocks, &of_rows, |loan, [row, _]| {
+                        Piece::metadata(loan.id, row, loan.metadata.cast_mut())
                     })?;
                 }
-                write(CELLS, cell, order.cells, storage, &|loan, entry| {
-                    Piece::cells(entry, loan.interior)
+                write(CELLS, cell, cells, storage, |loan, [_, offset]| {
+                    Piece::cells(loan.id, offset, loan.interior)
                 })
             })
         })
@@ -165,6 +166,7 @@ impl Order {
             *entry
         });
         let rows = rows.collect();
-        Ok(Self { own: post.deliver(mail)?.values, rows, blocks, cells })
+        let places = mail.answered(|entry| Ok([entry.row, entry.offset]))?;
+        Ok(Self { places: post.deliver(places)?.values, rows, blocks, cells })
     }
 }

@@ -1,0 +1,73 @@
+//! Collective calls and memory do not grow with the data.
+
+use std::fs;
+
+use h5mpi::{Block, Blocks, Decomposition, File, Grid};
+use h5mpi_suite::shapes::{Cell, Sample};
+use h5mpi_suite::*;
+use mpi::traits::*;
+
+use crate::blocks::block;
+
+fn collective_calls() -> libc::c_long {
+    // SAFETY: the preloaded library has this counter.
+    unsafe { *libc::dlsym(libc::RTLD_DEFAULT, c"collective_calls".as_ptr()).cast() }
+}
+
+#[test]
+fn ten_times_the_blocks_take_no_more_collective_calls() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/store/count_collectives.c");
+    let job = Job::new(2).preload(compile_shared("count.so", &[&source]));
+    let outcome = job.on_world(|world| {
+        let [few, many] = [2_000, 20_000].map(|count| {
+            let ids = (world.rank() as u64..count).step_by(2);
+            let blocks = Blocks::from_iter(ids.map(|id| block(id, [2], [1])));
+            let file = File::create_parallel(world, scratch().join("run.h5")).unwrap();
+            let before = collective_calls();
+            file.write_blocks("mesh", &blocks).unwrap();
+            let calls = collective_calls() - before;
+            file.close().unwrap();
+            calls
+        });
+        assert!(0 < many && many <= few, "{few} calls, and then {many}");
+    });
+    outcome.succeeded();
+}
+
+/// How far `work` raises the process's memory at its peak, in MiB.
+#[cfg(target_os = "linux")]
+fn peak_growth(work: impl FnOnce()) -> usize {
+    let peak = || {
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        let mut words = status.split_whitespace().skip_while(|&word| word != "VmHWM:");
+        words.nth(1).unwrap().parse::<usize>().unwrap() >> 10
+    };
+    fs::write("/proc/self/clear_refs", "5").unwrap();
+    let before = peak();
+    work();
+    peak().saturating_sub(before)
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn large_writes_and_reads_stay_within_64_mib() {
+    if !large() {
+        return;
+    }
+    on_ranks([2], |world| {
+        let file = File::create_parallel(world, scratch().join("large.h5")).unwrap();
+        let cube = Decomposition::builder([251; 3]).ranks([1, 1, 2]).build(world).unwrap();
+        let mut grid = Grid::filled(&cube, [1; 3], Cell::sample(1)).unwrap();
+        let ids = (world.rank() as u64..200_000).step_by(2);
+        let small =
+            |id| Block::<Cell, 3>::from_fn(id, [3; 3], [0; 3], |_| Cell::sample(1)).unwrap();
+        let blocks = Blocks::from_iter(ids.map(|id| small(id).with_metadata(id)));
+        let growths = [
+            peak_growth(|| file.write_blocks("blocks", &blocks).unwrap()),
+            peak_growth(|| file.write_grid("grid", &grid).unwrap()),
+            peak_growth(|| file.read_grid_into("grid", &mut grid).unwrap()),
+        ];
+        assert!(growths.iter().all(|&growth| growth <= 64), "{growths:?} MiB");
+        file.close().unwrap();
+    });
+}
