@@ -38,6 +38,7 @@ fn storage(index: usize) -> Storage {
     match index % 5 {
         0 => Storage::new().columns(),
         1 => Storage::new().shuffle().deflate(1),
+        3 => Storage::new().columns().checksum(),
         _ => Storage::new(),
     }
 }
