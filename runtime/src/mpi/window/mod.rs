@@ -156,8 +156,15 @@ fn prepare(
     Exposure::agree(comm, layout, shape.len(), fits)?;
     let node = Node::new(comm, None)?;
     let can_share = node.size() == comm.size() as usize && layout.align() <= LEAST_PAGE;
-    let shared = if can_share { node.allocate(len * layout.size())? } else { None };
+    let shared =
+        if can_share { node.allocate(lead(layout.align()) + len * layout.size())? } else { None };
     Ok((node, shared))
+}
+
+/// Where records start in shared memory. A large vector starts just after a page does, and a copy
+/// is slow when its destination is a few bytes further into a page than its source.
+fn lead(align: usize) -> usize {
+    align.max(2048)
 }
 
 impl<const D: usize> Target<D> {
@@ -190,7 +197,7 @@ impl<T> Records<T> {
         unsafe {
             room.set_len(0);
             if let Some(shared) = &shared {
-                first = shared.own_segment().cast();
+                first = shared.own_segment().add(lead(align_of::<T>())).cast();
                 first.copy_from_nonoverlapping(room.as_ptr(), len);
                 room = Vec::new();
             }
