@@ -89,6 +89,30 @@ impl Strided {
         })
     }
 
+    /// Asks for the cells of a small box, whose runs would otherwise miss the cache one by one.
+    #[cfg(feature = "mpi")]
+    #[inline]
+    pub(crate) fn prefetch_if_small(&self) {
+        const MOST_RUNS: usize = 16;
+        const MOST_RUN_BYTES: usize = 512;
+        let last = self.shape.len() - 1;
+        let len = self.shape[last] * self.strides[last];
+        if last > 0
+            && len <= MOST_RUN_BYTES
+            && self.shape[..last].iter().product::<usize>() <= MOST_RUNS
+        {
+            let outer = |back: usize| match last.checked_sub(back) {
+                Some(axis) => Loop { len: self.shape[axis], from: self.strides[axis], to: 0 },
+                None => ONCE,
+            };
+            let _ =
+                each_run(self.first, self.first, [ONCE, outer(1), outer(2), outer(3)], |run, _| {
+                    crate::convert::prefetch(run, len + run.addr() % 64);
+                    Ok(())
+                });
+        }
+    }
+
     /// The loops that visit both arrays, the shortest steps first, joined where one continues another.
     #[inline]
     fn loops(&self, to: &Self) -> [Loop; MAX_AXES] {

@@ -81,7 +81,15 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
     /// Folds `records` into those at a place, field by field. No update is lost, however many ranks
     /// make one at once.
     ///
-    /// The build fails if `T` has a field that is not a number.
+    /// The build fails if `T` has a field that is not a number:
+    ///
+    /// ```compile_fail,E0080
+    /// # use h5mpi::{Operation, Window};
+    /// # let universe = h5mpi::mpi::initialize().unwrap();
+    /// let mut window = Window::new(&universe.world(), [(1.0, true)])?;
+    /// window.fence(|epoch| epoch.accumulate((0, 0..1), [(2.0, false)], Operation::Sum))?;
+    /// # h5mpi::Result::Ok(())
+    /// ```
     pub fn accumulate(
         &mut self,
         place: impl Into<P>,

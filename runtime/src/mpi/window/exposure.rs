@@ -202,8 +202,10 @@ impl Exposure {
             unsafe {
                 match route {
                     Route::Near(near) if locked.is_none() => {
+                        let there = there();
+                        there.prefetch_if_small();
                         near.lock(comm, rank, action != Action::Get);
-                        let done = run(&recipes[number], &here, &there());
+                        let done = run(&recipes[number], &here, &there);
                         near.unlock(rank, action != Action::Get);
                         done?;
                     }
