@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
 use super::report;
+use crate::doctor::{doctor, doubt_about_launcher};
 
 #[derive(clap::Args)]
 pub(super) struct Doctor {
@@ -17,12 +18,15 @@ pub(super) struct Doctor {
 
 impl Doctor {
     pub(super) fn run(self) -> ExitCode {
+        if let Some(doubt) = doubt_about_launcher() {
+            report("warning", doubt);
+        }
         let Some(universe) = crate::mpi::initialize() else {
             report("error", "MPI cannot be started");
             return ExitCode::FAILURE;
         };
         let world = universe.world();
-        let Err(error) = crate::doctor(&world, self.dir, io::stdout()) else {
+        let Err(error) = doctor(&world, self.dir, io::stdout()) else {
             return ExitCode::SUCCESS;
         };
         if world.rank() == 0 {

@@ -61,6 +61,16 @@ pub(super) fn own_launcher() -> Result<()> {
     Ok(())
 }
 
+/// What to say before MPI starts, which MPICH 5 does not survive under Open MPI's launcher. It is no
+/// error yet, since an MPICH that was built for PMIx does.
+#[cfg(feature = "cli")]
+pub(crate) fn doubt_about_launcher() -> Option<String> {
+    let ((variable, launcher), version) = (JOB_SIZES[0], mpi_version());
+    (env::var_os(variable).is_some() && version.contains("MPICH")).then(|| {
+        format!("{launcher} started a program of {version}: if it fails, use that MPI's launcher")
+    })
+}
+
 /// Tools that wrap MPI leave this name alone.
 const MPI_SYMBOL: &CStr = c"PMPI_Comm_rank";
 const HDF5_SYMBOL: &CStr = c"H5open";

@@ -17,6 +17,8 @@ use mpi::traits::Communicator;
 
 use self::directory::Directory;
 use self::exam::{Exam, Spread};
+#[cfg(feature = "cli")]
+pub(crate) use self::installation::doubt_about_launcher;
 use self::windows::Memory;
 use crate::Storage;
 use crate::error::{Error, Result, ensure};
@@ -83,7 +85,7 @@ fn chunked() -> Storage {
 /// ```no_run
 /// let universe = h5mpi::mpi::initialize().unwrap();
 /// h5mpi::doctor(&universe.world(), "/scratch/run", std::io::stdout())?;
-/// # h5mpi::Result::Ok(())
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 ///
 /// # Errors
