@@ -18,15 +18,32 @@ pub enum Operation {
     Max,
 }
 
-impl Operation {
-    /// Folds a native `scalar` a row into the value that is already at the destination.
-    pub(super) unsafe fn run(self, scalar: Scalar, column: Column) {
+/// An operation on `len` adjacent numbers of one native type.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fold {
+    pub(super) operation: Operation,
+    pub(super) scalar: Scalar,
+    pub(super) len: usize,
+}
+
+impl Fold {
+    pub(super) fn size(self) -> usize {
+        self.len * self.scalar.size()
+    }
+
+    /// The same on `count` times as many numbers.
+    pub(super) fn repeated(self, count: usize) -> Self {
+        Self { len: self.len * count, ..self }
+    }
+
+    /// Folds each row's numbers into those that are already at the destination.
+    pub(super) unsafe fn run(self, column: Column) {
         // SAFETY: the type has the size of the scalar that the caller vouches for.
         unsafe {
-            with_number!(scalar, Number => match self {
-                Self::Sum => fold(column, Number::sum),
-                Self::Min => fold(column, Number::min),
-                Self::Max => fold(column, Number::max),
+            with_number!(self.scalar, Number => match self.operation {
+                Operation::Sum => fold(column, self.len, Number::sum),
+                Operation::Min => fold(column, self.len, Number::min),
+                Operation::Max => fold(column, self.len, Number::max),
             });
         }
     }
@@ -43,11 +60,48 @@ impl fmt::Display for Operation {
 }
 
 #[inline(never)]
-unsafe fn fold<T>(column: Column, combine: impl Fn(T, T) -> T) {
-    // SAFETY: the caller vouches that both places hold a `T`.
-    column.for_each::<T>(|from, to| unsafe {
-        to.write_unaligned(combine(to.read_unaligned(), from.read_unaligned()));
-    });
+unsafe fn fold<T: Copy>(mut column: Column, mut len: usize, combine: impl Fn(T, T) -> T + Copy) {
+    if [column.from_stride, column.to_stride] == [len * size_of::<T>(); 2] {
+        (len, column.rows) = (len * column.rows, column.rows.min(1));
+    }
+    // Groups of a constant size become vector instructions, with no set-up for each row.
+    // SAFETY: the groups make up the `len` numbers that the caller vouches for at each place.
+    unsafe {
+        if len >= 8 {
+            for (_, from, to) in column.places() {
+                let stride = size_of::<[T; 8]>();
+                let row =
+                    Column { from, from_stride: stride, to, to_stride: stride, rows: len / 8 };
+                fold_group::<T, 8>(row, 0, combine);
+            }
+        }
+        if len & 4 != 0 {
+            fold_group::<T, 4>(column, len & !7, combine);
+        }
+        if len & 2 != 0 {
+            fold_group::<T, 2>(column, len & !3, combine);
+        }
+        if len & 1 != 0 {
+            fold_group::<T, 1>(column, len & !1, combine);
+        }
+    }
+}
+
+/// Folds the `N` numbers from `first` on in each row.
+#[inline(always)]
+unsafe fn fold_group<T: Copy, const N: usize>(
+    column: Column,
+    first: usize,
+    combine: impl Fn(T, T) -> T,
+) {
+    for (_, from, to) in column.offset(first * size_of::<T>(), first * size_of::<T>()).places() {
+        let (from, to) = (from.cast::<[T; N]>(), to.cast::<[T; N]>());
+        // SAFETY: the caller vouches that both places hold so many numbers.
+        unsafe {
+            let (old, new) = (to.read_unaligned(), from.read_unaligned());
+            to.write_unaligned(std::array::from_fn(|index| combine(old[index], new[index])));
+        }
+    }
 }
 
 trait Sum {

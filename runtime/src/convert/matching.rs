@@ -1,5 +1,6 @@
 //! Matching two formats by name, which gives a plan or every reason why there is none.
 
+use super::combine::Fold;
 use super::mismatch::{Mismatch, list, nearest, report};
 use super::plan::{Action, Step};
 use super::rules::Purpose;
@@ -103,7 +104,7 @@ impl Matcher {
         let (ours, _) = self.sides(pair.from, pair.to);
         let action = match (self.purpose, &ours.class) {
             (Purpose::Combine(operation), &Class::Scalar(scalar, _)) if scalar.is_number() => {
-                Some(Action::Combine(operation, scalar))
+                Some(Action::Combine(Fold { operation, scalar, len: 1 }))
             }
             (
                 Purpose::Combine(Operation::Min | Operation::Max),
@@ -125,9 +126,10 @@ impl Matcher {
                 ) if dims == to_dims => {
                     let element =
                         self.element(from, to, &format!("{}[]", pair.path), pair.lossy)?;
-                    Some(match element.is_verbatim() {
-                        true => Action::Copy(pair.to.size),
-                        false => Action::Each { dims: dims.clone(), element },
+                    Some(match element.as_fold() {
+                        Some(fold) => Action::Combine(fold.repeated(dims.iter().product())),
+                        None if element.is_verbatim() => Action::Copy(pair.to.size),
+                        None => Action::Each { dims: dims.clone(), element },
                     })
                 }
                 _ => self.purpose.leaf(pair.from, pair.to, pair.lossy),

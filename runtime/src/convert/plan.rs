@@ -1,14 +1,14 @@
 //! The steps from one format to another, and how they run.
 
+use super::Buffer;
 use super::column::{Column, Fault, Outcome, prefetch};
+use super::combine::Fold;
 use super::labels::Relabel;
 use super::number::Cast;
 use super::odd::OddCast;
 use super::sequence::Resequence;
 use super::text::Retext;
-use super::{Buffer, Operation};
 use crate::error::Result;
-use crate::layout::Scalar;
 
 /// Both sides of a tile, and of the next one on its way, fit in the first-level cache.
 const TILE_BYTES: usize = 8 << 10;
@@ -44,7 +44,7 @@ pub(super) enum Action {
         bytes: Vec<u8>,
         unpack: Plan,
     },
-    Combine(Operation, Scalar),
+    Combine(Fold),
     Cast(Cast),
     OddCast(OddCast),
     Relabel(Relabel),
@@ -58,7 +58,7 @@ pub(super) enum Action {
 }
 
 impl Plan {
-    /// Orders the steps by destination, and joins copies that touch.
+    /// Orders the steps by destination, and joins copies that touch, and folds of one type.
     pub(super) fn new(mut steps: Vec<Step>, from_size: usize, to_size: usize) -> Self {
         steps.sort_by_key(|step| step.to);
         steps.dedup_by(|next, last| match (&mut last.action, &next.action) {
@@ -66,6 +66,14 @@ impl Plan {
                 if next.from == last.from + *len && next.to == last.to + *len =>
             {
                 *len += more;
+                true
+            }
+            (Action::Combine(fold), Action::Combine(more))
+                if fold.scalar == more.scalar
+                    && next.from == last.from + fold.size()
+                    && next.to == last.to + fold.size() =>
+            {
+                fold.len += more.len;
                 true
             }
             _ => false,
@@ -102,6 +110,34 @@ impl Plan {
     pub(crate) fn is_verbatim(&self) -> bool {
         self.from_size == self.to_size
             && matches!(self.steps[..], [Step { action: Action::Copy(len), .. }] if len == self.to_size)
+    }
+
+    /// The one fold that the plan is, if both records are nothing but numbers of one type.
+    pub(super) fn as_fold(&self) -> Option<Fold> {
+        let [Step { action: Action::Combine(fold), .. }] = self.steps[..] else { return None };
+        ([self.from_size, self.to_size] == [fold.size(); 2]).then_some(fold)
+    }
+
+    /// Whether [`fold_runs`](Self::fold_runs) can run the plan.
+    pub(crate) fn is_one_fold(&self) -> bool {
+        self.as_fold().is_some()
+    }
+
+    /// Folds `count` runs of `len` adjacent records, each run a stride after the last.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run), for each run.
+    pub(crate) unsafe fn fold_runs(
+        &self,
+        (from, from_stride): (*const u8, usize),
+        (to, to_stride): (*mut u8, usize),
+        len: usize,
+        count: usize,
+    ) {
+        let fold = self.as_fold().expect("a plan that is one fold").repeated(len);
+        // SAFETY: passed on from the caller.
+        unsafe { fold.run(Column { from, from_stride, to, to_stride, rows: count }) }
     }
 
     /// Whether some value could be refused.
@@ -256,7 +292,7 @@ impl Action {
                         false,
                     );
                 }
-                Self::Combine(operation, scalar) => operation.run(*scalar, column),
+                Self::Combine(fold) => fold.run(column),
                 Self::Cast(cast) => return cast.run(column),
                 Self::OddCast(cast) => return cast.run(column),
                 Self::Relabel(relabel) => return relabel.run(column),

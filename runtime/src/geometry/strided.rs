@@ -74,6 +74,14 @@ impl Strided {
                 Ok(())
             });
         }
+        if plan.is_one_fold() && (loops[0].from, loops[0].to) == (size, size) {
+            let (len, run) = (loops[0].len, loops[1]);
+            return each_run(self.first, to.first, [run, loops[2], loops[3], ONCE], |from, to| {
+                // SAFETY: these are some of the caller's cells.
+                unsafe { plan.fold_runs((from, run.from), (to, run.to), len, run.len) };
+                Ok(())
+            });
+        }
         if loops[0].len < LONG_RUN {
             let longest = (0..MAX_AXES).max_by_key(|&at| (loops[at].len.min(LONG_RUN), !at));
             loops[..=longest.unwrap_or(0)].rotate_right(1);
