@@ -74,12 +74,12 @@ fn records_of_any_size_and_alignment_arrive_whole() {
 
 #[test]
 fn a_mistake_on_one_rank_is_the_same_error_on_all() {
-    on_ranks(2..=3, |world| on_each_channel!(world, mistakes));
+    on_nodes([(2, 1), (3, 2)], |world| on_each_channel!(world, mistakes));
 }
 
 fn mistakes<T: Record>(channel: &Channel<T>) {
     let (size, sum) = (channel.size(), Operation::Sum);
-    for (len, culprit) in [(2, 0), (2, size - 1), (2000, 0), (66_000, size - 1)] {
+    for (len, culprit) in [(2, 0), (2, size - 1), (2000, 0), (33_000, size - 1)] {
         let wrong = channel.rank() == culprit;
         let (extra, by) = (usize::from(wrong), format!("rank {culprit}"));
         let (own, mut room) = (records::<T>(0, len), blank::<T>(len * size as usize + 1));

@@ -1,7 +1,6 @@
 //! The collective calls that move records as they are.
 
 use h5mpi::{Channel, Shares};
-use h5mpi_suite::*;
 
 use crate::records::*;
 
@@ -14,13 +13,13 @@ const LENGTHS: [Lengths; 6] = [
     |from, to| ((from * 2 + to) % 3) as usize,
     |from, to| (40 + from * 30 + to) as usize,
     |from, to| if from == 1 { 0 } else { (700 + from + to) as usize },
-    |from, to| if (from + to) % 2 == 0 { 12_000 } else { 1 },
-    |from, to| if from == 0 && to <= 1 { 66_000 } else { 2 },
+    |from, to| if (from + to) % 2 == 0 { 11_000 } else { 1 },
+    |from, to| if from == 1 && to == 0 { 66_000 } else { 2 },
 ];
 
 #[test]
 fn every_call_matches_its_serial_reference() {
-    on_ranks([1, 2, 3, 4, 6], |world| {
+    on_nodes([(1, 1), (2, 1), (3, 3), (4, 2)], |world| {
         on_each_channel!(world, broadcast);
         on_each_channel!(world, gather);
         on_each_channel!(world, scatter_and_all_to_all);
@@ -29,11 +28,23 @@ fn every_call_matches_its_serial_reference() {
 }
 
 #[test]
+fn many_ranks_work_together() {
+    // Two ranks have no seat in the butterfly, and the last has a node to itself.
+    on_nodes([(6, 5)], |world| {
+        let channel = open::<Padded>(world, false);
+        broadcast(&channel);
+        gather(&channel);
+        redistribute(&channel);
+        crate::reductions::all_methods(&channel);
+    });
+}
+
+#[test]
 fn skipped_fields_are_kept_in_old_records_and_default_in_new_ones() {
-    on_ranks([2], |world| {
+    on_nodes([(2, 1), (2, 2)], |world| {
         let channel = open::<Noted>(world, true);
         let (rank, peer) = (channel.rank(), 1 - channel.rank());
-        for len in [2, 30_000] {
+        for len in [2, 12_000] {
             let noted = |note: &str| {
                 let mut records = records::<Noted>(rank, len);
                 records.iter_mut().for_each(|record| record.note = note.into());

@@ -5,6 +5,8 @@ use h5mpi::{Channel, H5MpiType, Operation};
 use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
 
+use crate::records::on_nodes;
+
 /// A page of bytes, with or without a skipped field.
 trait Page: H5MpiType + Copy {
     fn of(byte: u8) -> Self;
@@ -48,7 +50,7 @@ fn transfers_over_2_gib_work() {
         return;
     }
     on_ranks([2], |world| every_call::<[u8; 4096]>(world, (1 << 19) + 3));
-    on_ranks([2], |world| every_call::<Converted>(world, (1 << 19) + 3));
+    on_nodes([(2, 1), (2, 2)], |world| every_call::<Converted>(world, (1 << 19) + 3));
     // More records than an `int` can count.
     on_ranks([2], |world| {
         let (channel, len) = (Channel::<u8>::new(world).unwrap(), (1 << 31) + 5);

@@ -7,16 +7,17 @@ use crate::records::*;
 
 #[test]
 fn messages_of_every_length_arrive() {
-    on_ranks(1..=3, |world| {
+    on_nodes([(1, 1), (2, 1), (3, 2)], |world| {
         on_each_channel!(world, send_and_receive);
         on_each_channel!(world, exchange);
         on_each_channel!(world, tags_and_wildcards);
+        on_each_channel!(world, bursts);
     });
 }
 
 #[test]
 fn a_wrong_length_or_rank_is_an_error_and_loses_nothing() {
-    on_ranks(1..=2, |world| {
+    on_nodes([(1, 1), (2, 1), (2, 2)], |world| {
         on_each_channel!(world, wrong_receive);
         on_each_channel!(world, wrong_exchange);
         on_each_channel!(world, wrong_rank);
@@ -48,7 +49,7 @@ fn send_and_receive<T: Record>(channel: &Channel<T>) {
 fn exchange<T: Record>(channel: &Channel<T>) {
     let (rank, peer) = (channel.rank(), peer_of(channel));
     for len in lengths(channel) {
-        for other_len in [len, 2] {
+        for other_len in if [1, LONG].contains(&len) { vec![len, 2] } else { vec![len] } {
             let len_of = |rank| if rank % 2 == 0 { len } else { other_len };
             let outgoing = records::<T>(rank, len_of(rank));
             // The second rank exchanges, then sends first, then receives first.
@@ -71,12 +72,12 @@ fn exchange<T: Record>(channel: &Channel<T>) {
 
 fn tags_and_wildcards<T: Record>(channel: &Channel<T>) {
     let (rank, size) = (channel.rank(), channel.size());
-    let sent = [(7, 2), (u16::MAX, 30_000), (7, 1000), (0, 0)];
+    let sent = [(7, 2), (u16::MAX, 12_000), (7, 1000), (0, 0)];
     let outgoing = sent.map(|(_, len)| records::<T>(rank, len));
     let receive_all = || {
         for from in (0..size).rev() {
             assert_eq!(channel.probe((from, 0))?.len, 0);
-            check(&channel.receive((from, u16::MAX))?, &values(from, 30_000));
+            check(&channel.receive((from, u16::MAX))?, &values(from, 12_000));
             check(&channel.receive(Origin::any_tag(from))?, &values(from, 2));
         }
         for (source, len) in [(Origin::any_rank(7), 1000), (Origin::ANY, 0)] {
@@ -100,9 +101,34 @@ fn tags_and_wildcards<T: Record>(channel: &Channel<T>) {
     done.unwrap();
 }
 
+/// More messages than a rank has room for in shared memory still come in order.
+fn bursts<T: Record>(channel: &Channel<T>) {
+    const COUNT: usize = 300;
+    let outgoing = records::<T>(channel.rank(), COUNT);
+    let done = channel.scope(|scope| {
+        let (early, late) = outgoing.split_at(COUNT / 3);
+        early.chunks(1).try_for_each(|record| scope.send(record, 0).map(drop))?;
+        channel.all_gather([])?;
+        let mut incoming: Vec<_> = (0..channel.size()).map(|_| Vec::new()).collect();
+        for (index, record) in late.iter().cycle().take(COUNT).enumerate() {
+            if index < late.len() {
+                scope.send(std::slice::from_ref(record), 0)?;
+            }
+            for _ in (0..channel.size()).filter(|_| channel.rank() == 0) {
+                let (records, envelope) = scope.receive(Origin::ANY)?.wait()?;
+                incoming[envelope.rank as usize].extend(records);
+            }
+        }
+        Ok(incoming)
+    });
+    for (from, incoming) in (0..).zip(done.unwrap()).filter(|_| channel.rank() == 0) {
+        check(&incoming, &values(from, COUNT));
+    }
+}
+
 fn wrong_receive<T: Record>(channel: &Channel<T>) {
     let (rank, peer) = (channel.rank(), peer_of(channel));
-    for (len, room) in [(3, 2), (3, 4), (0, 1), (60_000, 1), (60_000, 60_001), (1, 60_000)] {
+    for (len, room) in [(3, 2), (3, 4), (0, 1), (LONG, 1), (LONG, LONG + 1), (1, LONG)] {
         if rank <= peer {
             channel.send(records::<T>(5, len), (peer, 9)).unwrap();
         }
@@ -125,7 +151,7 @@ fn wrong_receive<T: Record>(channel: &Channel<T>) {
 
 fn wrong_exchange<T: Record>(channel: &Channel<T>) {
     let (rank, peer) = (channel.rank(), peer_of(channel));
-    for (len, room) in [(3, 2), (3, 4), (60_000, 0), (60_000, 60_001), (1, 60_000)] {
+    for (len, room) in [(3, 2), (3, 4), (LONG, 0), (LONG, LONG + 1), (1, LONG)] {
         let mut incoming = blank::<T>(if rank == 0 { room } else { len });
         let result = channel.exchange(records::<T>(rank, len), peer, &mut incoming);
         assert_error!(result, format!("rank 0 sends {len} records and expects {room}"));
@@ -138,9 +164,9 @@ fn wrong_exchange<T: Record>(channel: &Channel<T>) {
     // A plain send cannot be told, so its message is kept.
     if rank == 0 && peer == 1 {
         assert_error!(channel.exchange(records::<T>(0, 2), 1, &mut []), "left for the next");
-        check(&channel.receive(1).unwrap(), &values(1, 60_000));
+        check(&channel.receive(1).unwrap(), &values(1, LONG));
     } else if rank == 1 {
-        channel.send(records::<T>(1, 60_000), 0).unwrap();
+        channel.send(records::<T>(1, LONG), 0).unwrap();
         check(&channel.receive(0).unwrap(), &values(0, 2));
     }
 }

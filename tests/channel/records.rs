@@ -3,6 +3,8 @@
 use std::fmt::Debug;
 
 use h5mpi::{Channel, H5MpiType};
+use h5mpi_suite::Job;
+use mpi::topology::SimpleCommunicator;
 
 /// What a record holds, whatever its layout.
 pub type Value = (u8, f64, i32);
@@ -49,8 +51,21 @@ record!(
 );
 record!(Noted { note: String });
 
+/// More pieces than a blocking call keeps in flight.
+pub const LONG: usize = 42_000;
+
 /// The sizes of `Padded` and of its data, which are its sizes in a message.
 const WIRE_SIZES: [usize; 2] = [24, 13];
+
+/// Runs a job for each number of ranks, of which so many count as sharing a node.
+pub fn on_nodes<const N: usize>(jobs: [(usize, usize); N], body: impl Fn(&SimpleCommunicator)) {
+    for (ranks, per_node) in jobs {
+        Job::new(ranks)
+            .env("H5MPI_RANKS_PER_NODE", per_node.to_string())
+            .on_world(&body)
+            .succeeded();
+    }
+}
 
 /// Runs `check(&channel)` with one layout on all ranks, with a skipped field, and with a different
 /// layout on each rank.
@@ -87,8 +102,10 @@ pub fn around<T>(channel: &Channel<T>, bytes: usize) -> [usize; 2] {
 
 /// Lengths on both sides of each point where a message changes its form.
 pub fn lengths<T>(channel: &Channel<T>) -> Vec<usize> {
-    let cuts = [4000, 8000, 128 << 10].into_iter().flat_map(|bytes| around(channel, bytes));
-    [0, 1, 3, 60_000].into_iter().chain(cuts).collect()
+    let cuts = [4000, 8000, 16 << 10, 32 << 10, 128 << 10]
+        .into_iter()
+        .flat_map(|bytes| around(channel, bytes));
+    [0, 1, 3, LONG].into_iter().chain(cuts).collect()
 }
 
 /// A series that differs from seed to seed.

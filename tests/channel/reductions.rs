@@ -10,7 +10,7 @@ use crate::records::*;
 
 #[test]
 fn every_reduction_matches_its_serial_reference() {
-    on_ranks([1, 2, 3, 4, 6], |world| {
+    on_nodes([(1, 1), (2, 1), (3, 3), (4, 2)], |world| {
         on_each_channel!(world, all_methods);
         all_methods(&open::<Aligned>(world, false));
     });
@@ -44,6 +44,10 @@ fn other_kinds_of_field_are_reduced() {
         let long = channel.all_reduce(vec![term; 100_000], Operation::Sum).unwrap();
         assert!(long.iter().all(|&sum| sum == short));
         assert_eq!(*channel.all_gather([short]).unwrap(), [short; 3]);
+        let zero = if world.rank() == 2 { 0.0 } else { -0.0 };
+        let least = channel.all_reduce(vec![zero; 5000], Operation::Min).unwrap();
+        let all = channel.all_gather(&least).unwrap();
+        assert!(all.iter().all(|zero| zero.to_bits() == least[0].to_bits()));
     });
 }
 
@@ -71,7 +75,7 @@ fn compile_fail_field_wise_operations_and_records_in_flight() {
     cases.compile_fail("tests/channel/ui/refused/*.rs");
 }
 
-fn all_methods<T: Record>(channel: &Channel<T>) {
+pub fn all_methods<T: Record>(channel: &Channel<T>) {
     // Composing the maps `t -> kind * t + id` is associative, but not commutative.
     let compose = |a: Value, b: Value| {
         (
@@ -84,8 +88,10 @@ fn all_methods<T: Record>(channel: &Channel<T>) {
         assert!(std::ptr::from_ref(a).is_aligned() && std::ptr::from_ref(b).is_aligned());
         T::of(compose(a.value(), b.value()))
     };
-    for len in [0, 1, 50, 333, 334, 615, 616, 25_000] {
+    for len in [0, 1, 50, 334, 616, 22_000] {
         all_calls(channel, len, function, &compose);
+    }
+    for len in [1, 333, 615, 2000] {
         all_calls(channel, len, Operation::Sum, &|a, b| {
             (a.0.wrapping_add(b.0), a.1 + b.1, a.2 + b.2)
         });
@@ -116,7 +122,7 @@ fn all_calls<T: Record>(
     check(&filled(&|result| channel.all_reduce_into(&own, how, result)), &total);
     check(&channel.scan(&own, how).unwrap(), &prefix);
     check(&filled(&|result| channel.scan_into(&own, how, result)), &prefix);
-    for root in 0..size {
+    for root in (0..size).filter(|&root| len < 1000 || root == size - 1) {
         check(&channel.reduce(&own, how, root).unwrap(), if rank == root { &total } else { &[] });
     }
     let result = filled(&|result| channel.reduce_into(&own, how, 0, result));

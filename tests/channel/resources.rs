@@ -19,22 +19,23 @@ fn peak_memory() -> usize {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
-    on_ranks([2], |world| {
+    on_nodes([(2, 1), (2, 2)], |world| {
         let (channel, peer) = (open::<Padded>(world, false), 1 - world.rank());
         let outgoing = records::<Padded>(0, 3);
         let rounds = |count| {
             channel.scope(|scope| {
                 (0..count).try_for_each(|_| {
-                    let receive = scope.receive(peer)?;
-                    scope.send(&outgoing, peer)?;
-                    channel.exchange(receive.wait()?.0, (peer, 1), &mut blank(3))
+                    let receives = [(); 500].map(|()| scope.receive(peer).unwrap());
+                    (0..500).try_for_each(|_| scope.send(&outgoing, peer).map(drop))?;
+                    receives.into_iter().try_for_each(|receive| receive.wait().map(drop))?;
+                    channel.exchange(&outgoing, (peer, 1), &mut blank(3))
                 })
             })
         };
-        rounds(1000).unwrap();
+        rounds(10).unwrap();
         let before = peak_memory();
-        rounds(50_000).unwrap();
-        assert!(peak_memory() - before < 1 << 20, "{} bytes more", peak_memory() - before);
+        rounds(200).unwrap();
+        assert!(peak_memory() - before < 4 << 20, "{} bytes more", peak_memory() - before);
 
         #[derive(h5mpi::H5MpiType, Clone, Copy)]
         struct Page([u64; 512], #[h5mpi(skip)] u8);

@@ -11,7 +11,7 @@ const VERY_LONG: usize = 1_400_000;
 
 #[test]
 fn requests_complete_in_any_order() {
-    on_ranks(1..=3, |world| {
+    on_nodes([(1, 1), (2, 1), (3, 2)], |world| {
         on_each_channel!(world, ring);
         on_each_channel!(world, many_with_one_tag);
         on_each_channel!(world, blocking_calls_inside);
@@ -21,20 +21,20 @@ fn requests_complete_in_any_order() {
 
 #[test]
 fn a_wait_on_one_channel_serves_the_others() {
-    on_ranks([2], |world| {
+    on_nodes([(2, 1), (2, 2)], |world| {
         let (first, second) = (open::<Noted>(world, true), open::<Padded>(world, false));
-        let outgoing = records::<Noted>(1, VERY_LONG);
         if world.rank() == 0 {
+            let outgoing = records::<Noted>(1, VERY_LONG);
             let sent = first.scope(|scope| {
                 scope.send(&outgoing, 1)?;
                 let reply = scope.receive(1)?;
                 second.receive(1)?;
                 reply.wait()
             });
-            check(&sent.unwrap().0, &values(2, 60_000));
+            check(&sent.unwrap().0, &values(2, LONG));
         } else {
             check(&first.receive(0).unwrap(), &values(1, VERY_LONG));
-            first.send(records::<Noted>(2, 60_000), 0).unwrap();
+            first.send(records::<Noted>(2, LONG), 0).unwrap();
             second.send([], 0).unwrap();
         }
     });
@@ -45,7 +45,7 @@ fn a_panic_in_a_scope_ends_the_job_or_leaves_nothing_in_flight() {
     let outcome = Job::new(2).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();
         let channel = open::<Padded>(&universe.world(), false);
-        let outgoing = records(0, 60_000);
+        let outgoing = records(0, LONG);
         let _ = channel.scope(|scope| {
             scope.send(&outgoing, 1 - channel.rank())?;
             assert_eq!(channel.rank(), 0, "only one rank fails");
@@ -57,7 +57,7 @@ fn a_panic_in_a_scope_ends_the_job_or_leaves_nothing_in_flight() {
     on_ranks([1], |world| {
         let channel = open::<Padded>(world, false);
         panic_message(|| {
-            let (outgoing, mut incoming) = (records(3, 60_000), blank(2));
+            let (outgoing, mut incoming) = (records(3, LONG), blank(2));
             channel.scope::<()>(|scope| {
                 scope.send(&outgoing, 0)?;
                 scope.receive_into((0, 1), &mut incoming)?;
@@ -66,7 +66,7 @@ fn a_panic_in_a_scope_ends_the_job_or_leaves_nothing_in_flight() {
         });
         channel.send(records::<Padded>(4, 2), (0, 1)).unwrap();
         check(&channel.receive((0, 1)).unwrap(), &values(4, 2));
-        check(&channel.receive(0).unwrap(), &values(3, 60_000));
+        check(&channel.receive(0).unwrap(), &values(3, LONG));
     });
 }
 
@@ -77,7 +77,8 @@ fn neighbours<T>(channel: &Channel<T>) -> (i32, i32) {
 
 fn ring<T: Record>(channel: &Channel<T>) {
     let (left, right) = neighbours(channel);
-    for (len, manner) in lengths(channel).into_iter().flat_map(|len| (0..4).map(move |m| (len, m)))
+    for (len, manner) in
+        [0, 3, 1000, LONG].into_iter().flat_map(|len| (0..4).map(move |m| (len, m)))
     {
         let (outgoing, mut incoming) = (records::<T>(channel.rank(), len), blank::<T>(len));
         let done = channel.scope(|scope| {
@@ -103,7 +104,7 @@ fn ring<T: Record>(channel: &Channel<T>) {
 /// They match in the order that they were started, and their pieces do not mix.
 fn many_with_one_tag<T: Record>(channel: &Channel<T>) {
     let (left, right) = neighbours(channel);
-    let lens = [60_000, 2, 70_000, 1000, 0, 1200, 50_000];
+    let lens = [LONG, 2, LONG + 9, 1000, 0, 1200, 22_000];
     let outgoing: Vec<_> = (0..).zip(lens).map(|(seed, len)| records::<T>(seed, len)).collect();
     let done = channel.scope(|scope| {
         let receives = [(); 7].map(|()| scope.receive(Origin::any_rank(3)).unwrap());
@@ -120,23 +121,23 @@ fn many_with_one_tag<T: Record>(channel: &Channel<T>) {
 
 fn blocking_calls_inside<T: Record>(channel: &Channel<T>) {
     let (rank, (left, right)) = (channel.rank(), neighbours(channel));
-    let mut incoming = blank::<T>(60_000);
+    let mut incoming = blank::<T>(LONG);
     let done = channel.scope(|scope| {
         scope.receive_into(left, &mut incoming)?;
         // Rank 0 waits in a collective call while its left neighbour waits for it in a send.
         if rank != 0 {
-            channel.send(records::<T>(rank, 60_000), right)?;
+            channel.send(records::<T>(rank, LONG), right)?;
         }
         channel.all_gather([])?;
-        if rank == 0 { channel.send(records::<T>(rank, 60_000), right) } else { Ok(()) }
+        if rank == 0 { channel.send(records::<T>(rank, LONG), right) } else { Ok(()) }
     });
     done.unwrap();
-    check(&incoming, &values(left, 60_000));
+    check(&incoming, &values(left, LONG));
 }
 
 fn mistakes<T: Record>(channel: &Channel<T>) {
     let (left, right) = neighbours(channel);
-    for (len, waits) in [(2, true), (2, false), (60_000, true), (60_000, false)] {
+    for (len, waits) in [(2, true), (2, false), (LONG, true), (LONG, false)] {
         let (outgoing, mut incoming) = (records::<T>(6, len), blank::<T>(len + 1));
         let result = channel.scope(|scope| {
             let receive = scope.receive_into(left, &mut incoming)?;

@@ -1,66 +1,26 @@
-//! Matching messages with receives, and moving those that are under way.
+//! Starting sends and receives between two ranks, and waiting for them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use mpi::Rank;
 
-use super::address::{Address, Envelope, Origin};
-use super::head::{Arrival, Head, Lane, PIPE, Transfer};
+use super::address::{Address, Origin};
+use super::arrival::Arrival;
+use super::head::{Head, PIPE};
 use super::link::{Link, tags};
 use super::progress::{self, Progress};
+use super::queues::{Claim, Moving, Queues, Receipt, Ticket, Waiting};
 use super::room::Room;
 use super::stream::Cut;
+use super::transfer::Transfer;
 use super::wire::Records;
-use crate::error::{Error, Result, error};
-
-/// Names a send or a receive, within the scope or the blocking call that owns it.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Ticket {
-    pub(super) owner: u64,
-    pub(super) serial: u64,
-}
-
-/// Shared by a receive that has been started and by whoever will wait for it.
-pub(super) struct Receipt<R: ?Sized> {
-    pub(super) envelope: Cell<Option<Envelope>>,
-    pub(super) room: RefCell<R>,
-}
-
-struct Waiting {
-    ticket: Ticket,
-    source: Origin,
-    receipt: Rc<Receipt<dyn Room>>,
-}
-
-struct Moving {
-    ticket: Ticket,
-    transfer: Transfer,
-    to_self: bool,
-    /// Keeps the room alive for a receive whose request was dropped.
-    _receipt: Option<Rc<Receipt<dyn Room>>>,
-}
+use crate::error::Result;
 
 pub(super) struct Mailbox {
     pub(super) link: Link,
     queues: RefCell<Queues>,
     serial: Cell<u64>,
-}
-
-/// No message in `arrived` matches a receive in `waiting`. Both are oldest first.
-#[derive(Default)]
-struct Queues {
-    arrived: VecDeque<Arrival>,
-    waiting: VecDeque<Waiting>,
-    moving: Vec<Moving>,
-    refused: Vec<(Ticket, Error)>,
-}
-
-/// A message that a blocking call has taken out of the queue, and its place there.
-pub(super) struct Claim {
-    pub(super) arrival: Arrival,
-    place: usize,
 }
 
 impl Mailbox {
@@ -271,135 +231,4 @@ impl Progress for Mailbox {
         // The link remembers a failure.
         let _: Result<()> = advance();
     }
-}
-
-impl Queues {
-    /// The oldest message from `source`, of those past the first `seen`.
-    #[inline]
-    fn take(&mut self, source: Origin, seen: usize) -> Option<Claim> {
-        let is_wanted = |arrival: &Arrival| source.accepts(&arrival.envelope);
-        let place = seen + self.arrived.range(seen..).position(is_wanted)?;
-        Some(Claim { arrival: self.arrived.remove(place)?, place })
-    }
-
-    /// Gives a new message to a started receive, or else keeps it.
-    fn file(&mut self, link: &Link, arrival: Arrival) -> Result<()> {
-        if let Some(arrival) = self.offer(link, arrival)? {
-            self.arrived.push_back(arrival.compact(link)?);
-        }
-        Ok(())
-    }
-
-    /// Shows a new message to the started receives, and gives it back if none takes it.
-    #[inline]
-    fn offer(&mut self, link: &Link, mut arrival: Arrival) -> Result<Option<Arrival>> {
-        while let Some(place) =
-            self.waiting.iter().position(|waiting| waiting.source.accepts(&arrival.envelope))
-            && let Some(waiting) = self.waiting.remove(place)
-        {
-            match self.meet(link, waiting, arrival)? {
-                Some(refused) => arrival = refused,
-                None => return Ok(None),
-            }
-        }
-        Ok(Some(arrival))
-    }
-
-    /// Starts to deliver a message to a receive, or gives it back if the receive has no room for it.
-    fn meet(
-        &mut self,
-        link: &Link,
-        waiting: Waiting,
-        mut arrival: Arrival,
-    ) -> Result<Option<Arrival>> {
-        let Waiting { ticket, receipt, .. } = waiting;
-        let place = receipt.room.borrow_mut().make(arrival.envelope.len);
-        match place {
-            Ok(to) => {
-                receipt.envelope.set(Some(arrival.envelope));
-                // SAFETY: whoever started the receive vouched for its room.
-                if let Some(transfer) = unsafe { arrival.deliver(link, to) }? {
-                    self.moving.push(Moving {
-                        ticket,
-                        transfer,
-                        to_self: false,
-                        _receipt: Some(receipt),
-                    });
-                }
-                Ok(None)
-            }
-            Err(error) => {
-                self.refused.push((ticket, refusal(error, arrival.envelope)));
-                self.hold(link, &mut arrival)?;
-                Ok(Some(arrival))
-            }
-        }
-    }
-
-    fn hold(&mut self, link: &Link, arrival: &mut Arrival) -> Result<()> {
-        arrival.hold(link, || {
-            progress::advance_all();
-            self.advance_moving(link)
-        })
-    }
-
-    fn must_hold(&mut self, link: &Link, arrival: &mut Arrival) -> Result<()> {
-        self.hold(link, arrival)?;
-        match arrival.is_coming() {
-            true => link.note(Err(error!(Limit, "not enough memory for {}", arrival.envelope))),
-            false => Ok(()),
-        }
-    }
-
-    /// Takes in what this rank has sent to itself: no one else will, while it waits.
-    #[cold]
-    fn hold_own(&mut self, link: &Link) -> Result<()> {
-        let rank = link.comm.rank();
-        while let Some(arrival) = Arrival::try_next(link, Some(rank))? {
-            self.file(link, arrival)?;
-        }
-        let mut arrived = std::mem::take(&mut self.arrived);
-        for arrival in arrived.iter_mut().filter(|arrival| arrival.envelope.rank == rank) {
-            self.must_hold(link, arrival)?;
-        }
-        self.arrived = arrived;
-        Ok(())
-    }
-
-    #[inline]
-    fn advance_moving(&mut self, link: &Link) -> Result<()> {
-        let mut index = 0;
-        while let Some(moving) = self.moving.get_mut(index) {
-            if moving.transfer.advance(link)? {
-                self.moving.swap_remove(index);
-            } else {
-                index += 1;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn are_complete(&self, chosen: impl Fn(Ticket) -> bool) -> bool {
-        !self.moving.iter().any(|moving| chosen(moving.ticket))
-            && !self.waiting.iter().any(|waiting| chosen(waiting.ticket))
-    }
-
-    fn free_lane(&self, ticket: Ticket) -> Result<Lane> {
-        let is_free = |&lane: &Lane| {
-            let mut bodies = self.moving.iter().filter_map(|moving| moving.transfer.body.as_ref());
-            bodies.all(|body| body.tag != tags::LANE + i32::from(lane))
-        };
-        let mut lanes =
-            (ticket.serial..).take(PIPE.into()).map(|number| (number % u64::from(PIPE)) as Lane);
-        lanes.find(is_free).ok_or_else(|| {
-            error!(Limit, "{PIPE} long messages are in flight on this channel: wait for some")
-        })
-    }
-}
-
-/// The error of a receive that had no room for a message.
-#[cold]
-pub(super) fn refusal(error: Error, envelope: Envelope) -> Error {
-    error.within(format_args!("{envelope} is left for the next receive"))
 }

@@ -288,6 +288,8 @@ impl Link {
         mut parcel: Parcel,
         mut fold: Option<Fold<'_>>,
     ) -> Result<Parcel> {
+        // The user's code may have run since the call began, and ended MPI.
+        self.ready()?;
         let local = local
             .and_then(|()| terms.root.map_or(Ok(()), |root| self.comm.check_rank("root", root)));
         parcel.label = Label {

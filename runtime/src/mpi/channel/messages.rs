@@ -2,7 +2,8 @@
 
 use super::Channel;
 use super::address::{Address, Envelope, Origin};
-use super::mailbox::{Claim, Mailbox, Ticket, refusal};
+use super::mailbox::Mailbox;
+use super::queues::{Claim, Ticket, refusal};
 use super::room::{Fresh, Given, Room};
 use super::wire::Records;
 use crate::H5MpiType;

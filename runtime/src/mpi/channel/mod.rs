@@ -1,12 +1,13 @@
 //! Typed messages between ranks.
 //!
-//! From the bottom up: `wire` says how records lie in a message, `link` and `nearby` move
-//! bytes, and `stream`
-//! moves any number of records in pieces. On those stand `mailbox`, which matches messages with
-//! receives, and `meeting`, with which every collective call begins. The work is done on pointers,
-//! so that only the public methods are compiled for each record type.
+//! From the bottom up: `wire` says how records lie in a message. `link` moves bytes through MPI,
+//! and `nearby` and `pipe` through the memory of a node. `stream` moves any number of records in
+//! pieces. On those stand `mailbox`, for calls between two ranks, and `meeting`, with which every
+//! collective call begins. The work is done on pointers, so that only the public methods are
+//! compiled for each record type.
 
 mod address;
+mod arrival;
 mod block;
 mod broadcast;
 mod butterfly;
@@ -19,6 +20,7 @@ mod messages;
 mod nearby;
 mod pipe;
 mod progress;
+mod queues;
 mod redistribute;
 mod reduce;
 mod room;
@@ -26,6 +28,7 @@ mod routing;
 mod scope;
 mod shares;
 mod stream;
+mod transfer;
 mod wire;
 
 use std::fmt;

@@ -32,7 +32,7 @@ pub(super) struct Label(u64);
 impl Label {
     pub(super) fn new(receiver: Rank, tag: c_int, piece: usize) -> Self {
         let stream = (receiver as u64 + 1) << 24 | tag as u64;
-        Self(stream << PIECE_BITS | piece as u64 % (1 << PIECE_BITS))
+        Self((stream << PIECE_BITS) | (piece as u64 % (1 << PIECE_BITS)))
     }
 }
 

@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::address::{Address, Envelope, Origin};
-use super::mailbox::{Mailbox, Receipt, Ticket};
+use super::mailbox::Mailbox;
+use super::queues::{Receipt, Ticket};
 use super::room::{Fresh, Given, Room};
 use super::wire::Records;
 use super::{Channel, progress};

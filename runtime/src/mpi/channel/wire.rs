@@ -6,22 +6,28 @@ use std::ops::Range;
 use super::block::{self, Block, TILE_BYTES};
 use crate::convert::{Format, Operation, Plan, prefetch};
 use crate::error::Result;
-use crate::layout::Layout;
+use crate::layout::{Kind, Layout};
 
 /// Copies the records at some positions of a slice, end to end.
 pub(super) type Pick = unsafe fn(*const u8, &[u32], *mut u8);
 
 /// The [`Pick`] of one type. With a constant size, each copy is a few instructions.
 pub(super) unsafe fn pick<T>(from: *const u8, positions: &[u32], to: *mut u8) {
+    // SAFETY: passed on from the caller.
+    unsafe { pick_bytes(from, positions, to, size_of::<T>(), size_of::<T>()) }
+}
+
+/// Copies the first `len` bytes of records of `size` bytes.
+#[inline(always)]
+unsafe fn pick_bytes(from: *const u8, positions: &[u32], to: *mut u8, size: usize, len: usize) {
     /// The hardware cannot guess the positions.
     const AHEAD: usize = 16;
-    let size = size_of::<T>();
     for (index, &position) in positions.iter().enumerate() {
         let later = positions.get(index + AHEAD).unwrap_or(&position);
-        prefetch(from.wrapping_add(*later as usize * size), size.min(256));
+        prefetch(from.wrapping_add(*later as usize * size), len.min(256));
         // SAFETY: the caller vouches for the positions, and for room for as many records.
         unsafe {
-            from.add(position as usize * size).copy_to_nonoverlapping(to.add(index * size), size)
+            from.add(position as usize * size).copy_to_nonoverlapping(to.add(index * size), len)
         }
     }
 }
@@ -73,6 +79,8 @@ struct Conversion {
     pack: Plan,
     unpack: Plan,
     copy: Plan,
+    /// The bytes of a record around its skipped fields, which other threads may be changing.
+    readable: Vec<Range<usize>>,
 }
 
 impl Wire {
@@ -87,6 +95,7 @@ impl Wire {
             pack: Plan::write(&memory, &packed)?,
             unpack: Plan::write(&packed, &memory)?,
             copy: Plan::copy(layout)?,
+            readable: readable(layout),
         };
         Ok(Self { size: packed.size, conversion: Some(conversion), ..Self::verbatim(layout, pick) })
     }
@@ -175,12 +184,50 @@ impl Wire {
         for (index, positions) in positions.chunks(tile_len).enumerate() {
             // SAFETY: the tile has room for the chunk, and the caller vouches for the rest.
             unsafe {
-                (self.pick)(first, positions, tile.start());
+                self.pick_readable(first, positions, tile.start());
                 let to = to.add(index * tile_len * plan.target_size());
                 convert(plan, tile.start(), to, positions.len());
             }
         }
     }
+
+    unsafe fn pick_readable(&self, first: *const u8, positions: &[u32], to: *mut u8) {
+        let size = self.layout.size();
+        for bytes in self.conversion.iter().flat_map(|plans| &plans.readable) {
+            // SAFETY: the bytes are within a record, and the caller vouches for the rest.
+            unsafe {
+                if bytes.len() == size {
+                    return (self.pick)(first, positions, to);
+                }
+                pick_bytes(
+                    first.add(bytes.start),
+                    positions,
+                    to.add(bytes.start),
+                    size,
+                    bytes.len(),
+                );
+            }
+        }
+    }
+}
+
+fn readable(layout: &Layout) -> Vec<Range<usize>> {
+    fn add(layout: &Layout, offset: usize, ranges: &mut Vec<Range<usize>>) {
+        if !layout.has_skipped() {
+            return ranges.push(offset..offset + layout.size());
+        }
+        if let Kind::Array { element, len } = layout.kind() {
+            (0..len).for_each(|index| add(element, offset + index * element.size(), ranges));
+        }
+        layout
+            .stored_fields()
+            .for_each(|(field, inner)| add(inner, offset + field.offset(), ranges));
+    }
+    let mut ranges = Vec::new();
+    add(layout, 0, &mut ranges);
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| (last.end == next.start).then(|| last.end = next.end).is_some());
+    ranges
 }
 
 unsafe fn convert(plan: &Plan, from: *const u8, to: *mut u8, len: usize) {

@@ -1,0 +1,159 @@
+//! A message between two ranks, from the coming of its head until a receive takes it.
+
+use mpi::Rank;
+
+use super::address::Envelope;
+use super::block::{Block, copy};
+use super::head::Head;
+use super::link::{Link, tags};
+use super::nearby::HEAD_ROOM;
+use super::stream::{End, Stream};
+use super::transfer::Transfer;
+use crate::convert::Buffer;
+use crate::error::Result;
+
+/// A message whose head has come.
+pub(super) struct Arrival {
+    pub(super) envelope: Envelope,
+    pub(super) head: Head,
+    body: Body,
+}
+
+enum Body {
+    /// In a block, after the room for a head.
+    Inline(Block),
+    Held(Buffer),
+    /// Not yet asked for.
+    Coming,
+}
+
+impl Arrival {
+    /// The next head, if one has come. It may be from a rank other than `from`.
+    #[inline]
+    pub(super) fn try_next(link: &Link, mut from: Option<Rank>) -> Result<Option<Self>> {
+        if let Some(nearby) = &link.nearby {
+            // SAFETY: the inbox shows a head.
+            let read = |rank, head| unsafe { Self::copied(link, rank, head) };
+            if let Some(arrival) = nearby.take_head(read) {
+                return Ok(Some(arrival));
+            } else if nearby.has_diverted_heads() {
+                from = None;
+            } else if from.map_or(nearby.has_all_ranks, |rank| nearby.neighbour(rank).is_some()) {
+                return Ok(None);
+            }
+        }
+        let is_next = |&rank: &Rank| match &link.nearby {
+            Some(nearby) if nearby.neighbour(rank).is_some() => nearby.admit_diverted_head(),
+            _ => true,
+        };
+        let rank = link.probe(from, tags::HEAD)?.filter(is_next);
+        rank.map(|rank| Self::received(link, Some(rank))).transpose()
+    }
+
+    /// [`try_next`](Self::try_next), but it waits inside MPI if the head can only come from there.
+    #[inline]
+    pub(super) fn next(link: &Link, from: Option<Rank>) -> Result<Option<Self>> {
+        match from.map_or(link.nearby.is_some(), |rank| link.neighbour(rank).is_some()) {
+            true => Self::try_next(link, from),
+            false => Self::received(link, from).map(Some),
+        }
+    }
+
+    #[inline]
+    fn received(link: &Link, from: Option<Rank>) -> Result<Self> {
+        let mut block = Block::new(HEAD_ROOM);
+        // SAFETY: the block has room for the longest head, and then holds one.
+        let (rank, head) = unsafe {
+            (link.receive(block.start(), HEAD_ROOM, from, tags::HEAD)?, Head::read(block.start()))
+        };
+        Ok(Self::new(rank, head, head.inline_bytes(&link.wire).map(|_| block)))
+    }
+
+    #[inline]
+    unsafe fn copied(link: &Link, rank: Rank, from: *const u8) -> Self {
+        // SAFETY: the caller vouches for a head, with its records after it if they are inline.
+        unsafe {
+            let head = Head::read(from);
+            let block = head.inline_bytes(&link.wire).map(|len| {
+                let mut block = Block::new(HEAD_ROOM);
+                copy(from.add(head.size()), block.start().add(head.size()), len);
+                block
+            });
+            Self::new(rank, head, block)
+        }
+    }
+
+    #[inline]
+    fn new(rank: Rank, head: Head, inline: Option<Block>) -> Self {
+        let envelope = Envelope { rank, tag: head.tag, len: head.len };
+        Self { envelope, head, body: inline.map_or(Body::Coming, Body::Inline) }
+    }
+
+    pub(super) fn is_coming(&self) -> bool {
+        matches!(self.body, Body::Coming)
+    }
+
+    /// Gives up the block, for a message that may wait a long time among many.
+    pub(super) fn compact(mut self, link: &Link) -> Result<Self> {
+        if let Body::Inline(block) = &mut self.body {
+            let mut held = link.note(Buffer::uninit(self.head.len, link.wire.size))?;
+            // SAFETY: the block holds as many records after the head.
+            unsafe {
+                copy(block.start().add(self.head.size()), held.as_mut_ptr(), held.len());
+            }
+            self.body = Body::Held(held);
+        }
+        Ok(self)
+    }
+
+    /// Fetches the body into a buffer of ours, so that the sender can go on, and calls `meanwhile`
+    /// as it waits. With no memory for it, the body stays with the sender.
+    #[cold]
+    pub(super) fn hold(
+        &mut self,
+        link: &Link,
+        mut meanwhile: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        if self.is_coming()
+            && let Ok(mut held) = Buffer::uninit(self.head.len, link.wire.size)
+        {
+            // SAFETY: the buffer has room for the body, and is dropped after the stream.
+            let mut body =
+                unsafe { self.stream(link, End::Hold(held.as_mut_ptr(), self.head.len)) };
+            link.until(|| {
+                if body.advance(link)? { Ok(Some(())) } else { meanwhile().map(|()| None) }
+            })?;
+            self.body = Body::Held(held);
+        }
+        Ok(())
+    }
+
+    /// Puts the records at `to`, or gives the transfer that will.
+    ///
+    /// # Safety
+    ///
+    /// `to` must have room for them until that transfer is complete or dropped.
+    #[inline]
+    pub(super) unsafe fn deliver(mut self, link: &Link, to: *mut u8) -> Result<Option<Transfer>> {
+        // SAFETY: a body that has come holds `len` records, and the caller vouches for `to`.
+        unsafe {
+            let records = match &mut self.body {
+                Body::Inline(block) => block.start().add(self.head.size()),
+                Body::Held(held) => held.as_mut_ptr(),
+                Body::Coming => {
+                    let mut body = self.stream(link, End::Receive(to, self.head.len));
+                    body.start(link)?;
+                    return Ok(Some(Transfer::of_body(body)));
+                }
+            };
+            link.wire.unpack(records, to, self.head.len);
+        }
+        Ok(None)
+    }
+
+    unsafe fn stream(&self, link: &Link, end: End) -> Stream {
+        let (tag, cut) = (self.head.body_tag(&link.wire), self.head.cut(&link.wire));
+        // SAFETY: passed on from the caller.
+        unsafe { Stream::new(end, self.envelope.rank, tag, cut) }
+    }
+}
