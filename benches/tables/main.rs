@@ -11,7 +11,7 @@ use h5mpi_suite::bench::{self, Bench};
 use h5mpi_suite::for_each_shape;
 use hdf5::OpenMode;
 use mpi::traits::*;
-use read::{column_read, foreign_read, subset_reads, table_read};
+use read::{column_read, foreign_read, subset_reads, table_read, window_read};
 use write::{append, column_write, deflated_write, table_write};
 
 /// Rows of the whole table.
@@ -27,6 +27,7 @@ fn main() {
         ("subset-read-serial", |bench| subset_reads(Team::serial(bench))),
         ("foreign-read", |bench| for_each_shape!(foreign_read(Team::parallel(bench)))),
         ("foreign-read-serial", |bench| for_each_shape!(foreign_read(Team::serial(bench)))),
+        ("window-read-serial", |bench| window_read(Team::serial(bench))),
         ("column-write", |bench| column_write(Team::parallel(bench))),
         ("column-read", |bench| column_read(Team::parallel(bench))),
         ("deflated-write", |bench| deflated_write(Team::parallel(bench))),

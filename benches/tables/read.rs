@@ -88,6 +88,40 @@ fn compare<Stored: Shape, Theirs: H5Type + Sample, Ours: H5MpiType + Sample>(
     }
 }
 
+/// A compressed table from start to end, so many rows a call. The baseline keeps its dataset open.
+pub(crate) fn window_read(team: Team) {
+    const LEN: usize = 1 << 14;
+    let (bench, path) = (team.bench, team.bench.path("table.h5"));
+    for row in bench.rows(Particle::NAME, [16, 1024]) {
+        let windows = || (0..LEN).step_by(row.size()).map(|first| first..first + row.size());
+        let open = team.work(|| {
+            let file = team.create(&path);
+            file.write_with("t", Particle::samples(0..LEN), &Storage::new().deflate(1)).unwrap();
+            file.close().unwrap();
+            (team.baseline_file(&path, OpenMode::Read).dataset("t").unwrap(), team.open(&path))
+        });
+        let (theirs, ours) = open.unzip();
+        let check =
+            |ids: Option<i64>| assert!(ids.is_none_or(|sum| sum == (0..LEN as i64).sum::<i64>()));
+        let baseline = |dataset: &hdf5::Dataset| {
+            let rows =
+                windows().flat_map(|rows| dataset.read_slice_1d::<ParticleTwin, _>(rows).unwrap());
+            rows.map(|twin| twin.id).sum()
+        };
+        let h5mpi = |file: &h5mpi::File| {
+            let rows = windows().flat_map(|rows| file.read_rows::<Particle>("t", rows).unwrap());
+            rows.map(|record| record.id).sum()
+        };
+        row.compare(
+            "hdf5-packed",
+            |timer| check(timer.once(|| theirs.as_ref().map(baseline))),
+            |timer| check(timer.once(|| ours.as_ref().map(h5mpi))),
+        );
+        drop((theirs, ours));
+        bench.remove(&path);
+    }
+}
+
 /// The baseline reads each dataset into a vector that it keeps, and scatters that into the records.
 pub(crate) fn column_read(team: Team) {
     let (bench, path) = (team.bench, team.bench.path("table.h5"));

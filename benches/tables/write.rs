@@ -54,8 +54,7 @@ pub(crate) fn table_write<T: Shape>(team: Team) {
 pub(crate) fn append(team: Team) {
     let (bench, transfer) = (team.bench, transfer_list(team));
     let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
-    // In parallel, the baseline takes minutes for more.
-    let (ranks, len) = if team.is_parallel { (2, 2_000) } else { (1, 100_000) };
+    let (ranks, len) = if team.is_parallel { (2, 20_000) } else { (1, 100_000) };
     for row in bench.rows(Particle::NAME, [len]) {
         let mine = || (bench.world().rank() as usize..len).step_by(ranks);
         let twins = Vec::from_iter(mine().map(ParticleTwin::sample));

@@ -68,6 +68,15 @@ fn datasets_of_any_rank_are_flat_rows_or_arrays() {
     let file = File::open(scratch().join("shapes.h5")).unwrap();
     assert!(file.read::<i64>("big").unwrap() == counting(0..1_200_000));
     assert!(file.read_rows::<u32>("big", 77..1_100_003).unwrap().into_iter().eq(77..1_100_003));
+    // One range after another, as the type and the table change.
+    for first in [3, 50, 4] {
+        assert_eq!(
+            file.read_rows::<i64>("gzip", first..first + 2).unwrap(),
+            counting(first..first + 2)
+        );
+    }
+    assert_eq!(file.read_rows::<f32>("gzip", 1..3).unwrap(), [1.0, 2.0]);
+    assert_eq!(file.read_rows::<f32>("scalar", 0..1).unwrap(), [2.5]);
     assert_eq!(file.shape("cube").unwrap(), [5, 7, 3]);
     let triples: Array2<[u8; 3]> = file.read_array("gzip").unwrap();
     assert_eq!((triples.dim(), triples[[1, 2]]), ((5, 7), [27, 28, 29]));

@@ -222,19 +222,16 @@ fn records_may_own_memory_in_skipped_fields() {
 }
 
 #[test]
-fn a_table_of_five_gibibytes_needs_little_memory() {
-    const LEN: usize = (5 << 30) / 2 / 13;
-    if !large() {
-        return;
-    }
+fn a_large_table_needs_little_memory() {
+    let len = (if large() { 5 << 30 } else { 140 << 20 }) / 2 / Small::LAYOUT.packed_size();
     let peak = || {
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
     };
     let job = Job::new(2).timeout(std::time::Duration::from_secs(900)).on_world(|world| {
-        let first = world.rank() as usize * LEN;
-        let mut mine = Small::samples(first..first + LEN);
+        let first = world.rank() as usize * len;
+        let mut mine = Small::samples(first..first + len);
         let before = peak();
         let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
         file.write("t", &mine).unwrap();

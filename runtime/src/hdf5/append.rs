@@ -47,10 +47,13 @@ impl File {
     }
 
     fn append_records(&self, name: &str, type_id: TypeId, records: Records) -> Result<()> {
-        self.enter(Call::new("append to", name).of(records.layout), |State { handle, appends }| {
-            handle.check_writable()?;
-            appends.add(handle, name, type_id, records)
-        })
+        self.enter(
+            Call::new("append to", name).of(records.layout),
+            |State { handle, appends, .. }| {
+                handle.check_writable()?;
+                appends.add(handle, name, type_id, records)
+            },
+        )
     }
 }
 

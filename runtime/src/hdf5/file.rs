@@ -13,6 +13,7 @@ use mpi::traits::Communicator;
 use super::append::Appends;
 use super::handle::Handle;
 use super::options::{Access, FileOptions};
+use super::read::LastRead;
 use super::team::Team;
 use crate::error::{Error, Result, error};
 use crate::layout::Layout;
@@ -58,6 +59,7 @@ struct Shared(Mutex<Option<State>>);
 pub(super) struct State {
     pub(super) handle: Handle,
     pub(super) appends: Appends,
+    pub(super) last_read: Option<LastRead>,
 }
 
 /// A call, as the ranks compare it and as its errors name it.
@@ -144,8 +146,11 @@ impl File {
         let raw = handle.raw().clone();
         #[cfg(feature = "parallel")]
         let is_parallel = handle.team().is_parallel();
-        let shared =
-            Arc::new(Shared(Mutex::new(Some(State { handle, appends: Appends::default() }))));
+        let shared = Arc::new(Shared(Mutex::new(Some(State {
+            handle,
+            appends: Appends::default(),
+            last_read: None,
+        }))));
         Ok(Self {
             #[cfg(feature = "parallel")]
             ending: is_parallel.then(|| {
@@ -190,7 +195,7 @@ impl File {
     /// Runs `work`, which must fail together, once the ranks agree on the call and all appended rows
     /// are in the file.
     pub(crate) fn call<T>(&self, call: Call, work: impl FnOnce(&Handle) -> Result<T>) -> Result<T> {
-        self.enter(call, |State { handle, appends }| {
+        self.enter(call, |State { handle, appends, .. }| {
             appends.finish(handle)?;
             work(handle)
         })
@@ -230,7 +235,8 @@ impl Shared {
     }
 
     fn end(&self, closed: bool) -> Result<()> {
-        let State { handle, mut appends } = self.lock().take().ok_or_else(ended)?;
+        let State { handle, mut appends, last_read } = self.lock().take().ok_or_else(ended)?;
+        drop(last_read);
         let (team, path) = (handle.team(), handle.path().to_owned());
         // A rank that left early turns every call of the others into an error, until they leave too.
         while let Err(error) = team.agree("the call", &"closed or dropped the file", Ok(())) {

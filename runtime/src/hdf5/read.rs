@@ -1,10 +1,12 @@
 //! Reading tables into records.
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::file::{Call, File};
+use super::file::{Call, File, State};
 use super::handle::Handle;
+use super::options::Access;
 use super::selection::Selection;
 use super::table::Table;
 use crate::convert::{Class, Format, Member, NewRecords, Plan, Role};
@@ -18,6 +20,14 @@ type Room<'a> = &'a mut dyn FnMut(usize) -> Result<*mut u8>;
 struct Reader {
     table: Table,
     plan: Plan,
+}
+
+/// The table from which rows were last asked for, in a file that cannot change. More are likely to
+/// follow, and find the plan made and their chunk decompressed.
+pub(super) struct LastRead {
+    name: String,
+    record: TypeId,
+    reader: Reader,
 }
 
 /// Which rows a rank reads.
@@ -147,34 +157,53 @@ impl File {
         rows: Rows,
     ) -> Result<(Vec<T>, Vec<usize>)> {
         // SAFETY: `read_table` fills the room that it asks for with records of this layout.
-        unsafe { new_records(|room| self.read_table(name, T::LAYOUT, member, rows, room)) }
+        unsafe {
+            new_records(|room| {
+                self.read_table(name, (T::LAYOUT, TypeId::of::<T>()), member, rows, room)
+            })
+        }
     }
 
     fn read_slice<T: H5MpiType>(&self, name: &str, rows: Rows, records: &mut [T]) -> Result<()> {
         let first = records.as_mut_ptr().cast();
         // SAFETY: both callers ask for as many rows as there are records.
-        unsafe { self.read_table(name, T::LAYOUT, None, rows, &mut |_| Ok(first)) }.map(drop)
+        unsafe {
+            self.read_table(name, (T::LAYOUT, TypeId::of::<T>()), None, rows, &mut |_| Ok(first))
+        }
+        .map(drop)
     }
 
     /// Gives the shape of what this rank has read.
     ///
     /// # Safety
     ///
-    /// `room` must give room for records of `layout`.
+    /// `room` must give room for records of the type that `layout` and `record` describe.
     unsafe fn read_table(
         &self,
         name: &str,
-        layout: &Layout,
+        (layout, record): (&Layout, TypeId),
         member: Option<&str>,
         rows: Rows,
         room: Room,
     ) -> Result<Vec<usize>> {
         let detail = format!("{}\nthe member {member:?}", rows.manner());
-        self.call(Call::new("read", name).of(layout).with(&detail), |handle| {
-            let reader = handle.team().together(Reader::open(handle, name, layout, member))?;
+        let call = Call::new("read", name).of(layout).with(&detail);
+        self.enter(call, |State { handle, appends, last_read }| {
+            appends.finish(handle)?;
+            let keeps = matches!((&rows, member), (Rows::Range(_), None))
+                && handle.access() == Access::Read;
+            let last =
+                last_read.take().filter(|last| keeps && last.record == record && last.name == name);
+            let reader = match last {
+                Some(last) => Ok(last.reader),
+                None => Reader::open(handle, name, layout, member),
+            };
+            let reader = handle.team().together(reader)?;
             let (rows, shape) = rows.resolve(handle, &reader.table)?;
             // SAFETY: passed on from the caller.
-            unsafe { reader.read(handle, rows, room) }.map(|()| shape)
+            unsafe { reader.read(handle, rows, room) }?;
+            *last_read = keeps.then(|| LastRead { name: name.into(), record, reader });
+            Ok(shape)
         })
     }
 }
