@@ -15,8 +15,8 @@ fn main() {
     bench::main(&[
         ("halo", |bench| for_each_shape!(faces(bench, Setting::SHARED))),
         ("halo-remote", |bench| for_each_shape!(faces(bench, Setting::REMOTE))),
-        ("halo-changed", |bench| each_axis(bench, Setting { changed: true, ..Setting::SHARED })),
-        ("halo-slice", |bench| each_axis(bench, Setting { slice: true, ..Setting::SHARED })),
+        ("halo-changed", |bench| each_axis(bench, Setting::CHANGED)),
+        ("halo-slice", |bench| each_axis(bench, Setting { slice: true, ..Setting::CHANGED })),
         ("halo-axis", |bench| each_axis(bench, Setting::SHARED)),
         ("stencil", stencil::compare),
     ]);
@@ -34,6 +34,7 @@ struct Setting {
 
 impl Setting {
     const SHARED: Self = Self { ranks_per_node: 2, changed: false, slice: false };
+    const CHANGED: Self = Self { changed: true, ..Self::SHARED };
     const REMOTE: Self = Self { ranks_per_node: 1, ..Self::SHARED };
 }
 
@@ -80,7 +81,7 @@ fn compare<T: Shape>(bench: &Bench, row: &Row, axes: &[usize], setting: Setting)
             .iter()
             .for_each(|block| baseline::check(world, &block.cells, side, block.axis));
     };
-    if setting.ranks_per_node > 1 && !setting.changed && !setting.slice {
+    if setting.ranks_per_node > 1 && !setting.changed {
         against("subarray", Block::exchange_subarrays);
     }
     against("hand-pack", Block::exchange_packed);
@@ -113,7 +114,8 @@ impl<T: Shape> Cube<T> {
     fn step(&mut self, setting: Setting) {
         let (side, extent) = (self.grid.shape()[0], self.grid.shape_with_ghosts());
         if setting.changed {
-            baseline::rewrite_faces(self.grid.as_mut_slice(), side, self.axis);
+            let cells = self.slice.as_deref_mut().unwrap_or(self.grid.as_mut_slice());
+            baseline::rewrite_faces(cells, side, self.axis);
         }
         match &mut self.slice {
             Some(cells) => {

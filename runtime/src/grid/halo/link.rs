@@ -98,6 +98,15 @@ fn neighbour(partition: &Partition, side: Axes) -> Option<usize> {
     partition.owner(cell)
 }
 
+#[cfg(feature = "mpi")]
+impl Link {
+    /// One for a face, and more for an edge or a corner.
+    pub(super) fn crossed_axes(&self) -> impl Iterator<Item = usize> {
+        let Side { owned, ghosts, .. } = self.ours;
+        (0..owned.axes()).filter(move |&axis| owned.start[axis] != ghosts.start[axis])
+    }
+}
+
 impl Side {
     fn new(side: Axes, shape: Axes, widths: Axes) -> Self {
         let axes = side.len();

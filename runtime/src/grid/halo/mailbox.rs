@@ -19,9 +19,11 @@ use crate::mpi_backend::shared::{SharedMemory, wait_until};
 
 /// A segment starts with the flags of every side.
 pub(super) const FIRST_BUFFER: usize = 3usize.pow(MAX_AXES as u32) * size_of::<Flags>();
-/// Cells in shorter lines share most of their cache lines with ghosts. Read in place, those would
-/// bounce between the two cores, which costs more than a second copy.
-const LEAST_LINE_BYTES: usize = 128;
+/// Short lines share many of their cache lines with ghosts. Read in place, those bounce between the
+/// two cores, which costs more than a second copy.
+const LEAST_LINE_BYTES: usize = 1024;
+/// A face across the first axis is one block of memory, and has its ghosts in another.
+const LEAST_LINE_BYTES_IN_A_BLOCK: usize = 128;
 /// In `taken`: this rank will read nothing more.
 const LEFT: u64 = u64::MAX;
 
@@ -78,13 +80,15 @@ impl Mailbox {
     ) -> Self {
         let (segment, their_segment) = (boxes.own_segment(), boxes.segment(index));
         let line = link.ours.owned.shape.last().unwrap_or(&0) * plans.direct.source_size();
+        let is_block = link.crossed_axes().eq([0]);
         let mailbox = Self {
             ours: segment.cast::<Flags>().wrapping_add(link.ours.number),
             theirs: their_segment.cast::<Flags>().wrapping_add(link.theirs.number),
             buffer: segment.wrapping_add(*next),
             their_segment,
             index,
-            suits_in_place: line >= LEAST_LINE_BYTES,
+            suits_in_place: line
+                >= if is_block { LEAST_LINE_BYTES_IN_A_BLOCK } else { LEAST_LINE_BYTES },
             offered: 0,
             lent: false,
         };

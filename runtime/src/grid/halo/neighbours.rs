@@ -191,8 +191,6 @@ impl Arrival {
 
 /// Both ends of a link cut it alike. Positions count from its first cell.
 fn pieces(link: &Link, size: usize) -> Vec<Region> {
-    let (owned, ghosts) = (link.ours.owned, link.ours.ghosts);
-    let crossed = (0..owned.axes()).filter(|&axis| owned.start[axis] != ghosts.start[axis]);
-    let bytes = if crossed.count() == 1 { FACE_PIECE_BYTES } else { EDGE_PIECE_BYTES };
-    Region::whole(owned.shape).pieces(bytes / size.max(1)).collect()
+    let bytes = if link.crossed_axes().count() == 1 { FACE_PIECE_BYTES } else { EDGE_PIECE_BYTES };
+    Region::whole(link.ours.owned.shape).pieces(bytes / size.max(1)).collect()
 }

@@ -1,0 +1,117 @@
+use h5mpi::{Decomposition, Ghosts, Grid, GridView, GridViewMut, H5MpiType, Halo, fields};
+use h5mpi_suite::shapes::Cell;
+use h5mpi_suite::*;
+use mpi::traits::*;
+
+use crate::{assert_ghosts, numbered, ring};
+
+#[test]
+fn every_rank_hears_of_a_mistake_in_planning() {
+    on_ranks([3], |world| {
+        let odd = usize::from(world.rank() == 1);
+        let line = || Decomposition::builder([9]);
+        assert_error!(Decomposition::new(world, [9 + odd]), "shape [9]", "rank 1 has shape [10]");
+        assert_error!(line().periodic([odd == 1]).build(world), "periodic [true]");
+        assert_error!(line().ranks([2]).build(world), "3 ranks as [2]");
+        assert_error!(line().lengths(0, [3, 3, 3 + odd]).build(world), "rank 1", "add up to 10");
+        assert_error!(line().lengths(0, [3, 3 - odd, 3 + odd]).build(world), "cuts at");
+        assert_error!(line().lengths(1, [9]).build(world), "no axis 1");
+        assert_error!(line().ranks_per_node(1 - odd).build(world), "0 ranks per node");
+        assert_error!(Decomposition::new(world, [1 << 40, 1 << 40]), "overflows");
+
+        let line = line().build(world).unwrap();
+        assert_error!(Grid::<f64, 1>::new(&line, [1 + odd]), "ghosts [1]", "ghosts [2]");
+        assert_error!(Grid::<f64, 1>::new(&line, [usize::MAX * odd]), "rank 1", "overflows");
+        let lopsided = Decomposition::builder([1 << 56]).lengths(0, [0, 1 << 56, 0]);
+        assert_error!(Grid::<f64, 1>::new(&lopsided.build(world).unwrap(), [0]), "not enough");
+        let other_type = match odd {
+            0 => Grid::<f64, 1>::new(&line, [1]).map(drop),
+            _ => Grid::<i64, 1>::new(&line, [1]).map(drop),
+        };
+        assert_error!(other_type, "f64", "i64");
+
+        let wide = Grid::<f64, 1>::new(&line, [4]).unwrap();
+        assert_error!(Halo::new(&wide, Ghosts::Faces), "4 wide", "owns only 3");
+        let grid = Grid::<Cell, 1>::new(&line, [1]).unwrap();
+        assert_error!(Halo::new(&grid, [Ghosts::Faces, Ghosts::All][odd]), "Faces", "All");
+        let chosen = [fields!(Cell: density), fields!(Cell: energy)][odd];
+        assert_error!(Halo::with_fields(&grid, Ghosts::All, chosen), "density", "energy");
+
+        let plan = |len, shape, ghosts| {
+            let cells = vec![0.0; len];
+            Halo::new(GridView::new(&cells, shape).with_ghosts(ghosts).share_of(&line), Ghosts::All)
+        };
+        assert_error!(plan(5 + odd, [5], [1]), "rank 1", "5 cells, but the slice has 6");
+        assert_error!(plan(5 + odd, [5 + odd], [1]), "interior of [4]", "share has shape [3]");
+        assert_error!(plan(5, [5], [1 + 2 * odd]), "no room for ghosts [3]");
+        assert_error!(Halo::new(GridView::new(&[0.0], [1]), Ghosts::All), "share_of");
+
+        #[derive(H5MpiType, Default)]
+        struct Marked {
+            mass: f64,
+            solid: bool,
+        }
+        let mut grid = Grid::<Marked, 1>::new(&line, [1]).unwrap();
+        let mut halo = Halo::new(&grid, Ghosts::All).unwrap();
+        assert_error!(halo.add_to_owners(&mut grid), "`solid`");
+        halo.exchange(&mut grid).unwrap();
+        let mut halo = Halo::with_fields(&grid, Ghosts::All, fields!(Marked: mass)).unwrap();
+        halo.add_to_owners(&mut grid).unwrap();
+    });
+}
+
+#[test]
+fn a_mistake_in_an_exchange_spreads_to_every_rank() {
+    on_ranks([5], |world| {
+        for ranks_per_node in [1, 2, 5] {
+            let ring = ring(world, ranks_per_node);
+            let mut grid = numbered(&ring, 0);
+            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            match world.rank() {
+                0 => {
+                    let wrong = halo.exchange(GridViewMut::new(&mut [0; 4], [2, 2]));
+                    assert_error!(wrong, "planned for shape [6, 32]", "has shape [2, 2]");
+                }
+                1 | 4 => drop(assert_error!(halo.exchange(&mut grid), "with rank 0", "failed")),
+                _ => {
+                    halo.exchange(&mut grid).unwrap();
+                    assert_ghosts(&grid, 0);
+                }
+            }
+            assert_error!(halo.exchange(&mut grid));
+
+            // Nothing is lost, and a new plan works.
+            Halo::new(&grid, Ghosts::Faces).unwrap().exchange(&mut grid).unwrap();
+            assert_ghosts(&grid, 0);
+        }
+    });
+}
+
+#[test]
+fn neighbours_that_are_out_of_step_get_an_error() {
+    on_ranks([2], |world| {
+        for ranks_per_node in [1, 2] {
+            let mut grid = numbered(&ring(world, ranks_per_node), 0);
+            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let call = [Halo::exchange, Halo::add_to_owners][world.rank() as usize];
+            assert_error!(call(&mut halo, &mut grid), "one calls `add_to_owners`");
+        }
+        let ring = ring(world, 2);
+        let mut grids = [numbered(&ring, 0), numbered(&ring, 100)];
+        let mut halo = Halo::new(&grids[0], Ghosts::Faces).unwrap();
+        assert_error!(halo.exchange(&mut grids[world.rank() as usize]), "different arrays");
+
+        let mut halo = Halo::new(&grids[0], Ghosts::Faces).unwrap();
+        if world.rank() == 0 {
+            assert_error!(halo.exchange(&mut grids[0]), "has dropped its halo");
+        }
+    });
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let job = Job::new(2).env("H5MPI_RANKS_PER_NODE", "two").on_world(|world| {
+        assert_error!(Decomposition::new(world, [4]), "H5MPI_RANKS_PER_NODE", "two");
+    });
+    job.succeeded();
+}

@@ -1,0 +1,126 @@
+//! Dropping, forgetting and outliving.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use h5mpi::{Decomposition, Ghosts, Grid, GridViewMut, H5MpiType, Halo};
+use h5mpi_suite::*;
+use mpi::traits::*;
+
+use crate::{assert_ghosts, numbered, ring};
+
+#[test]
+fn grids_are_dropped_in_any_order_and_outlive_mpi() {
+    let job = Job::new(2).run(|| {
+        let universe = h5mpi::mpi::initialize().unwrap();
+        let (world, rank) = (universe.world(), universe.world().rank());
+        let ring = ring(&world, 2);
+        let mut grids = vec![numbered(&ring, 0), numbered(&ring, 100), numbered(&ring, 200)];
+        let mut grid = grids.pop().unwrap();
+        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        grids.remove(rank as usize);
+        halo.exchange(&mut grid).unwrap();
+        drop(universe);
+
+        assert_ghosts(&grid, 200);
+        assert_error!(halo.exchange(&mut grid), "MPI has ended");
+        assert_error!(Grid::<u8, 2>::new(&ring, [0, 0]), "MPI has ended");
+        grid.as_mut_slice().fill(1);
+    });
+    job.succeeded();
+}
+
+#[test]
+fn a_forgotten_exchange_leaves_nothing_to_race_with() {
+    on_ranks([2], |world| {
+        for ranks_per_node in [1, 2] {
+            let mut grid = numbered(&ring(world, ranks_per_node), 0);
+            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            if world.rank() == 0 {
+                std::mem::forget(halo.start(&mut grid).unwrap());
+                assert!(grid.as_mut_slice().is_empty() && grid.get_mut([0, 0]).is_none());
+                assert_error!(grid.subarray([0..1, 0..1]), "lost its cells");
+                assert_error!(halo.exchange(&mut grid), "never finished");
+                drop((halo, grid));
+                world.barrier();
+            } else {
+                let flight = halo.start(&mut grid).unwrap();
+                world.barrier();
+                flight.finish().unwrap();
+                assert_ghosts(&grid, 0);
+            }
+        }
+
+        // A view that was only lent to the exchange keeps its cells, so they were sent as a copy.
+        let mut grid = numbered(&ring(world, 2), 0);
+        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut view = GridViewMut::from(&mut grid);
+        if world.rank() == 0 {
+            std::mem::forget(halo.start(&mut view).unwrap());
+            view[[0, 0]] = 77;
+            world.barrier();
+        } else {
+            world.barrier();
+            halo.exchange(&mut view).unwrap();
+            assert_ghosts(&grid, 0);
+        }
+    });
+}
+
+#[test]
+fn a_panic_during_an_exchange_ends_the_job() {
+    let job = Job::new(2).timeout(Duration::from_secs(30)).run(|| {
+        let universe = h5mpi::mpi::initialize().unwrap();
+        let mut grid = numbered(&ring(&universe.world(), 1), 0);
+        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        if universe.world().rank() == 0 {
+            let _flight = halo.start(&mut grid).unwrap();
+            panic!("in the interior");
+        }
+        universe.world().barrier();
+    });
+    job.failed().printed("in the interior");
+}
+
+#[test]
+fn skipped_fields_stay_with_their_cells() {
+    #[derive(H5MpiType, Clone)]
+    struct Owning {
+        before: u32,
+        #[h5mpi(skip)]
+        owner: Rc<i32>,
+        after: f64,
+    }
+    on_ranks([1, 3], |world| {
+        let (rank, size) = (world.rank(), world.size());
+        let owner = Rc::new(rank);
+        let cell = Owning { before: rank as u32, owner: owner.clone(), after: 0.5 };
+        let mut grid = Grid::filled(&ring(world, 2), [1, 0], cell).unwrap();
+        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        halo.exchange(&mut grid).unwrap();
+        assert_eq!(grid[[4, 31]].before as i32, (rank + 1) % size);
+        halo.add_to_owners(&mut grid).unwrap();
+        assert_eq!((grid[[0, 5]].before as i32, grid[[0, 5]].after), (2 * rank, 1.0));
+        assert!(grid.as_slice().iter().all(|cell| Rc::ptr_eq(&cell.owner, &owner)));
+        drop(grid);
+        assert_eq!(Rc::strong_count(&owner), 1);
+    });
+}
+
+#[test]
+fn shared_memory_is_given_back() {
+    on_ranks([2], |world| {
+        let mappings = || std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+        let cycle = |len| {
+            let line = Decomposition::new(world, [len]).unwrap();
+            let mut grid = Grid::filled(&line, [1], [world.rank() as u64; 32]).unwrap();
+            Halo::new(&grid, Ghosts::Faces).unwrap().exchange(&mut grid).unwrap();
+            assert_eq!(grid[[-1]][0] + grid[[len as isize / 2]][31], 1);
+        };
+        cycle(8);
+        let before = mappings();
+        // The larger size is moved to huge pages.
+        (0..20).for_each(|_| [8, 40_000].into_iter().for_each(cycle));
+        assert!(mappings() < before + 10, "{before} mappings grew to {}", mappings());
+    });
+}
