@@ -65,16 +65,24 @@ impl Error {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 
-    /// The error as it travels to other ranks.
+    /// The error as it travels from `rank` to the others. If they all have it already, it goes on
+    /// naming the rank where it arose.
     #[cfg(feature = "mpi")]
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        [&[self.kind as u8], self.message.as_bytes()].concat()
+    pub(crate) fn to_bytes(&self, rank: i32) -> Vec<u8> {
+        let rank = self.rank.unwrap_or(rank).to_le_bytes();
+        [&rank[..], &[self.kind as u8], self.message.as_bytes()].concat()
     }
 
     #[cfg(feature = "mpi")]
-    pub(crate) fn from_bytes(bytes: &[u8], rank: i32) -> Self {
-        let kind = bytemuck::checked::cast(bytes[0]);
-        Self { kind, message: String::from_utf8_lossy(&bytes[1..]).into_owned(), rank: Some(rank) }
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        let Some((rank, [kind, message @ ..])) = bytes.split_first_chunk() else {
+            unreachable!("`to_bytes` wrote these")
+        };
+        Self {
+            kind: bytemuck::checked::cast(*kind),
+            message: String::from_utf8_lossy(message).into_owned(),
+            rank: Some(i32::from_le_bytes(*rank)),
+        }
     }
 }
 

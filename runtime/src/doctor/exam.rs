@@ -13,7 +13,7 @@ use crate::split::even_part;
 /// Calls an MPI function on every rank, and fails together. It needs an `unsafe` block.
 macro_rules! step {
     ($exam:expr, $($call:tt)+) => {
-        $exam.together($crate::mpi_backend::runtime::call!($($call)+))
+        $exam.comm.together($crate::mpi_backend::runtime::call!($($call)+))
     };
 }
 pub(super) use step;
@@ -42,12 +42,6 @@ impl Exam<'_> {
         self.comm.size() as usize
     }
 
-    /// [`Comm::together`], but an error that all ranks have already goes on naming its rank.
-    pub(super) fn together<T>(&self, local: Result<T>) -> Result<T> {
-        let agreed = local.as_ref().err().filter(|error| error.rank().is_some()).cloned();
-        self.comm.together(local).map_err(|error| agreed.unwrap_or(error))
-    }
-
     /// The previous and the next rank on a ring.
     pub(super) fn neighbours(&self) -> (usize, usize) {
         ((self.rank() + self.size() - 1) % self.size(), (self.rank() + 1) % self.size())
@@ -73,7 +67,7 @@ impl Exam<'_> {
         &self,
         build: impl FnOnce(Datatype) -> Result<Datatype>,
     ) -> Result<Datatype> {
-        self.together(Datatype::of(Record::LAYOUT).and_then(build).and_then(Datatype::commit))
+        self.comm.together(Datatype::of(Record::LAYOUT).and_then(build).and_then(Datatype::commit))
     }
 }
 

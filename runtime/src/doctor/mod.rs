@@ -126,7 +126,7 @@ fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
             Need::Zlib if failed.iter().any(|&(_, need)| need == Need::Hdf5) => {
                 "skipped: HDF5 would hang after the failures above".into()
             }
-            _ => match exam.together(check(&exam)) {
+            _ => match exam.comm.together(check(&exam)) {
                 Ok(()) => {
                     passed += 1;
                     "ok".into()

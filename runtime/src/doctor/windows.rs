@@ -78,7 +78,7 @@ pub(super) fn fetch_and_add(exam: &Exam) -> Result<()> {
     let window = Window::new(exam, exam.comm, Memory::Allocated)?;
     let (raw, one, mut ticket) = (window.handle.raw(), 1.0_f64, 0.0_f64);
     // SAFETY: both buffers hold a number, and outlive the lock.
-    exam.together(unsafe {
+    exam.comm.together(unsafe {
         call!(MPI_Win_lock(ffi::MPI_LOCK_SHARED as _, 0, 0, raw)).and_then(|()| {
             let (from, to) = ((&raw const one).cast(), (&raw mut ticket).cast());
             call!(MPI_Fetch_and_op(from, to, ffi::RSMPI_DOUBLE, 0, 0, ffi::RSMPI_SUM, raw))
@@ -101,7 +101,7 @@ pub(super) fn shared(exam: &Exam) -> Result<()> {
     let node = unsafe {
         let (kind, mut raw) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_COMM_NULL);
         step!(exam, MPI_Comm_split_type(exam.comm.raw(), kind, 0, ffi::RSMPI_INFO_NULL, &mut raw))?;
-        exam.together(Comm::adopt(raw))?
+        exam.comm.together(Comm::adopt(raw))?
     };
     let window = Window::new(exam, &node, Memory::Shared)?;
     let (next, mut len, mut theirs) = ((node.rank() + 1) % node.size(), 0, null_mut::<Numbers>());
@@ -114,7 +114,7 @@ pub(super) fn shared(exam: &Exam) -> Result<()> {
     let distance = theirs.addr().wrapping_sub(window.first.addr()) as MPI_Aint;
     let expected = (BYTES, (next - node.rank()) as MPI_Aint * BYTES);
     let call = "MPI_Win_shared_query: the size of the next segment and the distance to it";
-    exam.together(same(call, expected, (len, distance)))?;
+    exam.comm.together(same(call, expected, (len, distance)))?;
     window.epoch(|_| {
         // SAFETY: the segment holds `LEN` numbers, which no other rank touches in this epoch.
         unsafe { theirs.write_unaligned(theirs.read_unaligned().map(|value| 2.0 * value)) };
@@ -142,7 +142,7 @@ impl<'a> Window<'a> {
         let handle = unsafe {
             let (info, all, place) = (ffi::RSMPI_INFO_NULL, comm.raw(), (&raw mut first).cast());
             let mut raw = ffi::RSMPI_WIN_NULL;
-            exam.together(match memory {
+            exam.comm.together(match memory {
                 Memory::Allocated => call!(MPI_Win_allocate(BYTES, 1, info, all, place, &mut raw)),
                 Memory::Attached => call!(MPI_Win_create_dynamic(info, all, &mut raw)),
                 Memory::Shared => {
@@ -172,7 +172,7 @@ impl<'a> Window<'a> {
             step!(self.exam, MPI_Win_fence(0, raw))?;
             let accessed = access(raw);
             let closed = call!(MPI_Win_fence(ffi::MPI_MODE_NOSUCCEED as _, raw));
-            self.exam.together(accessed.and(closed))
+            self.exam.comm.together(accessed.and(closed))
         }
     }
 

@@ -101,9 +101,11 @@ impl Comm {
         let [first_failed, least, not_greatest] = self.least([failed.into(), digest, !digest])?;
         if first_failed < self.size.into() {
             let root = first_failed as Rank;
-            let bytes = self
-                .broadcast(root, local.err().map(|error| error.to_bytes()).unwrap_or_default())?;
-            return Err(Error::from_bytes(&bytes, root));
+            let bytes = self.broadcast(
+                root,
+                local.err().map(|error| error.to_bytes(root)).unwrap_or_default(),
+            )?;
+            return Err(Error::from_bytes(&bytes));
         }
         if least != !not_greatest {
             return Err(self.disagreement(what, text)?);
