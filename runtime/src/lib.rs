@@ -1,4 +1,33 @@
 //! One derive for MPI and HDF5.
+//!
+//! [`#[derive(H5MpiType)]`](derive@H5MpiType) records a struct's real offsets and padding as a
+//! constant, and checks them at compile time. The rest of the crate reads that constant.
+//!
+//! ```
+//! use h5mpi::H5MpiType;
+//!
+//! #[derive(H5MpiType)]
+//! #[h5mpi(size = 40)]
+//! #[repr(C)]
+//! struct Particle { charge: i8, pos: [f64; 3], id: u64 }
+//!
+//! assert_eq!(Particle::LAYOUT.packed_size(), 33);
+//! println!("{}", Particle::LAYOUT); // a byte map, with the holes marked
+//! ```
+//!
+//! | To | Start at | Feature |
+//! |---|---|---|
+//! | Send, gather, reduce or redistribute records | `Channel` | `mpi` |
+//! | Store records in HDF5, from one process or many | `File` | `hdf5`, `parallel` |
+//! | Exchange the ghost cells of an array, or store it | `Grid`, `Halo` | `mpi`, `hdf5` |
+//! | Store or move many arrays of different shapes | `Blocks` | `mpi`, `hdf5` |
+//! | Read or write raw binary records | `RecordFile` | `mpi` |
+//! | Get, put or accumulate on another rank | `Window` | `mpi` |
+//! | Declare the same struct in C, Fortran or NumPy | [`Export`] | |
+//! | Check a cluster's MPI and HDF5 | `doctor` | `parallel` |
+//!
+//! `parallel`, the default, includes `mpi` and `hdf5`, and those crates are re-exported. The
+//! features `complex`, `f16` and `ndarray` add support for those types.
 
 // The derive writes `::h5mpi`, here as anywhere.
 extern crate self as h5mpi;
