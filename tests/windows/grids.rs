@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use h5mpi::Operation::Sum;
-use h5mpi::{Decomposition, Grid, GridViewMut, GridWindow};
+use h5mpi::{Decomposition, Ghosts, Grid, GridViewMut, GridWindow, Halo};
 use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
@@ -17,6 +17,7 @@ const GHOST: (i32, f64) = (-1, -1.0);
 #[test]
 fn a_region_may_span_shares() {
     on_each_route([1, 3, 4], |world| {
+        halos_between_fences(world);
         let size = world.size() as usize;
         let mut lopsided = vec![0; size];
         (lopsided[0], lopsided[size - 1]) = (2, if size == 1 { 6 } else { 4 });
@@ -42,6 +43,19 @@ fn a_region_may_span_shares() {
             assert_error!(GridWindow::new(GridViewMut::new(&mut own, extent)), "share_of");
         }
     });
+}
+
+fn halos_between_fences(world: &SimpleCommunicator) {
+    let ring = Decomposition::builder([12]).periodic([true]).build(world).unwrap();
+    let mut grid = Grid::filled(&ring, [1], 5).unwrap();
+    let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+    let mut window = GridWindow::new(&mut grid).unwrap();
+    for step in 1..3 {
+        let whole = [12].map(|len| 0..len);
+        window.fence(|epoch| epoch.accumulate(whole, [1; 12], Sum)).unwrap();
+        halo.exchange(window.view_mut()).unwrap();
+        assert_eq!(window.view()[[-1]], 5 + step * world.size());
+    }
 }
 
 fn positions([x, y, z]: [Range<usize>; 3]) -> Vec<[usize; 3]> {

@@ -143,16 +143,16 @@ fn hard_numbers(world: &SimpleCommunicator) {
     let given = [hard(100, top, 0.25, (3.0, f64::NAN), 2.0)];
     let fence = window.fence(|epoch| {
         let ordered = fields!(Hard: wrapping, unsigned, half, reals);
-        epoch.put_fields((next, 0..1), &given, fields!(Hard: reals.0))?;
+        epoch.put_fields((next, 0..1), given, fields!(Hard: reals.0))?;
         epoch.accumulate_fields(
             (next, 0..1),
-            &given,
+            given,
             fields!(Hard: wrapping, half, complex),
             Sum,
         )?;
-        epoch.accumulate_fields((next, 1..2), &given, ordered, Min)?;
-        assert_error!(epoch.accumulate((next, 2..3), &given, Max), "`complex`");
-        epoch.lock(next, |epoch| epoch.accumulate_fields((next, 2..3), &given, ordered, Max))
+        epoch.accumulate_fields((next, 1..2), given, ordered, Min)?;
+        assert_error!(epoch.accumulate((next, 2..3), given, Max), "`complex`");
+        epoch.lock(next, |epoch| epoch.accumulate_fields((next, 2..3), given, ordered, Max))
     });
     fence.unwrap();
     assert_eq!(window[0], hard(44, 1, 1.75, (3.0, 2.0), 3.0));

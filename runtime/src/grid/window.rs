@@ -6,7 +6,6 @@ use std::ops::Range;
 use mpi::Rank;
 
 use super::partition::Partition;
-use super::storage::Storage;
 use super::view::{GridView, GridViewMut};
 use crate::error::{Result, error};
 use crate::geometry::{Axes, Region};
@@ -49,10 +48,7 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         // SAFETY: the team keeps its communicator alive.
         let comm = unsafe { Comm::duplicate_raw(team.comm.raw()) }?;
         let interior = Exposure::agree(&comm, T::LAYOUT, D, cells.part())?.interior();
-        let shared = match cells.loan.as_ref().map(|loan| loan.storage) {
-            Some(Storage::Shared(memory)) => Some(memory),
-            _ => None,
-        };
+        let shared = cells.loan.as_ref().and_then(|loan| loan.storage.shared());
         // SAFETY: the window borrows the cells and their storage, and lends them out only between
         // fences.
         let exposure = unsafe { Exposure::new(comm, &team.node, T::LAYOUT, interior, shared) }?;
