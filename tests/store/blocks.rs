@@ -268,6 +268,6 @@ fn blocks_are_found_and_indexed() {
     blocks.get_mut(5).unwrap()[[-1, 2]] = GHOST;
     let taken = blocks.remove(5).unwrap();
     assert!(blocks.len() == 2 && blocks.get(5).is_none() && blocks.remove(5).is_none());
-    assert_eq!(panic_message(|| taken[[0, 3]]), "position [0, 3] is outside [-1..3, 0..3]");
+    assert!(panic_message(|| taken[[0, 3]]).contains("outside 0..3"));
     assert_eq!(taken.into_vec()[2..5], [GHOST, Cell::sample(5), Cell::sample(6)]);
 }

@@ -7,7 +7,7 @@ use hdf5::Group;
 
 use super::INDEX;
 use crate::convert::{Class, Format, Member, Plan, Role};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::grid::blocks::Entry;
 use crate::hdf5_backend::handle::Handle;
 use crate::hdf5_backend::selection::Selection;
@@ -97,26 +97,21 @@ impl Index {
     ) -> Result<()> {
         let first = if rows.is_empty() { rows.end } else { rows.start.saturating_sub(1) };
         let (mut entries, mut before) = (Vec::new(), None);
-        let scanned = self.table.read_with(
-            handle,
-            &Selection::ranges([first..rows.end]),
-            &mut |span, stored| {
-                entries.resize(span.len(), Entry::default());
-                // SAFETY: the plan leads from the staged rows to entries, and there is one for each.
-                unsafe { self.plan.run(stored, entries.as_mut_ptr().cast(), span.len()) }
-                    .map_err(|fault| fault.at_row(first + span.start))?;
-                for (&entry, row) in entries.iter().zip(first + span.start..) {
-                    let end = self
-                        .check(&entry, before)
-                        .map_err(|error| error.within(format_args!("row {row}")))?;
-                    before = Some((entry.id, end));
-                    if row >= rows.start {
-                        visit(Entry { row: row as u64, ..entry });
-                    }
+        let selection = Selection::rows(self.table.shape(), first..rows.end);
+        let scanned = self.table.read_with(handle, &selection, &mut |span, stored| {
+            entries.resize(span.len(), Entry::default());
+            // SAFETY: the plan leads from the staged rows to entries, and there is one for each.
+            unsafe { self.plan.run(stored, entries.as_mut_ptr().cast(), span.len()) }
+                .map_err(|fault| fault.at_row(first + span.start))?;
+            for (&entry, row) in entries.iter().zip(first + span.start..) {
+                let in_row = |error: Error| error.within(format_args!("row {row}"));
+                before = Some((entry.id, self.check(&entry, before).map_err(in_row)?));
+                if row >= rows.start {
+                    visit(Entry { row: row as u64, ..entry });
                 }
-                Ok(())
-            },
-        );
+            }
+            Ok(())
+        });
         scanned.map_err(|error| error.within("the index"))
     }
 

@@ -8,6 +8,7 @@ use crate::hdf5_backend::team::Team;
 use crate::mpi_backend::{channel::Channel, comm::Comm};
 
 /// Its methods are collective. A lone process gets its own values back.
+#[derive(Default)]
 pub(super) struct Post {
     #[cfg(feature = "parallel")]
     channel: Option<Channel<u8>>,
@@ -45,16 +46,13 @@ impl<P> Mail<P> {
 #[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
 impl Post {
     pub(super) fn new(team: &Team) -> Result<Self> {
-        Ok(Self {
-            #[cfg(feature = "parallel")]
-            channel: match team {
-                Team::Alone => None,
-                // SAFETY: the file keeps its communicator alive.
-                Team::Ranks(comm) => {
-                    Some(Channel::over(unsafe { Comm::duplicate_raw(comm.raw()) }?)?)
-                }
-            },
-        })
+        #[cfg(feature = "parallel")]
+        if let Team::Ranks(comm) = team {
+            // SAFETY: the file keeps its communicator alive.
+            let comm = unsafe { Comm::duplicate_raw(comm.raw()) }?;
+            return Ok(Self { channel: Some(Channel::over(comm)?) });
+        }
+        Ok(Self::default())
     }
 
     pub(super) fn deliver<P: Pod>(&self, mail: Mail<P>) -> Result<Mail<P>> {

@@ -12,7 +12,6 @@ use crate::grid::GridView;
 use crate::grid::blocks::{Blocks, Entry};
 use crate::grid::scramble::scramble;
 use crate::hdf5_backend::file::{Call, File};
-use crate::hdf5_backend::handle::Handle;
 use crate::hdf5_backend::names::{create_group, create_whole};
 use crate::hdf5_backend::storage::Storage;
 use crate::hdf5_backend::table::Table;
