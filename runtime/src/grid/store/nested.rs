@@ -22,7 +22,8 @@ use crate::layout::H5MpiType;
 /// file.write_grid("all", &rows)?;
 /// file.write_grid("interior", h5mpi::NestedView::from(&rows).with_ghosts([1, 1]))?;
 /// assert_eq!(file.shape("interior")?, [4, 6]);
-/// # file.close()
+/// # file.close()?;
+/// # Ok::<(), h5mpi::Error>(())
 /// ```
 pub struct NestedView<'a, T, const D: usize> {
     pub(super) nest: Nest<'a>,

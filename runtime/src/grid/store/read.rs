@@ -32,7 +32,8 @@ impl File {
     /// let plate = Decomposition::serial([4, 6])?;
     /// let heat: Grid<f64, 2> = file.read_grid("heat", &plate, [1, 1])?;
     /// # assert_eq!(heat[[3, 5]], 0.5);
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn read_grid<T: H5MpiType + Default, const D: usize>(
         &self,

@@ -63,7 +63,8 @@ impl File {
     /// file.write_grid("heat", &grid)?;
     /// file.write_grid("mask", GridView::column_major(&[true; 24], [4, 6]))?;
     /// assert_eq!(file.read_region::<f64, 2>("heat", [3..4, 1..3])?, [31.0, 32.0]);
-    /// file.close()
+    /// file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_grid<'a, T: H5MpiType, const D: usize>(
         &self,

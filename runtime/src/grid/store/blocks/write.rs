@@ -54,7 +54,8 @@ impl File {
     /// let mesh = (0..5).map(block).collect::<h5mpi::Result<Blocks<f64, 2>>>()?;
     /// file.write_blocks("mesh", &mesh)?;
     /// assert_eq!(file.read_blocks("mesh")?, mesh);
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_blocks<T: H5MpiType, const D: usize, M: H5MpiType>(
         &self,
