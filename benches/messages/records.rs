@@ -38,10 +38,10 @@ macro_rules! timed {
 
             $(#[inline]
             fn fold(&self, other: &Self) -> Self {
-                Self {
-                    $($number: self.$number + other.$number,)*
-                    $($vector: std::array::from_fn(|i| self.$vector[i] + other.$vector[i]),)*
-                }
+                let mut sum = Self::default();
+                $(sum.$number = self.$number + other.$number;)*
+                $(sum.$vector = std::array::from_fn(|i| self.$vector[i] + other.$vector[i]);)*
+                sum
             })?
         }
     };
@@ -55,7 +55,7 @@ timed! {
     Wide, WideTwin: d0;
     Nested, NestedTwin: id;
     Tagged, TaggedTwin: id;
-    Skipping, SkippingTwin: id;
+    Skipping, SkippingTwin: id => (id mass | pos);
 }
 
 /// One side of a comparison: what it sends, and room for what it gets.

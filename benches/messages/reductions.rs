@@ -64,7 +64,7 @@ fn reduce_with<T: Shape<Twin: Timed> + Timed>(
         match (call, rank) {
             (Call::Reduce, 1) => {}
             (Call::Scan, 0) => setup.check(0..setup.row.size()),
-            _ => assert!(is_folded(&theirs.incoming) && is_folded(&ours.incoming)),
+            _ => assert_eq!([is_folded(&theirs.incoming), is_folded(&ours.incoming)], [true; 2]),
         }
     }
 }

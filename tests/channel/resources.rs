@@ -25,17 +25,17 @@ fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
         let rounds = |count| {
             channel.scope(|scope| {
                 (0..count).try_for_each(|_| {
-                    let receives = [(); 500].map(|()| scope.receive(peer).unwrap());
-                    (0..500).try_for_each(|_| scope.send(&outgoing, peer).map(drop))?;
+                    let receives = [(); 25].map(|()| scope.receive(peer).unwrap());
+                    (0..25).try_for_each(|_| scope.send(&outgoing, peer).map(drop))?;
                     receives.into_iter().try_for_each(|receive| receive.wait().map(drop))?;
                     channel.exchange(&outgoing, (peer, 1), &mut blank(3))
                 })
             })
         };
-        rounds(10).unwrap();
+        rounds(100).unwrap();
         let before = peak_memory();
-        rounds(200).unwrap();
-        assert!(peak_memory() - before < 4 << 20, "{} bytes more", peak_memory() - before);
+        rounds(4000).unwrap();
+        assert!(peak_memory() - before < 2 << 20, "{} bytes more", peak_memory() - before);
 
         #[derive(h5mpi::H5MpiType, Clone, Copy)]
         struct Page([u64; 512], #[h5mpi(skip)] u8);

@@ -32,9 +32,10 @@ impl Arrival {
     #[inline]
     pub(super) fn try_next(link: &Link, mut from: Option<Rank>) -> Result<Option<Self>> {
         if let Some(nearby) = &link.nearby {
-            // SAFETY: the inbox shows a head.
-            let read = |rank, head| unsafe { Self::copied(link, rank, head) };
-            if let Some(arrival) = nearby.take_head(read) {
+            if let Some((rank, head)) = nearby.first_head() {
+                // SAFETY: the inbox holds a head.
+                let arrival = unsafe { Self::copied(link, rank, head) };
+                nearby.remove_head();
                 return Ok(Some(arrival));
             } else if nearby.has_diverted_heads() {
                 from = None;

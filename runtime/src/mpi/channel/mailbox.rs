@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mpi::Rank;
 
-use super::address::{Address, Origin};
+use super::address::{Address, Envelope, Origin};
 use super::arrival::Arrival;
 use super::head::{Head, PIPE};
 use super::link::{Link, tags};
@@ -91,7 +91,6 @@ impl Mailbox {
     /// Waits for the first message from `source` that no started receive takes.
     #[inline]
     pub(super) fn claim(&self, source: Origin) -> Result<Claim> {
-        self.check(source)?;
         let (link, mut seen) = (&self.link, 0);
         self.poll(|queues| {
             if let Some(claim) = queues.take(source, seen) {
@@ -110,6 +109,43 @@ impl Mailbox {
             seen = queues.arrived.len();
             Ok(None)
         })
+    }
+
+    /// The common case of [`claim`](Self::claim) and [`accept`](Self::accept), with none of their
+    /// bookkeeping: nothing else is under way, and a neighbour's short message comes soon and fits.
+    ///
+    /// # Safety
+    ///
+    /// The room must be live, and of the channel's type.
+    #[inline]
+    pub(super) unsafe fn receive_at_once(
+        &self,
+        source: Origin,
+        is_expected: impl Fn(Head) -> bool,
+        room: &mut (impl Room + ?Sized),
+    ) -> Option<Envelope> {
+        const TRIES: usize = 64;
+        let (wire, nearby) = (&self.link.wire, self.link.nearby.as_ref()?);
+        let is_near =
+            source.rank.map_or(nearby.has_all_ranks, |rank| nearby.neighbour(rank).is_some());
+        if !(is_near && self.queues.borrow().are_idle()) {
+            return None;
+        }
+        let (rank, bytes) = (0..TRIES).find_map(|_| {
+            nearby.first_head().or_else(|| {
+                std::hint::spin_loop();
+                None
+            })
+        })?;
+        // SAFETY: the inbox holds a head, with its records after it if they are inline.
+        unsafe {
+            let head = Head::read(bytes);
+            let envelope = Envelope { rank, tag: head.tag, len: head.len };
+            head.inline_bytes(wire).filter(|_| source.accepts(&envelope) && is_expected(head))?;
+            wire.unpack(bytes.add(head.size()), room.make(head.len).ok()?, head.len);
+            nearby.remove_head();
+            Some(envelope)
+        }
     }
 
     /// Starts to put a claimed message at `to`.
@@ -190,7 +226,7 @@ impl Mailbox {
     }
 
     #[inline]
-    fn check(&self, source: Origin) -> Result<()> {
+    pub(super) fn check(&self, source: Origin) -> Result<()> {
         self.link.ready()?;
         source.rank.map_or(Ok(()), |rank| self.link.comm.check_rank("rank", rank))
     }

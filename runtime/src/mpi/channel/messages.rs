@@ -2,6 +2,7 @@
 
 use super::Channel;
 use super::address::{Address, Envelope, Origin};
+use super::head::Head;
 use super::mailbox::Mailbox;
 use super::queues::{Claim, Ticket, refusal};
 use super::room::{Fresh, Given, Room};
@@ -82,6 +83,11 @@ impl Mailbox {
     }
 
     unsafe fn receive(&self, from: Origin, room: &mut dyn Room) -> Result<Envelope> {
+        self.check(from)?;
+        // SAFETY: passed on from the caller.
+        if let Some(envelope) = unsafe { self.receive_at_once(from, |_| true, room) } {
+            return Ok(envelope);
+        }
         let (ticket, claim) = (self.ticket(), self.claim(from)?);
         let envelope = claim.arrival.envelope;
         // SAFETY: the ticket is waited for.
@@ -90,6 +96,7 @@ impl Mailbox {
     }
 
     fn probe(&self, from: Origin) -> Result<Envelope> {
+        self.check(from)?;
         let claim = self.claim(from)?;
         let envelope = claim.arrival.envelope;
         self.put_back(claim).map(|()| envelope)
@@ -99,6 +106,11 @@ impl Mailbox {
         let (ticket, room_len) = (self.ticket(), room.fixed_len());
         // SAFETY: the ticket is waited for.
         unsafe { self.start_send(ticket, outgoing, peer, room_len) }?;
+        let is_expected = |head: Head| head.expects.is_none_or(|len| len == outgoing.len);
+        // SAFETY: passed on from the caller. It succeeds only if the send is complete.
+        if unsafe { self.receive_at_once(peer.into(), is_expected, room) }.is_some() {
+            return Ok(());
+        }
         let received = self.claim(peer.into()).and_then(|mut claim| {
             let (len, expects) = (claim.arrival.head.len, claim.arrival.head.expects);
             match (expects, room_len) {

@@ -87,16 +87,20 @@ impl Nearby {
         Some(Neighbour { nearby: self, index })
     }
 
-    /// Shows the oldest head in the inbox, with its sender, to `read`.
+    /// The sender and the bytes of the oldest head in the inbox, which stay until it is removed.
     #[inline]
-    pub(super) fn take_head<R>(&self, read: impl FnOnce(Rank, *const u8) -> R) -> Option<R> {
+    pub(super) fn first_head(&self) -> Option<(Rank, *const u8)> {
         let inbox = self.own_inbox();
         let number = inbox.taken.0.load(Relaxed);
-        let slot = &inbox.slots[(number % INBOX_LEN) as usize];
-        let (sender, bytes) = slot.read(number)?;
-        let result = read(sender.cast_signed(), bytes);
-        inbox.taken.0.store(number + 1, Release);
-        Some(result)
+        let (sender, bytes) = inbox.slots[(number % INBOX_LEN) as usize].read(number)?;
+        Some((sender.cast_signed(), bytes))
+    }
+
+    /// Frees the slot of the head that [`first_head`](Self::first_head) gave.
+    #[inline]
+    pub(super) fn remove_head(&self) {
+        let taken = &self.own_inbox().taken.0;
+        taken.store(taken.load(Relaxed) + 1, Release);
     }
 
     /// Whether a rank of this node has a head for us with MPI.

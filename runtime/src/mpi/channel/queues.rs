@@ -55,6 +55,11 @@ pub(super) struct Claim {
 }
 
 impl Queues {
+    #[inline]
+    pub(super) fn are_idle(&self) -> bool {
+        self.arrived.is_empty() && self.waiting.is_empty() && self.moving.is_empty()
+    }
+
     /// The oldest message from `source`, of those past the first `seen`.
     #[inline]
     pub(super) fn take(&mut self, source: Origin, seen: usize) -> Option<Claim> {

@@ -8,7 +8,7 @@ pub(super) trait Room {
     /// The number of records that must arrive, unless any will do.
     fn fixed_len(&self) -> Option<usize>;
 
-    /// The place for exactly `len` records. It is asked for once.
+    /// The place for exactly `len` records. It is not asked for again once it is made.
     fn make(&mut self, len: usize) -> Result<*mut u8>;
 }
 
