@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use h5mpi::Origin;
 use h5mpi_suite::bench::Bench;
-use h5mpi_suite::shapes::Shape;
+use h5mpi_suite::shapes::{Sample, Shape};
 use mpi::ffi;
 use mpi::point_to_point::send_receive_into;
 use mpi::traits::*;
@@ -60,7 +60,7 @@ pub fn ping_pong<T: Shape>(bench: &Bench) {
 }
 
 /// `send` and `receive` from any rank, there and back.
-pub fn any_length<T: Shape>(bench: &Bench) {
+pub fn any_length<T: Shape<Twin: Timed>>(bench: &Bench) {
     let peer = 1 - bench.world().rank();
     let (process, any) = (bench.world().process_at_rank(peer), bench.world().any_process());
     for mut setup in setups::<T>(bench, &SIZES, [1, 0]) {
@@ -78,7 +78,10 @@ pub fn any_length<T: Shape>(bench: &Bench) {
                 });
             },
         );
-        setup.check(share(peer, setup.row.size()));
+        // The baseline leaves a skipped field of its new records undefined.
+        let keys = share(peer, row.size()).map(|i| T::Twin::sample(i).key());
+        assert!(theirs.incoming.iter().map(Timed::key).eq(keys));
+        ours.check(share(peer, row.size()));
     }
 }
 

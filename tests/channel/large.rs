@@ -52,7 +52,7 @@ fn transfers_over_2_gib_work() {
     on_ranks([2], |world| every_call::<[u8; 4096]>(world, (1 << 19) + 3));
     on_nodes([(2, 1), (2, 2)], |world| every_call::<Converted>(world, (1 << 19) + 3));
     // More records than an `int` can count.
-    on_ranks([2], |world| {
+    on_nodes([(2, 1), (2, 2)], |world| {
         let (channel, len) = (Channel::<u8>::new(world).unwrap(), (1 << 31) + 5);
         if world.rank() == 0 {
             let mut bytes = vec![1; len];

@@ -53,7 +53,12 @@ impl Mailbox {
         // A send in a scope is left to itself for a while, so it has MPI take all that it can.
         let far_ahead = ticket.owner != ticket.serial;
         if head.inline_bytes(&link.wire).is_none() {
-            if !far_ahead && Cut::best(link, to.rank, records.len, false).is_piped {
+            let is_piped = match expects {
+                Some(_) => Cut::best(link, to.rank, records.len, false).is_piped,
+                // A rank that only sends has nothing else to do, so its copy costs no time.
+                None => !far_ahead && Cut::can_pipe(link, to.rank),
+            };
+            if is_piped {
                 head.lane = PIPE;
             } else if head.needs_lane(&link.wire) {
                 head.lane = queues.free_lane(ticket)?;

@@ -66,12 +66,16 @@ impl Cut {
         Self { piece_len: wire.fit(pipe::PIECE_BYTES), window: usize::MAX, is_piped: true }
     }
 
+    pub(super) fn can_pipe(link: &Link, peer: Rank) -> bool {
+        link.wire.size <= pipe::PIECE_BYTES && link.neighbour(peer).is_some()
+    }
+
     /// The quickest cut for `len` records whose sender stays until they have arrived.
     pub(super) fn best(link: &Link, peer: Rank, len: usize, are_picked: bool) -> Self {
         let wire = &link.wire;
         let is_staged = are_picked || !wire.is_verbatim();
         let suits_pipe = is_staged || len * wire.size <= MOST_PIPED_SLICE_BYTES;
-        if suits_pipe && wire.size <= pipe::PIECE_BYTES && link.neighbour(peer).is_some() {
+        if suits_pipe && Self::can_pipe(link, peer) {
             Self::piped(wire)
         } else if is_staged {
             Self::staged(wire)
