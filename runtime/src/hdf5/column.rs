@@ -81,8 +81,8 @@ pub(super) struct Column {
     pub(super) offset: usize,
     pub(super) chunk: Option<Vec<usize>>,
     pub(super) filters: c_int,
-    /// A read may meet storage that was never written, and then leave the buffer as it was.
-    has_holes: bool,
+    /// Where it starts in the file, if it is allocated in one piece.
+    start: Option<u64>,
 }
 
 impl Column {
@@ -143,9 +143,9 @@ impl Column {
         );
         // SAFETY: the id is that of a creation list.
         let filters = unsafe { h5call!(H5Pget_nfilters(creation.id())) }?;
-        let has_holes = dataset.offset().is_none();
+        let start = dataset.offset();
         let dataset = ManuallyDrop::new(dataset);
-        Ok(Self { dataset, creation, contents, offset: 0, chunk, filters, has_holes })
+        Ok(Self { dataset, creation, contents, offset: 0, chunk, filters, start })
     }
 
     pub(super) fn size(&self) -> usize {
@@ -236,7 +236,8 @@ impl Column {
         let (dataset, datatype) = (self.dataset.id(), self.contents.schema.memory_type().id());
         // SAFETY: the ids are live, and the memory space has the size that the caller vouches for.
         unsafe {
-            if let Some(round) = round.filter(|_| self.has_holes) {
+            // Where storage was never written, HDF5 may leave the buffer as it was.
+            if let Some(round) = round.filter(|_| self.start.is_none()) {
                 to.write_bytes(0, round.count * self.size());
             }
             h5call!(H5Dread(
@@ -277,6 +278,13 @@ impl Column {
         }?;
         round.and(together).inspect(|together| together.debug_assert_honoured());
         Ok(())
+    }
+
+    /// Where the rows of `round` start in the file, if they are known to be one run.
+    pub(super) fn start_of(&self, round: &Round) -> Option<u64> {
+        let [tile] = &round.tiles[..] else { return None };
+        let [row] = tile.start[..] else { return None };
+        self.start?.checked_add((row * self.size()) as u64)
     }
 
     /// The dataspaces of a round in memory and in the file.

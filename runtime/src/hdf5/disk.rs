@@ -52,15 +52,26 @@ impl Disk {
         }
     }
 
-    /// Notes that `bytes` were written. The device gets them while the next are made ready, so
-    /// little is left to wait for in the end.
-    pub(super) fn wrote(&self, bytes: usize) {
-        self.unsent.set(self.unsent.get() + bytes);
-        if self.unsent.get() >= WRITE_BACK_BYTES {
-            self.unsent.set(0);
-            if let Ok(file) = self.file() {
-                system::start_write_back(file);
+    /// Notes that `bytes` were written, as one run from `start` if that is given. The device gets
+    /// them while the next are made ready, so little is left to wait for in the end.
+    pub(super) fn wrote(&self, start: Option<u64>, bytes: usize) {
+        let (start, len) = match start {
+            // The system caches a file in large pieces, and would write an unfinished one twice.
+            Some(start) => {
+                let whole = |offset| offset - offset % WRITE_BACK_BYTES as u64;
+                match whole(start + bytes as u64) - whole(start) {
+                    0 => return,
+                    len => (whole(start), len),
+                }
             }
+            None if self.unsent.get() + bytes < WRITE_BACK_BYTES => {
+                return self.unsent.set(self.unsent.get() + bytes);
+            }
+            None => (0, 0),
+        };
+        self.unsent.set(0);
+        if let Ok(file) = self.file() {
+            system::start_write_back(file, start, len);
         }
     }
 
@@ -90,10 +101,11 @@ mod system {
         }
     }
 
-    /// Only advice: a failure to write shows when the file is synced.
-    pub(super) fn start_write_back(file: &fs::File) {
+    /// Only advice: a failure to write shows when the file is synced. No length means to the end.
+    pub(super) fn start_write_back(file: &fs::File, start: u64, len: u64) {
+        let (start, len) = (start.cast_signed(), len.cast_signed());
         // SAFETY: the call takes an open file and numbers.
-        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     /// The device and the inode, by which HDF5 tells files apart.
@@ -121,7 +133,7 @@ mod system {
         Ok(())
     }
 
-    pub(super) fn start_write_back(_: &fs::File) {}
+    pub(super) fn start_write_back(_: &fs::File, _: u64, _: u64) {}
 
     pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
         let hasher = BuildHasherDefault::<DefaultHasher>::new();

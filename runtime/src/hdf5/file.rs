@@ -257,8 +257,11 @@ impl Shared {
     }
 
     fn abandon(&self) {
-        if self.lock().is_some()
+        let rank = self.lock().as_ref().map(|state| state.handle.team().rank());
+        // All ranks get the same error, so one reports it.
+        if let Some(rank) = rank
             && let Err(error) = self.end(false)
+            && rank == 0
         {
             let _ = std::io::stderr().write_all(format!("h5mpi: {error}\n").as_bytes());
         }

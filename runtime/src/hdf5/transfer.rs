@@ -247,9 +247,10 @@ impl<'a> Transfer<'a> {
             // SAFETY: the place holds the column's values for the round.
             if let Err(error) = unsafe { column.write(round, place(column), together) } {
                 self.failure.get_or_insert(error);
+            } else if let Some(round) = round {
+                self.handle.disk().wrote(column.start_of(round), round.count * column.size());
             }
         }
-        self.handle.disk().wrote(round.map_or(0, |round| round.count) * self.table.format().size);
     }
 }
 
