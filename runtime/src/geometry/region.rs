@@ -132,6 +132,7 @@ impl Region {
     }
 
     /// The same cells, counted from `origin`, which is not past the start.
+    #[cfg(feature = "mpi")]
     pub(crate) fn relative_to(&self, origin: Axes) -> Self {
         Self { start: Axes::from_fn(self.axes(), |axis| self.start[axis] - origin[axis]), ..*self }
     }
