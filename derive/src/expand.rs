@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Error, Generics};
@@ -88,14 +88,23 @@ impl<'a> Writer<'a> {
             };
         }
         let fields = self.item.fields().iter().map(|field| self.field(field));
-        if self.item.repr("transparent").is_some() {
-            return quote!(&#runtime::layout::Layout::transparent::<Self>(#name, &[#(#fields),*]));
-        }
-        quote! {
-            &#runtime::layout::Layout::of::<Self>(
-                #name, #runtime::layout::Kind::Struct(&[#(#fields),*])
-            )
-        }
+        let layout = if self.item.repr("transparent").is_some() {
+            quote!(transparent::<Self>(#name, &[#(#fields),*]))
+        } else {
+            quote!(of::<Self>(#name, #runtime::layout::Kind::Struct(&[#(#fields),*])))
+        };
+        let constructor = self.constructor();
+        quote!({ let _ = #constructor; &#runtime::layout::Layout::#layout })
+    }
+
+    /// A closure that compiles only if the struct has these fields, of these types, and no others.
+    /// An attribute macro below the derive may rewrite the struct after the derive has read it.
+    fn constructor(&self) -> TokenStream {
+        let fields = self.item.fields();
+        let values = Vec::from_iter((0..fields.len()).map(|index| format_ident!("__field{index}")));
+        let types = fields.iter().map(|field| field.ty);
+        let members = fields.iter().map(|field| &field.member);
+        quote!(|#(#values: #types),*| Self { #(#members: #values),* })
     }
 
     fn field(&self, field: &Field<'_>) -> TokenStream {
