@@ -72,17 +72,25 @@ impl Layout {
 
     /// The layout of a struct `T` that is stored as the one field that fills it.
     #[doc(hidden)]
+    #[track_caller]
     pub const fn transparent<T>(name: &'static str, fields: &'static [Field]) -> Self {
-        let mut unseen = fields;
+        let whole = Self::of::<T>(name, Kind::Struct(fields));
+        let (mut layout, mut unseen) = (whole, fields);
         while let [field, rest @ ..] = unseen {
-            if let Some(inner) = field.stored()
-                && inner.size() == size_of::<T>()
-            {
-                return inner.as_type::<T>(name, inner.kind());
+            match field.layout() {
+                Some(inner) if inner.packed_size() > 0 => {
+                    layout = inner.as_type::<T>(name, inner.kind());
+                }
+                Some(inner) if !inner.has_skipped() => {}
+                // The layout would forget the field, and a read would make one out of nothing.
+                _ => (whole.about(field))
+                    .text(" cannot be skipped, since a `repr(transparent)` struct is stored as ")
+                    .text("its one field: use a `PhantomData`, which needs no `skip`")
+                    .fail(),
             }
             unseen = rest;
         }
-        Self::of::<T>(name, Kind::Struct(fields))
+        layout
     }
 
     #[track_caller]

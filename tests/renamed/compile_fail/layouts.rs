@@ -34,4 +34,11 @@ struct FromC {
 
 const _: () = Particle::LAYOUT.assert_same_as(FromC::LAYOUT);
 
+#[derive(Default)]
+struct Token;
+
+#[derive(H5MpiType)]
+#[repr(transparent)]
+struct Guarded(f64, #[h5mpi(skip)] Token);
+
 fn main() {}
