@@ -11,6 +11,8 @@ pub struct Layout {
     kind: Kind,
     /// Whether the scalar is `usize` or `isize`, which the schema counts as 64 bits everywhere.
     pointer_sized: bool,
+    /// Whether `kind` is that of a type inside this one, whose fields are then not this type's own.
+    wraps: bool,
 }
 
 /// What a [`Layout`] describes.
@@ -47,7 +49,8 @@ impl Layout {
     /// Takes `kind` on trust, as is right for what the compiler laid out.
     #[doc(hidden)]
     pub const fn of<T>(name: &'static str, kind: Kind) -> Self {
-        Self { name, size: size_of::<T>(), align: align_of::<T>(), kind, pointer_sized: false }
+        let (size, align) = (size_of::<T>(), align_of::<T>());
+        Self { name, size, align, kind, pointer_sized: false, wraps: false }
     }
 
     /// The layout of `usize` or `isize`.
@@ -58,7 +61,12 @@ impl Layout {
 
     /// The layout of a `T` that is made of the same bytes as `self`.
     pub(super) const fn as_type<T>(&self, name: &'static str, kind: Kind) -> Self {
-        Self { pointer_sized: self.pointer_sized, ..Self::of::<T>(name, kind) }
+        Self { pointer_sized: self.pointer_sized, wraps: true, ..Self::of::<T>(name, kind) }
+    }
+
+    /// Whether a path in Rust reaches the [`fields`](Self::fields) by their names.
+    pub(super) const fn has_own_fields(&self) -> bool {
+        !self.wraps && !matches!(self.kind, Kind::Sequence(_))
     }
 
     /// What the schema calls this layout's own `scalar`.

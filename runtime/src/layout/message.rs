@@ -51,13 +51,17 @@ impl Message {
         self.text("0123456789abcdef".split_at((number % radix) as usize).1.split_at(1).0)
     }
 
+    pub(super) const fn as_str(&self) -> &str {
+        match str::from_utf8(self.bytes.split_at(self.len).0) {
+            Ok(text) => text,
+            Err(_) => unreachable!(),
+        }
+    }
+
     /// Stops the build with this message.
     #[track_caller]
     pub(crate) const fn fail(&self) -> ! {
-        match str::from_utf8(self.bytes.split_at(self.len).0) {
-            Ok(text) => panic!("{}", text),
-            Err(_) => unreachable!(),
-        }
+        panic!("{}", self.as_str())
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Fields<T> {
 
 /// Chooses fields of a type by their Rust names, for the calls that can work on part of a record.
 ///
-/// The build fails if a field does not exist or is skipped.
+/// The build fails if a field does not exist, is skipped, or is inside a `repr(transparent)` struct.
 ///
 /// ```
 /// use h5mpi::{Fields, H5MpiType, fields};
@@ -45,13 +45,9 @@ impl<T: H5MpiType> Fields<T> {
     pub const fn from_paths(paths: Paths) -> Self {
         let mut unchecked = paths;
         while let [path, rest @ ..] = unchecked {
-            if !T::LAYOUT.stores(path) {
-                Message::new("cannot choose ")
-                    .name(path.split_at(path.len() - 1).0)
-                    .text(": it is not among the fields of ")
-                    .name(T::LAYOUT.name())
-                    .text(" that are sent and stored")
-                    .fail();
+            if let Some(obstacle) = T::LAYOUT.obstacle(path) {
+                let path = path.split_at(path.len() - 1).0;
+                Message::new("cannot choose ").name(path).text(": ").text(obstacle.as_str()).fail();
             }
             unchecked = rest;
         }
@@ -81,15 +77,23 @@ impl Field {
 }
 
 impl Layout {
-    const fn stores(&self, path: &str) -> bool {
+    /// Why `path` cannot be chosen, if it cannot.
+    const fn obstacle(&self, path: &str) -> Option<Message> {
+        if path.is_empty() {
+            return None;
+        }
+        if !self.has_own_fields() {
+            return Some(self.subject().text(" is stored as one value, so choose it whole"));
+        }
         let mut fields = self.fields();
         while let [field, rest @ ..] = fields {
             if let (Some(deeper), Some(inner)) = (field.strip_from(path), field.stored()) {
-                return inner.stores(deeper);
+                return inner.obstacle(deeper);
             }
             fields = rest;
         }
-        path.is_empty()
+        let message = Message::new("it is not among the fields of ").name(self.name());
+        Some(message.text(" that are sent and stored"))
     }
 
     /// Stops the build unless every stored field is a number. `ordered` rules out complex ones.

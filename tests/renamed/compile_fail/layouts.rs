@@ -41,4 +41,18 @@ struct Token;
 #[repr(transparent)]
 struct Guarded(f64, #[h5mpi(skip)] Token);
 
+#[derive(H5MpiType)]
+#[repr(transparent)]
+struct Limits((f32, f32));
+
+#[derive(H5MpiType)]
+struct Cell {
+    limits: Limits,
+    #[h5mpi(skip)]
+    cache: u8,
+}
+
+const INSIDE: h5mpi::Fields<Cell> = h5mpi::fields!(Cell: limits.0);
+const SKIPPED: h5mpi::Fields<Cell> = h5mpi::fields!(Cell: limits, cache);
+
 fn main() {}
