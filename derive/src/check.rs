@@ -62,7 +62,8 @@ fn settings_take_effect(item: &Item<'_>, field: &Field<'_>, mistakes: &mut Mista
             mistakes.add(key, format!("`{key}` has no effect on a skipped field"));
         }
     } else if item.repr("transparent").is_some() {
-        for key in of_members.chain(settings.default.iter().map(|default| &default.key)) {
+        let keys = of_members.chain(settings.default.iter().map(|default| &default.key));
+        for key in keys.chain(settings.offset.iter().map(|offset| &offset.key)) {
             let message = format!(
                 "`{key}` has no effect here, since a `repr(transparent)` struct is stored as its \
                  one field: put it on the fields of type `{}`",

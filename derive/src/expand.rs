@@ -169,9 +169,9 @@ impl<'a> Writer<'a> {
         if let Some(Setting { key, value }) = &settings.schema {
             add(key.span(), quote_spanned!(key.span()=> assert_schema(#value)));
         }
-        for Field { names: Names { rust, .. }, settings, .. } in self.item.fields() {
+        for (index, Field { settings, .. }) in self.item.fields().iter().enumerate() {
             if let Some(Setting { key, value }) = &settings.offset {
-                add(key.span(), quote_spanned!(key.span()=> assert_offset(#rust, #value)));
+                add(key.span(), quote_spanned!(key.span()=> assert_offset_at(#index, #value)));
             }
         }
         all

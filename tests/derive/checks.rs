@@ -163,3 +163,29 @@ fn the_checks_on_512_fields_are_within_the_compilers_limits() {
     assert_eq!(One::LAYOUT.fields().len(), 512);
     assert_eq!(const { One::LAYOUT.memory_fingerprint() }, Other::LAYOUT.memory_fingerprint());
 }
+
+#[test]
+fn an_offset_is_checked_by_name() {
+    let layout = Parts::<u8>::LAYOUT;
+    layout.assert_offset("im", 8);
+    let refusal = |name| panic_message(|| layout.assert_offset(name, 4));
+    assert_eq!(refusal("im"), "field `im` of `Parts` is at offset 8, expected 4");
+    assert_eq!(refusal("i"), "`Parts` has no field `i`");
+}
+
+/// A generic struct has all its checks in one constant.
+#[test]
+fn a_generic_struct_can_pin_1024_offsets() {
+    macro_rules! pinned {
+        ([] $($offset:expr),+) => {
+            #[derive(H5MpiType)]
+            #[repr(C)]
+            struct Pinned<T>($(#[h5mpi(offset = $offset)] T),+);
+        };
+        ([$half:literal $($rest:literal)*] $($offset:expr),+) => {
+            pinned!([$($rest)*] $($offset,)+ $($offset + $half),+);
+        };
+    }
+    pinned!([1 2 4 8 16 32 64 128 256 512] 0);
+    assert_eq!(Pinned::<u8>::LAYOUT.size(), 1024);
+}

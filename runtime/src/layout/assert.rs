@@ -35,15 +35,21 @@ impl Layout {
         let mut fields = self.fields();
         while let [field, rest @ ..] = fields {
             if same_text(field.rust_name(), name) {
-                if field.offset() != expected {
-                    let message = self.about(field).text(" is at offset ");
-                    message.mismatch(field.offset(), expected).fail();
-                }
-                return;
+                return self.assert_offset_at(self.fields().len() - fields.len(), expected);
             }
             fields = rest;
         }
         self.subject().text(" has no field ").name(name).fail();
+    }
+
+    /// The same by position. A search for each of 500 names is more than one constant may do.
+    #[doc(hidden)]
+    #[track_caller]
+    pub const fn assert_offset_at(&self, index: usize, expected: usize) {
+        let field = &self.fields()[index];
+        if field.offset() != expected {
+            self.about(field).text(" is at offset ").mismatch(field.offset(), expected).fail();
+        }
     }
 
     /// Checks that there is no padding at any depth: `#[h5mpi(no_padding)]`.

@@ -36,6 +36,6 @@ enum Variants {
 
 #[derive(H5MpiType)]
 #[repr(transparent)]
-struct Length(#[h5mpi(rename = "metres")] f64);
+struct Length(#[h5mpi(rename = "metres", offset = 0)] f64);
 
 fn main() {}
