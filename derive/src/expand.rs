@@ -24,6 +24,7 @@ pub(crate) fn item(item: &Item<'_>) -> TokenStream {
         output = writer.implementation(&bounds, &layout);
         for (span, assertion) in assertions {
             let layout = respan(quote!(<#ident as #runtime::H5MpiType>::LAYOUT), span);
+            output.extend(quote!(#[allow(deprecated)]));
             output.extend(quote_spanned!(span=> const _: () = #layout.#assertion;));
         }
     } else {
@@ -237,6 +238,7 @@ impl<'a> Writer<'a> {
         let (parameters, arguments, _) = self.item.generics.split_for_impl();
         quote_spanned! {span=>
             #[automatically_derived]
+            #[allow(deprecated)]
             unsafe impl #parameters #runtime::layout::Bridged for #ident #arguments where #bounds {}
         }
     }

@@ -21,6 +21,13 @@ enum Kind {
     Ion,
 }
 
+/// A type that is kept for old files.
+#[deprecated]
+#[derive(H5MpiType)]
+#[h5mpi(crate = hpc, size = 8)]
+#[allow(dead_code)]
+pub struct Retired(f64);
+
 fn main() {
     assert_eq!(Record::<f64>::LAYOUT.packed_size(), 9);
 }

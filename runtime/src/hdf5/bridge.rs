@@ -49,6 +49,7 @@ macro_rules! __hdf5_bridge {
     ([$($parameters:tt)*] [$($type:tt)*] [$($bounds:tt)*]) => {
         // SAFETY: the descriptor comes from the layout, and `Bridged` vouches for the values.
         #[automatically_derived]
+        #[allow(deprecated)]
         unsafe impl $($parameters)* $crate::hdf5::H5Type for $($type)*
         where
             $($bounds)* for<'__any> Self: $crate::layout::Bridged,

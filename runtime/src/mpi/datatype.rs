@@ -254,6 +254,7 @@ macro_rules! __mpi_bridge {
     ([$($parameters:tt)*] [$($type:tt)*] [$($bounds:tt)*]) => {
         // SAFETY: the datatype comes from the layout, and `Bridged` vouches for the values.
         #[automatically_derived]
+        #[allow(deprecated)]
         unsafe impl $($parameters)* $crate::mpi::datatype::Equivalence for $($type)*
         where
             $($bounds)* for<'__any> Self: $crate::layout::Bridged,
