@@ -153,7 +153,7 @@ fn only_types_that_any_bytes_fit_are_bridged() {
         )+};
     }
     expect!((true, true) => Packed, Vouched, Reordered<(u8, [f32; 2])>, Reordered<Vouched>);
-    expect!((true, true) => Reordered<OptedOut>);
+    expect!((true, true) => Reordered<OptedOut>, Reordered<()>);
     expect!((false, false) => Spin, Flagged, Skipping, OptedOut, Reordered<Spin>, Reordered<char>);
     expect!((false, false) => Reordered<[Flagged; 2]>, Reordered<(u8, FixedStr<2>)>);
     expect!((true, false) => Upstream);

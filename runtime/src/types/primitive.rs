@@ -60,6 +60,9 @@ unsafe impl<T: Bridged, const N: usize> Bridged for [T; N] {}
 // SAFETY: it has no bytes.
 unsafe impl<T: ?Sized> Bridged for PhantomData<T> {}
 
+// SAFETY: it has no bytes.
+unsafe impl Bridged for () {}
+
 // SAFETY: an array is its elements, one after another.
 unsafe impl<T: H5MpiType, const N: usize> H5MpiType for [T; N] {
     const LAYOUT: &'static Layout =
