@@ -115,6 +115,47 @@ fn h5mpi_reads_the_padded_and_nested_arrays_of_the_hdf5_crate() {
     assert_eq!(found, records);
 }
 
+#[test]
+fn the_hdf5_crate_reads_and_writes_the_arrays_of_h5mpi() {
+    fn records<T>(make: fn(u16) -> T) -> Vec<Reordered<[[T; 3]; 2]>> {
+        let record = |i: u16| {
+            let large = [[0, 1, 2], [3, 4, 5]].map(|line| line.map(|j| make(i + j)));
+            Reordered { small: i as u8, large, inner: [Packed(1.5, 7); 2] }
+        };
+        // More than HDF5 converts at a time.
+        (0..20_000).map(record).collect()
+    }
+    let path = scratch().join("ours.h5");
+    let file = File::create(&path).unwrap();
+    file.write("numbers", records(u32::from)).unwrap();
+    file.write("pairs", records(|i| (i, 0.5f64))).unwrap();
+    file.write("cubes", records(|i| [i, 1])).unwrap();
+    file.close().unwrap();
+
+    let file = hdf5::File::open_rw(&path).unwrap();
+    let [numbers, pairs, cubes] =
+        ["numbers", "pairs", "cubes"].map(|name| file.dataset(name).unwrap());
+    assert!(numbers.read_raw::<Reordered<_>>().unwrap() == records(u32::from));
+    assert!(numbers.read_raw::<Reordered<_>>().unwrap() == records(f64::from));
+    assert!(numbers.read_raw::<Reordered<_>>().unwrap() == records(|i| i));
+    assert!(pairs.read_raw::<Reordered<_>>().unwrap() == records(|i| (i, 0.5f64)));
+    assert!(cubes.read_raw::<Reordered<_>>().unwrap() == records(|i| [i64::from(i), 1]));
+    assert!(numbers.read_raw::<Reordered<[[u32; 2]; 3]>>().is_err());
+    assert!(numbers.read_raw::<Reordered<[u32; 6]>>().is_err());
+    assert!(pairs.read_raw::<Reordered<[[u32; 3]; 2]>>().is_err());
+
+    // The second of each pair keeps its value.
+    pairs.write_raw(&records(|i| (i + 1,))).unwrap();
+    drop((numbers, pairs, cubes));
+    file.close().unwrap();
+    let script = r#"
+        large = h5py.File(sys.argv[1])["pairs"]["large"]
+        expected = np.arange(20000)[:, None, None] + np.arange(1, 7).reshape(2, 3)
+        assert (large["0"] == expected).all() and (large["1"] == 0.5).all()
+    "#;
+    python(script, &[&path]);
+}
+
 /// An inherent constant hides that of a trait, where its bounds hold.
 struct Implements<T>(PhantomData<T>);
 

@@ -28,6 +28,10 @@ pub fn bridged_descriptor(layout: &Layout) -> TypeDescriptor {
         }
         Kind::Str => TypeDescriptor::FixedUnicode(layout.size()),
         Kind::Array { element, len } => {
+            if let Kind::Array { .. } = element.kind() {
+                // Should this fail, HDF5 refuses the arrays that need it, and takes all others.
+                let _ = super::nesting::register();
+            }
             TypeDescriptor::FixedArray(Box::new(bridged_descriptor(element)), len)
         }
         Kind::Struct(_) | Kind::Complex(_) | Kind::Sequence(_) => {

@@ -164,7 +164,7 @@ fn c_name(name: &str) -> Result<CString> {
 /// # Safety
 ///
 /// Nothing else may close `id`.
-unsafe fn own(id: hid_t) -> Result<Datatype> {
+pub(super) unsafe fn own(id: hid_t) -> Result<Datatype> {
     // SAFETY: passed on from the caller.
     Ok(unsafe { hdf5::from_id(id) }?)
 }

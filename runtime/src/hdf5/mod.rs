@@ -3,6 +3,7 @@
 pub(crate) mod bridge;
 pub(crate) mod call;
 pub(crate) mod datatype;
+mod nesting;
 mod schema;
 
 mod append;
