@@ -9,8 +9,9 @@
 ///
 /// # Safety
 ///
-/// Whatever those crates receive or read as this type must be a valid value. They leave a skipped
-/// field as it is, so a type that has one must only be received into existing records.
+/// Whatever those crates receive or read as this type must be a valid value. They know nothing
+/// of a skipped field. `mpi` leaves it as it is, so receive only into existing records. `hdf5` may
+/// copy its bytes to and from the file, so any bytes must be valid for it, or the type never read.
 #[diagnostic::on_unimplemented(
     message = "the `mpi` and `hdf5` crates cannot safely receive or read `{Self}`",
     label = "some bytes are not a valid `{Self}`, or it has a skipped field",
