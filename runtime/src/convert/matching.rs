@@ -1,7 +1,7 @@
 //! Matching two formats by name, which gives a plan or every reason why there is none.
 
 use super::combine::Fold;
-use super::mismatch::{Mismatch, list, nearest, report};
+use super::mismatch::{MAX_ROWS, Mismatch, list, nearest, report};
 use super::plan::{Action, Step};
 use super::rules::Purpose;
 use super::sequence::{Resequence, Storage};
@@ -200,8 +200,10 @@ impl Matcher {
         stored: &[Member],
     ) {
         for (path, member) in missing {
+            // Comparing every name with every other is slow, so only a row that is shown does it.
+            let candidates = if self.mismatches.len() < MAX_ROWS { spare } else { &[] };
             let advice =
-                match nearest(&member.name, spare.iter().map(|member| member.name.as_str())) {
+                match nearest(&member.name, candidates.iter().map(|member| member.name.as_str())) {
                     Some(near) => format!("did you mean `{near}`? add #[h5mpi(alias = {near:?})]"),
                     None if self.purpose == Purpose::Read => {
                         "add #[h5mpi(default)] to do without it".to_owned()

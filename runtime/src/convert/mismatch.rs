@@ -3,7 +3,7 @@
 use crate::error::{Error, error};
 
 /// Rows and names past these counts are summed up, so that a wide table gives a readable error.
-const MAX_ROWS: usize = 50;
+pub(super) const MAX_ROWS: usize = 50;
 const MAX_NAMES: usize = 50;
 
 /// One field that cannot be matched.
