@@ -154,6 +154,7 @@ impl File {
         Ok(Self {
             #[cfg(feature = "parallel")]
             ending: is_parallel.then(|| {
+                runtime::end_before_mpi_io();
                 let shared = Arc::clone(&shared);
                 Owned::with_release((), move || shared.abandon())
             }),

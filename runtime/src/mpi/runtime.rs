@@ -70,6 +70,14 @@ fn first_use() -> Result<()> {
     Ok(())
 }
 
+/// Call it once MPI has opened a file. ROMIO shuts down through an attribute that it sets then, and
+/// the newest goes first, so ours must be set again for handles to be freed while files still work.
+#[cfg(feature = "parallel")]
+pub(crate) fn end_before_mpi_io() {
+    static WATCH: Once = Once::new();
+    WATCH.call_once(watch_for_the_end);
+}
+
 /// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while MPI still works.
 fn watch_for_the_end() {
     unsafe extern "C" fn never_copy(
