@@ -29,6 +29,9 @@
 //! `parallel`, the default, includes `mpi` and `hdf5`, and those crates are re-exported. The
 //! features `complex`, `f16` and `ndarray` add support for those types.
 
+// Each back end uses part of what lies below it. The full build finds what none uses.
+#![cfg_attr(not(feature = "parallel"), allow(dead_code))]
+
 // The derive writes `::h5mpi`, here as anywhere.
 extern crate self as h5mpi;
 
@@ -42,6 +45,7 @@ pub mod layout;
 
 mod types;
 
+#[cfg_attr(not(feature = "parallel"), allow(unused_imports))]
 mod convert;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

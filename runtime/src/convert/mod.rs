@@ -24,7 +24,6 @@ mod text;
 #[cfg(feature = "cli")]
 mod value;
 
-pub(crate) use column::Fault;
 #[cfg(feature = "mpi")]
 pub(crate) use column::prefetch;
 pub use combine::Operation;

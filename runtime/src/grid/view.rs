@@ -52,7 +52,6 @@ pub struct GridViewMut<'a, T, const D: usize> {
 /// While they may, the grid's extent is set to zero. If the exchange is then forgotten and never
 /// finished, the grid is left with no cells, and safe code cannot race with the neighbours.
 pub(super) struct Loan<'a> {
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     pub(super) storage: &'a Storage,
     pub(super) partition: &'a Partition,
     pub(super) extent: &'a mut [usize],

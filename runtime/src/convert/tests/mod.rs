@@ -10,7 +10,8 @@ mod records;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{Class, Fault, Format, Order, Plan};
+use super::column::Fault;
+use super::{Class, Format, Order, Plan};
 use crate::layout::Scalar;
 
 /// What a destination holds before a run.

@@ -30,10 +30,8 @@ pub(super) struct Link {
 #[derive(Clone, Copy)]
 pub(super) struct Side {
     /// Below 3 to the power of the dimension.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     pub(super) number: usize,
     /// The shape of the rank's array.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     pub(super) extent: Axes,
     /// The owned cells that the neighbour mirrors.
     pub(super) owned: Region,
