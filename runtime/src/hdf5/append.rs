@@ -40,7 +40,8 @@ impl File {
     ///     file.append("residual", [(step, 1.0 / f64::from(step + 1))])?;
     /// }
     /// file.flush()?;
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn append<T: H5MpiType>(&self, name: &str, records: impl AsRef<[T]>) -> Result<()> {
         self.append_records(name, TypeId::of::<T>(), Records::of(records.as_ref()))

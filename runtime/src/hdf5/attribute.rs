@@ -30,7 +30,8 @@ impl File {
     /// file.write_attribute("/", "clock", &Clock { step: 40, time: 0.5 })?;
     /// let clock: Clock = file.read_attribute("/", "clock")?;
     /// # assert_eq!(clock.step, 40);
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
         self.store_attribute(object, name, Records::of(std::slice::from_ref(value)), true)

@@ -94,7 +94,8 @@ impl File {
     /// # file.hdf5().new_dataset::<f32>().shape([4, 6]).create("image")?;
     /// let image: ndarray::Array2<f64> = file.read_array("image")?;
     /// assert_eq!(image.dim(), (4, 6));
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     #[cfg(feature = "ndarray")]
     pub fn read_array<T: H5MpiType, D: ndarray::Dimension>(
@@ -120,7 +121,8 @@ impl File {
     ///     sum += batch?.iter().sum::<f64>();
     /// }
     /// # assert_eq!(sum, 50.0);
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn read_batches<T: H5MpiType>(&self, name: &str, rows: usize) -> Result<Batches<'_, T>> {
         self.call(

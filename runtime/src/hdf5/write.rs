@@ -54,7 +54,8 @@ impl File {
     /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
     /// let storage = h5mpi::Storage::new().shuffle().deflate(4);
     /// file.write_with("energy", [1.0, 0.5, 0.25], &storage)?;
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_with<T: H5MpiType>(
         &self,
@@ -95,7 +96,8 @@ impl File {
     /// file.write("stars", [Star { id: 1, mass: 2.0 }, Star { id: 2, mass: 3.0 }])?;
     /// file.update_fields("stars", 1, [Star { id: 0, mass: 2.5 }], h5mpi::fields!(Star: mass))?;
     /// assert_eq!(file.read_field::<u32>("stars", "id")?, [1, 2]);
-    /// # file.close()
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn update_fields<T: H5MpiType>(
         &self,
