@@ -45,6 +45,7 @@ pub mod layout;
 
 mod types;
 
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 #[cfg_attr(not(feature = "parallel"), allow(unused_imports))]
 mod convert;
 
@@ -77,6 +78,7 @@ pub use hdf5;
 #[path = "mpi/upstream.rs"]
 pub mod mpi;
 
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use convert::Operation;
 #[cfg(feature = "parallel")]
 pub use doctor::doctor;

@@ -19,6 +19,7 @@ pub use scalar::Scalar;
 pub use selection::Fields;
 
 pub(crate) use message::Message;
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use selection::Paths;
 #[cfg(feature = "cli")]
 pub(crate) use {fingerprint::quoted, map::Part};

@@ -108,10 +108,8 @@ fn the_earliest_fault_is_named_and_only_valid_values_are_left() {
                 );
             }
             // SAFETY: there are `count` adjacent records.
-            assert_eq!(
-                unsafe { plan.rehearse(source.as_ptr(), stored.size, count, 1000) },
-                Err(error)
-            );
+            let rehearsal = unsafe { plan.rehearse(source.as_ptr(), stored.size, count, 1000) };
+            assert_eq!(rehearsal, Err(error));
         },
     );
     assert!(faulty_cases.get() > 50);
