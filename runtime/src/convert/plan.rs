@@ -14,6 +14,9 @@ use crate::error::Result;
 const TILE_BYTES: usize = 8 << 10;
 /// Fewer rows than this would not pay for starting each step.
 const MIN_TILE_ROWS: usize = 32;
+/// With more of a record than this for each step, the steps are long runs that the processor
+/// fetches by itself, or they pass over most of the record. Either way a prefetch only costs.
+const MAX_PREFETCH_PER_STEP: usize = 128;
 
 /// How to move records from one format to another. `matching` builds it.
 #[derive(Debug)]
@@ -199,10 +202,12 @@ impl Plan {
         }
         let tile_rows = (TILE_BYTES / (self.from_size + self.to_size).max(1)).max(MIN_TILE_ROWS);
         let adjacent = from_stride == self.from_size && to_stride == self.to_size;
+        let fetches = adjacent
+            && self.from_size.max(self.to_size) <= MAX_PREFETCH_PER_STEP * self.steps.len();
         for first in (0..count).step_by(tile_rows) {
             let tile = all.slice(first, tile_rows.min(count - first));
             // SAFETY: the tile is some of the caller's rows.
-            unsafe { self.run_tile(tile, adjacent && first + tile_rows < count) }.map_err(
+            unsafe { self.run_tile(tile, fetches && first + tile_rows < count) }.map_err(
                 |fault| {
                     let row = first + fault.row;
                     fault.inside(row, "")
