@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::convert::{Buffer, Format, NewRecords, Plan};
+use crate::convert::{Buffer, Class, Format, Member, NewRecords, Plan, Role};
 use crate::{ErrorKind, FixedStr, FixedVec, H5MpiType, Result, fields};
 
 /// Stores `old`, and reads it into `count` records at `target`.
@@ -145,4 +145,21 @@ fn an_impossible_allocation_is_an_error() {
         assert_eq!(NewRecords::<u64>::new(count).err().unwrap().kind(), ErrorKind::Limit);
         assert_eq!(Buffer::zeroed(count, 8).err().unwrap().kind(), ErrorKind::Limit);
     }
+}
+
+#[test]
+fn wide_types_with_no_names_in_common_give_a_short_report() {
+    let wide = |stem: &str, count| {
+        let member = |offset| Member {
+            name: format!("{stem}_{offset}"),
+            offset,
+            format: Format::memory(u8::LAYOUT),
+            field: None,
+        };
+        let members = (0..count).map(member).collect();
+        Format { size: count, class: Class::Struct { members, role: Role::Plain } }
+    };
+    let error = Plan::read(&wide("specie", 500), &wide("species", 5000)).unwrap_err().to_string();
+    assert!(error.contains("did you mean `specie_49`?") && error.contains("and 4950 more"));
+    assert_eq!(error.lines().count(), 54);
 }
