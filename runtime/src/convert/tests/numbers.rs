@@ -55,7 +55,7 @@ fn lossy_rounds_to_nearest() {
     {
         assert_eq!(rounded(2049i32), Ok(half::f16::from_f32(2048.0)));
         // Just past a tie: rounding twice, through `f32`, would go down.
-        assert_eq!(rounded(2049.000_000_001f64), Ok(half::f16::from_f32(2050.0)));
+        assert_eq!(rounded(2_049.000_000_001f64), Ok(half::f16::from_f32(2050.0)));
     }
 }
 
