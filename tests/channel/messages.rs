@@ -24,6 +24,21 @@ fn a_wrong_length_or_rank_is_an_error_and_loses_nothing() {
     });
 }
 
+#[test]
+fn the_fewest_tags_that_mpi_may_have_are_enough() {
+    fn greatest_tag<T: Record>(channel: &Channel<T>) {
+        let peer = peer_of(channel);
+        for len in [1, 1000, LONG] {
+            let mut incoming = blank::<T>(len);
+            channel.exchange(records::<T>(1, len), (peer, 16_381), &mut incoming).unwrap();
+            check(&incoming, &values(1, len));
+            let refused = channel.send(&incoming, (peer, 16_382));
+            assert_eq!(assert_error!(refused, "tag 16382", 16_381).kind(), ErrorKind::Limit);
+        }
+    }
+    watched(2, 1).on_world(|world| on_each_channel!(world, greatest_tag)).succeeded();
+}
+
 /// The other of a pair of ranks. One that is left over pairs with itself.
 fn peer_of<T>(channel: &Channel<T>) -> i32 {
     (channel.rank() ^ 1).min(channel.size() - 1)

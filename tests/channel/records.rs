@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use h5mpi::{Channel, H5MpiType};
-use h5mpi_suite::Job;
+use h5mpi_suite::{Job, compile_shared};
 use mpi::topology::SimpleCommunicator;
 
 /// What a record holds, whatever its layout.
@@ -65,6 +65,13 @@ pub fn on_nodes<const N: usize>(jobs: [(usize, usize); N], body: impl Fn(&Simple
             .on_world(&body)
             .succeeded();
     }
+}
+
+/// A job under `watch.c`.
+pub fn watched(ranks: usize, per_node: usize) -> Job {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/channel/watch.c");
+    let job = Job::new(ranks).preload(compile_shared("watch.so", &[&source]));
+    job.env("H5MPI_RANKS_PER_NODE", per_node.to_string())
 }
 
 /// Runs `check(&channel)` with one layout on all ranks, with a skipped field, and with a different

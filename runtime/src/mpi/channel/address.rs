@@ -19,7 +19,7 @@ pub struct Address {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub(super) rank: Option<Rank>,
-    tag: Option<Tag>,
+    pub(super) tag: Option<Tag>,
 }
 
 /// What is known of a message from the outside.

@@ -9,10 +9,11 @@ use mpi::Rank;
 
 use super::block::{BLOCK_BYTES, Block, TILE_BYTES, copy};
 use super::butterfly::Butterfly;
-use super::link::{Link, Span, tags};
+use super::link::{Link, Span};
 use super::meeting::{Call, Fold, Parcel, Terms};
 use super::room::Room;
 use super::stream::pieces;
+use super::tags;
 use super::wire::Records;
 use crate::convert::Plan;
 use crate::{Operation, Result};

@@ -5,9 +5,9 @@
 use std::ffi::c_int;
 
 use super::address::Tag;
-use super::link::tags;
 use super::nearby::HEAD_ROOM;
 use super::stream::Cut;
+use super::tags;
 use super::wire::Wire;
 
 /// Records of up to so many bytes ride in the head, which MPI then sends without a handshake.
@@ -91,8 +91,8 @@ impl Head {
     /// MPI's tag for the body. Bodies without a lane are sent, and asked for, whole and in order.
     pub(super) fn body_tag(self, wire: &Wire) -> c_int {
         match self.needs_lane(wire) {
-            true => tags::LANE + c_int::from(self.lane),
-            false => tags::BODY + c_int::from(self.tag),
+            true => tags::of_lane(self.lane),
+            false => tags::of_body(self.tag),
         }
     }
 }

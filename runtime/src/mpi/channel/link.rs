@@ -6,9 +6,11 @@ use std::mem::MaybeUninit;
 
 use mpi::{Rank, ffi};
 
+use super::address::Tag;
 use super::butterfly::Butterfly;
 use super::nearby::{Nearby, Neighbour};
 use super::progress;
+use super::tags;
 use super::wire::{Pick, Wire};
 use crate::error::{Error, Result, ensure};
 use crate::layout::Layout;
@@ -18,21 +20,6 @@ use crate::mpi_backend::shared::wait_until;
 
 /// Records travel whole, so this keeps each message and each buffer small.
 const MAX_RECORD_BYTES: usize = 64 << 20;
-
-/// MPI's tags, which keep the kinds of traffic apart. The user's tags travel in the heads.
-pub(super) mod tags {
-    use super::c_int;
-
-    pub(crate) const HEAD: c_int = 0;
-    pub(crate) const MEETING: c_int = 1;
-    pub(crate) const COLLECTIVE: c_int = 2;
-    /// A second stream to the same rank in one collective call.
-    pub(crate) const WRAPPED: c_int = 3;
-    /// The first of one for each of the user's tags.
-    pub(crate) const BODY: c_int = 4;
-    /// The first of one for each lane.
-    pub(crate) const LANE: c_int = BODY + (1 << 16);
-}
 
 /// One end of one message: its bytes, of which there are far fewer than 2 GiB, and the other rank.
 #[derive(Clone, Copy)]
@@ -56,6 +43,7 @@ pub(super) struct Link {
     pub(super) comm: Comm,
     pub(super) wire: Wire,
     pub(super) nearby: Option<Nearby>,
+    greatest_tag: Tag,
     /// How many have begun.
     pub(super) meetings: Cell<u64>,
     /// Set whenever records have moved without MPI.
@@ -67,6 +55,7 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(comm: Comm, layout: &'static Layout, pick: Pick) -> Result<Self> {
+        let greatest_tag = tags::greatest()?;
         let order = if cfg!(target_endian = "big") { "big" } else { "little" };
         let (lines, size) = (layout.schema_lines(), layout.packed_size());
         let schema = format!("{lines}{size} bytes of {order}-endian data");
@@ -78,7 +67,7 @@ impl Link {
         // Guests have a round of their own.
         let nearby = Nearby::new(&comm, Butterfly::new(&comm).rounds + 1)?;
         let (meetings, has_moved, failure, in_collective) = Default::default();
-        Ok(Self { comm, wire, nearby, meetings, has_moved, failure, in_collective })
+        Ok(Self { comm, wire, nearby, greatest_tag, meetings, has_moved, failure, in_collective })
     }
 
     fn packed_wire(layout: &'static Layout, pick: Pick) -> Result<Wire> {
@@ -97,6 +86,13 @@ impl Link {
     pub(super) fn ready(&self) -> Result<()> {
         ready()?;
         self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    #[inline]
+    pub(super) fn check_tag(&self, tag: Tag) -> Result<()> {
+        let most = self.greatest_tag;
+        ensure!(tag <= most, Limit, "tag {tag} is too great: this MPI has room for up to {most}");
+        Ok(())
     }
 
     #[inline]

@@ -8,11 +8,12 @@ use mpi::Rank;
 use super::address::{Address, Envelope, Origin};
 use super::arrival::Arrival;
 use super::head::{Head, PIPE};
-use super::link::{Link, tags};
+use super::link::Link;
 use super::progress::{self, Progress};
 use super::queues::{Claim, Moving, Queues, Receipt, Ticket, Waiting};
 use super::room::Room;
 use super::stream::Cut;
+use super::tags;
 use super::transfer::Transfer;
 use super::wire::Records;
 use crate::error::Result;
@@ -47,8 +48,7 @@ impl Mailbox {
         expects: Option<usize>,
     ) -> Result<()> {
         let (link, mut queues) = (&self.link, self.queues.borrow_mut());
-        link.ready()?;
-        link.comm.check_rank("rank", to.rank)?;
+        self.check(to.into())?;
         let mut head = Head { len: records.len, tag: to.tag, lane: 0, expects };
         // A send in a scope is left to itself for a while, so it has MPI take all that it can.
         let far_ahead = ticket.owner != ticket.serial;
@@ -233,6 +233,7 @@ impl Mailbox {
     #[inline]
     pub(super) fn check(&self, source: Origin) -> Result<()> {
         self.link.ready()?;
+        source.tag.map_or(Ok(()), |tag| self.link.check_tag(tag))?;
         source.rank.map_or(Ok(()), |rank| self.link.comm.check_rank("rank", rank))
     }
 

@@ -9,8 +9,9 @@ use mpi::Rank;
 
 use super::block::{Block, copy};
 use super::butterfly::Butterfly;
-use super::link::{Link, Span, tags};
+use super::link::{Link, Span};
 use super::nearby::PARCEL_ROOM;
+use super::tags;
 use super::wire::Records;
 use crate::Operation;
 use crate::error::{Result, error};

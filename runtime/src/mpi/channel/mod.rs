@@ -28,6 +28,7 @@ mod routing;
 mod scope;
 mod shares;
 mod stream;
+mod tags;
 mod transfer;
 mod wire;
 

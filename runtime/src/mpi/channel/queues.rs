@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use super::address::{Envelope, Origin};
 use super::arrival::Arrival;
-use super::head::{Lane, PIPE};
-use super::link::{Link, tags};
+use super::head::Lane;
+use super::link::Link;
 use super::room::Room;
+use super::tags::{self, LANES};
 use super::transfer::Transfer;
 use crate::error::{Error, Result, error};
 
@@ -171,12 +172,12 @@ impl Queues {
     pub(super) fn free_lane(&self, ticket: Ticket) -> Result<Lane> {
         let is_free = |&lane: &Lane| {
             let mut bodies = self.moving.iter().filter_map(|moving| moving.transfer.body.as_ref());
-            bodies.all(|body| body.tag != tags::LANE + i32::from(lane))
+            bodies.all(|body| body.tag != tags::of_lane(lane))
         };
         let mut lanes =
-            (ticket.serial..).take(PIPE.into()).map(|number| (number % u64::from(PIPE)) as Lane);
+            (ticket.serial..).take(LANES.into()).map(|number| (number % u64::from(LANES)) as Lane);
         lanes.find(is_free).ok_or_else(|| {
-            error!(Limit, "{PIPE} long messages are in flight on this channel: wait for some")
+            error!(Limit, "{LANES} long messages are in flight on this channel: wait for some")
         })
     }
 }

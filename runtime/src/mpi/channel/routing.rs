@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use mpi::{Rank, ffi};
 
-use super::link::{Link, tags};
+use super::link::Link;
 use super::meeting::{Call, Parcel, Terms};
 use super::room::Room;
 use super::stream::{Cut, End, Stream, pieces};
+use super::tags;
 use super::wire::Records;
 use crate::error::{Result, ensure};
 use crate::mpi_backend::runtime::call;

@@ -3,9 +3,10 @@
 use super::address::Address;
 use super::block::Block;
 use super::head::Head;
-use super::link::{Flight, Link, Span, tags};
+use super::link::{Flight, Link, Span};
 use super::nearby::HEAD_ROOM;
 use super::stream::{End, Stream};
+use super::tags;
 use super::wire::Records;
 use crate::error::Result;
 
