@@ -56,6 +56,26 @@ fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
+fn short_messages_in_flight_take_little_memory() {
+    on_nodes([(2, 2)], |world| {
+        let (channel, numbers) = (Channel::<u32>::new(world).unwrap(), Vec::from_iter(0..20_000));
+        let before = peak_memory();
+        let done = channel.scope(|scope| {
+            for number in numbers.chunks(1) {
+                match world.rank() {
+                    0 => drop(scope.send(number, 1)?),
+                    _ => assert_eq!(channel.receive(0)?, number),
+                }
+            }
+            Ok(())
+        });
+        done.unwrap();
+        assert!(peak_memory() - before < 48 << 20, "{} bytes more", peak_memory() - before);
+    });
+}
+
+#[test]
 fn a_channel_respects_the_thread_level_and_outlives_mpi() {
     for level in [Threading::Funneled, Threading::Multiple] {
         let outcome = Job::new(2).run(|| {

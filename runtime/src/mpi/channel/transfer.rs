@@ -1,18 +1,17 @@
 //! A message between two ranks while it is in flight.
 
 use super::address::Address;
-use super::block::Block;
 use super::head::Head;
 use super::link::{Flight, Link, Span};
-use super::nearby::HEAD_ROOM;
 use super::stream::{End, Stream};
 use super::tags;
 use super::wire::Records;
+use crate::convert::Buffer;
 use crate::error::Result;
 
 /// What is still in flight of one message, at either end.
 pub(super) struct Transfer {
-    head: Option<(Flight, Block)>,
+    head: Option<(Flight, Buffer)>,
     pub(super) body: Option<Stream>,
 }
 
@@ -40,11 +39,12 @@ impl Transfer {
         };
         let mut transfer = Self { head: None, body: None };
         if !link.neighbour(to.rank).is_some_and(|neighbour| neighbour.post_head(write)) {
-            let mut block = Block::new(HEAD_ROOM);
-            write(block.start());
-            let span = Span::new(block.start(), head.size() + inline_bytes.unwrap_or(0), to.rank);
-            // SAFETY: the block outlives the flight.
-            transfer.head = Some((unsafe { link.start_send(span, tags::HEAD, false) }?, block));
+            let mut bytes =
+                link.note(Buffer::uninit(head.size() + inline_bytes.unwrap_or(0), 1))?;
+            write(bytes.as_mut_ptr());
+            let span = Span::new(bytes.as_ptr(), bytes.len(), to.rank);
+            // SAFETY: the buffer outlives the flight.
+            transfer.head = Some((unsafe { link.start_send(span, tags::HEAD, false) }?, bytes));
         }
         if inline_bytes.is_none() {
             let cut = if far_ahead { head.cut(wire).far_ahead() } else { head.cut(wire) };
