@@ -3,6 +3,7 @@
 mod agreement;
 mod collectives;
 mod large;
+mod lifetime;
 mod messages;
 mod records;
 mod reductions;

@@ -71,6 +71,11 @@ impl Comm {
         }
     }
 
+    /// Leaves the freeing of the communicator to `release`.
+    pub(crate) fn release_with(&mut self, release: impl FnOnce(ffi::MPI_Comm) + Send + 'static) {
+        self.handle.release_with(release);
+    }
+
     /// The handle, which is valid while [`ready`] succeeds.
     #[inline]
     pub(crate) fn raw(&self) -> ffi::MPI_Comm {

@@ -127,6 +127,11 @@ pub(crate) fn abort_if_panicking() {
     }
 }
 
+/// Has `release` run just before MPI ends, after all others. There is room for one such function.
+pub(crate) fn last_of_all(release: fn()) {
+    releases().insert(0, Box::new(release));
+}
+
 fn releases() -> MutexGuard<'static, BTreeMap<u64, Release>> {
     RELEASES.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -164,10 +169,16 @@ impl<H: Copy + 'static> Owned<H> {
 
     /// Takes over `raw`, which `release` frees.
     pub(crate) fn with_release(raw: H, release: impl FnOnce() + Send + 'static) -> Self {
-        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(1);
         let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
         releases().insert(key, Box::new(release));
         Self { raw: Shared(raw), key }
+    }
+
+    /// Leaves the freeing to `release` instead.
+    pub(crate) fn release_with(&mut self, release: impl FnOnce(H) + Send + 'static) {
+        let raw = self.raw;
+        releases().insert(self.key, Box::new(move || release({ raw }.0)));
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use mpi::{Rank, ffi};
 
 use super::address::Tag;
 use super::butterfly::Butterfly;
+use super::leftovers::Balance;
 use super::nearby::{Nearby, Neighbour};
 use super::progress;
 use super::tags;
@@ -44,6 +45,7 @@ pub(super) struct Link {
     pub(super) wire: Wire,
     pub(super) nearby: Option<Nearby>,
     greatest_tag: Tag,
+    balance: Balance,
     /// How many have begun.
     pub(super) meetings: Cell<u64>,
     /// Set whenever records have moved without MPI.
@@ -54,7 +56,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(comm: Comm, layout: &'static Layout, pick: Pick) -> Result<Self> {
+    pub(super) fn new(mut comm: Comm, layout: &'static Layout, pick: Pick) -> Result<Self> {
         let greatest_tag = tags::greatest()?;
         let order = if cfg!(target_endian = "big") { "big" } else { "little" };
         let (lines, size) = (layout.schema_lines(), layout.packed_size());
@@ -66,8 +68,19 @@ impl Link {
         let wire = if is_verbatim { Wire::verbatim(layout, pick) } else { packed };
         // Guests have a round of their own.
         let nearby = Nearby::new(&comm, Butterfly::new(&comm).rounds + 1)?;
+        let balance = Balance::new(&mut comm);
         let (meetings, has_moved, failure, in_collective) = Default::default();
-        Ok(Self { comm, wire, nearby, greatest_tag, meetings, has_moved, failure, in_collective })
+        Ok(Self {
+            comm,
+            wire,
+            nearby,
+            greatest_tag,
+            balance,
+            meetings,
+            has_moved,
+            failure,
+            in_collective,
+        })
     }
 
     fn packed_wire(layout: &'static Layout, pick: Pick) -> Result<Wire> {
@@ -103,7 +116,13 @@ impl Link {
     /// Passes on the result of a step that the protocol cannot do without, and remembers a failure.
     #[inline]
     pub(super) fn note<R>(&self, result: Result<R>) -> Result<R> {
-        result.map_err(|error| self.failure.get_or_init(|| error).clone())
+        result.map_err(|error| self.fail(error))
+    }
+
+    #[cold]
+    fn fail(&self, error: Error) -> Error {
+        self.balance.write_off();
+        self.failure.get_or_init(|| error).clone()
     }
 
     /// Runs a collective call. If the user's code panics in it, the job ends.
@@ -169,6 +188,7 @@ impl Link {
                 true => call!(MPI_Issend(start, len, byte, peer, tag, comm, &mut raw)),
                 false => call!(MPI_Isend(start, len, byte, peer, tag, comm, &mut raw)),
             })?;
+            self.balance.add(1);
             Ok(Flight(Some(raw)))
         }
     }
@@ -184,6 +204,7 @@ impl Link {
             let (byte, comm, mut raw) =
                 (ffi::RSMPI_UINT8_T, self.comm.raw(), ffi::RSMPI_REQUEST_NULL);
             self.note(call!(MPI_Irecv(start, len, byte, peer, tag, comm, &mut raw)))?;
+            self.balance.add(-1);
             Ok(Flight(Some(raw)))
         }
     }
@@ -231,6 +252,7 @@ impl Link {
             let (byte, from) = (ffi::RSMPI_UINT8_T, from.unwrap_or(ffi::RSMPI_ANY_SOURCE));
             let (comm, into) = (self.comm.raw(), status.as_mut_ptr());
             self.note(call!(MPI_Recv(start.cast(), len as c_int, byte, from, tag, comm, into)))?;
+            self.balance.add(-1);
             Ok(status.assume_init().MPI_SOURCE)
         }
     }

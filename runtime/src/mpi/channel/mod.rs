@@ -13,6 +13,7 @@ mod broadcast;
 mod butterfly;
 mod folding;
 mod head;
+mod leftovers;
 mod link;
 mod mailbox;
 mod meeting;

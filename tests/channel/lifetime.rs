@@ -1,0 +1,51 @@
+//! The end of a channel, and of MPI.
+
+use h5mpi::Channel;
+use h5mpi::mpi::traits::*;
+
+use crate::records::*;
+
+#[test]
+fn a_message_that_was_never_received_does_not_reach_a_later_channel() {
+    let outcome = watched(2, 1).on_world(|world| {
+        for turn in 0..50 {
+            let old = Channel::<u8>::new(world).unwrap();
+            let old = (world.rank() == 0).then_some(old);
+            world.barrier();
+            old.into_iter().for_each(|old| old.send([7; 3], 1).unwrap());
+
+            let new = Channel::<bool>::new(world).unwrap();
+            let mut incoming = [turn % 2 != 0];
+            new.exchange([turn % 2 == 0], 1 - world.rank(), &mut incoming).unwrap();
+            assert_eq!(incoming, [turn % 2 == 0]);
+        }
+    });
+    outcome.succeeded().printed("few handles at once, 0 left");
+}
+
+#[test]
+fn ranks_drop_their_channels_in_any_order_before_or_after_mpi_ends() {
+    for per_node in [1, 2] {
+        let outcome = watched(2, per_node).run(|| {
+            let universe = h5mpi::mpi::initialize().unwrap();
+            let (world, outgoing) = (universe.world(), records::<Padded>(1, 100));
+            let [early, late, forgotten] = [(); 3].map(|()| open::<Padded>(&world, false));
+            if world.rank() == 0 {
+                // More than the receiver has room for in shared memory.
+                (0..40).for_each(|_| early.send(&outgoing, 1).unwrap());
+                drop((early, forgotten));
+                world.barrier();
+                // The receiver never asks for this one.
+                late.scope(|scope| scope.send(&outgoing, 1).map(drop)).unwrap();
+                let long = records(0, LONG);
+                late.scope(|scope| scope.send(&long, 1).map(drop)).unwrap();
+            } else {
+                world.barrier();
+                (0..40).for_each(|_| check(&early.receive(0).unwrap(), &values(1, 100)));
+                std::mem::forget(forgotten);
+                drop(universe);
+            }
+        });
+        outcome.succeeded().printed("few handles at once, 0 left");
+    }
+}
