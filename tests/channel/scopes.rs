@@ -41,6 +41,35 @@ fn a_wait_on_one_channel_serves_the_others() {
 }
 
 #[test]
+fn a_scope_that_fails_holds_up_no_sender_and_loses_no_message() {
+    fn fail<T: Record>(channel: &Channel<T>) {
+        let (rank, (left, right)) = (channel.rank(), neighbours(channel));
+        for everywhere in [true, false] {
+            let (outgoing, mut incoming) = (records::<T>(rank, LONG), blank::<T>(LONG));
+            let fails = everywhere || rank == 0;
+            let result = channel.scope(|scope| {
+                scope.receive_into(left, &mut incoming)?;
+                if !everywhere && right == 0 {
+                    // By now rank 0 has left its scope.
+                    std::thread::sleep(std::time::Duration::from_millis(50));
+                }
+                scope.send(&outgoing, right)?;
+                if fails { scope.send(&[], -1).map(drop) } else { Ok(()) }
+            });
+            assert_eq!(result.is_err(), fails);
+            channel.all_gather([]).unwrap();
+            if fails {
+                check_blank(&incoming);
+                channel.receive_into(left, &mut incoming).unwrap();
+            }
+            check(&incoming, &values(left, LONG));
+            channel.all_gather([]).unwrap();
+        }
+    }
+    on_nodes([(2, 1), (3, 2)], |world| on_each_channel!(world, fail));
+}
+
+#[test]
 fn a_panic_in_a_scope_ends_the_job_or_leaves_nothing_in_flight() {
     let outcome = Job::new(2).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();

@@ -18,7 +18,7 @@ impl<T: H5MpiType> Channel<T> {
         let mut room = Fresh::new();
         // SAFETY: the records and the room are of the channel's type, and success fills the room.
         unsafe {
-            self.link().broadcast(Records::of(records.as_ref()), root, &mut room)?;
+            self.collective(|link| link.broadcast(Records::of(records.as_ref()), root, &mut room))?;
             Ok(room.finish())
         }
     }
@@ -26,36 +26,33 @@ impl<T: H5MpiType> Channel<T> {
     /// Overwrites every rank's `records` with those of `root`, which are as many. Collective.
     pub fn broadcast_into(&self, records: &mut [T], root: Rank) -> Result<()> {
         // SAFETY: the slice is borrowed, and of the channel's type.
-        unsafe { self.link().broadcast_into(records.as_mut_ptr().cast(), records.len(), root) }
+        self.collective(|link| unsafe {
+            link.broadcast_into(records.as_mut_ptr().cast(), records.len(), root)
+        })
     }
 }
 
 impl Link {
     unsafe fn broadcast(&self, records: Records, root: Rank, room: &mut dyn Room) -> Result<()> {
-        self.collective(|| {
-            let terms = Terms::new(Call::Broadcast, Some(root));
-            // SAFETY: the caller vouches for the records, and the room is made for all of them.
-            unsafe {
-                let parcel = self.meet_the_root(terms, records, root)?;
-                let to = room.make(parcel.len());
-                let to =
-                    if parcel.is_large() { self.meet_again(terms, to) } else { self.note(to) }?;
-                self.spread(parcel, records, root, to)?;
-                if root == self.comm.rank() {
-                    self.wire.copy(records, to);
-                }
+        let terms = Terms::new(Call::Broadcast, Some(root));
+        // SAFETY: the caller vouches for the records, and the room is made for all of them.
+        unsafe {
+            let parcel = self.meet_the_root(terms, records, root)?;
+            let to = room.make(parcel.len());
+            let to = if parcel.is_large() { self.meet_again(terms, to) } else { self.note(to) }?;
+            self.spread(parcel, records, root, to)?;
+            if root == self.comm.rank() {
+                self.wire.copy(records, to);
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     unsafe fn broadcast_into(&self, first: *mut u8, len: usize, root: Rank) -> Result<()> {
-        self.collective(|| {
-            let terms = Terms { len: Some(len), ..Terms::new(Call::BroadcastInto, Some(root)) };
-            let records = Records::at(first, self.wire.layout.size(), len);
-            // SAFETY: the caller vouches for the slice, whose length all ranks have agreed on.
-            unsafe { self.spread(self.meet_the_root(terms, records, root)?, records, root, first) }
-        })
+        let terms = Terms { len: Some(len), ..Terms::new(Call::BroadcastInto, Some(root)) };
+        let records = Records::at(first, self.wire.layout.size(), len);
+        // SAFETY: the caller vouches for the slice, whose length all ranks have agreed on.
+        unsafe { self.spread(self.meet_the_root(terms, records, root)?, records, root, first) }
     }
 
     unsafe fn meet_the_root(&self, terms: Terms, records: Records, root: Rank) -> Result<Parcel> {

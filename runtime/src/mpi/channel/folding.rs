@@ -57,39 +57,36 @@ impl Link {
         fold: Fold<'_>,
         room: &mut dyn Room,
     ) -> Result<()> {
-        self.collective(|| {
-            let (wire, rank, len) = (&self.wire, self.comm.rank(), records.len);
-            let (call, root) = match goal {
-                Goal::All => (Call::AllReduce, None),
-                Goal::Root(root) => (Call::Reduce, Some(root)),
-                Goal::Prefix => (Call::Scan, None),
-            };
-            let terms =
-                Terms { call, root, operation: operation.clone().unwrap_or(None), len: Some(len) };
-            let gets_result = root.is_none_or(|root| root == rank);
-            let place = operation.and_then(|_| gets_result.then(|| room.make(len)).transpose());
-            let to = place.clone().unwrap_or(None);
+        let (wire, rank, len) = (&self.wire, self.comm.rank(), records.len);
+        let (call, root) = match goal {
+            Goal::All => (Call::AllReduce, None),
+            Goal::Root(root) => (Call::Reduce, Some(root)),
+            Goal::Prefix => (Call::Scan, None),
+        };
+        let terms =
+            Terms { call, root, operation: operation.clone().unwrap_or(None), len: Some(len) };
+        let gets_result = root.is_none_or(|root| root == rank);
+        let place = operation.and_then(|_| gets_result.then(|| room.make(len)).transpose());
+        let to = place.clone().unwrap_or(None);
 
-            // A scan needs each rank's records apart, and the others fold them as they meet.
-            let senders = if goal == Goal::Prefix { self.comm.size() as usize } else { 1 };
-            // SAFETY: the caller vouches for the records, and `to` has room for as many.
-            unsafe {
-                let parcel = Parcel::new(self, &[records], senders);
-                let in_meeting =
-                    if goal == Goal::Prefix { None } else { Some(&mut *fold as Fold<'_>) };
-                let mut parcel = self.meet(terms, place.map(drop), parcel, in_meeting)?;
-                let Some(result) = parcel.records() else {
-                    return self.fold_in_pieces(goal, records, fold, to);
-                };
-                if goal == Goal::Prefix {
-                    for next in 1..=rank as usize {
-                        fold(result.add(next * len * wire.size), result, len, false);
-                    }
+        // A scan needs each rank's records apart, and the others fold them as they meet.
+        let senders = if goal == Goal::Prefix { self.comm.size() as usize } else { 1 };
+        // SAFETY: the caller vouches for the records, and `to` has room for as many.
+        unsafe {
+            let parcel = Parcel::new(self, &[records], senders);
+            let in_meeting = if goal == Goal::Prefix { None } else { Some(&mut *fold as Fold<'_>) };
+            let mut parcel = self.meet(terms, place.map(drop), parcel, in_meeting)?;
+            let Some(result) = parcel.records() else {
+                return self.fold_in_pieces(goal, records, fold, to);
+            };
+            if goal == Goal::Prefix {
+                for next in 1..=rank as usize {
+                    fold(result.add(next * len * wire.size), result, len, false);
                 }
-                to.into_iter().for_each(|to| wire.unpack(result, to, len));
             }
-            Ok(())
-        })
+            to.into_iter().for_each(|to| wire.unpack(result, to, len));
+        }
+        Ok(())
     }
 
     unsafe fn fold_in_pieces(

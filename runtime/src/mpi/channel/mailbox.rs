@@ -101,7 +101,7 @@ impl Mailbox {
             if let Some(claim) = queues.take(source, seen) {
                 return Ok(Some(claim));
             }
-            let from = source.rank.filter(|_| queues.waiting.is_empty());
+            let from = source.rank.filter(|_| queues.open_receives() == 0);
             while let Some(arrival) = self.next(queues, from)? {
                 match queues.offer(link, arrival)? {
                     Some(arrival) if source.accepts(&arrival.envelope) => {
@@ -199,7 +199,7 @@ impl Mailbox {
         let link = &self.link;
         self.poll(|queues| {
             while let Some(first) = queues.waiting.iter().find(|waiting| chosen(waiting.ticket))
-                && let from = first.source.rank.filter(|_| queues.waiting.len() == 1)
+                && let from = first.source.rank.filter(|_| queues.open_receives() == 1)
                 && let Some(arrival) = self.next(queues, from)?
             {
                 queues.file(link, arrival)?;
@@ -227,7 +227,11 @@ impl Mailbox {
 
     /// Gives up the owner's receives that no message has met.
     pub(super) fn withdraw(&self, owner: u64) {
-        self.queues.borrow_mut().waiting.retain(|waiting| waiting.ticket.owner != owner);
+        let Queues { waiting, withdrawn, .. } = &mut *self.queues.borrow_mut();
+        waiting.retain(|waiting| {
+            withdrawn.extend((waiting.ticket.owner == owner).then_some(waiting.source));
+            waiting.ticket.owner != owner
+        });
     }
 
     #[inline]
@@ -263,7 +267,7 @@ impl Progress for Mailbox {
         let Ok(mut queues) = self.queues.try_borrow_mut() else { return };
         let mut advance = || {
             link.ready()?;
-            while !queues.waiting.is_empty()
+            while queues.open_receives() > 0
                 && let Some(arrival) = Arrival::try_next(link, None)?
             {
                 queues.file(link, arrival)?;

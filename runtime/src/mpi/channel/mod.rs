@@ -125,7 +125,14 @@ impl<T> Channel<T> {
 
     /// Runs the user's code as a part of a collective call: if it panics, the job ends.
     pub(crate) fn guarded<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
-        self.link().collective(|| Ok(body()))
+        self.collective(|_| Ok(body()))
+    }
+
+    /// Runs a collective call, during which the channel's own messages move too.
+    #[inline]
+    fn collective<R>(&self, body: impl FnOnce(&Link) -> Result<R>) -> Result<R> {
+        let link = self.link();
+        progress::serving(&self.mailbox, || link.collective(|| body(link)))
     }
 
     fn link(&self) -> &Link {

@@ -45,6 +45,8 @@ pub(super) struct Moving {
 pub(super) struct Queues {
     pub(super) arrived: VecDeque<Arrival>,
     pub(super) waiting: VecDeque<Waiting>,
+    /// The receives that failed scopes gave up. Their messages are held, so that the senders go on.
+    pub(super) withdrawn: Vec<Origin>,
     pub(super) moving: Vec<Moving>,
     pub(super) refused: Vec<(Ticket, Error)>,
 }
@@ -58,7 +60,13 @@ pub(super) struct Claim {
 impl Queues {
     #[inline]
     pub(super) fn are_idle(&self) -> bool {
-        self.arrived.is_empty() && self.waiting.is_empty() && self.moving.is_empty()
+        self.arrived.is_empty() && self.open_receives() == 0 && self.moving.is_empty()
+    }
+
+    /// How many receives a new message could concern.
+    #[inline]
+    pub(super) fn open_receives(&self) -> usize {
+        self.waiting.len() + self.withdrawn.len()
     }
 
     /// The oldest message from `source`, of those past the first `seen`.
@@ -80,6 +88,11 @@ impl Queues {
     /// Shows a new message to the started receives, and gives it back if none takes it.
     #[inline]
     pub(super) fn offer(&mut self, link: &Link, mut arrival: Arrival) -> Result<Option<Arrival>> {
+        if let Some(place) = self.withdrawn.iter().position(|from| from.accepts(&arrival.envelope))
+        {
+            self.withdrawn.remove(place);
+            self.hold(link, &mut arrival)?;
+        }
         while let Some(place) =
             self.waiting.iter().position(|waiting| waiting.source.accepts(&arrival.envelope))
             && let Some(waiting) = self.waiting.remove(place)

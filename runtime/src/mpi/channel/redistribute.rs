@@ -61,8 +61,7 @@ impl<T: H5MpiType> Channel<T> {
         mut owner: impl FnMut(&T) -> Rank,
         room: &mut dyn Room,
     ) -> Result<()> {
-        let link = self.link();
-        link.collective(|| {
+        self.collective(|link| {
             let mut buckets = self.buckets.take(self.size());
             let sorted = check_len(records.len()).and_then(|()| {
                 records.iter().zip(0..).try_for_each(|(record, position)| {

@@ -137,10 +137,10 @@ impl<T: H5MpiType> Channel<T> {
         how: impl Reduction<T>,
         room: &mut dyn Room,
     ) -> Result<()> {
-        let (link, records) = (self.link(), Records::of(records));
+        let records = Records::of(records);
         // SAFETY: the records and the room are of the channel's type, and a fold is only ever
         // given whole records as they travel on this wire.
-        unsafe {
+        self.collective(|link| unsafe {
             match how.method() {
                 sealed::Method::FieldWise(operation) => {
                     link.fold_fields(goal, records, operation, room)
@@ -157,7 +157,7 @@ impl<T: H5MpiType> Channel<T> {
                     link.fold(goal, records, Ok(None), &mut fold, room)
                 }
             }
-        }
+        })
     }
 }
 

@@ -39,6 +39,7 @@ impl<T: H5MpiType> Channel<T> {
     /// # Errors
     ///
     /// The error of `body`, whose receives are then withdrawn unless they have met their messages.
+    /// Their messages are left for the next receive, and the sends are still waited for.
     /// Otherwise the first error of a request that was not waited for.
     pub fn scope<'env, R>(
         &'env self,

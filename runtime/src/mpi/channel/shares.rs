@@ -116,7 +116,7 @@ impl<T: H5MpiType> Channel<T> {
 
     fn route(&self, route: Route, parts: &[Records], room: &mut dyn Room) -> Result<Vec<usize>> {
         // SAFETY: the methods above borrow their parts and rooms, which are of the channel's type.
-        self.link().collective(|| unsafe { self.link().route(route, Ok(parts), room) })
+        self.collective(|link| unsafe { link.route(route, Ok(parts), room) })
     }
 }
 
