@@ -41,6 +41,29 @@ fn a_wait_on_one_channel_serves_the_others() {
 }
 
 #[test]
+fn opening_a_channel_and_collective_file_calls_serve_a_scope() {
+    on_nodes([(2, 1), (2, 2)], |world| {
+        let channel = open::<Padded>(world, false);
+        let file = h5mpi::File::create_parallel(world, scratch().join("run.h5")).unwrap();
+        let calls: [&dyn Fn() -> h5mpi::Result<()>; 2] =
+            [&|| Channel::<u8>::new(world).map(drop), &|| file.write("ranks", [world.rank()])];
+        for call in calls {
+            if world.rank() == 0 {
+                channel.send(records::<Padded>(1, LONG), 1).and_then(|()| call()).unwrap();
+            } else {
+                let received = channel.scope(|scope| {
+                    let receive = scope.receive(0)?;
+                    call()?;
+                    receive.wait()
+                });
+                check(&received.unwrap().0, &values(1, LONG));
+            }
+        }
+        file.close().unwrap();
+    });
+}
+
+#[test]
 fn a_scope_that_fails_holds_up_no_sender_and_loses_no_message() {
     fn fail<T: Record>(channel: &Channel<T>) {
         let (rank, (left, right)) = (channel.rank(), neighbours(channel));

@@ -8,6 +8,9 @@ long collective_calls;
 
 COUNT(Allreduce, (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c),
       (s, r, n, t, op, c))
+COUNT(Iallreduce,
+      (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c, MPI_Request *request),
+      (s, r, n, t, op, c, request))
 COUNT(Scan, (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c),
       (s, r, n, t, op, c))
 COUNT(Alltoall, (const void *s, int n, MPI_Datatype t, void *r, int m, MPI_Datatype u, MPI_Comm c),

@@ -8,6 +8,7 @@ use std::ops::Range;
 use mpi::traits::Communicator;
 use mpi::{Rank, ffi};
 
+use super::progress;
 use super::runtime::{Owned, call, ready};
 use crate::error::{Error, Result, ensure, error};
 
@@ -49,6 +50,10 @@ impl Comm {
                 Input,
                 "an inter-communicator is not supported: `merge` it first"
             );
+            // A rank may be held up by a message that this one has yet to fetch.
+            let mut all_here = ffi::RSMPI_REQUEST_NULL;
+            call!(MPI_Ibarrier(raw, &mut all_here))?;
+            progress::wait(all_here)?;
             call!(MPI_Comm_dup(raw, &mut duplicate))?;
             Self::adopt(duplicate)
         }
@@ -103,7 +108,7 @@ impl Comm {
         let digest = digest(text);
         let failed = if local.is_err() { self.rank } else { self.size };
         // The least of the complements is the complement of the greatest.
-        let [first_failed, least, not_greatest] = self.least([failed.into(), digest, !digest])?;
+        let [first_failed, least, not_greatest] = self.meet([failed.into(), digest, !digest])?;
         if first_failed < self.size.into() {
             let root = first_failed as Rank;
             let bytes = self.broadcast(
@@ -116,6 +121,20 @@ impl Comm {
             return Err(self.disagreement(what, text)?);
         }
         local
+    }
+
+    /// [`least`](Self::least) that serves this thread's channels until all ranks have come.
+    fn meet(&self, values: [i64; 3]) -> Result<[i64; 3]> {
+        ready()?;
+        let mut least = [0; 3];
+        // SAFETY: both buffers hold three `i64`, and outlive the request.
+        unsafe {
+            let (mine, all) = (values.as_ptr().cast(), least.as_mut_ptr().cast());
+            let (integer, mut request) = (ffi::RSMPI_INT64_T, ffi::RSMPI_REQUEST_NULL);
+            call!(MPI_Iallreduce(mine, all, 3, integer, ffi::RSMPI_MIN, self.raw(), &mut request))?;
+            progress::wait(request)?;
+        }
+        Ok(least)
     }
 
     #[cold]

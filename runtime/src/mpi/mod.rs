@@ -5,6 +5,7 @@ pub(crate) mod comm;
 pub(crate) mod datatype;
 pub(crate) mod info;
 mod mapping;
+mod progress;
 pub(crate) mod records;
 pub(crate) mod runtime;
 pub(crate) mod shared;

@@ -94,6 +94,7 @@ fn watch_for_the_end() {
     }
     extern "C" fn at_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
         abort_if_panicking();
+        super::progress::stop_serving();
         // One at a time and unlocked, because freeing one handle may drop another.
         for (_, release) in std::iter::from_fn(|| releases().pop_last()) {
             release();

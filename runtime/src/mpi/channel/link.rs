@@ -10,12 +10,12 @@ use super::address::Tag;
 use super::butterfly::Butterfly;
 use super::leftovers::Balance;
 use super::nearby::{Nearby, Neighbour};
-use super::progress;
 use super::tags;
 use super::wire::{Pick, Wire};
 use crate::error::{Error, Result, ensure};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::progress;
 use crate::mpi_backend::runtime::{abort_if_panicking, call, ready};
 use crate::mpi_backend::shared::wait_until;
 

@@ -9,7 +9,6 @@ use super::address::{Address, Envelope, Origin};
 use super::arrival::Arrival;
 use super::head::{Head, PIPE};
 use super::link::Link;
-use super::progress::{self, Progress};
 use super::queues::{Claim, Moving, Queues, Receipt, Ticket, Waiting};
 use super::room::Room;
 use super::stream::Cut;
@@ -17,6 +16,7 @@ use super::tags;
 use super::transfer::Transfer;
 use super::wire::Records;
 use crate::error::Result;
+use crate::mpi_backend::progress::{self, Progress};
 
 pub(super) struct Mailbox {
     pub(super) link: Link,

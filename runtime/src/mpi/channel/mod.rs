@@ -20,7 +20,6 @@ mod meeting;
 mod messages;
 mod nearby;
 mod pipe;
-mod progress;
 mod queues;
 mod redistribute;
 mod reduce;
@@ -45,6 +44,7 @@ pub use scope::{Request, Scope};
 pub use shares::Shares;
 
 use super::comm::Comm;
+use super::progress;
 use crate::{H5MpiType, Result};
 use link::Link;
 use mailbox::Mailbox;

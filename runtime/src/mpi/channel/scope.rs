@@ -5,12 +5,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::Channel;
 use super::address::{Address, Envelope, Origin};
 use super::mailbox::Mailbox;
 use super::queues::{Receipt, Ticket};
 use super::room::{Fresh, Given, Room};
 use super::wire::Records;
-use super::{Channel, progress};
+use crate::mpi_backend::progress;
 use crate::mpi_backend::runtime::abort_if_panicking;
 use crate::{H5MpiType, Result};
 
@@ -33,8 +34,9 @@ impl<T: H5MpiType> Channel<T> {
     /// # }
     /// ```
     ///
-    /// Messages advance while this thread is in a call on any channel. Inside a scope, do not block
-    /// elsewhere, as in a plain MPI barrier, on a rank that is waiting for one of them.
+    /// Messages advance while this thread is in a call on any channel, or waits for the others in a
+    /// collective call on a `File`. Inside a scope, do not block elsewhere, as in a plain MPI barrier,
+    /// on a rank that is waiting for one of them.
     ///
     /// # Errors
     ///

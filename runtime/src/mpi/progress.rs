@@ -1,9 +1,15 @@
 //! The channels on which this thread has messages under way.
 //!
-//! A long message needs our help to move, so a thread that waits on one channel serves them all.
+//! A long message needs our help to move, so a thread that waits on one channel, or for an
+//! agreement, serves them all.
 
 use std::cell::Cell;
 use std::ptr;
+
+use mpi::ffi;
+
+use super::runtime::call;
+use crate::error::Result;
 
 pub(super) trait Progress {
     /// Does what can be done without waiting. A failure is kept for the channel's next call.
@@ -40,6 +46,28 @@ pub(super) fn advance_all() {
         channel.advance();
         true
     });
+}
+
+/// Waits for a request, and serves the thread's channels meanwhile.
+///
+/// # Safety
+///
+/// MPI must be running, and the request live.
+pub(super) unsafe fn wait(mut request: ffi::MPI_Request) -> Result<()> {
+    let mut is_complete = 0;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        while is_complete == 0 && !INNERMOST.get().is_null() {
+            advance_all();
+            call!(MPI_Test(&mut request, &mut is_complete, ffi::RSMPI_STATUS_IGNORE))?;
+        }
+        call!(MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE))
+    }
+}
+
+/// For the end of MPI, which may come inside a scope.
+pub(super) fn stop_serving() {
+    INNERMOST.set(ptr::null());
 }
 
 /// Whether no channel but this one could need serving.
