@@ -40,6 +40,24 @@ fn many_ranks_work_together() {
 }
 
 #[test]
+fn sixteen_ranks_work_together() {
+    on_nodes([(16, 6)], |world| {
+        let channel = open::<Noted>(world, true);
+        let (rank, size) = (channel.rank(), channel.size());
+        for len in [1, 1000] {
+            let (own, of) = (records::<Noted>(rank, len), |from| values(from, len));
+            let all: Vec<_> = (0..size).flat_map(of).collect();
+            check(&channel.all_gather(&own).unwrap(), &all);
+            let mine: Vec<_> = all.into_iter().filter(|value| value.2 % size == rank).collect();
+            check(&channel.redistribute(&own, |record| record.id % size).unwrap(), &mine);
+            check(&channel.broadcast(&own, 7).unwrap(), &of(7));
+            let last = |_: &Noted, right: &Noted| Noted::of(right.value());
+            check(&channel.all_reduce(&own, last).unwrap(), &of(size - 1));
+        }
+    });
+}
+
+#[test]
 fn skipped_fields_are_kept_in_old_records_and_default_in_new_ones() {
     on_nodes([(2, 1), (2, 2)], |world| {
         let channel = open::<Noted>(world, true);

@@ -2,6 +2,7 @@
 
 use h5mpi::Channel;
 use h5mpi::mpi::traits::*;
+use h5mpi_suite::{Job, assert_error};
 
 use crate::records::*;
 
@@ -48,4 +49,31 @@ fn ranks_drop_their_channels_in_any_order_before_or_after_mpi_ends() {
         });
         outcome.succeeded().printed("few handles at once, 0 left");
     }
+}
+
+#[test]
+fn a_panic_ends_the_job_while_others_wait_in_a_collective_call() {
+    let outcome = Job::new(2).run(|| {
+        let universe = h5mpi::mpi::initialize().unwrap();
+        let channel = Channel::<u8>::new(&universe.world()).unwrap();
+        assert_eq!(channel.rank(), 0, "only one rank fails");
+        channel.all_gather([1]).unwrap();
+    });
+    outcome.failed().printed("only one rank fails");
+}
+
+#[test]
+fn mpi_may_end_inside_a_scope() {
+    let outcome = watched(2, 1).run(|| {
+        let universe = h5mpi::mpi::initialize().unwrap();
+        let (channel, outgoing) = (open::<Noted>(&universe.world(), true), records(0, LONG));
+        let result = channel.scope(|scope| {
+            scope.send(&outgoing, 1 - channel.rank())?;
+            scope.receive(1 - channel.rank())?;
+            drop(universe);
+            Ok(())
+        });
+        assert_error!(result, "has ended");
+    });
+    outcome.succeeded().printed("0 left");
 }

@@ -76,6 +76,21 @@ fn short_messages_in_flight_take_little_memory() {
 }
 
 #[test]
+fn a_channel_works_where_shared_memory_is_short() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/grid/shortage.c");
+    let shim = compile_shared("shortage.so", &[&source]);
+    let outcome = Job::new(2).preload(shim).env("SHORTAGE", "pages").on_world(|world| {
+        let (channel, peer) = (open::<Noted>(world, true), 1 - world.rank());
+        for len in [1, LONG] {
+            let mut incoming = blank(len);
+            channel.exchange(records::<Noted>(world.rank(), len), peer, &mut incoming).unwrap();
+            check(&channel.broadcast(incoming, 0).unwrap(), &values(1, len));
+        }
+    });
+    outcome.succeeded();
+}
+
+#[test]
 fn a_channel_respects_the_thread_level_and_outlives_mpi() {
     for level in [Threading::Funneled, Threading::Multiple] {
         let outcome = Job::new(2).run(|| {
