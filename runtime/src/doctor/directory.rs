@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result, ensure};
 use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::records::plain_name;
+use crate::mpi_backend::io::plain_name;
 
 /// Rank 0 removes it, with all that it holds, at the latest when this is dropped.
 pub(super) struct Directory {

@@ -14,7 +14,7 @@ use super::file::File;
 use super::team::Team;
 use crate::error::{ErrorKind, Result, ensure, error};
 #[cfg(feature = "parallel")]
-use crate::mpi_backend::{comm::Comm, info::Hints, records::handle as mpi_io};
+use crate::mpi_backend::{comm::Comm, info::Hints, io as mpi_io};
 
 /// Changed metadata stays in memory up to this size, so that between flushes the file on disk
 /// goes on describing the rows that it had.
@@ -95,7 +95,7 @@ impl FileOptions {
         }
         #[cfg(feature = "parallel")]
         if access == Access::Create && team.is_parallel() {
-            team.on_first(|| mpi_io::Handle::restripe(path, &self.hints))?;
+            team.on_first(|| mpi_io::restripe(path, &self.hints))?;
         }
         let prepare = || {
             ensure!(

@@ -4,6 +4,7 @@ pub(crate) mod channel;
 pub(crate) mod comm;
 pub(crate) mod datatype;
 pub(crate) mod info;
+pub(crate) mod io;
 mod mapping;
 mod progress;
 pub(crate) mod records;

@@ -3,22 +3,21 @@
 //! Each rank opens the file by itself, and every transfer is independent. When a disk fills up,
 //! ROMIO's collective write hangs, and a collective read reports bytes that it never read.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use mpi::ffi::{self, MPI_Offset};
 
 use crate::error::{Result, ensure, error};
 use crate::mpi_backend::info::Hints;
+use crate::mpi_backend::io::{descriptor_name, open, plain_name};
 use crate::mpi_backend::runtime::{Owned, call, ready};
 
 /// The most that one call of MPI moves, well below its limit of 2 GiB.
 const CALL_BYTES: usize = 1 << 30;
 
-pub(crate) struct Handle {
+pub(super) struct Handle {
     mpi: Owned<ffi::MPI_File>,
     /// The same file, for errors that name their cause, and for what MPI has no call for.
     file: File,
@@ -32,17 +31,6 @@ impl Handle {
         let name = plain_name(path)?.unwrap_or_else(|| descriptor_name(&file));
         let mode = if writable { ffi::MPI_MODE_RDWR } else { ffi::MPI_MODE_RDONLY };
         Ok(Self { mpi: open(name, mode, hints)?, file })
-    }
-
-    /// Has MPI create an empty file anew, since only then does it heed hints about striping.
-    pub(crate) fn restripe(path: &Path, hints: &Hints) -> Result<()> {
-        if let Some(name) = plain_name(path)?.filter(|_| hints.has_striping()) {
-            let permissions = fs::metadata(path)?.permissions();
-            fs::remove_file(path)?;
-            open(name, ffi::MPI_MODE_CREATE | ffi::MPI_MODE_EXCL | ffi::MPI_MODE_WRONLY, hints)?;
-            fs::set_permissions(path, permissions)?;
-        }
-        Ok(())
     }
 
     /// The length in bytes.
@@ -123,6 +111,7 @@ impl Handle {
             #[cfg(target_os = "linux")]
             // SAFETY: the file is open, and this changes no contents. `sync` reports any failure.
             unsafe {
+                use std::os::fd::AsRawFd;
                 let flags = libc::SYNC_FILE_RANGE_WRITE;
                 libc::sync_file_range(self.file.as_raw_fd(), offset as _, len as _, flags);
             }
@@ -141,31 +130,5 @@ impl Handle {
     pub(super) fn truncate(&self, len: usize) -> Result<()> {
         self.file.set_len(len as u64)?;
         Ok(self.file.sync_all()?)
-    }
-}
-
-/// The absolute path, unless MPI would stumble over it: ROMIO takes what precedes a colon for the
-/// name of a file system, and Open MPI 4 overflows a buffer of 256 bytes.
-pub(crate) fn plain_name(path: &Path) -> Result<Option<Vec<u8>>> {
-    const LONGEST: usize = 220;
-    let name = std::path::absolute(path)?.as_os_str().as_bytes().to_vec();
-    Ok((name.len() <= LONGEST && !name.contains(&b':')).then_some(name))
-}
-
-/// Another name for a file that is open, for when it has no [`plain_name`].
-pub(crate) fn descriptor_name(file: &File) -> Vec<u8> {
-    format!("/dev/fd/{}", file.as_raw_fd()).into()
-}
-
-fn open(name: Vec<u8>, mode: u32, hints: &Hints) -> Result<Owned<ffi::MPI_File>> {
-    let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
-    let info = hints.to_info()?;
-    // SAFETY: `to_info` found MPI running, the name ends in a NUL, and nothing else closes the file.
-    unsafe {
-        let (alone, mut file) = (ffi::RSMPI_COMM_SELF, ffi::RSMPI_FILE_NULL);
-        call!(MPI_File_open(alone, name.as_ptr(), mode as c_int, info.raw(), &mut file))?;
-        let file = Owned::new(file, ffi::MPI_File_close);
-        call!(MPI_File_set_errhandler(file.raw(), ffi::RSMPI_ERRORS_RETURN))?;
-        Ok(file)
     }
 }

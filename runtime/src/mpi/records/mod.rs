@@ -3,7 +3,7 @@
 //! `handle` is one rank's access to the bytes, `store` keeps the ranks in step, and `slab` turns
 //! the boxes of a grid into long runs.
 
-pub(crate) mod handle;
+mod handle;
 mod options;
 mod slab;
 mod store;
@@ -15,8 +15,6 @@ use std::path::Path;
 
 use mpi::traits::Communicator;
 
-#[cfg(feature = "parallel")]
-pub(crate) use handle::plain_name;
 pub use options::RecordFileOptions;
 pub(crate) use slab::Placed;
 

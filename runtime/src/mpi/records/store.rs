@@ -13,6 +13,7 @@ use crate::draft::Draft;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::io::restripe;
 use crate::split::even_part;
 
 /// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
@@ -246,7 +247,7 @@ fn open_handle(
     draft: Option<&Draft>,
 ) -> Result<(Handle, usize)> {
     let path = if access == Access::Create {
-        comm.together(draft.map_or(Ok(()), |draft| Handle::restripe(draft.path(), hints)))?;
+        comm.together(draft.map_or(Ok(()), |draft| restripe(draft.path(), hints)))?;
         let name = draft.map_or(&[][..], |draft| draft.path().as_os_str().as_bytes());
         &PathBuf::from(OsString::from_vec(comm.broadcast(0, name.to_vec())?))
     } else {
