@@ -98,7 +98,7 @@ fn compare<T: Shape>(bench: &Bench, writes: bool) {
         let (mut found, mut found_twins) = (T::samples(1..len + 1), T::Twin::samples(1..len + 1));
         let write = || {
             let file = RecordFile::create_parallel(world, &path)?;
-            file.write(&records)?;
+            file.append(&records)?;
             file.close()
         };
         write().unwrap();
@@ -180,7 +180,7 @@ fn grid(bench: &Bench) {
                 bench.remove(&ours);
                 timer.once(|| {
                     let file = RecordFile::create_parallel(world, &ours).unwrap();
-                    file.write_grid(&grid).and_then(|()| file.close()).unwrap();
+                    file.append_grid(&grid).and_then(|()| file.close()).unwrap();
                 });
             },
         );

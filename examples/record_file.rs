@@ -30,7 +30,7 @@ fn main() -> h5mpi::Result<()> {
 
     std::fs::create_dir_all("target/demo")?;
     let file = RecordFile::create_parallel(&world, PATH)?;
-    file.write(&mine)?;
+    file.append(&mine)?;
     file.close()?;
 
     let file = RecordFile::<Sample>::open_parallel(&world, PATH)?;

@@ -25,7 +25,7 @@ fn a_full_disk_loses_nothing() {
         let cuts = Decomposition::builder([3, 60_000]).ranks([1, 0]).build(world).unwrap();
         let grid = Grid::<Cell, 2>::new(&cuts, [0, 0]).unwrap();
         let file = RecordFile::create_parallel(world, &path).unwrap();
-        file.write([Cell::sample(world.rank() as usize)]).unwrap();
+        file.append([Cell::sample(world.rank() as usize)]).unwrap();
         file.close().unwrap();
         let before = fs::read(&path).unwrap();
 
@@ -35,8 +35,8 @@ fn a_full_disk_loses_nothing() {
         }
         for as_grid in [false, true] {
             let write = |file: &RecordFile<Cell>| match as_grid {
-                true => file.write_grid(&grid),
-                false => file.write(grid.as_slice()),
+                true => file.append_grid(&grid),
+                false => file.append(grid.as_slice()),
             };
             let file = RecordFile::create_parallel(world, &path).unwrap();
             let error = assert_error!(write(&file), "kept.bin", "disk full");
@@ -44,7 +44,7 @@ fn a_full_disk_loses_nothing() {
             assert_error!(file.close(), "not published", "disk full");
             assert!(fs::read(&path).unwrap() == before);
 
-            let file = RecordFile::append_parallel(world, &path).unwrap();
+            let file = RecordFile::open_rw_parallel(world, &path).unwrap();
             assert_error!(write(&file), "disk full");
             assert_eq!(file.read_rows(0..file.len()).unwrap(), Cell::samples(0..3));
             file.close().unwrap();
@@ -73,7 +73,7 @@ fn bad_input_is_an_error_on_every_rank() {
         assert_error!(other_type, "disagree", "rank 2");
 
         let file = RecordFile::create_parallel(world, &path).unwrap();
-        file.write(if rank == 0 { &[0u8, 1, 1, 0, 1, 0, 2, 1][..] } else { &[] }).unwrap();
+        file.append(if rank == 0 { &[0u8, 1, 1, 0, 1, 0, 2, 1][..] } else { &[] }).unwrap();
         file.close().unwrap();
         assert_error!(
             RecordFile::<[u8; 3]>::open_parallel(world, &path),
@@ -86,7 +86,7 @@ fn bad_input_is_an_error_on_every_rank() {
         assert_error!(file.read_rows(0..1 + 2 * rank), "rows 0..5", "has 4 records");
         assert_error!(file.read_rows_into(usize::MAX, &mut [(true, true)]), "has 4 records");
         assert_error!(file.read_into(&mut [(true, true)]), "4 records", "slices have 3");
-        assert_error!(file.write([(true, true)]), "open for reading");
+        assert_error!(file.append([(true, true)]), "open for reading");
         assert_eq!(file.read_rows(0..2).unwrap(), [(false, true), (true, false)]);
 
         if rank == 0 {
@@ -104,7 +104,7 @@ fn paths_may_have_colons_and_be_long() {
         fs::create_dir_all(&deep).unwrap();
         for path in [scratch().join("12:30:00.bin"), deep.join("long.bin")] {
             let file = RecordFile::create_parallel(world, &path).unwrap();
-            file.write([world.rank() as u8]).unwrap();
+            file.append([world.rank() as u8]).unwrap();
             file.close().unwrap();
             assert_eq!(fs::read(&path).unwrap(), [0, 1]);
             let read: Vec<u8> = RecordFile::open_parallel(world, &path).unwrap().read().unwrap();
@@ -122,12 +122,12 @@ fn a_dropped_file_is_not_published_and_may_outlive_mpi() {
         let (world, file) =
             (universe.world(), RecordFile::create_parallel(&universe.world(), &path));
         let mut file = Some(file.unwrap());
-        file.as_ref().unwrap().write([7u8]).unwrap();
+        file.as_ref().unwrap().append([7u8]).unwrap();
         file.take_if(|_| world.rank() == 0);
         world.barrier();
         drop(universe);
         if let Some(file) = file {
-            assert_error!(file.write([8]), "MPI has ended");
+            assert_error!(file.append([8]), "MPI has ended");
         }
     });
     job.succeeded().printed("old.bin was not closed");

@@ -24,12 +24,12 @@ fn round_trip<const D: usize>(world: &SimpleCommunicator, shape: [usize; D]) {
     for axis in 0..=D {
         let (ours, others) = (cut(axis), cut((axis + 1) % (D + 1)));
         let file = RecordFile::create_parallel(world, &path).unwrap();
-        file.write_grid(&step(&ours, 0)).unwrap();
+        file.append_grid(&step(&ours, 0)).unwrap();
         let mut grid = Grid::new(&others, [1; D]).unwrap();
         file.read_grid_into(&mut grid).unwrap();
         assert!(grid.as_slice() == step(&others, 0).as_slice(), "{shape:?} cut along {axis}");
 
-        file.write_grid(&step(&ours, 1)).unwrap();
+        file.append_grid(&step(&ours, 1)).unwrap();
         file.read_grid_rows_into(cells..2 * cells, &mut grid).unwrap();
         assert!(grid.as_slice() == step(&others, 1).as_slice(), "{shape:?} cut along {axis}");
         assert!(file.read_rows(0..2 * cells).unwrap() == Cell::samples(0..2 * cells));
@@ -64,11 +64,11 @@ fn views_may_lie_anywhere_but_must_cover_the_array() {
         let view = GridView::column_major(&cells, shape);
         let file = RecordFile::create_parallel(world, &path).unwrap();
 
-        assert_error!(file.write_grid(view.at(start, [5, 3])), "12 of the 15 cells");
-        assert_error!(file.write_grid(view.at([0, 0], [4, 3])), "overlap", "rank 1");
+        assert_error!(file.append_grid(view.at(start, [5, 3])), "12 of the 15 cells");
+        assert_error!(file.append_grid(view.at([0, 0], [4, 3])), "overlap", "rank 1");
         let differing = [4, 3 + world.rank() as usize];
-        assert_error!(file.write_grid(view.at(start, differing)), "disagree", "[4, 4]");
-        file.write_grid(view.at(start, [4, 3])).unwrap();
+        assert_error!(file.append_grid(view.at(start, differing)), "disagree", "[4, 4]");
+        file.append_grid(view.at(start, [4, 3])).unwrap();
 
         let mut all = [0; 12];
         file.read_grid_into(GridViewMut::new(&mut all, [4, 3])).unwrap();

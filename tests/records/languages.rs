@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use h5mpi::{H5MpiType, RecordFile, RecordFileOptions};
+use h5mpi::{H5MpiType, RecordFile};
 use h5mpi_suite::*;
 use mpi::traits::*;
 
@@ -35,7 +35,7 @@ fn eight_records_from_four_ranks_pass_to_c_and_fortran_and_back() {
     on_ranks([4], |world| {
         let hits = [0, 1].map(|index| hit(2 * world.rank() + index));
         let file = RecordFile::create_parallel(world, path("ours.bin")).unwrap();
-        file.write(hits.map(|Hit { layer, pos, id }| Reordered { layer, pos, id })).unwrap();
+        file.append(hits.map(|Hit { layer, pos, id }| Reordered { layer, pos, id })).unwrap();
         file.close().unwrap();
     });
     Job::of(2, &c, &[&scratch()]).launch().succeeded();
@@ -44,7 +44,7 @@ fn eight_records_from_four_ranks_pass_to_c_and_fortran_and_back() {
         assert_eq!(fs::read(path("ours.bin")).unwrap(), fs::read(path("mpi.bin")).unwrap());
     });
     on_ranks([4], |world| {
-        let options = RecordFileOptions::new;
+        let options = RecordFile::<Hit>::options;
         for (name, options) in [
             ("mpi.bin", options()),
             ("fwrite.bin", options().padded()),
@@ -55,7 +55,8 @@ fn eight_records_from_four_ranks_pass_to_c_and_fortran_and_back() {
         }
         let as_packed = RecordFile::<Hit>::open_parallel(world, path("fwrite.bin"));
         assert_error!(as_packed, "256 bytes", "12 `Hit` records of 21", "4 bytes more", "padded");
-        let reordered = options().padded().open_parallel::<Reordered>(world, path("fwrite.bin"));
+        let reordered =
+            RecordFile::<Reordered>::options().padded().open_parallel(world, path("fwrite.bin"));
         assert_error!(reordered, "Reordered", "#[repr(C)]");
     });
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use h5mpi::{FixedStr, H5MpiType, RecordFile, RecordFileOptions};
+use h5mpi::{FixedStr, H5MpiType, RecordFile};
 use h5mpi_suite::{shapes::*, *};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
@@ -20,15 +20,15 @@ fn round_trip<T: Shape>(world: &SimpleCommunicator, path: &Path) {
     let (rank, size) = (world.rank() as usize, world.size() as usize);
     let (mine, total) = (uneven(world.rank()), uneven(world.size() - 1).end);
     let file = RecordFile::create_parallel(world, path).unwrap();
-    file.write(T::samples(mine.clone())).unwrap();
+    file.append(T::samples(mine.clone())).unwrap();
     assert_eq!(file.read_rows(0..total).unwrap(), T::samples(0..total), "before closing");
     file.close().unwrap();
     // The file of the shape before was longer or shorter, and none of it may be left.
     assert_eq!(fs::metadata(path).unwrap().len() as usize, total * T::LAYOUT.packed_size());
 
-    let file = RecordFile::append_parallel(world, path).unwrap();
-    file.write([T::sample(total + rank)]).unwrap();
-    file.write([]).unwrap();
+    let file = RecordFile::open_rw_parallel(world, path).unwrap();
+    file.append([T::sample(total + rank)]).unwrap();
+    file.append([]).unwrap();
     file.close().unwrap();
 
     let (file, total) = (RecordFile::<T>::open_parallel(world, path).unwrap(), total + size);
@@ -57,10 +57,10 @@ fn every_shape_is_written_appended_and_read() {
 #[test]
 fn numpy_reads_each_form_and_padding_is_zero() {
     let forms = [
-        ("packed", RecordFileOptions::new().little_endian()),
-        ("big", RecordFileOptions::new().big_endian()),
-        ("padded", RecordFileOptions::new().little_endian().padded()),
-        ("padded-big", RecordFileOptions::new().big_endian().padded()),
+        ("packed", RecordFile::options().little_endian()),
+        ("big", RecordFile::options().big_endian()),
+        ("padded", RecordFile::options().little_endian().padded()),
+        ("padded-big", RecordFile::options().big_endian().padded()),
     ];
     on_ranks([3], |world| {
         for (name, options) in &forms {
@@ -70,7 +70,7 @@ fn numpy_reads_each_form_and_padding_is_zero() {
                 unsafe { std::ptr::from_mut(record).cast::<u8>().add(13).write_bytes(0xaa, 3) };
             }
             let file = options.create_parallel(world, scratch().join(name)).unwrap();
-            file.write(&records).unwrap();
+            file.append(&records).unwrap();
             assert_eq!(file.read_rows(0..1000).unwrap(), Small::samples(0..1000));
             file.close().unwrap();
         }
@@ -99,12 +99,12 @@ fn skipped_fields_stay_and_strings_end_as_in_c() {
     let path = scratch().join("names.bin");
     in_parent(|| fs::write(&path, b"He\0\xffNeon").unwrap());
     on_ranks([2], |world| {
-        let file = RecordFile::append_parallel(world, &path).unwrap();
+        let file = RecordFile::open_rw_parallel(world, &path).unwrap();
         assert_eq!(file.read_rows(0..2).unwrap(), [named("He", ""), named("Neon", "")]);
         let mut records = [named("x", "mine")];
         file.read_rows_into(1, &mut records).unwrap();
         assert_eq!(records, [named("Neon", "mine")]);
-        assert_error!(file.write([named("a\0b", "")]), "`name`", "row 2", "cut short");
+        assert_error!(file.append([named("a\0b", "")]), "`name`", "row 2", "cut short");
     });
 }
 
@@ -115,16 +115,16 @@ fn hints_reach_the_call_that_creates_the_file() {
         &[&concat!(env!("CARGO_MANIFEST_DIR"), "/tests/records/hints.c")],
     );
     let job = Job::new(2).preload(shim).on_world(|world| {
-        let (path, options) = (scratch().join("hinted.bin"), RecordFileOptions::new());
+        let (path, options) = (scratch().join("hinted.bin"), RecordFile::options());
         let striped = options.clone().hint("striping_factor", 7);
         let file = striped.create_parallel(world, &path).unwrap();
-        file.write([world.rank()]).unwrap();
+        file.append([world.rank()]).unwrap();
         file.close().unwrap();
         assert_eq!(fs::read(&path).unwrap(), [0i32, 1].map(i32::to_ne_bytes).concat());
 
-        assert_error!(options.clone().hint("", 1).open_parallel::<i32>(world, &path), "key");
+        assert_error!(options.clone().hint("", 1).open_parallel(world, &path), "key");
         let differing = options.hint("cb_nodes", world.rank());
-        assert_error!(differing.open_parallel::<i32>(world, &path), "disagree", "cb_nodes");
+        assert_error!(differing.open_parallel(world, &path), "disagree", "cb_nodes");
     });
     job.succeeded().printed("create with striping_factor 7").printed("open with striping_factor 7");
 }
@@ -139,7 +139,7 @@ fn a_share_over_2_gib() {
         let rows = if world.rank() == 0 { 0..many } else { many..many + 5 };
         let mut records = T::samples(rows.clone());
         let file = RecordFile::create_parallel(world, &path).unwrap();
-        file.write(&records).unwrap();
+        file.append(&records).unwrap();
         file.close().unwrap();
         records.fill(T::default());
         RecordFile::open_parallel(world, &path).unwrap().read_into(&mut records).unwrap();

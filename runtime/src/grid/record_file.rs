@@ -20,12 +20,12 @@ impl<T: H5MpiType> RecordFile<T> {
     /// let mut heat = Grid::filled(&plate, [1, 1], 20.0)?;
     ///
     /// let file = RecordFile::create_parallel(&universe.world(), "heat.bin")?;
-    /// file.write_grid(&heat)?;
+    /// file.append_grid(&heat)?;
     /// file.read_grid_into(&mut heat)?;
     /// file.close()?;
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
-    pub fn write_grid<'a, const D: usize>(
+    pub fn append_grid<'a, const D: usize>(
         &self,
         grid: impl Into<GridView<'a, T, D>>,
     ) -> Result<()> {

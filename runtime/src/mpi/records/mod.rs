@@ -21,6 +21,7 @@ pub(crate) use slab::Placed;
 use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::layout::H5MpiType;
+use options::Settings;
 use store::Store;
 
 /// A file that holds records of one type and nothing else, written and read by all ranks at once.
@@ -37,7 +38,7 @@ use store::Store;
 ///
 /// let universe = h5mpi::mpi::initialize().unwrap();
 /// let file = RecordFile::create_parallel(&universe.world(), "hits.bin")?;
-/// file.write([Hit { layer: 3, energy: 0.5 }])?;
+/// file.append([Hit { layer: 3, energy: 0.5 }])?;
 /// file.close()?;
 ///
 /// let share: Vec<Hit> = RecordFile::open_parallel(&universe.world(), "hits.bin")?.read()?;
@@ -52,23 +53,28 @@ impl<T: H5MpiType> RecordFile<T> {
     /// Begins a new file. It is written under a temporary name, and only [`close`](Self::close)
     /// puts it in the place of any earlier file at `path`.
     pub fn create_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
-        RecordFileOptions::new().create_parallel(comm, path)
+        Self::options().create_parallel(comm, path)
     }
 
     /// Opens a file for reading. Its length must be a whole number of records.
     pub fn open_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
-        RecordFileOptions::new().open_parallel(comm, path)
+        Self::options().open_parallel(comm, path)
     }
 
-    /// Opens a file that exists, to read it and to write more records after its last, in place.
-    pub fn append_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
-        RecordFileOptions::new().append_parallel(comm, path)
+    /// Opens a file that exists, to read it and to append records after its last, in place.
+    pub fn open_rw_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open_rw_parallel(comm, path)
+    }
+
+    /// Settings for another form of record, or hints for MPI-IO, to create or open a file with.
+    pub fn options() -> RecordFileOptions<T> {
+        RecordFileOptions { settings: Settings::default(), record: PhantomData }
     }
 
     /// Adds the records of all ranks, in rank order, after the last. A rank may have none.
     ///
     /// If it fails, the file is cut back to what it was, and a new file will not be published.
-    pub fn write(&self, records: impl AsRef<[T]>) -> Result<()> {
+    pub fn append(&self, records: impl AsRef<[T]>) -> Result<()> {
         let records = records.as_ref();
         // SAFETY: the store was made for `T`.
         unsafe { self.store.write(records.as_ptr().cast(), records.len()) }

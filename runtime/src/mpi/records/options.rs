@@ -13,58 +13,63 @@ use crate::error::{Result, ensure};
 use crate::layout::{H5MpiType, Layout};
 use crate::mpi_backend::{comm::Comm, info::Hints};
 
-/// Settings to open a [`RecordFile`] with. All ranks must make the same ones.
+/// Settings to open a file with, from [`RecordFile::options`]. All ranks must make the same ones.
+///
+/// By default records are packed and in this machine's byte order.
 ///
 /// ```no_run
-/// use h5mpi::{H5MpiType, RecordFileOptions};
+/// use h5mpi::{H5MpiType, RecordFile};
 ///
 /// #[derive(H5MpiType)]
 /// #[repr(C)]
 /// struct Hit { layer: u8, energy: f64 }
 ///
 /// let universe = h5mpi::mpi::initialize().unwrap();
-/// let from_fwrite = RecordFileOptions::new().padded().big_endian();
+/// let from_fwrite = RecordFile::options().padded().big_endian();
 /// let hits: Vec<Hit> = from_fwrite.open_parallel(&universe.world(), "hits.bin")?.read()?;
 /// # Ok::<(), h5mpi::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct RecordFileOptions {
+pub struct RecordFileOptions<T> {
+    pub(super) settings: Settings,
+    pub(super) record: PhantomData<fn(T) -> T>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Settings {
     padded: bool,
     order: Option<Order>,
     pub(super) hints: Hints,
 }
 
-impl RecordFileOptions {
-    /// Packed records in this machine's byte order, with no hints.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
+impl<T: H5MpiType> RecordFileOptions<T> {
     /// Records as `fwrite` leaves them: each field where it is in memory, which takes
     /// `#[repr(C)]`. Padding and skipped fields are passed over, and written as zeros.
-    pub fn padded(self) -> Self {
-        Self { padded: true, ..self }
+    pub fn padded(mut self) -> Self {
+        self.settings.padded = true;
+        self
     }
 
     /// Numbers with their most significant byte first.
-    pub fn big_endian(self) -> Self {
-        Self { order: Some(Order::Big), ..self }
+    pub fn big_endian(mut self) -> Self {
+        self.settings.order = Some(Order::Big);
+        self
     }
 
     /// Numbers with their least significant byte first.
-    pub fn little_endian(self) -> Self {
-        Self { order: Some(Order::Little), ..self }
+    pub fn little_endian(mut self) -> Self {
+        self.settings.order = Some(Order::Little);
+        self
     }
 
     /// Passes a hint to MPI-IO, such as `striping_factor`. MPI ignores those that it does not know.
     pub fn hint(mut self, key: &str, value: impl fmt::Display) -> Self {
-        self.hints.set(key, value);
+        self.settings.hints.set(key, value);
         self
     }
 
     /// [`RecordFile::create_parallel`] with these settings.
-    pub fn create_parallel<T: H5MpiType>(
+    pub fn create_parallel(
         &self,
         comm: &impl Communicator,
         path: impl AsRef<Path>,
@@ -73,7 +78,7 @@ impl RecordFileOptions {
     }
 
     /// [`RecordFile::open_parallel`] with these settings.
-    pub fn open_parallel<T: H5MpiType>(
+    pub fn open_parallel(
         &self,
         comm: &impl Communicator,
         path: impl AsRef<Path>,
@@ -81,8 +86,8 @@ impl RecordFileOptions {
         self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Read)
     }
 
-    /// [`RecordFile::append_parallel`] with these settings.
-    pub fn append_parallel<T: H5MpiType>(
+    /// [`RecordFile::open_rw_parallel`] with these settings.
+    pub fn open_rw_parallel(
         &self,
         comm: &impl Communicator,
         path: impl AsRef<Path>,
@@ -90,11 +95,25 @@ impl RecordFileOptions {
         self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Append)
     }
 
-    fn open<T: H5MpiType>(&self, comm: Comm, path: &Path, access: Access) -> Result<RecordFile<T>> {
-        let store = Store::open(comm, path, access, self, T::LAYOUT)?;
+    fn open(&self, comm: Comm, path: &Path, access: Access) -> Result<RecordFile<T>> {
+        let store = Store::open(comm, path, access, &self.settings, T::LAYOUT)?;
         Ok(RecordFile { store, record: PhantomData })
     }
+}
 
+impl<T> Clone for RecordFileOptions<T> {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), record: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for RecordFileOptions<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RecordFileOptions").field(&self.settings).finish()
+    }
+}
+
+impl Settings {
     /// How records lie in the file.
     pub(super) fn format(&self, layout: &Layout) -> Result<Format> {
         layout.require_data()?;

@@ -7,12 +7,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::handle::Handle;
-use super::options::RecordFileOptions;
+use super::options::Settings;
 use crate::convert::{Buffer, Format, Plan};
 use crate::draft::Draft;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::info::Hints;
 use crate::mpi_backend::io::restripe;
 use crate::split::even_part;
 
@@ -47,21 +48,21 @@ impl Store {
         comm: Comm,
         path: &Path,
         access: Access,
-        options: &RecordFileOptions,
+        settings: &Settings,
         layout: &Layout,
     ) -> Result<Self> {
-        let plans = options.format(layout).and_then(|stored| {
+        let plans = settings.format(layout).and_then(|stored| {
             Ok((
                 Plan::write(&Format::memory(layout), &stored)?,
                 Plan::read_records(&stored, layout)?,
             ))
         });
-        let text = format!("the path {path:?}\n{access:?} access\n{}", options.lines(layout));
+        let text = format!("the path {path:?}\n{access:?} access\n{}", settings.lines(layout));
         let (pack, unpack) = comm.agree("the record file", &text, plans)?;
 
         let begins = access == Access::Create && comm.rank() == 0;
         let draft = comm.together(begins.then(|| Draft::begin(path)).transpose())?;
-        let opened = open_handle(&comm, path, access, options, draft.as_ref())
+        let opened = open_handle(&comm, path, access, &settings.hints, draft.as_ref())
             .and_then(|(handle, bytes)| Ok((handle, count(bytes, pack.target_size(), layout)?)));
         match opened {
             Ok((handle, len)) => {
@@ -188,7 +189,7 @@ impl Store {
         ensure!(
             self.access != Access::Read,
             Input,
-            "{path}: it is open for reading: use `append_parallel` to add records"
+            "{path}: it is open for reading: use `open_rw_parallel` to add records"
         );
         let most = isize::MAX as usize / self.record_size();
         ensure!(total <= most - end, Limit, "{path}: a file holds at most {most} such records");
@@ -243,7 +244,7 @@ fn open_handle(
     comm: &Comm,
     path: &Path,
     access: Access,
-    RecordFileOptions { hints, .. }: &RecordFileOptions,
+    hints: &Hints,
     draft: Option<&Draft>,
 ) -> Result<(Handle, usize)> {
     let path = if access == Access::Create {
