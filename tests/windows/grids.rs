@@ -5,7 +5,7 @@ use std::ops::Range;
 use h5mpi::Operation::Sum;
 use h5mpi::{Decomposition, Ghosts, Grid, GridViewMut, GridWindow, Halo};
 use h5mpi_suite::*;
-use mpi::topology::SimpleCommunicator;
+use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
 use proptest::prelude::*;
 
@@ -18,6 +18,7 @@ const GHOST: (i32, f64) = (-1, -1.0);
 fn a_region_may_span_shares() {
     on_each_route([1, 3, 4], |world| {
         halos_between_fences(world);
+        a_grid_of_other_ranks(world);
         let size = world.size() as usize;
         let mut lopsided = vec![0; size];
         (lopsided[0], lopsided[size - 1]) = (2, if size == 1 { 6 } else { 4 });
@@ -56,6 +57,18 @@ fn halos_between_fences(world: &SimpleCommunicator) {
         halo.exchange(window.view_mut()).unwrap();
         assert_eq!(window.view()[[-1]], 5 + step * world.size());
     }
+}
+
+/// The grid's shared memory is in the order of the ranks that made it, not of the window's.
+fn a_grid_of_other_ranks(world: &SimpleCommunicator) {
+    let (rank, size) = (world.rank(), world.size());
+    let reversed = world.split_by_color_with_key(Color::with_value(0), -rank).unwrap();
+    let [ours, theirs] =
+        [world, &reversed].map(|comm| Decomposition::new(comm, [size as usize]).unwrap());
+    let mut grid = Grid::filled(&ours, [0], rank).unwrap();
+    let mut window = GridWindow::new(GridViewMut::from(&mut grid).share_of(&theirs)).unwrap();
+    let all = window.fence(|epoch| epoch.get([size as usize].map(|len| 0..len)));
+    assert_eq!(all.unwrap(), Vec::from_iter((0..size).rev()));
 }
 
 fn positions([x, y, z]: [Range<usize>; 3]) -> Vec<[usize; 3]> {

@@ -48,7 +48,9 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         // SAFETY: the team keeps its communicator alive.
         let comm = unsafe { Comm::duplicate_raw(team.comm.raw()) }?;
         let interior = Exposure::agree(&comm, T::LAYOUT, D, cells.part())?.interior();
-        let shared = cells.loan.as_ref().and_then(|loan| loan.storage.shared());
+        // A grid's segments are in the order of its own decomposition's ranks.
+        let loan = cells.loan.as_ref().filter(|loan| std::ptr::eq(loan.partition, partition));
+        let shared = loan.and_then(|loan| loan.storage.shared());
         // SAFETY: the window borrows the cells and their storage, and lends them out only between
         // fences.
         let exposure = unsafe { Exposure::new(comm, &team.node, T::LAYOUT, interior, shared) }?;

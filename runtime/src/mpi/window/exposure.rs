@@ -64,7 +64,8 @@ impl Exposure {
     /// # Safety
     ///
     /// The cells must be records of the layout, and `shared` and they must stay in place while this
-    /// is used. From `open` to `close`, nothing else on this rank may touch them.
+    /// is used. `shared` must have been allocated by `node`. From `open` to `close`, nothing else on
+    /// this rank may touch the cells.
     pub(crate) unsafe fn new(
         comm: Comm,
         node: &Node,
