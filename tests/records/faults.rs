@@ -6,7 +6,7 @@ use h5mpi::{Decomposition, ErrorKind, Grid, RecordFile};
 use h5mpi_suite::{shapes::*, *};
 use mpi::traits::*;
 
-use crate::on_each_back_end;
+use crate::{each_back_end, on_each_back_end};
 
 /// Makes this rank's writes fail past so many bytes of a file, the first of them short.
 fn limit_files_to(bytes: libc::rlim_t) {
@@ -117,19 +117,21 @@ fn paths_may_have_colons_and_be_long() {
 fn a_dropped_file_is_not_published_and_may_outlive_mpi() {
     let path = scratch().join("old.bin");
     in_parent(|| fs::write(&path, "old").unwrap());
-    let job = Job::new(2).run(|| {
-        let universe = mpi::initialize().unwrap();
-        let (world, file) =
-            (universe.world(), RecordFile::create_parallel(&universe.world(), &path));
-        let mut file = Some(file.unwrap());
-        file.as_ref().unwrap().append([7u8]).unwrap();
-        file.take_if(|_| world.rank() == 0);
-        world.barrier();
-        drop(universe);
-        if let Some(file) = file {
-            assert_error!(file.append([8]), "MPI has ended");
-        }
-    });
-    job.succeeded().printed("old.bin was not closed");
+    for job in each_back_end(2) {
+        let job = job.run(|| {
+            let universe = mpi::initialize().unwrap();
+            let (world, file) =
+                (universe.world(), RecordFile::create_parallel(&universe.world(), &path));
+            let mut file = Some(file.unwrap());
+            file.as_ref().unwrap().append([7u8]).unwrap();
+            file.take_if(|_| world.rank() == 0);
+            world.barrier();
+            drop(universe);
+            if let Some(file) = file {
+                assert_error!(file.append([8]), "MPI has ended");
+            }
+        });
+        job.succeeded().printed("old.bin was not closed");
+    }
     assert_eq!(fs::read(path).unwrap(), b"old");
 }

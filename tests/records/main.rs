@@ -8,12 +8,16 @@ mod rows;
 use h5mpi_suite::{Job, is_mpich};
 use mpi::topology::SimpleCommunicator;
 
+fn each_back_end(ranks: usize) -> impl Iterator<Item = Job> {
+    let back_ends: &[_] = if is_mpich() { &["romio"] } else { &["ompio", "^ompio"] };
+    back_ends.iter().map(move |back_end| Job::new(ranks).env("OMPI_MCA_io", back_end))
+}
+
 /// Runs `body` with each MPI-IO that this MPI has.
 fn on_each_back_end(ranks: impl IntoIterator<Item = usize>, body: impl Fn(&SimpleCommunicator)) {
-    let back_ends: &[_] = if is_mpich() { &["romio"] } else { &["ompio", "^ompio"] };
     for ranks in ranks {
-        for back_end in back_ends {
-            Job::new(ranks).env("OMPI_MCA_io", back_end).on_world(&body).succeeded();
+        for job in each_back_end(ranks) {
+            job.on_world(&body).succeeded();
         }
     }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use mpi::ffi;
 
 use super::info::Hints;
-use super::runtime::{Owned, call};
+use super::runtime::{Owned, call, end_before_mpi_io};
 use crate::error::{Result, error};
 
 /// The absolute path, unless MPI would stumble over it: ROMIO takes what precedes a colon for the
@@ -44,6 +44,7 @@ pub(super) fn open(name: Vec<u8>, mode: u32, hints: &Hints) -> Result<Owned<ffi:
     unsafe {
         let (alone, mut file) = (ffi::RSMPI_COMM_SELF, ffi::RSMPI_FILE_NULL);
         call!(MPI_File_open(alone, name.as_ptr(), mode as c_int, info.raw(), &mut file))?;
+        end_before_mpi_io();
         let file = Owned::new(file, ffi::MPI_File_close);
         call!(MPI_File_set_errhandler(file.raw(), ffi::RSMPI_ERRORS_RETURN))?;
         Ok(file)

@@ -72,7 +72,6 @@ fn first_use() -> Result<()> {
 
 /// Call it once MPI has opened a file. ROMIO shuts down through an attribute that it sets then, and
 /// the newest goes first, so ours must be set again for handles to be freed while files still work.
-#[cfg(feature = "parallel")]
 pub(crate) fn end_before_mpi_io() {
     static WATCH: Once = Once::new();
     WATCH.call_once(watch_for_the_end);
