@@ -30,7 +30,15 @@ use crate::mpi_backend::window::{Epoch, Exposure, Piece};
 /// ```
 ///
 /// Creating one is collective and dropping it is not. To keep it for many fences, reach the cells
-/// in between through [`view`](Self::view) and [`view_mut`](Self::view_mut).
+/// in between through [`view`](Self::view) and [`view_mut`](Self::view_mut). The grid is borrowed
+/// until the window is dropped:
+///
+/// ```compile_fail,E0505
+/// fn free(mut grid: h5mpi::Grid<f64, 1>) {
+///     let _window = h5mpi::GridWindow::new(&mut grid);
+///     drop(grid);
+/// }
+/// ```
 pub struct GridWindow<'a, T, const D: usize> {
     exposure: Exposure,
     cells: GridViewMut<'a, T, D>,
@@ -109,6 +117,11 @@ fn locate(partition: &Partition, ranges: &[Range<usize>], pieces: &mut Vec<Piece
         }
     }
     Ok(region.shape)
+}
+
+/// Makes the borrow last, since MPI must let go of the cells before they are freed.
+impl<T, const D: usize> Drop for GridWindow<'_, T, D> {
+    fn drop(&mut self) {}
 }
 
 impl<T, const D: usize> fmt::Debug for GridWindow<'_, T, D> {
