@@ -62,7 +62,7 @@ fn runs_without_a_launcher_in_the_working_directory() {
 
 #[test]
 fn the_library_call_keeps_to_its_communicator_and_restores_the_error_handler() {
-    on_ranks([3], |world| {
+    on_ranks([4], |world| {
         let part = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
         let mut report = Vec::new();
         h5mpi::doctor(&part, directory(), &mut report).unwrap();

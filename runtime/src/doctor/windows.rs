@@ -11,6 +11,7 @@ use crate::layout::Scalar;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::datatype::Datatype;
 use crate::mpi_backend::runtime::{Owned, call};
+use crate::mpi_backend::window::take_turn;
 
 /// The numbers that each rank exposes.
 const LEN: usize = 1024;
@@ -137,6 +138,7 @@ impl<'a> Window<'a> {
     fn new(exam: &'a Exam, comm: &Comm, memory: Memory) -> Result<Self> {
         let mut attached = vec![0.0; LEN];
         let mut first = attached.as_mut_ptr().cast::<Numbers>();
+        let _turn = take_turn(exam.comm)?;
         // SAFETY: each answer has a place, the memory holds `LEN` numbers, and the window is freed
         // once, and only if all ranks have it.
         let handle = unsafe {

@@ -24,6 +24,8 @@ use mpi::traits::Communicator;
 
 pub use epoch::Epoch;
 pub(crate) use exposure::{Exposure, Piece};
+#[cfg(feature = "parallel")]
+pub(crate) use turn::take_turn;
 
 use super::comm::Comm;
 use super::shared::{Node, SharedMemory};

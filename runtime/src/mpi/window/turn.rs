@@ -9,6 +9,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
+
 use crate::error::Result;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::shared::same_node;
@@ -19,8 +22,10 @@ const MOST_PAUSE_MICROS: u64 = 5000;
 
 /// Waits until no other group is creating a window on these ranks' nodes. The turn lasts while the
 /// result is kept. Collective.
-pub(super) fn take_turn(comm: &Comm) -> Result<Option<File>> {
-    if !mpi::environment::library_version().is_ok_and(|name| name.starts_with("Open MPI v4.")) {
+pub(crate) fn take_turn(comm: &Comm) -> Result<Option<File>> {
+    let version = mpi::environment::library_version().unwrap_or_default();
+    // The lock is the whole machine's, so leave it alone when the job has no other group.
+    if !version.starts_with("Open MPI v4.") || comm.size() == SimpleCommunicator::world().size() {
         return Ok(None);
     }
     let (node, start) = (same_node(comm)?, Instant::now());
