@@ -1,4 +1,4 @@
-/* An MPI, or a zlib, with a bug on its last rank. SPOIL names the bug. */
+/* An MPI, or a zlib, with bugs on its last rank. SPOIL lists them. No name holds another. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
@@ -10,7 +10,7 @@ static int spoils(const char *bug) {
     int rank, size;
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     PMPI_Comm_size(MPI_COMM_WORLD, &size);
-    return rank == size - 1 && strcmp(getenv("SPOIL"), bug) == 0;
+    return rank == size - 1 && strstr(getenv("SPOIL"), bug);
 }
 
 static int is_derived(MPI_Datatype type) {
