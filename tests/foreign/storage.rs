@@ -101,6 +101,22 @@ fn rows_that_were_never_written_hold_the_fill_value_or_zero() {
 }
 
 #[test]
+fn unwritten_rows_are_zero_behind_a_user_block_too() {
+    let file = written_by_h5py(
+        "
+        with h5py.File('other.h5', 'w', userblock_size=512) as other:
+            never = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            never.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+            h5py.h5d.create(other.id, b't', h5py.h5t.NATIVE_INT64, h5py.h5s.create_simple((9,)), never)
+        f['t'] = h5py.ExternalLink('other.h5', 't')
+        ",
+    );
+    let mut existing = [7_i64; 9];
+    file.read_into("t", &mut existing).unwrap();
+    assert_eq!(existing, [0; 9]);
+}
+
+#[test]
 fn a_missing_source_is_an_error_unless_a_fill_value_marks_it() {
     let file = written_by_h5py(
         "

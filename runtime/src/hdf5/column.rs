@@ -143,7 +143,8 @@ impl Column {
         );
         // SAFETY: the id is that of a creation list.
         let filters = unsafe { h5call!(H5Pget_nfilters(creation.id())) }?;
-        let start = dataset.offset();
+        // Behind a user block, HDF5 1.10 gives an offset even if there is no storage.
+        let start = dataset.offset().filter(|_| dataset.storage_size() > 0);
         let dataset = ManuallyDrop::new(dataset);
         Ok(Self { dataset, creation, contents, offset: 0, chunk, filters, start })
     }
