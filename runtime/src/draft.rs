@@ -31,6 +31,12 @@ impl Draft {
             Input,
             "it exists and is not a regular file"
         );
+        // A rename would not ask.
+        ensure!(
+            old.as_ref().is_none_or(|old| !old.permissions().readonly()),
+            Io,
+            "it exists and is write-protected"
+        );
         let name = target.file_name().ok_or_else(|| error!(Input, "the path has no file name"))?;
         let stem: String = name.to_string_lossy().chars().take(MAX_STEM_CHARS).collect();
         let mut attempt = 0;

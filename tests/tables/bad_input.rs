@@ -92,6 +92,15 @@ fn a_file_that_another_program_writes_is_refused() {
 }
 
 #[test]
+fn a_write_protected_file_is_not_replaced() {
+    let path = scratch().join("t.h5");
+    save(&path, [1]);
+    fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o444)).unwrap();
+    assert_error!(File::create(&path), "t.h5", "write-protected");
+    assert_eq!(fs::read_dir(scratch()).unwrap().count(), 1);
+}
+
+#[test]
 fn a_missing_member_is_an_error_that_lists_those_present() {
     #[derive(H5MpiType, Debug)]
     struct Charged {
