@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use h5mpi::mpi::traits::*;
 use h5mpi::{ErrorKind, File, Storage};
@@ -63,7 +64,7 @@ fn a_checkpoint_is_whole_whenever_its_job_is_killed() {
                 checkpoint(File::create_parallel(world, &path).unwrap(), step, even(world, LEN));
                 if step == 0 && world.rank() as u64 == micros % 2 {
                     std::thread::spawn(move || {
-                        std::thread::sleep(std::time::Duration::from_micros(micros));
+                        std::thread::sleep(Duration::from_micros(micros));
                         die();
                     });
                 }
@@ -155,6 +156,24 @@ fn a_full_disk_leaves_the_earlier_file() {
     check_particles(&[path("old"), path("log")], &["t"], 10);
     check_particles(&[path("log")], &["grown"], 10);
     assert_eq!(drafts(), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn a_full_disk_leaves_the_flushed_rows_of_a_new_file() {
+    let job = Job::new(2).on_world(|world| {
+        let serial = File::create(scratch().join(format!("{}.h5", world.rank()))).unwrap();
+        let parallel = File::create_parallel(world, scratch().join("all.h5")).unwrap();
+        limit_files(20 << 20);
+        for (file, rows) in [(serial, 0..10), (parallel, even(world, 10))] {
+            file.append("t", Particle::samples(rows)).unwrap();
+            file.flush().unwrap();
+            assert_error!(file.append("t", vec![Particle::default(); 400_000]), "no room");
+            assert_error!(file.close(), "no room");
+        }
+    });
+    job.succeeded().printed("all.h5 was not closed");
+    assert_eq!(drafts().len(), 3);
+    check_particles(&drafts(), &["t"], 10);
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub(crate) struct Handle {
     disk: Disk,
     /// Rank 0 holds it.
     draft: Option<Draft>,
+    /// Nothing in it is worth keeping if a write fails: it is a draft that was never flushed.
+    is_disposable: Cell<bool>,
     /// The first write that was accepted and then failed. It is the same on all ranks.
     failure: OnceCell<Error>,
     /// HDF5 must not be called to flush: it holds half a change, or its ranks may be out of step.
@@ -85,6 +87,7 @@ impl Handle {
                 alignment: options.alignment,
                 disk: Disk::new(place),
                 draft,
+                is_disposable: Cell::new(access == Access::Create),
                 failure: OnceCell::new(),
                 is_stuck: Cell::new(false),
             }),
@@ -158,8 +161,9 @@ impl Handle {
             .into_iter()
             .fold(bytes, usize::saturating_add);
         let len = self.raw.size().saturating_add(more as u64);
-        // The draft of one process needs none: if a write fails, `close` empties it to make room.
-        let reserves = self.team.rank() == 0 && (self.team.is_parallel() || self.draft.is_none());
+        // One process needs none for a disposable file, which `close` can empty to make room.
+        let reserves =
+            self.team.rank() == 0 && (self.team.is_parallel() || !self.is_disposable.get());
         let local = check_size_limit(len)
             .and_then(|()| if reserves { self.disk.reserve(len) } else { Ok(()) });
         let no_room = |error| Error::from(error).within(format_args!("no room for {more} bytes"));
@@ -177,6 +181,7 @@ impl Handle {
     pub(super) fn flush(&self) -> Result<()> {
         self.changed(self.disk.sync().map_err(Error::from))?;
         self.write_metadata()?;
+        self.is_disposable.set(false);
         // Parallel HDF5 syncs as it flushes.
         if self.team.is_parallel() { Ok(()) } else { self.changed(Ok(self.disk.sync()?)) }
     }
@@ -184,7 +189,7 @@ impl Handle {
     /// Closes the file, and puts a draft in its place if `publish` is true on all ranks.
     pub(super) fn close(mut self, publish: bool) -> Result<()> {
         let free_storage = |this: &Self| {
-            if this.draft.is_some() && this.failure.get().is_some() {
+            if this.draft.is_some() && this.is_disposable.get() && this.failure.get().is_some() {
                 let _ = fs::File::create(this.disk.path());
             }
         };
@@ -199,7 +204,7 @@ impl Handle {
         }
         let draft = self.draft.take();
         if let Some(failure) = self.failure.take() {
-            draft.into_iter().for_each(Draft::discard);
+            draft.filter(|_| self.is_disposable.get()).into_iter().for_each(Draft::discard);
             let outcome = match self.access {
                 Access::Create => "a write failed, so any earlier file stays as it was",
                 _ => "a write failed",
