@@ -3,6 +3,7 @@
 mod appending;
 mod attributes;
 mod bad_input;
+mod callbacks;
 mod faults;
 mod lifetime;
 mod reading;
@@ -41,6 +42,13 @@ fn even(world: &impl Communicator, len: usize) -> Range<usize> {
     let size = world.size() as usize;
     let start = |rank: usize| rank * (len / size) + rank.min(len % size);
     start(world.rank() as usize)..start(world.rank() as usize + 1)
+}
+
+/// The most memory that this process has held, in bytes.
+fn peak_memory() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
 }
 
 /// Writes a file with the one table `t`.

@@ -5,7 +5,7 @@ use h5mpi::{File, FixedStr, FixedVec, H5MpiType, Storage};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
-use crate::{check_particles, even, save, storages, uneven};
+use crate::{check_particles, even, peak_memory, save, storages, uneven};
 
 #[test]
 fn every_shape_survives_every_storage() {
@@ -224,22 +224,36 @@ fn records_may_own_memory_in_skipped_fields() {
 #[test]
 fn a_large_table_needs_little_memory() {
     let len = (if large() { 5 << 30 } else { 140 << 20 }) / 2 / Small::LAYOUT.packed_size();
-    let peak = || {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-    };
     let job = Job::new(2).timeout(std::time::Duration::from_secs(900)).on_world(|world| {
         let first = world.rank() as usize * len;
         let mut mine = Small::samples(first..first + len);
-        let before = peak();
+        let before = peak_memory();
         let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
         file.write("t", &mine).unwrap();
         mine.fill(Small::default());
         file.read_into("t", &mut mine).unwrap();
         file.close().unwrap();
-        assert!(peak() - before < 64 << 20);
+        assert!(peak_memory() - before < 64 << 20);
         assert!(mine.iter().zip(first..).all(|(record, i)| *record == Small::sample(i)));
     });
     job.succeeded();
+}
+
+#[test]
+#[expect(clippy::needless_borrows_for_generic_args)]
+fn the_type_is_inferred_from_any_sequence() {
+    let file = File::create(scratch().join("t.h5")).unwrap();
+    let mut pairs = vec![[0.5, 1.5]];
+    file.append("t", &pairs).unwrap();
+    file.append("t", &mut pairs).unwrap();
+    file.append("t", &pairs[..]).unwrap();
+    file.append("t", [[0.5, 1.5]]).unwrap();
+    file.append("t", &[[0.5, 1.5]]).unwrap();
+    file.append("t", pairs.clone().into_boxed_slice()).unwrap();
+    file.update("t", 0, &pairs).unwrap();
+    file.write("u", pairs).unwrap();
+    let mut all = vec![[0.0; 2]; 6];
+    file.read_into("t", &mut all).unwrap();
+    assert_eq!(all, [[0.5, 1.5]; 6]);
+    file.close().unwrap();
 }

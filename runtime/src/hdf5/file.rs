@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::io::Write;
 use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 #[cfg(feature = "parallel")]
 use mpi::traits::Communicator;
@@ -53,7 +53,8 @@ pub struct File {
     not_sync: PhantomData<Cell<()>>,
 }
 
-/// Empty once the file is closed.
+/// Empty once the file is closed. A panic leaves it whole: the only code of the user's that runs
+/// during a call is a field's default, before a read.
 struct Shared(Mutex<Option<State>>);
 
 pub(super) struct State {
@@ -211,7 +212,17 @@ impl File {
         let state = state.as_mut().ok_or_else(ended)?;
         let checked = call.layout.map_or(Ok(()), Layout::require_data);
         let agreed = state.handle.team().agree("the call", &call, checked);
-        agreed.and_then(|()| work(state)).map_err(|error| in_call(error, call, &state.handle))
+        let outcome = agreed.and_then(|()| self.guarded(|| work(state)));
+        outcome.map_err(|error| in_call(error, call, &state.handle))
+    }
+
+    /// A panic that was caught would leave the other ranks waiting inside the call.
+    fn guarded<T>(&self, work: impl FnOnce() -> T) -> T {
+        #[cfg(feature = "parallel")]
+        if self.ending.is_some() {
+            return runtime::without_unwinding(work);
+        }
+        work()
     }
 }
 
@@ -226,13 +237,7 @@ fn ended() -> Error {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Option<State>> {
-        self.0.lock().unwrap_or_else(|poisoned| {
-            let state = poisoned.into_inner();
-            if let Some(State { handle, .. }) = state.as_ref().filter(|state| state.is_written()) {
-                handle.fail(error!(Input, "a call on the file panicked"));
-            }
-            state
-        })
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn end(&self, closed: bool) -> Result<()> {
@@ -266,12 +271,6 @@ impl Shared {
         {
             let _ = std::io::stderr().write_all(format!("h5mpi: {error}\n").as_bytes());
         }
-    }
-}
-
-impl State {
-    fn is_written(&self) -> bool {
-        self.handle.access() != Access::Read
     }
 }
 

@@ -132,6 +132,20 @@ pub(crate) fn last_of_all(release: fn()) {
     releases().insert(0, Box::new(release));
 }
 
+/// Ends the job if `work` panics: other ranks wait for this one, or use its memory.
+pub(crate) fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
+    struct Guard;
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            abort_if_panicking();
+        }
+    }
+    let guard = Guard;
+    let result = work();
+    std::mem::forget(guard);
+    result
+}
+
 fn releases() -> MutexGuard<'static, BTreeMap<u64, Release>> {
     RELEASES.lock().unwrap_or_else(PoisonError::into_inner)
 }

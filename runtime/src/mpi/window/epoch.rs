@@ -11,7 +11,7 @@ use crate::convert::{NewRecords, Operation};
 use crate::error::{Result, ensure};
 use crate::geometry::{Axes, Strided};
 use crate::layout::{Fields, H5MpiType};
-use crate::mpi_backend::runtime::abort_if_panicking;
+use crate::mpi_backend::runtime::without_unwinding;
 
 /// Checks a place, lists the part that each rank has of it, and gives its shape.
 type Locate<'a, P> = &'a dyn Fn(&P, &Exposure, &mut Vec<Piece>) -> Result<Axes>;
@@ -172,20 +172,6 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
         // SAFETY: there is a record for each cell.
         unsafe { self.exposure.access(action, fields.paths(), &here) }
     }
-}
-
-/// Ends the job if `work` panics: unwinding would free records that other ranks are changing.
-fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
-    struct Guard;
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            abort_if_panicking();
-        }
-    }
-    let guard = Guard;
-    let result = work();
-    std::mem::forget(guard);
-    result
 }
 
 impl<T, P> fmt::Debug for Epoch<'_, T, P> {
