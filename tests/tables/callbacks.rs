@@ -1,5 +1,6 @@
 //! The user's code that runs inside a call: the defaults of fields.
 
+use std::cell::OnceCell;
 
 use h5mpi::mpi::topology::SimpleCommunicator;
 use h5mpi::mpi::traits::*;
@@ -20,6 +21,29 @@ struct Panicky {
 
 fn give_up() -> f64 {
     panic!("no default")
+}
+
+#[test]
+fn a_default_that_uses_the_same_file_gets_an_error() {
+    thread_local!(static FILE: OnceCell<&'static File> = const { OnceCell::new() });
+    #[derive(H5MpiType)]
+    struct New {
+        id: u8,
+        #[h5mpi(default = ask_the_file())]
+        message_len: usize,
+    }
+    fn ask_the_file() -> usize {
+        let file = FILE.with(|file| *file.get().unwrap());
+        assert!(format!("{file:?}").starts_with("File"));
+        assert_error!(file.shape("t"), "`t`", "another call", "default").to_string().len()
+    }
+    on_ranks([2], |world| {
+        let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
+        let file = FILE.with(|place| *place.get_or_init(|| Box::leak(Box::new(file))));
+        file.write("t", [Old { id: 7 }]).unwrap();
+        let rows: Vec<New> = file.read("t").unwrap();
+        assert!(matches!(rows[..], [New { id: 7, message_len: 1.. }]));
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::io::Write;
 use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 
 #[cfg(feature = "parallel")]
 use mpi::traits::Communicator;
@@ -208,7 +208,7 @@ impl File {
         call: Call,
         work: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
-        let mut state = self.shared.lock();
+        let mut state = self.shared.try_lock().ok_or_else(|| reentered(call))?;
         let state = state.as_mut().ok_or_else(ended)?;
         let checked = call.layout.map_or(Ok(()), Layout::require_data);
         let agreed = state.handle.team().agree("the call", &call, checked);
@@ -231,6 +231,11 @@ fn in_call(error: Error, Call { verb, name, .. }: Call, handle: &Handle) -> Erro
     error.within(format_args!("cannot {verb} `{name}` in {}", handle.path().display()))
 }
 
+#[cold]
+fn reentered(Call { verb, name, .. }: Call) -> Error {
+    error!(Input, "cannot {verb} `{name}` within another call on the file, such as from a default")
+}
+
 fn ended() -> Error {
     error!(Mpi, "MPI has ended, and the file with it: close it before the `Universe` is dropped")
 }
@@ -238,6 +243,15 @@ fn ended() -> Error {
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Option<State>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A `File` is not `Sync`, so whoever holds the lock is further up this thread's stack.
+    fn try_lock(&self) -> Option<MutexGuard<'_, Option<State>>> {
+        match self.0.try_lock() {
+            Ok(state) => Some(state),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
     }
 
     fn end(&self, closed: bool) -> Result<()> {
@@ -286,8 +300,8 @@ impl Drop for File {
 
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.shared.lock();
-        let path = state.as_ref().map(|state| state.handle.path());
+        let state = self.shared.try_lock();
+        let path = state.as_ref().and_then(|state| Some(state.as_ref()?.handle.path()));
         f.debug_struct("File").field("path", &path).finish_non_exhaustive()
     }
 }
