@@ -64,6 +64,19 @@ fn rows_keep_their_order_under_other_names_types_and_calls() {
 }
 
 #[test]
+fn rows_that_wait_follow_a_table_that_is_moved_or_deleted() {
+    let file = File::create(scratch().join("t.h5")).unwrap();
+    file.append("log", [1]).unwrap();
+    file.hdf5().relink("log", "old").unwrap();
+    file.append("log", [2]).unwrap();
+    file.hdf5().unlink("log").unwrap();
+    file.append("log", [3]).unwrap();
+    file.close().unwrap();
+    let left = python("for name, rows in h5py.File('t.h5').items(): print(name, rows[:])", &[]);
+    assert_eq!(left, "log [3]\nold [1]\n");
+}
+
+#[test]
 fn a_table_from_h5py_grows_in_its_own_type() {
     #[derive(H5MpiType, Clone, Copy)]
     struct Reading {

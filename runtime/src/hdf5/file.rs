@@ -165,9 +165,18 @@ impl File {
         })
     }
 
-    /// The file beneath, for all that the `hdf5` crate can do. It sees appended rows only after a
-    /// [`flush`](Self::flush). Do not use it, or objects opened through it, once this is closed.
+    /// The file beneath, for all that the `hdf5` crate can do. Do not use it, or objects opened
+    /// through it, once this is closed.
+    ///
+    /// This call is not collective. So on a parallel file, [`flush`](Self::flush) before you read,
+    /// move or delete a table that has been appended to.
     pub fn hdf5(&self) -> &hdf5::File {
+        if let Some(Some(State { handle, appends, .. })) = self.shared.try_lock().as_deref_mut()
+            && !handle.team().is_parallel()
+        {
+            // The handle keeps a failure of this, and the next write or `close` reports it.
+            let _ = appends.finish(handle);
+        }
         &self.raw
     }
 
