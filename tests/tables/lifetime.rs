@@ -70,6 +70,20 @@ fn other_handles_do_not_keep_a_file_from_closing() {
 }
 
 #[test]
+fn a_changed_file_is_unlocked_by_close_whatever_else_is_held() {
+    let path = scratch().join("t.h5");
+    save(&path, Particle::samples(0..9));
+    let file = File::open_rw(&path).unwrap();
+    let (dataset, root) = (file.hdf5().dataset("t").unwrap(), file.hdf5().group("/").unwrap());
+    let (twin, attribute) = (dataset.clone(), root.new_attr::<u8>().create("a").unwrap());
+    let unrelated = h5mpi::hdf5_file_type::<u8>().unwrap();
+    file.close().unwrap();
+    assert!(!twin.is_valid() && !root.is_valid() && !attribute.is_valid());
+    assert!(unrelated.is_valid());
+    check_particles(&[&path], &["t"], 9);
+}
+
+#[test]
 fn threads_use_files_at_once_and_pass_them_on() {
     let directory = scratch();
     std::thread::scope(|scope| {

@@ -7,7 +7,8 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hdf5_sys::h5f::H5Fclose;
+use hdf5_sys::h5f::{H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_obj_ids};
+use hdf5_sys::h5i::H5Idec_ref;
 
 use super::call::h5call;
 use super::disk::{Disk, check_size_limit, identity};
@@ -228,11 +229,27 @@ impl Handle {
         // Clones of the `hdf5::File` share its id, and may keep only a serial reader open.
         let lingers = self.access == Access::Read && !self.team.is_parallel();
         let close = || {
+            if self.access == Access::Change {
+                self.close_objects()?;
+            }
             let count = if lingers { 1 } else { self.raw.refcount() };
             // SAFETY: the id is counted so often, and an id that is closed is never reused.
             (0..count).try_for_each(|_| unsafe { h5call!(H5Fclose(self.raw.id())) }.map(drop))
         };
         !self.is_stuck.get() && flush().is_ok() && self.changed(hdf5::sync::sync(close)).is_ok()
+    }
+
+    /// Closes what the user opened through this file, which would keep it open and locked.
+    fn close_objects(&self) -> Result<()> {
+        let kinds = H5F_OBJ_ALL & !H5F_OBJ_FILE | H5F_OBJ_LOCAL;
+        let mut id = 0;
+        // SAFETY: there is room for one id, and the `hdf5` crate leaves a closed one alone.
+        unsafe {
+            while h5call!(H5Fget_obj_ids(self.raw.id(), kinds, 1, &mut id))? > 0 {
+                h5call!(H5Idec_ref(id))?;
+            }
+        }
+        Ok(())
     }
 }
 
