@@ -7,6 +7,7 @@ mod callbacks;
 mod faults;
 mod lifetime;
 mod reading;
+mod resources;
 mod updating;
 mod writing;
 

@@ -6,8 +6,8 @@ use hdf5_sys::h5a::{H5Acreate2, H5Aexists, H5Aread, H5Awrite};
 use hdf5_sys::h5p::H5P_DEFAULT;
 
 use super::call::h5call;
-use super::column::{Contents, simple_space};
-use super::datatype;
+use super::column::simple_space;
+use super::contents::{Contents, storable_type};
 use super::file::{Call, File};
 use super::handle::Handle;
 use super::names::{c_name, find, not_among};
@@ -92,7 +92,7 @@ impl File {
                         "the name is taken: use `update_attribute`"
                     );
                     let stored = Format::stored(value.layout);
-                    (None, stored.clone(), datatype::of_format(&stored)?)
+                    (None, stored.clone(), storable_type(&stored)?)
                 } else {
                     let (attribute, contents) = open(&owner, name, Some(&ours), true)?;
                     (Some(attribute), contents.format, contents.schema.memory_type().clone())

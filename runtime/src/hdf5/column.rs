@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 
 use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
 use hdf5::plist::{CharEncoding, LinkCreate};
-use hdf5::{Container, Dataset, Dataspace, Datatype, Group, Location};
+use hdf5::{Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
 use hdf5_sys::h5p::{H5Pget_filter_by_id2, H5Pget_filter2, H5Pget_nfilters};
 use hdf5_sys::h5s::{
@@ -17,59 +17,11 @@ use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Zfilter_avail};
 
 use super::call::h5call;
 use super::collective::Collective;
+use super::contents::Contents;
 use super::names::c_name;
-use super::schema::Schema;
 use super::selection::{Region, Round};
-use crate::convert::{Class, Format};
+use crate::convert::Format;
 use crate::error::{Result, ensure, error};
-
-/// What a dataset or an attribute holds, seen as rows.
-pub(super) struct Contents {
-    pub(super) schema: Schema,
-    pub(super) format: Format,
-    pub(super) shape: Vec<usize>,
-    /// The last axes of the dataspace, if they are read as part of each row.
-    folded: Vec<usize>,
-}
-
-impl Contents {
-    /// Rows that are `wanted` as arrays take in the last axes, if those have the array's shape.
-    pub(super) fn of(container: &Container, wanted: Option<&Format>) -> Result<Self> {
-        let (schema, space) = (Schema::new(container.dtype()?)?, container.space()?);
-        let mut shape = if space.is_null() { vec![0] } else { space.shape() };
-        let mut format = schema.format().clone();
-        check_size(&shape, format.size)?;
-        let dims = |format: Option<&Format>| match format.map(|format| &format.class) {
-            Some(Class::Array { dims, .. }) => dims.clone(),
-            _ => Vec::new(),
-        };
-        let mut folded = dims(wanted);
-        folded.truncate(folded.len().saturating_sub(dims(Some(&format)).len()));
-        if !folded.is_empty() && shape.ends_with(&folded) {
-            shape.truncate(shape.len() - folded.len());
-            format = Format::array(&folded, format);
-        } else {
-            folded.clear();
-        }
-        Ok(Self { schema, format, shape, folded })
-    }
-
-    /// How many values of the stored type make `rows` rows.
-    pub(super) fn values(&self, rows: usize) -> usize {
-        rows * self.folded.iter().product::<usize>()
-    }
-}
-
-/// An error unless the bytes of a table can be counted.
-pub(super) fn check_size(shape: &[usize], row_size: usize) -> Result<()> {
-    let bytes = shape.iter().try_fold(row_size, |bytes, &len| bytes.checked_mul(len.max(1)));
-    ensure!(
-        bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()),
-        Limit,
-        "the shape {shape:?} is too large for rows of {row_size} bytes"
-    );
-    Ok(())
-}
 
 /// None of its methods agrees with other ranks.
 pub(super) struct Column {

@@ -8,7 +8,8 @@ use hdf5_sys::h5a::H5Aread;
 use hdf5_sys::h5t::{H5T_COMPOUND, H5Tdetect_class};
 
 use super::call::h5call;
-use super::column::{Column, Contents};
+use super::column::Column;
+use super::contents::Contents;
 use super::file::{Call, File};
 use super::names::find;
 use super::schema::Schema;

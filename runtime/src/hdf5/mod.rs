@@ -10,6 +10,7 @@ mod append;
 mod attribute;
 mod collective;
 mod column;
+mod contents;
 mod disk;
 pub(crate) mod file;
 pub(crate) mod handle;

@@ -13,8 +13,13 @@ use super::handle::Handle;
 use crate::convert::{list, nearest};
 use crate::error::{Error, Result, ensure, error};
 
+/// HDF5 counts the bytes of an attribute's name in 16 bits, and does not check.
+const MAX_NAME_BYTES: usize = 65_000;
+
 pub(super) fn c_name(name: &str) -> Result<CString> {
     ensure!(!name.is_empty(), Input, "the name is empty");
+    let len = name.len();
+    ensure!(len <= MAX_NAME_BYTES, Limit, "the name has {len} bytes, more than {MAX_NAME_BYTES}");
     CString::new(name).map_err(|_| error!(Input, "HDF5 cannot hold the NUL in the name {name:?}"))
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use hdf5::{Group, IndexType, IterationOrder, LocationType};
 
-use super::column::{Column, check_size};
-use super::datatype;
+use super::column::Column;
+use super::contents::{check_size, storable_type};
 use super::handle::Handle;
 use super::names::{create_group, find};
 use super::options::Access;
@@ -42,7 +42,7 @@ impl Table {
         let sizes = || parts.iter().filter_map(|part| Some(part.format?.size));
         let chunk = storage.chunks_for(shape, stored.size, sizes().max().unwrap_or(1))?;
         let creation = storage.creation_list(chunk.as_deref())?;
-        let datatypes = parts.iter().map(|part| part.format.map(datatype::of_format).transpose());
+        let datatypes = parts.iter().map(|part| part.format.map(storable_type).transpose());
         let datatypes = datatypes.collect::<Result<Vec<_>>>()?;
 
         let (bytes, chunks) =

@@ -1,0 +1,84 @@
+//! The type and the shape of a dataset or an attribute, and their limits.
+
+use hdf5::{Container, Datatype};
+
+use super::datatype;
+use super::schema::Schema;
+use crate::convert::{Class, Format};
+use crate::error::{Result, ensure};
+use crate::layout::Scalar;
+
+/// What a dataset or an attribute holds, seen as rows.
+pub(super) struct Contents {
+    pub(super) schema: Schema,
+    pub(super) format: Format,
+    pub(super) shape: Vec<usize>,
+    /// The last axes of the dataspace, if they are read as part of each row.
+    pub(super) folded: Vec<usize>,
+}
+
+impl Contents {
+    /// Rows that are `wanted` as arrays take in the last axes, if those have the array's shape.
+    pub(super) fn of(container: &Container, wanted: Option<&Format>) -> Result<Self> {
+        let (schema, space) = (Schema::new(container.dtype()?)?, container.space()?);
+        let mut shape = if space.is_null() { vec![0] } else { space.shape() };
+        let mut format = schema.format().clone();
+        check_size(&shape, format.size)?;
+        let dims = |format: Option<&Format>| match format.map(|format| &format.class) {
+            Some(Class::Array { dims, .. }) => dims.clone(),
+            _ => Vec::new(),
+        };
+        let mut folded = dims(wanted);
+        folded.truncate(folded.len().saturating_sub(dims(Some(&format)).len()));
+        if !folded.is_empty() && shape.ends_with(&folded) {
+            shape.truncate(shape.len() - folded.len());
+            format = Format::array(&folded, format);
+        } else {
+            folded.clear();
+        }
+        Ok(Self { schema, format, shape, folded })
+    }
+
+    /// How many values of the stored type make `rows` rows.
+    pub(super) fn values(&self, rows: usize) -> usize {
+        rows * self.folded.iter().product::<usize>()
+    }
+}
+
+/// An error unless the bytes of a table can be counted.
+pub(super) fn check_size(shape: &[usize], row_size: usize) -> Result<()> {
+    let bytes = shape.iter().try_fold(row_size, |bytes, &len| bytes.checked_mul(len.max(1)));
+    ensure!(
+        bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()),
+        Limit,
+        "the shape {shape:?} is too large for rows of {row_size} bytes"
+    );
+    Ok(())
+}
+
+/// The HDF5 type of a new dataset or attribute. HDF5 describes it in one message of under 64 KiB.
+pub(super) fn storable_type(format: &Format) -> Result<Datatype> {
+    const MAX_BYTES: usize = 65_000;
+    /// At most what version 3 of the datatype message takes.
+    fn bytes(format: &Format) -> usize {
+        8 + match &format.class {
+            Class::Struct { members, .. } => {
+                members.iter().map(|member| member.name.len() + 5 + bytes(&member.format)).sum()
+            }
+            Class::Enum { labels, .. } => {
+                12 + labels.iter().map(|label| label.name.len() + 1 + format.size).sum::<usize>()
+            }
+            Class::Array { dims, element } => 1 + 4 * dims.len() + bytes(element),
+            Class::Scalar(Scalar::Bool, _) => 25,
+            _ => 12,
+        }
+    }
+    let bytes = bytes(format);
+    ensure!(
+        bytes <= MAX_BYTES,
+        Limit,
+        "it takes {bytes} bytes to describe the type, but HDF5 allows {MAX_BYTES}: use fewer \
+         fields, shorter names, or a table of columns"
+    );
+    datatype::of_format(format)
+}
