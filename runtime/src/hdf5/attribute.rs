@@ -174,15 +174,29 @@ unsafe fn load(
         open(&find(handle.raw(), object)?, name, Some(&Format::memory(layout)), one)?;
     let plan = Plan::read_records(&contents.format, layout)?;
     let count = contents.shape.iter().product();
-    let (mut stored, to) = (Buffer::zeroed(count, contents.format.size)?, room(count)?);
+    let to = room(count)?;
+    // SAFETY: the plan starts from the stored values, and there is room for them all.
+    read_with(&attribute, &contents, &mut |stored| unsafe {
+        plan.run(stored, to, count).map_err(|fault| fault.at_row(0))
+    })
+}
+
+/// Shows `visit` all rows of an attribute, if it has any, in the format of its `contents`.
+pub(super) fn read_with(
+    attribute: &Attribute,
+    contents: &Contents,
+    visit: &mut dyn FnMut(*const u8) -> Result<()>,
+) -> Result<()> {
+    let (schema, count) = (&contents.schema, contents.shape.iter().product());
     if count == 0 {
         return Ok(());
     }
-    let (schema, stored) = (&contents.schema, stored.as_mut_ptr());
+    let mut buffer = Buffer::zeroed(count, contents.format.size)?;
+    let stored = buffer.as_mut_ptr();
     // SAFETY: the buffer has room for the whole attribute, and outlives what is read into it.
     unsafe {
         let _allocations = schema.reclaim_on_drop(stored, contents.values(count));
         h5call!(H5Aread(attribute.id(), schema.memory_type().id(), stored.cast()))?;
-        plan.run(stored, to, count).map_err(|fault| fault.at_row(0))
+        visit(stored)
     }
 }

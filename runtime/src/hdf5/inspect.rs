@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use hdf5::dataset::Layout;
 use hdf5::{Attribute, Container, Datatype, Group, LinkType, Location, LocationType};
-use hdf5_sys::h5a::H5Aread;
 use hdf5_sys::h5t::{H5T_COMPOUND, H5Tdetect_class};
 
 use super::call::h5call;
@@ -15,7 +14,7 @@ use super::names::find;
 use super::schema::Schema;
 use super::selection::Selection;
 use super::table::Table;
-use crate::convert::{Buffer, Format, Values};
+use crate::convert::{Format, Values};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Adding up the sizes of more chunks than this would keep the user waiting.
@@ -225,18 +224,13 @@ impl Object<'_> {
                     visit(span.start, unsafe { Values::new(format, first, span.len()) })
                 })
             }
-            Source::Attribute(attribute, contents) if count > 0 => {
-                let (mut buffer, schema) =
-                    (Buffer::zeroed(self.len(), format.size)?, &contents.schema);
-                let first = buffer.as_mut_ptr();
-                // SAFETY: the buffer has room for the whole attribute, and outlives the visit.
-                unsafe {
-                    let _allocations = schema.reclaim_on_drop(first, self.len());
-                    h5call!(H5Aread(attribute.id(), schema.memory_type().id(), first.cast()))?;
-                    visit(0, Values::new(format, first, count))
-                }
+            Source::Attribute(attribute, contents) => {
+                super::attribute::read_with(attribute, contents, &mut |first| {
+                    // SAFETY: the attribute shows all its rows, which last for the call.
+                    visit(0, unsafe { Values::new(format, first, count) })
+                })
             }
-            _ => Ok(()),
+            Source::Type(_) => Ok(()),
         })
     }
 }
