@@ -1,6 +1,7 @@
 //! Kills, full disks and failing writes.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -77,6 +78,46 @@ fn a_checkpoint_is_whole_whenever_its_job_is_killed() {
             assert!(file.read::<Small>("t").unwrap() == Small::samples(step..step + LEN));
         });
     }
+}
+
+#[test]
+fn fifty_kills_of_one_process_each_leave_its_last_checkpoint() {
+    const LEN: usize = 3000;
+    let path = scratch().join("t.h5");
+    let checkpoint = |step: usize| {
+        let file = File::create(&path).unwrap();
+        file.write("t", Small::samples(step..step + LEN)).unwrap();
+        file.write_attribute("t", "step", &step).unwrap();
+        file.close().unwrap();
+    };
+    let job = Job::new(1).run(|| {
+        for permille in sample_values(50, 0..3000_u32) {
+            let start = Instant::now();
+            checkpoint(0);
+            let delay = start.elapsed() * permille / 1000;
+            let (mut reports, mut report) = std::io::pipe().unwrap();
+            // SAFETY: MPI has not started, and the only other thread waits for this one.
+            let child = unsafe { libc::fork() };
+            assert!(child >= 0);
+            if child == 0 {
+                for step in 1..usize::MAX {
+                    checkpoint(step);
+                    report.write_all(&[0]).unwrap();
+                }
+            }
+            drop(report);
+            std::thread::sleep(delay);
+            // SAFETY: the call takes numbers.
+            unsafe { libc::kill(child, libc::SIGKILL) };
+            let closed = reports.read_to_end(&mut Vec::new()).unwrap();
+            let file = File::open(&path).unwrap();
+            let step: usize = file.read_attribute("t", "step").unwrap();
+            assert!(step == closed || step == closed + 1, "step {step} after {closed}");
+            assert!(file.read::<Small>("t").unwrap() == Small::samples(step..step + LEN));
+        }
+        assert!(!drafts().is_empty(), "no kill came during a write");
+    });
+    job.succeeded();
 }
 
 #[test]
