@@ -55,7 +55,8 @@ impl File {
     /// [`read`](Self::read) into `records`, whose skipped fields stay as they are. The slices of
     /// all ranks, laid end to end, must have as many records as the table has rows.
     ///
-    /// After an error each field holds a valid value: its old one, or the one from the file.
+    /// After an error each field holds a valid value: its old one or the one from the file, or
+    /// any if the file itself could not be read.
     pub fn read_into<T: H5MpiType>(&self, name: &str, records: &mut [T]) -> Result<()> {
         self.read_slice(name, Rows::Next(records.len()), records)
     }
