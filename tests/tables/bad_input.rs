@@ -101,6 +101,19 @@ fn a_write_protected_file_is_not_replaced() {
 }
 
 #[test]
+fn a_table_whose_filter_rounds_is_not_changed() {
+    python(
+        "h5py.File('t.h5', 'w').create_dataset('t', data=[0.5], maxshape=(None,), scaleoffset=1)",
+        &[],
+    );
+    let file = File::open_rw(scratch().join("t.h5")).unwrap();
+    assert_error!(file.append("t", [0.123, 5.0]), "scale-offset");
+    assert_error!(file.update("t", 0, [0.123]), "scale-offset");
+    assert_eq!(file.read::<f64>("t").unwrap(), [0.5]);
+    file.close().unwrap();
+}
+
+#[test]
 fn a_missing_member_is_an_error_that_lists_those_present() {
     #[derive(H5MpiType, Debug)]
     struct Charged {

@@ -13,7 +13,7 @@ use hdf5_sys::h5s::{
     H5S_UNLIMITED, H5S_seloper_t, H5Screate_simple, H5Smodify_select, H5Sselect_hyperslab,
     H5Sselect_none,
 };
-use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Zfilter_avail};
+use hdf5_sys::h5z::H5Zfilter_avail;
 
 use super::call::h5call;
 use super::collective::Collective;
@@ -137,8 +137,8 @@ impl Column {
         Ok(())
     }
 
-    pub(super) fn deflates(&self) -> bool {
-        let (list, id) = (self.creation.id(), H5Z_FILTER_DEFLATE);
+    pub(super) fn has_filter(&self, id: c_int) -> bool {
+        let list = self.creation.id();
         let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
         // SAFETY: the id is that of a creation list, and null skips an answer.
         unsafe {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use hdf5::{Group, IndexType, IterationOrder, LocationType};
+use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Z_FILTER_SCALEOFFSET};
 
 use super::column::Column;
 use super::contents::{check_size, storable_type};
@@ -137,6 +138,11 @@ impl Table {
     pub(super) fn check_writable(&self, handle: &Handle, grows: bool) -> Result<()> {
         self.columns.iter().try_for_each(|column| {
             column.check_filters()?;
+            ensure!(
+                column.filters == 0 || !column.has_filter(H5Z_FILTER_SCALEOFFSET),
+                Input,
+                "its scale-offset filter would change the values: write a new table instead"
+            );
             if handle.team().is_parallel() { column.check_parallel_write(grows) } else { Ok(()) }
         })
     }
@@ -165,7 +171,7 @@ impl Table {
         fill: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
         let len = self.len();
-        let deflates = self.columns.iter().all(Column::deflates);
+        let deflates = self.columns.iter().all(|column| column.has_filter(H5Z_FILTER_DEFLATE));
         let (bytes, chunks) = footprint(&[more], self.chunk(), self.format.size, deflates);
         handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
         self.shape = vec![len + more];
