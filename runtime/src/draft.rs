@@ -37,7 +37,9 @@ impl Draft {
             Io,
             "it exists and is write-protected"
         );
-        let name = target.file_name().ok_or_else(|| error!(Input, "the path has no file name"))?;
+        let name = (target.file_name())
+            .filter(|name| target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()))
+            .ok_or_else(|| error!(Input, "the path does not end in a file name"))?;
         let stem: String = name.to_string_lossy().chars().take(MAX_STEM_CHARS).collect();
         let mut attempt = 0;
         let (path, file) = loop {

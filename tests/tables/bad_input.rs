@@ -77,6 +77,7 @@ fn bad_files_get_clear_errors_and_no_stack_dump() {
         meet_bad_files(|name| File::open_parallel(world, scratch().join(name)));
         assert_error!(File::open_rw_parallel(world, scratch().join("text.h5")), "not an HDF5 file");
         assert_error!(File::create_parallel(world, scratch().join("no/such.h5")), "no/such.h5");
+        assert_error!(File::create_parallel(world, scratch().join("new/")), "end in a file name");
     });
     job.succeeded().inspect(|output| assert!(!output.contains("HDF5-DIAG"), "{output}"));
 }
