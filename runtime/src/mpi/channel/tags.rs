@@ -1,6 +1,6 @@
 //! MPI's tags, which keep the kinds of traffic apart.
 //!
-//! The standard promises tags up to 32,767. Only the greater half of the user's tags need more, and
+//! The standard promises tags up to 32,767. Only the user's tags above 16,381 need more, and
 //! nothing has that very tag, for which an idle rank probes.
 
 use std::ffi::c_int;
