@@ -100,11 +100,6 @@ fn neighbours_that_are_out_of_step_get_an_error() {
         let mut grids = [numbered(&ring, 0), numbered(&ring, 100)];
         let mut halo = Halo::new(&grids[0], Ghosts::Faces).unwrap();
         assert_error!(halo.exchange(&mut grids[world.rank() as usize]), "different arrays");
-
-        let mut halo = Halo::new(&grids[0], Ghosts::Faces).unwrap();
-        if world.rank() == 0 {
-            assert_error!(halo.exchange(&mut grids[0]), "has dropped its halo");
-        }
     });
 }
 

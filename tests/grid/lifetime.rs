@@ -68,6 +68,31 @@ fn a_forgotten_exchange_leaves_nothing_to_race_with() {
 }
 
 #[test]
+fn a_rank_that_gives_up_stops_the_others_on_any_route() {
+    on_ranks([4], |world| {
+        // The longer lines are past the size that MPI sends unasked.
+        for (ranks_per_node, len) in [(1, 32), (1, 40_000), (2, 40_000), (4, 32)] {
+            let ring = Decomposition::builder([16, len]).ranks([4, 1]).periodic([true, false]);
+            let ring = ring.ranks_per_node(ranks_per_node).build(world).unwrap();
+            for way in ["between exchanges", "in flight", "after forgetting one"] {
+                let mut grid = numbered(&ring, 0);
+                let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+                halo.exchange(&mut grid).unwrap();
+                match (world.rank(), way) {
+                    (0, "between exchanges") => {}
+                    (0, "in flight") => drop(halo.start(&mut grid).unwrap()),
+                    (0, _) => std::mem::forget(halo.start(&mut grid).unwrap()),
+                    _ => {
+                        let steps = (0..4).try_for_each(|_| halo.exchange(&mut grid));
+                        assert_error!(steps, "has dropped its halo");
+                    }
+                }
+            }
+        }
+    });
+}
+
+#[test]
 fn a_panic_during_an_exchange_ends_the_job() {
     let job = Job::new(2).timeout(Duration::from_secs(30)).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::job::{Flow, Job, Plans};
 use super::link::{Ghosts, Link, links};
 #[cfg(feature = "mpi")]
-use super::neighbours::Neighbours;
+use super::{neighbours::Neighbours, parting::Ties};
 use crate::convert::{Format, Order};
 use crate::error::{Error, Result, ensure, error};
 use crate::geometry::{Axes, Region, Strided};
@@ -19,7 +19,7 @@ pub(super) struct Exchange {
     /// Where this rank is its own neighbour, around a periodic axis.
     own: Vec<Link>,
     #[cfg(feature = "mpi")]
-    neighbours: Option<Neighbours>,
+    ties: Option<Ties>,
     state: State,
 }
 
@@ -81,7 +81,7 @@ impl Exchange {
             arrays: Arrays { partition, extent, widths, transposed, fill, add },
             own,
             #[cfg(feature = "mpi")]
-            neighbours: neighbours.transpose()?,
+            ties: neighbours.transpose()?.map(Ties::new),
             state: State::Idle,
         })
     }
@@ -107,7 +107,7 @@ impl Exchange {
         // These two fail alike on all ranks, or leave nobody to tell.
         self.arrays.plans(flow)?;
         #[cfg(feature = "mpi")]
-        if self.neighbours.is_some() {
+        if self.ties.is_some() {
             crate::mpi_backend::runtime::ready()?;
         }
         let cells = part.and_then(|part| self.arrays.accept(&part)).map_err(|e| self.fail(e))?;
@@ -116,10 +116,11 @@ impl Exchange {
             loan.extent.fill(0);
         }
         #[cfg(feature = "mpi")]
-        if let Some(neighbours) = &mut self.neighbours {
+        if let Some(ties) = &self.ties {
             let job = self.arrays.job(flow, cells, loan.as_deref())?;
             // SAFETY: the job is of the planned type and shape, and a grid has given up its cells.
-            unsafe { neighbours.start(&job) }.map_err(|error| self.fail(error))?;
+            let started = unsafe { ties.neighbours().start(&job) };
+            started.map_err(|error| self.fail(error))?;
         }
         Ok(())
     }
@@ -137,11 +138,10 @@ impl Exchange {
             unsafe { job.copy((cells, theirs), ours, &Region::whole(ours.owned.shape)) }?;
         }
         #[cfg(feature = "mpi")]
-        let failure = match &mut self.neighbours {
-            // SAFETY: it is the job that was started.
-            Some(neighbours) => unsafe { neighbours.finish(&job) }.map_err(|e| self.fail(e))?,
-            None => None,
-        };
+        // SAFETY: it is the job that was started.
+        let finished = self.ties.as_ref().map(|ties| unsafe { ties.neighbours().finish(&job) });
+        #[cfg(feature = "mpi")]
+        let failure = finished.transpose().map_err(|error| self.fail(error))?.flatten();
         #[cfg(not(feature = "mpi"))]
         let failure = None;
         if let Some(loan) = loan {
@@ -155,8 +155,8 @@ impl Exchange {
     #[cold]
     fn fail(&mut self, error: Error) -> Error {
         #[cfg(feature = "mpi")]
-        if let Some(neighbours) = &mut self.neighbours {
-            neighbours.leave();
+        if let Some(ties) = &self.ties {
+            ties.neighbours().leave();
         }
         self.state = State::Failed(error.clone());
         error

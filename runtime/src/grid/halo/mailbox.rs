@@ -190,12 +190,6 @@ impl Mailbox {
     }
 }
 
-impl Drop for Mailbox {
-    fn drop(&mut self) {
-        self.leave();
-    }
-}
-
 fn array_id(job: &Job<'_>) -> u64 {
     job.shared.map_or(0, |memory| memory.id() | 1)
 }

@@ -1,7 +1,7 @@
 //! A link by MPI messages, through buffers of its own: MPI never sees the user's array.
 //!
 //! A message's length also says what its sender is doing. It has one byte to spare when adding,
-//! and is empty when the sender has left.
+//! and the last that each end ever sends is empty.
 
 use std::ffi::c_int;
 
@@ -19,6 +19,10 @@ use crate::mpi_backend::runtime::{call, ready};
 pub(super) struct Messages {
     outgoing: Slot,
     incoming: Slot,
+    /// The sending of our empty message.
+    last: Option<MPI_Request>,
+    has_sent_last: bool,
+    has_received_last: bool,
 }
 
 /// A buffer, and the request that is using it.
@@ -28,12 +32,13 @@ struct Slot {
 }
 
 impl Messages {
-    /// For pieces of at most `room` bytes.
+    /// For pieces of at most `room` bytes. Once used, it must be kept until it has parted.
     pub(super) fn new(room: usize) -> Result<Self> {
-        let limit = c_int::MAX as usize - 1;
+        let limit = c_int::MAX as usize - 2;
         ensure!(room <= limit, Limit, "a halo sends cells of at most {limit} bytes, not {room}");
-        let slot = || Buffer::zeroed(room + 1, 1).map(|buffer| Slot { buffer, request: None });
-        Ok(Self { outgoing: slot()?, incoming: slot()? })
+        let slot = || Buffer::zeroed(room + 2, 1).map(|buffer| Slot { buffer, request: None });
+        let (outgoing, incoming) = (slot()?, slot()?);
+        Ok(Self { outgoing, incoming, last: None, has_sent_last: false, has_received_last: false })
     }
 
     /// # Safety
@@ -44,9 +49,11 @@ impl Messages {
         let (len, rank, tag) = (buffer.len() as c_int, link.rank as _, link.theirs.number as _);
         // SAFETY: the buffer is free, and is kept for as long as there is a request.
         unsafe {
-            let (bytes, request) = (buffer.as_mut_ptr().cast(), request.insert(std::mem::zeroed()));
-            call!(MPI_Irecv(bytes, len, ffi::RSMPI_UINT8_T, rank, tag, comm.raw(), request))
+            let (bytes, mut new) = (buffer.as_mut_ptr().cast(), std::mem::zeroed());
+            call!(MPI_Irecv(bytes, len, ffi::RSMPI_UINT8_T, rank, tag, comm.raw(), &mut new))?;
+            *request = Some(new);
         }
+        Ok(())
     }
 
     /// # Safety
@@ -62,8 +69,9 @@ impl Messages {
         // SAFETY: passed on from the caller.
         unsafe {
             job.pack(&link.ours, piece, self.outgoing.buffer.as_mut_ptr())?;
-            self.send(comm, link, message_len(job, piece))
+            self.outgoing.request = Some(self.send(comm, link, message_len(job, piece))?);
         }
+        Ok(())
     }
 
     /// # Safety
@@ -77,9 +85,9 @@ impl Messages {
     ) -> Result<Arrival> {
         // SAFETY: a message of the right length is this piece, packed by an equal plan.
         unsafe {
-            let (mut status, mut len) = (std::mem::zeroed(), 0);
+            let mut status = std::mem::zeroed();
             self.incoming.wait(&mut status)?;
-            call!(MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut len))?;
+            let len = self.received(&status)?;
             if len != message_len(job, piece) {
                 return Ok(if len == 0 { Arrival::Left } else { Arrival::OtherCall });
             }
@@ -95,25 +103,55 @@ impl Messages {
         unsafe { self.outgoing.wait(ffi::RSMPI_STATUS_IGNORE) }
     }
 
-    /// Answers the neighbour's next piece with an empty message, and never looks at the result.
-    pub(super) fn leave(&mut self, comm: &Comm, link: &Link) {
-        if !self.is_pending() && ready().is_ok() {
-            // SAFETY: MPI is ready, and both buffers are free. We are reporting an error already.
-            let _ = unsafe { self.expect(comm, link).and_then(|()| self.send(comm, link, 0)) };
+    /// Answers the neighbour's next piece with the empty message, unless that is done.
+    pub(super) fn leave(&mut self, comm: &Comm, link: &Link) -> Result<()> {
+        if !self.has_sent_last {
+            ready()?;
+            // SAFETY: MPI is ready.
+            self.last = Some(unsafe { self.send(comm, link, 0) }?);
+            self.has_sent_last = true;
+        }
+        Ok(())
+    }
+
+    /// Leaves, throws away what has come, and tells whether both ends are done. It does not wait.
+    pub(super) fn part(&mut self, comm: &Comm, link: &Link) -> Result<bool> {
+        self.leave(comm, link)?;
+        // SAFETY: MPI is ready for each call, and a new receive starts only after the last.
+        unsafe {
+            let mut status = std::mem::zeroed();
+            while !self.has_received_last {
+                ready()?;
+                if self.incoming.request.is_none() {
+                    self.expect(comm, link)?;
+                }
+                if !is_complete(&mut self.incoming.request, &mut status)? {
+                    return Ok(false);
+                }
+                self.received(&status)?;
+            }
+            Ok(is_complete(&mut self.outgoing.request, &mut status)?
+                && is_complete(&mut self.last, &mut status)?)
         }
     }
 
-    pub(super) fn is_pending(&self) -> bool {
-        self.incoming.request.is_some() || self.outgoing.request.is_some()
+    /// The length of the message that has come. MPI must be ready.
+    unsafe fn received(&mut self, status: &MPI_Status) -> Result<c_int> {
+        let mut len = 0;
+        // SAFETY: passed on from the caller.
+        unsafe { call!(MPI_Get_count(status, ffi::RSMPI_UINT8_T, &mut len)) }?;
+        self.has_received_last = len == 0;
+        Ok(len)
     }
 
-    unsafe fn send(&mut self, comm: &Comm, link: &Link, len: c_int) -> Result<()> {
-        let Slot { buffer, request } = &mut self.outgoing;
+    /// Sends the start of the outgoing buffer. MPI must be ready.
+    unsafe fn send(&self, comm: &Comm, link: &Link, len: c_int) -> Result<MPI_Request> {
         let (rank, tag) = (link.rank as _, link.ours.number as _);
         // SAFETY: the buffer has `len` bytes, and is kept for as long as there is a request.
         unsafe {
-            let (bytes, request) = (buffer.as_ptr().cast(), request.insert(std::mem::zeroed()));
-            call!(MPI_Isend(bytes, len, ffi::RSMPI_UINT8_T, rank, tag, comm.raw(), request))
+            let (bytes, mut new) = (self.outgoing.buffer.as_ptr().cast(), std::mem::zeroed());
+            call!(MPI_Isend(bytes, len, ffi::RSMPI_UINT8_T, rank, tag, comm.raw(), &mut new))?;
+            Ok(new)
         }
     }
 }
@@ -129,15 +167,21 @@ impl Slot {
     }
 }
 
-impl Drop for Slot {
-    fn drop(&mut self) {
-        // Waiting could hang, and a send cannot be cancelled, so MPI keeps the buffer.
-        if self.request.is_some() {
-            std::mem::forget(std::mem::take(&mut self.buffer));
-        }
+/// # Safety
+///
+/// A request that is there must be live.
+unsafe fn is_complete(request: &mut Option<MPI_Request>, status: &mut MPI_Status) -> Result<bool> {
+    if let Some(live) = request {
+        ready()?;
+        let mut done = 0;
+        // SAFETY: MPI is ready, and the caller vouches for the request.
+        unsafe { call!(MPI_Test(live, &mut done, status)) }?;
+        request.take_if(|_| done != 0);
     }
+    Ok(request.is_none())
 }
 
 fn message_len(job: &Job<'_>, piece: &Region) -> c_int {
-    (piece.cells() * job.plans.pack.target_size() + usize::from(job.flow == Flow::Add)) as c_int
+    let len = (piece.cells() * job.plans.pack.target_size()).max(1);
+    (len + usize::from(job.flow == Flow::Add)) as c_int
 }

@@ -1,7 +1,7 @@
 //! Filling ghosts from their owners, and adding them back.
 //!
 //! `link` works out which cells go where, and `exchange` runs the whole. Cells of other ranks come
-//! through `neighbours`, by `mailbox` within a node and by `message` beyond it.
+//! through `neighbours`, by `mailbox` within a node and by `message` beyond it, until `parting`.
 
 mod exchange;
 mod flight;
@@ -13,6 +13,8 @@ mod mailbox;
 mod message;
 #[cfg(feature = "mpi")]
 mod neighbours;
+#[cfg(feature = "mpi")]
+mod parting;
 
 use std::fmt;
 use std::marker::PhantomData;

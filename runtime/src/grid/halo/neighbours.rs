@@ -4,8 +4,6 @@
 //! array. Round `n` offers piece `n` of every link, takes the neighbours' in a fixed order, and
 //! waits until ours are taken. Most exchanges are one round.
 
-use std::mem::ManuallyDrop;
-
 use super::job::{Job, Plans};
 use super::link::Link;
 use super::mailbox::{self, Mailbox};
@@ -26,9 +24,11 @@ pub(super) struct Neighbours {
     peers: Vec<Peer>,
     _boxes: Option<SharedMemory>,
     rounds: usize,
-    /// Kept if requests are pending, since a later communicator could be given their messages.
-    comm: ManuallyDrop<Comm>,
+    comm: Comm,
 }
+
+// SAFETY: the pointers are to memory that it owns, and MPI's thread level is checked on each call.
+unsafe impl Send for Neighbours {}
 
 struct Peer {
     link: Link,
@@ -77,7 +77,7 @@ impl Neighbours {
         });
         let peers = comm.together(peers.collect::<Result<Vec<_>>>())?;
         let rounds = peers.iter().map(|peer| peer.pieces.len()).max().unwrap_or(0);
-        Ok(Self { peers, _boxes: boxes, rounds, comm: ManuallyDrop::new(comm) })
+        Ok(Self { peers, _boxes: boxes, rounds, comm })
     }
 
     /// # Safety
@@ -153,21 +153,20 @@ impl Neighbours {
         for peer in &mut self.peers {
             match &mut peer.route {
                 Route::Mailbox(mailbox) => mailbox.leave(),
-                Route::Messages(_) if peer.closed => {}
-                Route::Messages(messages) => messages.leave(&self.comm, &peer.link),
+                // `part` tries again.
+                Route::Messages(messages) => drop(messages.leave(&self.comm, &peer.link)),
             }
             peer.closed = true;
         }
     }
-}
 
-impl Drop for Neighbours {
-    fn drop(&mut self) {
-        let pending = |peer: &Peer| matches!(&peer.route, Route::Messages(it) if it.is_pending());
-        if !self.peers.iter().any(pending) {
-            // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.comm) };
-        }
+    /// Leaves, and tells whether all messages have arrived, in both directions. It does not wait.
+    pub(super) fn part(&mut self) -> Result<bool> {
+        self.leave();
+        self.peers.iter_mut().try_fold(true, |parted, peer| match &mut peer.route {
+            Route::Mailbox(_) => Ok(parted),
+            Route::Messages(messages) => Ok(messages.part(&self.comm, &peer.link)? && parted),
+        })
     }
 }
 
