@@ -5,29 +5,63 @@ use std::time::Duration;
 
 use h5mpi::{Decomposition, Ghosts, Grid, GridViewMut, H5MpiType, Halo};
 use h5mpi_suite::*;
+use mpi::Threading;
 use mpi::traits::*;
 
 use crate::{assert_ghosts, numbered, ring};
 
 #[test]
 fn grids_are_dropped_in_any_order_and_outlive_mpi() {
-    let job = Job::new(2).run(|| {
+    // Each rank has a neighbour on another node, and two have one on their own.
+    let job = Job::new(3).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();
         let (world, rank) = (universe.world(), universe.world().rank());
         let ring = ring(&world, 2);
         let mut grids = vec![numbered(&ring, 0), numbered(&ring, 100), numbered(&ring, 200)];
         let mut grid = grids.pop().unwrap();
         let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
-        grids.remove(rank as usize);
+        grids.remove(rank as usize % 2);
         halo.exchange(&mut grid).unwrap();
+        let mut late = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let flight = late.start(&mut grid).unwrap();
         drop(universe);
 
+        assert_error!(flight.finish(), "MPI has ended");
         assert_ghosts(&grid, 200);
         assert_error!(halo.exchange(&mut grid), "MPI has ended");
         assert_error!(Grid::<u8, 2>::new(&ring, [0, 0]), "MPI has ended");
         grid.as_mut_slice().fill(1);
     });
     job.succeeded();
+}
+
+#[test]
+fn halos_respect_the_thread_level() {
+    for level in [Threading::Funneled, Threading::Multiple] {
+        let job = Job::new(3).run(|| {
+            let (universe, granted) = h5mpi::mpi::initialize_with_threading(level).unwrap();
+            let ring = ring(&universe.world(), 2);
+            let mut grids = [numbered(&ring, 0), numbered(&ring, 100)];
+            let mut halos = grids.each_ref().map(|grid| Halo::new(grid, Ghosts::Faces).unwrap());
+            std::thread::scope(|scope| {
+                let pairs = halos.iter_mut().zip(&mut grids);
+                for flight in Vec::from_iter(pairs.map(|(halo, grid)| halo.start(grid).unwrap())) {
+                    scope.spawn(move || match granted {
+                        Threading::Multiple => flight.finish().unwrap(),
+                        _ => drop(assert_error!(flight.finish(), "thread level Funneled")),
+                    });
+                }
+            });
+            if granted != Threading::Multiple {
+                for grid in &mut grids {
+                    Halo::new(&*grid, Ghosts::Faces).unwrap().exchange(grid).unwrap();
+                }
+            }
+            assert_ghosts(&grids[0], 0);
+            assert_ghosts(&grids[1], 100);
+        });
+        job.succeeded();
+    }
 }
 
 #[test]

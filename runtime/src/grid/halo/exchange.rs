@@ -120,7 +120,9 @@ impl Exchange {
             let job = self.arrays.job(flow, cells, loan.as_deref())?;
             // SAFETY: the job is of the planned type and shape, and a grid has given up its cells.
             let started = unsafe { ties.neighbours().start(&job) };
-            started.map_err(|error| self.fail(error))?;
+            if started.is_err() {
+                return self.end(started, loan);
+            }
         }
         Ok(())
     }
@@ -138,17 +140,25 @@ impl Exchange {
             unsafe { job.copy((cells, theirs), ours, &Region::whole(ours.owned.shape)) }?;
         }
         #[cfg(feature = "mpi")]
-        // SAFETY: it is the job that was started.
-        let finished = self.ties.as_ref().map(|ties| unsafe { ties.neighbours().finish(&job) });
+        if let Some(ties) = &self.ties {
+            // SAFETY: it is the job that was started.
+            let finished = unsafe { ties.neighbours().finish(&job) };
+            return self.end(finished, loan);
+        }
+        self.end(Ok(()), loan)
+    }
+
+    /// Gives a grid its cells back, however the exchange went.
+    fn end(&mut self, outcome: Result<()>, loan: Option<&mut Loan<'_>>) -> Result<()> {
         #[cfg(feature = "mpi")]
-        let failure = finished.transpose().map_err(|error| self.fail(error))?.flatten();
-        #[cfg(not(feature = "mpi"))]
-        let failure = None;
+        if let (Err(_), Some(ties)) = (&outcome, &self.ties) {
+            ties.neighbours().withdraw();
+        }
         if let Some(loan) = loan {
             loan.extent.copy_from_slice(&self.arrays.extent);
         }
         self.state = State::Idle;
-        failure.map_or(Ok(()), |error| Err(self.fail(error)))
+        outcome.map_err(|error| self.fail(error))
     }
 
     /// Retires the plan, and lets the neighbours know, so that they do not wait for this rank.

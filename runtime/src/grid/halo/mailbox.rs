@@ -51,7 +51,7 @@ pub(super) struct Mailbox {
     /// Whether cells in shared memory are better read where they are.
     suits_in_place: bool,
     offered: u64,
-    /// Whether the last piece was offered in place.
+    /// Whether the last piece was offered in place, and has not been settled.
     lent: bool,
 }
 
@@ -159,8 +159,13 @@ impl Mailbox {
 
     /// Waits until the neighbour no longer reads our array. It may still read the buffer.
     pub(super) fn settle(&mut self, comm: &Comm) -> Result<()> {
-        let lent = std::mem::take(&mut self.lent);
-        wait_until(comm, || !lent || self.theirs().taken.load(Acquire) >= self.offered)
+        wait_until(comm, || self.is_settled())?;
+        self.lent = false;
+        Ok(())
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        !self.lent || self.theirs().taken.load(Acquire) >= self.offered
     }
 
     pub(super) fn leave(&mut self) {

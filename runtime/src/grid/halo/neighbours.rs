@@ -82,19 +82,19 @@ impl Neighbours {
 
     /// # Safety
     ///
-    /// MPI must be ready. The cells of a shared job must not change until `finish` succeeds.
+    /// MPI must be ready. The cells of a shared job must not change until `finish` succeeds, or
+    /// `withdraw` returns.
     pub(super) unsafe fn start(&mut self, job: &Job<'_>) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe { self.offer(job, 0) }
     }
 
-    /// Gives the first neighbour's failure, if there is one; even then, nobody reads our cells any
-    /// more. After an error of our own, they still may.
+    /// A neighbour's failure does not stop the exchange with the others.
     ///
     /// # Safety
     ///
     /// `job` must be the one that was started.
-    pub(super) unsafe fn finish(&mut self, job: &Job<'_>) -> Result<Option<Error>> {
+    pub(super) unsafe fn finish(&mut self, job: &Job<'_>) -> Result<()> {
         ready()?;
         let mut failure = None;
         for round in 0..self.rounds {
@@ -124,7 +124,7 @@ impl Neighbours {
                 }
             }
         }
-        Ok(failure)
+        failure.map_or(Ok(()), Err)
     }
 
     unsafe fn offer(&mut self, job: &Job<'_>, round: usize) -> Result<()> {
@@ -157,6 +157,16 @@ impl Neighbours {
                 Route::Messages(messages) => drop(messages.leave(&self.comm, &peer.link)),
             }
             peer.closed = true;
+        }
+    }
+
+    /// Leaves, and waits until nobody reads our cells. It works without MPI.
+    #[cold]
+    pub(super) fn withdraw(&mut self) {
+        self.leave();
+        let reads = |peer: &Peer| matches!(&peer.route, Route::Mailbox(it) if !it.is_settled());
+        while self.peers.iter().any(reads) {
+            std::thread::yield_now();
         }
     }
 
