@@ -104,6 +104,17 @@ fn neighbours_that_are_out_of_step_get_an_error() {
 }
 
 #[test]
+fn a_plan_serves_only_decompositions_like_its_own() {
+    let grid = |periodic| {
+        let line = Decomposition::builder([8]).periodic([periodic]).build_serial().unwrap();
+        Grid::filled(&line, [1], 0.5).unwrap()
+    };
+    let mut halo = Halo::new(&grid(true), Ghosts::Faces).unwrap();
+    halo.exchange(&mut grid(true)).unwrap();
+    assert_error!(halo.exchange(&mut grid(false)), "other cuts or periodic axes");
+}
+
+#[test]
 fn a_bad_setting_is_named() {
     let job = Job::new(2).env("H5MPI_RANKS_PER_NODE", "two").on_world(|world| {
         assert_error!(Decomposition::new(world, [4]), "H5MPI_RANKS_PER_NODE", "two");

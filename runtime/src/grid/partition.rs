@@ -80,6 +80,12 @@ impl Partition {
         Ok(Self { team: Some(Mutex::new(Team { comm, node })), ..partition })
     }
 
+    /// Whether each rank has the same share and the same neighbours in both.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || (&self.cuts, &self.periodic, self.rank) == (&other.cuts, &other.periodic, other.rank)
+    }
+
     #[cfg(feature = "mpi")]
     fn description(&self) -> String {
         let Self { shape, ranks, periodic, cuts, .. } = self;

@@ -211,7 +211,6 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     }
 
     /// See [`GridView::partition`].
-    #[cfg(feature = "mpi")]
     pub(super) fn partition(&self) -> Option<&'a Arc<Partition>> {
         self.view.partition()
     }

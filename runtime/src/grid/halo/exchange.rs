@@ -94,6 +94,7 @@ impl Exchange {
     pub(super) unsafe fn start(
         &mut self,
         flow: Flow,
+        partition: Option<&Arc<Partition>>,
         part: Result<Part>,
         mut loan: Option<&mut Loan<'_>>,
     ) -> Result<()> {
@@ -110,7 +111,8 @@ impl Exchange {
         if self.ties.is_some() {
             crate::mpi_backend::runtime::ready()?;
         }
-        let cells = part.and_then(|part| self.arrays.accept(&part)).map_err(|e| self.fail(e))?;
+        let cells = part.and_then(|part| self.arrays.accept(&part, partition));
+        let cells = cells.map_err(|error| self.fail(error))?;
         self.state = State::Started(flow, cells);
         if let Some(loan) = &mut loan {
             loan.extent.fill(0);
@@ -174,7 +176,7 @@ impl Exchange {
 }
 
 impl Arrays {
-    fn accept(&self, part: &Part) -> Result<Strided> {
+    fn accept(&self, part: &Part, partition: Option<&Arc<Partition>>) -> Result<Strided> {
         let (Self { extent, widths, .. }, Part { cells, ghosts, .. }) = (self, part);
         ensure!(
             cells.shape == *extent && ghosts == widths,
@@ -182,6 +184,12 @@ impl Arrays {
             "the halo is planned for shape {extent:?} with ghosts {widths:?} included, but the \
              array has shape {:?} and ghosts {ghosts:?}",
             cells.shape
+        );
+        ensure!(
+            partition.is_none_or(|partition| partition.is_like(&self.partition)),
+            Input,
+            "the array is a share of a decomposition with other cuts or periodic axes than the \
+             halo's: plan a halo for each"
         );
         Ok(if self.transposed { cells.transposed() } else { *cells })
     }

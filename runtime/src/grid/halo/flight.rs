@@ -31,7 +31,7 @@ impl<'a, T, const D: usize> HaloInFlight<'a, T, D> {
     ) -> Result<Self> {
         // SAFETY: the plan was made for `T`, and the result keeps the cells borrowed. If it is
         // leaked, nothing finishes the exchange.
-        unsafe { exchange.start(flow, cells.part(), cells.loan.as_mut()) }?;
+        unsafe { exchange.start(flow, cells.partition(), cells.part(), cells.loan.as_mut()) }?;
         Ok(Self { exchange, cells, finished: false })
     }
 
