@@ -167,19 +167,23 @@ fn skipped_fields_stay_with_their_cells() {
 }
 
 #[test]
-fn shared_memory_is_given_back() {
-    on_ranks([2], |world| {
+fn shared_memory_takes_one_mapping_and_is_given_back() {
+    on_ranks([4], |world| {
         let mappings = || std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
         let cycle = |len| {
             let line = Decomposition::new(world, [len]).unwrap();
             let mut grid = Grid::filled(&line, [1], [world.rank() as u64; 32]).unwrap();
             Halo::new(&grid, Ghosts::Faces).unwrap().exchange(&mut grid).unwrap();
-            assert_eq!(grid[[-1]][0] + grid[[len as isize / 2]][31], 1);
+            assert_eq!(grid[[-1]][31], (world.rank() as u64).saturating_sub(1));
         };
         cycle(8);
         let before = mappings();
         // The larger size is moved to huge pages.
-        (0..20).for_each(|_| [8, 40_000].into_iter().for_each(cycle));
+        (0..12).for_each(|_| [8, 80_000].into_iter().for_each(cycle));
         assert!(mappings() < before + 10, "{before} mappings grew to {}", mappings());
+
+        let ring = ring(world, 4);
+        let _grids = [(); 20].map(|()| numbered(&ring, 0));
+        assert!((20..40).contains(&(mappings() - before)), "{before} and {}", mappings());
     });
 }

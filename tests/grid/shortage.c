@@ -38,9 +38,10 @@ int MPI_Win_allocate_shared(MPI_Aint len, int unit, MPI_Info info, MPI_Comm comm
     PMPI_Comm_rank(comm, &rank);
     if (shortage_is("pages") && rank == 1) {
         /* Touching the pages of an empty file raises SIGBUS, as on a full /dev/shm. */
-        uintptr_t page = getpagesize(), first = (*(uintptr_t *)base + page - 1) / page * page;
-        mmap((void *)first, len - page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-             memfd_create("empty", 0), 0);
+        uintptr_t page = getpagesize(), start;
+        PMPI_Win_shared_query(*window, 0, &len, &unit, &start);
+        mmap((void *)((start + page - 1) / page * page), len - page, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_FIXED, memfd_create("empty", 0), 0);
     }
     return code;
 }

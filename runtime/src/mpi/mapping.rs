@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 use std::ffi::c_void;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 /// Whole pages of shared memory, unmapped on drop.
@@ -37,16 +38,17 @@ impl Mapping {
         self.start
     }
 
-    /// Zeroes the pages, near this rank's core, and tells whether there was memory for them all.
+    /// Zeroes a part of it, near this rank's core, and tells whether there was memory for it all.
     ///
     /// The kernel does the writing, since it gets an error where we would get `SIGBUS`.
-    pub(super) fn commit(&self) -> bool {
+    pub(super) fn commit(&self, part: &Range<usize>) -> bool {
+        assert!(part.end <= self.len);
         let Ok(zeros) = std::fs::File::open("/dev/zero") else { return false };
-        let mut done = 0;
-        while done < self.len {
-            // SAFETY: the rest of the mapping is writable, and not yet in use.
+        let mut done = part.start;
+        while done < part.end {
+            // SAFETY: the rest of the part is writable, and not yet in use.
             match unsafe {
-                libc::read(zeros.as_raw_fd(), self.start.add(done).cast(), self.len - done)
+                libc::read(zeros.as_raw_fd(), self.start.add(done).cast(), part.end - done)
             } {
                 ..=0 => return false,
                 count => done += count as usize,
@@ -55,13 +57,14 @@ impl Mapping {
         true
     }
 
-    /// Asks for huge pages, which Linux gives to shared memory only on request. Walking across the
-    /// last axis of a large grid otherwise misses the TLB at every cell. It may move the mapping.
+    /// Asks for huge pages in a part of it, which Linux gives to shared memory only on request.
+    /// Walking across the last axis of a large grid otherwise misses the TLB at every cell. It may
+    /// move the mapping.
     #[cfg(target_os = "linux")]
-    pub(super) fn prefer_huge_pages(&mut self) -> Option<()> {
+    pub(super) fn prefer_huge_pages(&mut self, part: &Range<usize>) -> Option<()> {
         const HUGE_PAGE: usize = 2 << 20;
         const MADV_COLLAPSE: i32 = 25;
-        if self.len < 2 * HUGE_PAGE {
+        if part.len() < 2 * HUGE_PAGE {
             return None;
         }
         // A huge page must be aligned both in the file and in memory.
@@ -83,7 +86,7 @@ impl Mapping {
             self.start = target.cast();
             libc::munmap(room, lead);
             libc::munmap(target.add(len), HUGE_PAGE - lead);
-            (libc::madvise(target, len, MADV_COLLAPSE) == 0).then_some(())
+            (libc::madvise(target.add(part.start), part.len(), MADV_COLLAPSE) == 0).then_some(())
         }
     }
 }

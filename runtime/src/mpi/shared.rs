@@ -23,9 +23,12 @@ pub(crate) struct Node {
 ///
 /// It comes from an MPI shared-memory window, but has a mapping of its own and the window is freed
 /// at once. So dropping it is not collective, it may outlive MPI, and each segment stays in place
-/// for as long as any rank can reach it.
+/// for as long as any rank can reach it. One mapping covers them all, since a process may have
+/// only some 65,000, and a node has hundreds of ranks.
 pub(crate) struct SharedMemory {
-    segments: Vec<Mapping>,
+    pages: Mapping,
+    /// Where each segment starts among the pages, and then their end.
+    starts: Vec<usize>,
     own: usize,
     id: u64,
 }
@@ -72,27 +75,30 @@ impl Node {
         let page = mapping::page_size();
         let padded = len.clamp(1, isize::MAX as usize / self.size() / 2);
         let padded = padded.next_multiple_of(page) + page;
+        let mut starts = vec![0];
+        for len in self.comm.all_gather(&[padded])? {
+            starts.push(starts[starts.len() - 1] + len);
+        }
         // Ask first: when the window does not fit, Open MPI fails on one rank and the rest hang.
-        let total = self.comm.share(padded)?.total;
-        if !self.all(len < padded && mapping::has_room_for(total))? {
+        if !self.all(len < padded && mapping::has_room_for(starts[self.size()]))? {
             return Ok(None);
         }
-        let mut segments = self.map_window(padded)?;
         let own = self.comm.rank() as usize;
-        let usable = segments.as_ref().is_some_and(|segments| segments[own].commit());
-        if !self.all(usable)? {
+        let ours = starts[own]..starts[own + 1] - page;
+        let mut pages = self.map_window(padded, &starts)?;
+        if !self.all(pages.as_ref().is_some_and(|pages| pages.commit(&ours)))? {
             return Ok(None);
         }
         #[cfg(target_os = "linux")]
-        if let Some(segments) = &mut segments {
-            segments[own].prefer_huge_pages();
+        if let Some(pages) = &mut pages {
+            pages.prefer_huge_pages(&ours);
         }
         let [id] = self.comm.least([RandomState::new().hash_one(own).cast_signed()])?;
-        Ok(segments.map(|segments| SharedMemory { segments, own, id: id.cast_unsigned() }))
+        Ok(pages.map(|pages| SharedMemory { pages, starts, own, id: id.cast_unsigned() }))
     }
 
-    /// Makes a window, maps all its segments again, and frees it.
-    fn map_window(&self, len: usize) -> Result<Option<Vec<Mapping>>> {
+    /// Makes a window with `len` bytes of ours, maps all of it again, and frees it.
+    fn map_window(&self, len: usize, starts: &[usize]) -> Result<Option<Mapping>> {
         let mut base = std::ptr::null_mut::<u8>();
         // SAFETY: MPI is running, each result has a place of its type, and the segments are
         // mapped while the window lives.
@@ -104,15 +110,22 @@ impl Node {
             if !self.all(made.is_ok())? {
                 return Ok(None);
             }
-            let segments = Option::<Vec<_>>::from_iter((0..self.comm.size()).map(|rank| {
+            let segment = |rank: usize| {
                 let (mut len, mut unit, mut start) = (0, 0, std::ptr::null_mut::<u8>());
                 let place = (&raw mut start).cast();
-                call!(MPI_Win_shared_query(window, rank, &mut len, &mut unit, place)).ok()?;
-                Mapping::of_pages_within(start, len as usize)
-            }));
+                call!(MPI_Win_shared_query(window, rank as Rank, &mut len, &mut unit, place))
+                    .ok()?;
+                Some(start)
+            };
+            // The standard has the segments adjacent, in rank order.
+            let first = segment(0).filter(|first| {
+                (1..self.size()).all(|rank| segment(rank) == Some(first.wrapping_add(starts[rank])))
+            });
+            let mapped =
+                first.and_then(|first| Mapping::of_pages_within(first, starts[self.size()]));
             call!(MPI_Win_free(&mut window))?;
             // A library that keeps the pages for its next window would hand them out twice.
-            Ok(segments.filter(|_| !mapping::is_mapped(base)))
+            Ok(mapped.filter(|_| !mapping::is_mapped(base)))
         }
     }
 
@@ -125,7 +138,7 @@ impl SharedMemory {
     /// The start of the segment of the rank at `index` on the node.
     #[inline]
     pub(crate) fn segment(&self, index: usize) -> *mut u8 {
-        self.segments[index].start()
+        self.pages.start().wrapping_add(self.starts[index])
     }
 
     pub(crate) fn own_segment(&self) -> *mut u8 {
