@@ -203,6 +203,26 @@ fn blocks_larger_than_a_round_are_cut_anywhere() {
 }
 
 #[test]
+fn gaps_between_blocks_do_not_upset_the_balance() {
+    in_parent(|| {
+        let source = "
+            index = np.zeros(6, [('id', 'u8'), ('offset', 'u8'), ('shape', 'u8', (1,)), ('ghosts', 'u8', (1,))])
+            index['id'], index['offset'], index['shape'] = range(6), [0, 4, 8, 12, 20, 900], 4
+            with h5py.File('gaps.h5', 'w') as f:
+                f['mesh/index'], f['mesh/cells'] = index, np.arange(5000)
+                f['mesh'].attrs['h5mpi_blocks'] = 1
+        ";
+        python(source, &[]);
+    });
+    on_ranks([3], |world| {
+        let file = File::open_parallel(world, scratch().join("gaps.h5")).unwrap();
+        let blocks: Blocks<u16, 1> = file.read_blocks("mesh").unwrap();
+        let firsts = Vec::from_iter(blocks.iter().map(|block| block[[0]]));
+        assert_eq!(firsts, [[0, 4], [8, 12], [20, 900]][world.rank() as usize]);
+    });
+}
+
+#[test]
 fn the_example_writes_the_same_file_on_any_ranks() {
     let directory = |ranks: usize| scratch().join(ranks.to_string());
     for ranks in 1..=4 {

@@ -79,10 +79,9 @@ impl Index {
         self.table.len()
     }
 
-    /// The rank among so many whose even share of the cells has the middle of a checked entry.
-    pub(super) fn balanced_owner(&self, entry: &Entry, ranks: usize) -> usize {
-        let middle = entry.offset as usize + entry.shape(self.axes).iter().product::<usize>() / 2;
-        (middle as u128 * ranks as u128 / self.cells.max(1) as u128) as usize
+    /// The number of cells in a checked entry.
+    pub(super) fn cells_of(&self, entry: &Entry) -> usize {
+        entry.shape(self.axes).iter().product()
     }
 
     /// Shows each of the `rows` to `visit`, once it is checked against the cells and the row before.

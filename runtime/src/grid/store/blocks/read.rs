@@ -169,7 +169,17 @@ fn check_version(handle: &Handle, name: &str) -> Result<()> {
 fn deal_out(handle: &Handle, index: &Index) -> Result<Vec<Entry>> {
     let (team, mut entries) = (handle.team(), Vec::new());
     index.scan(handle, team.even_share(index.len()), &mut |entry| entries.push(entry))?;
-    let owner = |entry: &Entry| index.balanced_owner(entry, team.size());
+    // A block goes to the rank whose even share has its middle. Offsets will not do: they have gaps.
+    let (own, cells) = team.share(entries.iter().map(|entry| index.cells_of(entry)).sum())?;
+    let middles = entries.iter().scan(own.start, |end, entry| {
+        let len = index.cells_of(entry);
+        *end += len;
+        Some(*end - len.div_ceil(2))
+    });
+    let owner = |middle| (middle as u128 * team.size() as u128 / cells.max(1) as u128) as usize;
+    let owners = Vec::from_iter(middles.map(owner));
+    let first_row = entries.first().map_or(0, |entry| entry.row);
+    let owner = |entry: &Entry| owners[(entry.row - first_row) as usize];
     Ok(Post::new(team)?.deliver(Mail::addressed(entries, team.size(), owner))?.values)
 }
 
