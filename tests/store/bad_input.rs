@@ -177,6 +177,7 @@ const DAMAGE: &[(&str, &str, &str)] = &[
     ("short", "put(g, 'cells', g['cells'][:23])", "is not within the 23 cells"),
     ("square", "put(g, 'cells', g['cells'][:].reshape(4, 6))", "`cells` has the shape [4, 6]"),
     ("few", "put(g, 'metadata', g['metadata'][:5])", "5 rows of metadata for 6 blocks"),
+    ("endless", "index = stretch(g, 'index'); stretch(g, 'metadata')", "row 1: the block id 0"),
     ("no_offset", "index = index[['id', 'shape', 'ghosts']]", "`offset`"),
     ("no_cells", "del g['cells']", "there is no `cells`"),
     ("value", "put(g, 'cells', widened(g['cells'][:]))", "block 10: field `material`, cell [1, 0]"),
@@ -194,6 +195,8 @@ fn damaged_groups_of_blocks_are_explained_on_every_rank() {
             def put(g, name, data):
                 del g[name]
                 g[name] = data
+            def stretch(g, name):
+                return g.create_dataset(name, (2**55,), g.pop(name).dtype)
             def widened(cells):
                 cells = cells.astype(cells.dtype.descr[:3] + [('material', 'f8')])
                 cells['material'][6] = 0.5

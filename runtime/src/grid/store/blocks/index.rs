@@ -15,6 +15,9 @@ use crate::hdf5_backend::storage::Storage;
 use crate::hdf5_backend::table::Table;
 use crate::layout::H5MpiType;
 
+/// Planning a read takes time for each row, and a small file may claim any number of them.
+const ROWS_PER_READ: usize = 1 << 20;
+
 /// A stored index, which is not trusted.
 pub(super) struct Index {
     table: Table,
@@ -89,6 +92,17 @@ impl Index {
     ///
     /// If the ranks scan all rows between them, the ids ascend and the blocks' cells do, too.
     pub(super) fn scan(
+        &self,
+        handle: &Handle,
+        rows: Range<usize>,
+        visit: &mut dyn FnMut(Entry),
+    ) -> Result<()> {
+        let reads = handle.team().greatest(rows.len().div_ceil(ROWS_PER_READ))?;
+        let edge = |read: usize| (rows.start + read * ROWS_PER_READ).min(rows.end);
+        (0..reads).try_for_each(|read| self.scan_at_once(handle, edge(read)..edge(read + 1), visit))
+    }
+
+    fn scan_at_once(
         &self,
         handle: &Handle,
         rows: Range<usize>,
