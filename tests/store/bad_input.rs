@@ -151,6 +151,21 @@ fn bad_blocks_are_refused_on_every_rank() {
 }
 
 #[test]
+fn blocks_that_fit_only_one_by_one_are_refused() {
+    let source = "
+        index = np.zeros(100000, [('id', 'u8'), ('offset', 'u8'), ('shape', 'u8', 3), ('ghosts', 'u8', 3)])
+        index['id'], index['ghosts'] = range(100000), 400
+        with h5py.File('ghosts.h5', 'w') as f:
+            f['mesh/index'], f['mesh/cells'] = index, np.zeros(0)
+            f['mesh'].attrs['h5mpi_blocks'] = 1
+    ";
+    python(source, &[]);
+    // Each takes 4 GB, and together they are past the addresses that a process has.
+    let file = File::open(scratch().join("ghosts.h5")).unwrap();
+    assert_error!(file.read_blocks::<f64, 3, ()>("mesh"), "100000 blocks", "not enough memory");
+}
+
+#[test]
 fn a_panic_in_the_owner_ends_the_job() {
     let outcome = Job::new(2).run(|| {
         let universe = mpi::initialize().unwrap();

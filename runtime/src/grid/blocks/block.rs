@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 
 use super::entry::Entry;
+use crate::convert::Buffer;
 use crate::error::{Result, ensure, error};
 use crate::geometry::Axes;
 use crate::grid::frame::{Frame, positions, with_ghosts};
@@ -78,12 +79,16 @@ impl<T, const D: usize> Block<T, D> {
         Ok(Self { metadata: (), id, shape, ghosts, cells })
     }
 
-    /// A block of default cells, to receive those of the one that `entry` describes.
-    pub(crate) fn like(entry: &Entry) -> Result<Self>
+    /// Blocks of default cells, to receive those of the ones that `entries` describe.
+    pub(crate) fn all_like(entries: &[Entry]) -> Result<Vec<Self>>
     where
         T: Default,
     {
-        Self::new(entry.id, entry.shape(D).to_array(), entry.ghosts(D).to_array())
+        check_memory(entries, D, size_of::<T>())?;
+        let like = |entry: &Entry| {
+            Self::new(entry.id, entry.shape(D).to_array(), entry.ghosts(D).to_array())
+        };
+        entries.iter().map(like).collect()
     }
 }
 
@@ -153,6 +158,18 @@ impl<T, const D: usize, M> Block<T, D, M> {
 fn count(id: u64, shape: Axes, ghosts: Axes, size: usize) -> Result<usize> {
     let extent = with_ghosts(shape, ghosts, size);
     Ok(extent.map_err(|error| error.within(format_args!("block {id}")))?.iter().product())
+}
+
+/// Asks for the memory of all the blocks at once, and gives it back untouched. Asked block by block,
+/// Linux grants more than it has, and then kills the process that uses it.
+fn check_memory(entries: &[Entry], axes: usize, size: usize) -> Result<()> {
+    let cells = entries.iter().try_fold(0usize, |cells, entry| {
+        let len = count(entry.id, entry.shape(axes), entry.ghosts(axes), size);
+        len.map(|len| cells.saturating_add(len))
+    })?;
+    let room = std::hint::black_box(Buffer::uninit(cells, size));
+    let blocks = entries.len();
+    room.map(drop).map_err(|error| error.within(format_args!("{blocks} blocks with their ghosts")))
 }
 
 impl<'a, T, const D: usize, M> From<&'a Block<T, D, M>> for GridView<'a, T, D> {

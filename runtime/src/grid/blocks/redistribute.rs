@@ -55,28 +55,27 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
             let notice_size = size_of::<Entry>() + M::LAYOUT.packed_size();
             let mut metadata = NewRecords::<M>::new(incoming.len() / notice_size)?;
             // SAFETY: the notices come from `announce`, and there is room for a record from each.
-            let arrivals = unsafe { open(incoming.shares(), M::LAYOUT, metadata.as_mut_ptr()) }?;
+            let (entries, senders) =
+                unsafe { open(incoming.shares(), M::LAYOUT, metadata.as_mut_ptr()) }?;
             let staying = self.iter().zip(&owners).filter(|&(_, &owner)| owner == rank);
             let staying = staying.map(|(block, _)| (block.id(), rank));
-            check_ids(
-                staying.chain(arrivals.iter().map(|(entry, from)| (entry.id, *from))).collect(),
-            )?;
-            let blocks = arrivals.iter().map(|(entry, from)| Ok((Block::like(entry)?, *from)));
+            let arriving = entries.iter().zip(&senders).map(|(entry, &from)| (entry.id, from));
+            check_ids(staying.chain(arriving).collect())?;
             // SAFETY: `open` has filled in the records.
-            Ok((blocks.collect::<Result<Vec<(Block<T, D>, _)>>>()?, unsafe { metadata.finish() }))
+            Ok((Block::<T, D>::all_like(&entries)?, senders, unsafe { metadata.finish() }))
         };
-        let (mut arrivals, metadata) = comm.together(notices.guarded(prepare)?)?;
+        let (mut arrivals, senders, metadata) = comm.together(notices.guarded(prepare)?)?;
 
         let leaving = self.iter().zip(&owners).filter(|&(_, &owner)| owner != rank);
         let sends = leaving.map(|(block, &to)| Leg::Send(block.as_slice(), to));
-        let receives =
-            arrivals.iter_mut().map(|(block, from)| Leg::Receive(block.as_mut_slice(), *from));
+        let arriving = arrivals.iter_mut().zip(senders);
+        let receives = arriving.map(|(block, from)| Leg::Receive(block.as_mut_slice(), from));
         comm.together(travel(&cells, sends.chain(receives)))?;
 
         let mut owners = owners.into_iter();
         self.blocks.retain(|_, _| owners.next() == Some(rank));
         self.extend(
-            arrivals.into_iter().zip(metadata).map(|((block, _), its)| block.with_metadata(its)),
+            arrivals.into_iter().zip(metadata).map(|(block, its)| block.with_metadata(its)),
         );
         Ok(())
     }
@@ -129,9 +128,9 @@ unsafe fn open<'a>(
     notices: impl Iterator<Item = &'a [u8]>,
     metadata: &Layout,
     room: *mut u8,
-) -> Result<Vec<(Entry, Rank)>> {
+) -> Result<(Vec<Entry>, Vec<Rank>)> {
     let unpack = Plan::write(&Format::stored(metadata), &Format::memory(metadata))?;
-    let mut arrivals = Vec::new();
+    let mut arrivals = Vec::<(Entry, Rank)>::new();
     for (bytes, from) in notices.zip(0..) {
         for notice in bytes.chunks(size_of::<Entry>() + unpack.source_size()) {
             let (entry, packed) = notice.split_at(size_of::<Entry>());
@@ -141,7 +140,7 @@ unsafe fn open<'a>(
             arrivals.push((bytemuck::pod_read_unaligned(entry), from));
         }
     }
-    Ok(arrivals)
+    Ok(arrivals.into_iter().unzip())
 }
 
 /// An error if two of the blocks, each with the rank that has it now, have one id.

@@ -57,7 +57,7 @@ impl File {
     ) -> Result<Blocks<T, D, M>> {
         let (mut blocks, mut metadata) = (Vec::<Block<T, D>>::new(), NewRecords::<M>::new(0)?);
         let room = &mut |entries: &[Entry]| {
-            blocks = entries.iter().map(Block::like).collect::<Result<_>>()?;
+            blocks = Block::all_like(entries)?;
             metadata = NewRecords::new(entries.len())?;
             let interior = |block| Ok(GridViewMut::from(block).part()?.interior());
             Ok((blocks.iter_mut().map(interior).collect::<Result<_>>()?, metadata.as_mut_ptr()))
