@@ -32,45 +32,40 @@ impl Piece {
     }
 }
 
-/// Collective.
-///
-/// # Safety
-///
-/// `plan` must lead from the records, which are live, to the table's format. The pieces' rows must
-/// be ascending, disjoint and within the table.
-pub(super) unsafe fn write(
-    handle: &Handle,
-    table: &Table,
-    plan: &Plan,
-    pieces: &[Piece],
-) -> Result<()> {
-    let (selection, ends) = select(pieces);
-    table.write_with(handle, &selection, &mut |span, rows| {
-        staged_parts(pieces, &ends, span, rows, plan.target_size(), |records, part, staged| {
-            // SAFETY: passed on from the caller, and the rows are staged.
-            unsafe { records.part(&part).transfer(plan, &staged, part.start) }
-        })
-    })
+#[derive(Clone, Copy)]
+pub(super) enum Way {
+    ToFile,
+    FromFile,
 }
 
 /// Collective.
 ///
 /// # Safety
 ///
-/// As for [`write`], with a plan that leads the other way, and records that may be written.
-pub(super) unsafe fn read(
+/// `plan` must lead that way between the table's format and the records, which are live, and
+/// writable if it leads to them. The pieces' rows must be ascending, disjoint and within the table.
+pub(super) unsafe fn transfer(
+    way: Way,
     handle: &Handle,
     table: &Table,
     plan: &Plan,
     pieces: &[Piece],
 ) -> Result<()> {
     let (selection, ends) = select(pieces);
-    table.read_with(handle, &selection, &mut |span, rows| {
-        staged_parts(pieces, &ends, span, rows, plan.source_size(), |records, part, staged| {
+    let visit = &mut |span, rows| {
+        staged_parts(pieces, &ends, span, rows, table.format().size, |records, part, staged| {
+            let (from, to) = match way {
+                Way::ToFile => (records.part(&part), staged),
+                Way::FromFile => (staged, records.part(&part)),
+            };
             // SAFETY: passed on from the caller, and the rows are staged.
-            unsafe { staged.transfer(plan, &records.part(&part), part.start) }
+            unsafe { from.transfer(plan, &to, part.start) }
         })
-    })
+    };
+    match way {
+        Way::ToFile => table.write_with(handle, &selection, visit),
+        Way::FromFile => table.read_with(handle, &selection, visit),
+    }
 }
 
 /// The rows of the pieces, and the position among them at which each piece ends.

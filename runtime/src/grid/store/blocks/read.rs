@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::index::Index;
-use super::pieces::{self, Piece};
+use super::pieces::{self, Piece, Way};
 use super::post::{Mail, Post};
 use super::{CELLS, INDEX, METADATA, VERSION, VERSION_ATTRIBUTE};
 use crate::convert::{Format, NewRecords, Plan};
@@ -97,8 +97,10 @@ impl File {
                     .zip(&entries)
                     .map(|(at, entry)| Piece::metadata(entry.id, entry.row, record(at)));
                 // SAFETY: the caller vouches for the records, and the table has the index's rows.
-                unsafe { pieces::read(handle, table, plan, &Vec::from_iter(pieces)) }
-                    .map_err(|error| error.within("the metadata"))?;
+                unsafe {
+                    pieces::transfer(Way::FromFile, handle, table, plan, &Vec::from_iter(pieces))
+                }
+                .map_err(|error| error.within("the metadata"))?;
             }
             let (table, plan) = &stored.cells;
             let pieces = entries
@@ -106,7 +108,7 @@ impl File {
                 .zip(interiors)
                 .map(|(entry, at)| Piece::cells(entry.id, entry.offset, at));
             // SAFETY: the caller vouches for the cells, and the whole index was checked.
-            unsafe { pieces::read(handle, table, plan, &Vec::from_iter(pieces)) }
+            unsafe { pieces::transfer(Way::FromFile, handle, table, plan, &Vec::from_iter(pieces)) }
         })
     }
 }

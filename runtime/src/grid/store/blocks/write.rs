@@ -2,7 +2,7 @@
 
 use hdf5::Group;
 
-use super::pieces::{self, Piece};
+use super::pieces::{self, Piece, Way};
 use super::post::{Mail, Post};
 use super::{CELLS, METADATA, VERSION, VERSION_ATTRIBUTE, index};
 use crate::convert::{Format, Plan};
@@ -113,7 +113,15 @@ impl File {
                     let table = Table::create(handle, &group, name, &stored, &[len], storage)?;
                     let pieces = loans.iter().zip(&places).map(|(loan, &place)| piece(loan, place));
                     // SAFETY: the caller vouches for the records, and their rows follow their ids.
-                    unsafe { pieces::write(handle, &table, &plan, &Vec::from_iter(pieces)) }
+                    unsafe {
+                        pieces::transfer(
+                            Way::ToFile,
+                            handle,
+                            &table,
+                            &plan,
+                            &Vec::from_iter(pieces),
+                        )
+                    }
                 };
                 if metadata.packed_size() > 0 {
                     write(METADATA, metadata, blocks, &of_rows, |loan, [row, _]| {
