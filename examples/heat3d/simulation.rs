@@ -67,6 +67,11 @@ impl Cell {
 pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
     let (mut step, mut old) =
         if options.restart { restart(world, options)? } else { begin(world, options)? };
+    if world.rank() == 0 {
+        let (shape, ranks) = (old.decomposition().global_shape(), old.decomposition().ranks());
+        println!("{shape:?} cells on {ranks:?} ranks, from step {step}");
+    }
+    options.checkpoint.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     let mut new = Grid::new(old.decomposition(), old.ghosts())?;
 
     // Only the temperature changes, so the other fields cross over once.

@@ -9,7 +9,7 @@ use mpi::traits::*;
 
 #[test]
 fn the_checkpoint_depends_on_neither_ranks_nor_restarts() {
-    let path = |name: &str| scratch().join(format!("{name}.h5"));
+    let path = |name: &str| scratch().join(format!("new/{name}.h5"));
     on_ranks(1..=4, |world| {
         let simulate = |name: &str, more: &[&str]| {
             let path = path(name);
@@ -17,16 +17,18 @@ fn the_checkpoint_depends_on_neither_ranks_nor_restarts() {
             simulation::run(world, &Parser::parse_from([&words, more].concat())).unwrap();
         };
         simulate(&world.size().to_string(), &["--steps", "24"]);
+        // Without `--restart`, the checkpoint of an earlier run counts for nothing.
+        simulate("again", &["--steps", "24"]);
         // Each job takes over from the one before.
         let steps = (6 * world.size()).to_string();
         simulate("relay", &["--steps", &steps, "--restart"][..world.size().min(2) as usize + 1]);
     });
-    for name in ["2", "3", "4", "relay"] {
+    for name in ["2", "3", "4", "again", "relay"] {
         assert_eq!(run(Command::new("h5diff").arg(path("1")).arg(path(name))), "");
     }
     python(
         "
-        cells = h5py.File('relay.h5')['cells']
+        cells = h5py.File('new/relay.h5')['cells']
         assert cells.shape == (20, 10, 5) and cells.attrs['step'] == 24
         heater = cells['material'] == 3
         conductivity, temperature = np.pad(cells['conductivity'], 1), np.pad(100.0 * heater, 1)
