@@ -6,6 +6,7 @@ mod heat3d;
 mod indexing;
 mod lifetime;
 mod reference;
+mod resources;
 mod transport;
 
 use std::alloc::{GlobalAlloc, Layout, System};

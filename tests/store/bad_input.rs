@@ -166,6 +166,37 @@ fn blocks_that_fit_only_one_by_one_are_refused() {
 }
 
 #[test]
+fn a_panic_in_the_default_of_a_cell_ends_the_job() {
+    #[derive(h5mpi::H5MpiType)]
+    struct Fussy {
+        density: f64,
+    }
+    impl Default for Fussy {
+        fn default() -> Self {
+            assert_eq!(mpi::topology::SimpleCommunicator::world().rank(), 0, "no default");
+            Self { density: 0.0 }
+        }
+    }
+    for name in ["grid", "mesh"] {
+        let outcome = Job::new(2).run(|| {
+            let universe = mpi::initialize().unwrap();
+            let world = universe.world();
+            let file = File::create_parallel(&world, scratch().join(name)).unwrap();
+            let line = Decomposition::new(&world, [2]).unwrap();
+            if name == "grid" {
+                file.write_grid(name, &Grid::<Cell, 1>::new(&line, [0]).unwrap()).unwrap();
+                let _ = file.read_grid::<Fussy, 1>(name, &line, [0]);
+            } else {
+                let blocks = Blocks::from_iter([block(world.rank() as u64, [1], [0])]);
+                file.write_blocks(name, &blocks).unwrap();
+                let _ = file.read_blocks::<Fussy, 1, ()>(name);
+            }
+        });
+        outcome.failed().printed("no default");
+    }
+}
+
+#[test]
 fn a_panic_in_the_owner_ends_the_job() {
     let outcome = Job::new(2).run(|| {
         let universe = mpi::initialize().unwrap();
@@ -192,7 +223,11 @@ const DAMAGE: &[(&str, &str, &str)] = &[
     ("short", "put(g, 'cells', g['cells'][:23])", "is not within the 23 cells"),
     ("square", "put(g, 'cells', g['cells'][:].reshape(4, 6))", "`cells` has the shape [4, 6]"),
     ("few", "put(g, 'metadata', g['metadata'][:5])", "5 rows of metadata for 6 blocks"),
-    ("endless", "index = stretch(g, 'index'); stretch(g, 'metadata')", "row 1: the block id 0"),
+    (
+        "endless",
+        "index = stretch(g, 'index'); stretch(g, 'metadata')",
+        "the block id 0 is a duplicate",
+    ),
     ("no_offset", "index = index[['id', 'shape', 'ghosts']]", "`offset`"),
     ("no_cells", "del g['cells']", "there is no `cells`"),
     ("value", "put(g, 'cells', widened(g['cells'][:]))", "block 10: field `material`, cell [1, 0]"),

@@ -1,10 +1,12 @@
-//! Collective calls and memory do not grow with the data.
+//! Collective calls, open objects and memory do not grow with the data.
 
 use std::fs;
+use std::ops::Range;
 
 use h5mpi::{Block, Blocks, Decomposition, File, Grid};
 use h5mpi_suite::shapes::{Cell, Sample};
 use h5mpi_suite::*;
+use hdf5_sys::h5f::{H5F_OBJ_ALL, H5Fget_obj_count};
 use mpi::traits::*;
 
 use crate::blocks::block;
@@ -33,6 +35,32 @@ fn ten_times_the_blocks_take_no_more_collective_calls() {
         assert!(0 < many && many <= few + 3, "{few} calls, and then {many}");
     });
     outcome.succeeded();
+}
+
+#[test]
+fn sixteen_ranks_store_grids_and_blocks_and_leave_nothing_open() {
+    on_ranks([16], |world| {
+        let file = File::create_parallel(world, scratch().join("run.h5")).unwrap();
+        let plate = Decomposition::new(world, [3, 7]).unwrap();
+        let grid = Grid::from_fn(&plate, [1, 1], |[x, y]| Cell::sample(7 * x + y)).unwrap();
+        file.write_grid("grid", &grid).unwrap();
+        file.write_grid("grid", &grid).unwrap_err();
+        file.read_region::<Cell, 1>("grid", [Default::default()]).unwrap_err();
+        assert_eq!(
+            file.read_region::<Cell, 2>("grid", [0..3, 0..7]).unwrap(),
+            Cell::samples(0..21)
+        );
+
+        let own = |ids: Range<u64>| Blocks::from_iter(ids.map(|id| block(id, [2], [1])));
+        let rank = world.rank() as u64;
+        file.write_blocks("mesh", &own(rank..rank + 2)).unwrap_err();
+        file.write_blocks("mesh", &own(15 - rank..16 - rank)).unwrap();
+        file.read_blocks_by_id::<Cell, 1, ()>("mesh", [rank + 1]).unwrap_err();
+        assert_eq!(file.read_blocks("mesh").unwrap(), own(rank..rank + 1));
+        // SAFETY: the call takes a live id. It counts the file itself.
+        assert_eq!(unsafe { H5Fget_obj_count(file.hdf5().id(), H5F_OBJ_ALL) }, 1);
+        file.close().unwrap();
+    });
 }
 
 /// How far `work` raises the process's memory at its peak, in MiB.

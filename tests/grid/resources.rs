@@ -1,0 +1,83 @@
+//! Memory, MPI's handles, many ranks and wide cells.
+
+use h5mpi::{Decomposition, Ghosts, Grid, H5MpiType, Halo};
+use h5mpi_suite::*;
+use mpi::traits::*;
+
+use crate::{assert_ghosts, numbered, ring};
+
+#[test]
+fn communicators_and_windows_are_freed_as_the_job_goes() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/channel/watch.c");
+    let job = Job::new(3).preload(compile_shared("watch.so", &[&source])).on_world(|world| {
+        let mut kept = None;
+        for turn in 0..30 {
+            let mut grid = numbered(&ring(world, 2), 0);
+            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            if turn % 2 == 0 {
+                halo.exchange(&mut grid).unwrap();
+            } else if world.rank() > 0 {
+                assert_error!(halo.exchange(&mut grid), "has dropped its halo");
+            }
+            if turn == 0 && world.rank() == 2 {
+                kept = Some(halo);
+            }
+        }
+        std::mem::forget(kept);
+    });
+    job.succeeded()
+        .inspect(|output| assert_eq!(output.matches("few handles at once, 0 left").count(), 3));
+}
+
+#[test]
+fn memory_is_flat_over_many_exchanges() {
+    // Resident, and not shared: pages of code come in whenever they are first run.
+    let own_pages = || {
+        let text = std::fs::read_to_string("/proc/self/statm").unwrap();
+        let numbers = Vec::from_iter(text.split_whitespace().flat_map(str::parse::<usize>));
+        numbers[1] - numbers[2]
+    };
+    on_ranks([2], |world| {
+        for ranks_per_node in [1, 2] {
+            let mut grid = numbered(&ring(world, ranks_per_node), 0);
+            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let [before, after] = [1000, 50_000].map(|count| {
+                (0..count).for_each(|_| halo.exchange(&mut grid).unwrap());
+                own_pages()
+            });
+            assert!(after < before + 150, "{before} pages grew to {after}");
+            assert_ghosts(&grid, 0);
+        }
+    });
+}
+
+#[test]
+fn sixteen_ranks_exchange_cells_of_500_fields() {
+    macro_rules! declare {
+        ([] $($fields:tt)*) => {
+            #[derive(H5MpiType, Clone, Copy, bytemuck::Zeroable)]
+            struct Vast($($fields)*);
+        };
+        ([$step:tt $($steps:tt)*] $($fields:tt)*) => {
+            declare!([$($steps)*] $($fields)* $($fields)* $($fields)* $($fields)* $($fields)*);
+        };
+    }
+    declare!([five times over] u8, f64, i16, f32,);
+    on_ranks([16], |world| {
+        // Four ranks have no cells.
+        let torus = Decomposition::builder([3, 4]).ranks([4, 4]).periodic([true; 2]);
+        let torus = torus.ranks_per_node(6).build(world).unwrap();
+        let mut grid =
+            Grid::<Vast, 2>::filled(&torus, [1, 1], bytemuck::Zeroable::zeroed()).unwrap();
+        let [x, y] = grid.to_global([0, 0]);
+        (grid[[0, 0]].0, grid[[0, 0]].499) = (x as u8, y as f32);
+        let mut halo = Halo::new(&grid, Ghosts::All).unwrap();
+        halo.exchange(&mut grid).unwrap();
+        halo.add_to_owners(&mut grid).unwrap();
+        if world.rank() < 12 {
+            let [own, corner] =
+                [[0, 0], [1, -1]].map(|at| (grid[at].0 as isize, grid[at].499 as isize));
+            assert_eq!([own, corner], [(9 * x, 9 * y), ((x + 1) % 3, (y + 3) % 4)]);
+        }
+    });
+}
