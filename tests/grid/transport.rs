@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use h5mpi::{Decomposition, Ghosts, Grid, GridView, GridViewMut, H5MpiType, Halo};
+use h5mpi::{Channel, Decomposition, Ghosts, Grid, GridView, GridViewMut, H5MpiType, Halo};
 use h5mpi_suite::shapes::{Cell, Sample};
 use h5mpi_suite::*;
 use mpi::datatype::{MutView, View};
@@ -101,6 +101,28 @@ fn waiting_for_a_neighbour_lets_other_messages_through() {
             halo.exchange(&mut grid).unwrap();
         }
         assert_ghosts(&grid, 0);
+    });
+}
+
+#[test]
+fn waiting_for_a_neighbour_serves_a_channel() {
+    on_ranks([2], |world| {
+        let (channel, bulk) = (Channel::<u64>::new(world).unwrap(), vec![7; 1 << 20]);
+        for ranks_per_node in [1, 2] {
+            let mut grid = numbered(&ring(world, ranks_per_node), 0);
+            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            if world.rank() == 0 {
+                channel.send(&bulk, 1).and_then(|()| halo.exchange(&mut grid)).unwrap();
+            } else {
+                let received = channel.scope(|scope| {
+                    let receive = scope.receive(0)?;
+                    halo.exchange(&mut grid)?;
+                    receive.wait()
+                });
+                assert!(received.unwrap().0 == bulk);
+            }
+            assert_ghosts(&grid, 0);
+        }
     });
 }
 

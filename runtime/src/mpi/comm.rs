@@ -53,7 +53,7 @@ impl Comm {
             // A rank may be held up by a message that this one has yet to fetch.
             let mut all_here = ffi::RSMPI_REQUEST_NULL;
             call!(MPI_Ibarrier(raw, &mut all_here))?;
-            progress::wait(all_here)?;
+            progress::wait(all_here, ffi::RSMPI_STATUS_IGNORE)?;
             call!(MPI_Comm_dup(raw, &mut duplicate))?;
             Self::adopt(duplicate)
         }
@@ -132,7 +132,7 @@ impl Comm {
             let (mine, all) = (values.as_ptr().cast(), least.as_mut_ptr().cast());
             let (integer, mut request) = (ffi::RSMPI_INT64_T, ffi::RSMPI_REQUEST_NULL);
             call!(MPI_Iallreduce(mine, all, 3, integer, ffi::RSMPI_MIN, self.raw(), &mut request))?;
-            progress::wait(request)?;
+            progress::wait(request, ffi::RSMPI_STATUS_IGNORE)?;
         }
         Ok(least)
     }

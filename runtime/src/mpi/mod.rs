@@ -6,7 +6,7 @@ pub(crate) mod datatype;
 pub(crate) mod info;
 pub(crate) mod io;
 mod mapping;
-mod progress;
+pub(crate) mod progress;
 pub(crate) mod records;
 pub(crate) mod runtime;
 pub(crate) mod shared;

@@ -1,7 +1,7 @@
 //! The channels on which this thread has messages under way.
 //!
-//! A long message needs our help to move, so a thread that waits on one channel, or for an
-//! agreement, serves them all.
+//! A long message needs our help to move, so a thread that waits on one channel, for an
+//! agreement or for a neighbour serves them all.
 
 use std::cell::Cell;
 use std::ptr;
@@ -52,16 +52,20 @@ pub(super) fn advance_all() {
 ///
 /// # Safety
 ///
-/// MPI must be running, and the request live.
-pub(super) unsafe fn wait(mut request: ffi::MPI_Request) -> Result<()> {
+/// MPI must be running, the request live, and `status` writable or `MPI_STATUS_IGNORE`.
+#[inline]
+pub(crate) unsafe fn wait(
+    mut request: ffi::MPI_Request,
+    status: *mut ffi::MPI_Status,
+) -> Result<()> {
     let mut is_complete = 0;
     // SAFETY: passed on from the caller.
     unsafe {
         while is_complete == 0 && !INNERMOST.get().is_null() {
             advance_all();
-            call!(MPI_Test(&mut request, &mut is_complete, ffi::RSMPI_STATUS_IGNORE))?;
+            call!(MPI_Test(&mut request, &mut is_complete, status))?;
         }
-        call!(MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE))
+        if is_complete == 0 { call!(MPI_Wait(&mut request, status)) } else { Ok(()) }
     }
 }
 

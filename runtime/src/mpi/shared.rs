@@ -6,6 +6,7 @@ use mpi::{Rank, ffi};
 
 use super::comm::Comm;
 use super::mapping::{self, Mapping};
+use super::progress;
 use super::runtime::{call, ready};
 use crate::error::{Result, ensure, error};
 
@@ -164,7 +165,7 @@ pub(super) fn same_node(parent: &Comm) -> Result<Comm> {
 }
 
 /// Waits for another rank to change shared memory. It spins briefly, and then gives up the core
-/// and lets MPI work, since that rank may be waiting for either.
+/// and lets MPI and the thread's channels work, since that rank may be waiting for any of them.
 #[inline]
 pub(crate) fn wait_until(comm: &Comm, mut done: impl FnMut() -> bool) -> Result<()> {
     const SPINS: u32 = 256;
@@ -185,6 +186,7 @@ fn make_progress(comm: &Comm) -> Result<()> {
     /// No message has it. A probe that finds one at once need not let MPI work.
     const UNUSED_TAG: i32 = 32767;
     ready()?;
+    progress::advance_all();
     // SAFETY: MPI is running, and the answer has a place.
     unsafe {
         let (source, status) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_STATUS_IGNORE);

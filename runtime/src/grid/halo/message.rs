@@ -14,6 +14,7 @@ use crate::convert::Buffer;
 use crate::error::{Result, ensure};
 use crate::geometry::Region;
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::progress;
 use crate::mpi_backend::runtime::{call, ready};
 
 pub(super) struct Messages {
@@ -158,12 +159,8 @@ impl Messages {
 
 impl Slot {
     unsafe fn wait(&mut self, status: *mut MPI_Status) -> Result<()> {
-        if let Some(request) = &mut self.request {
-            // SAFETY: the request is live, and the caller vouches for MPI and the status.
-            unsafe { call!(MPI_Wait(request, status)) }?;
-            self.request = None;
-        }
-        Ok(())
+        // SAFETY: the request is live, and the caller vouches for MPI and the status.
+        self.request.take().map_or(Ok(()), |request| unsafe { progress::wait(request, status) })
     }
 }
 
