@@ -52,7 +52,7 @@ impl File {
     /// [`read_grid`](Self::read_grid) into the interior of a grid or a view, whose global shape must
     /// be the stored one. Ghosts and skipped fields stay as they are. The ranks' parts may overlap.
     ///
-    /// After an error each field holds a valid value: its old one, or the one from the file.
+    /// After an error each field holds a valid value, as after [`read_into`](Self::read_into).
     pub fn read_grid_into<'a, T: H5MpiType, const D: usize>(
         &self,
         name: &str,
