@@ -90,41 +90,49 @@ impl Column {
         }
     }
 
-    /// Copies `len` bytes a row, which may include padding.
-    pub(super) unsafe fn copy(self, len: usize) {
+    /// Copies `len` bytes a row, which may include padding, and shows each row's number to `beside`.
+    pub(super) unsafe fn copy(self, len: usize, beside: impl Fn(usize)) {
         // SAFETY: every arm moves exactly the `len` bytes that the caller vouches for.
         unsafe {
             match len {
                 _ if self.from_stride == len && self.to_stride == len => {
                     self.from.copy_to_nonoverlapping(self.to, len * self.rows);
                 }
-                1 => self.copy_ends::<1, 0>(len),
-                2 => self.copy_ends::<2, 0>(len),
-                3 => self.copy_ends::<2, 1>(len),
-                4 => self.copy_ends::<4, 0>(len),
-                5..8 => self.copy_ends::<4, 4>(len),
-                8 => self.copy_ends::<8, 0>(len),
-                9..16 => self.copy_ends::<8, 8>(len),
-                16 => self.copy_ends::<16, 0>(len),
-                17..=32 => self.copy_ends::<16, 16>(len),
-                33..=48 => self.copy_ends::<32, 16>(len),
-                49..=64 => self.copy_ends::<48, 16>(len),
-                65..=96 => self.copy_ends::<64, 32>(len),
-                97..=128 => self.copy_ends::<96, 32>(len),
-                _ => self.places().for_each(|(_, from, to)| from.copy_to_nonoverlapping(to, len)),
+                1 => self.copy_ends::<1, 0>(len, beside),
+                2 => self.copy_ends::<2, 0>(len, beside),
+                3 => self.copy_ends::<2, 1>(len, beside),
+                4 => self.copy_ends::<4, 0>(len, beside),
+                5..8 => self.copy_ends::<4, 4>(len, beside),
+                8 => self.copy_ends::<8, 0>(len, beside),
+                9..16 => self.copy_ends::<8, 8>(len, beside),
+                16 => self.copy_ends::<16, 0>(len, beside),
+                17..=32 => self.copy_ends::<16, 16>(len, beside),
+                33..=48 => self.copy_ends::<32, 16>(len, beside),
+                49..=64 => self.copy_ends::<48, 16>(len, beside),
+                65..=96 => self.copy_ends::<64, 32>(len, beside),
+                97..=128 => self.copy_ends::<96, 32>(len, beside),
+                _ => self.places().for_each(|(row, from, to)| {
+                    beside(row);
+                    from.copy_to_nonoverlapping(to, len);
+                }),
             }
         }
     }
 
     /// Copies the first `HEAD` and the last `TAIL` of `len` bytes, which between them cover it.
     /// Moves of a constant size compile to a few instructions, where `memcpy` would be a call.
-    unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(self, len: usize) {
+    unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(
+        self,
+        len: usize,
+        beside: impl Fn(usize),
+    ) {
         #[inline(always)]
         unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8) {
             // SAFETY: the bytes are the caller's; `MaybeUninit` lets padding through.
             unsafe { *to.cast::<MaybeUninit<[u8; N]>>() = *from.cast() }
         }
-        for (_, from, to) in self.places() {
+        for (row, from, to) in self.places() {
+            beside(row);
             // SAFETY: `HEAD` and `TAIL` are at most `len`.
             unsafe {
                 copy::<HEAD>(from, to);

@@ -18,7 +18,7 @@ impl Plan {
 
     /// [`read`](Self::read) into whole records, whose padding may be overwritten if that is quicker.
     pub(crate) fn read_records(stored: &Format, layout: &Layout) -> Result<Self> {
-        let plan = Self::read(stored, &Format::memory(layout))?;
+        let plan = Self::read(stored, &Format::memory(layout))?.with_cached_source();
         Ok(if layout.has_skipped() { plan } else { plan.across_padding() })
     }
 

@@ -10,6 +10,7 @@ use super::sequence::Resequence;
 use super::text::Retext;
 use crate::error::Result;
 
+const CACHE_LINE: usize = 64;
 /// Both sides of a tile, and of the next one on its way, fit in the first-level cache.
 const TILE_BYTES: usize = 8 << 10;
 /// Fewer rows than this would not pay for starting each step.
@@ -24,6 +25,7 @@ pub(crate) struct Plan {
     steps: Vec<Step>,
     from_size: usize,
     to_size: usize,
+    source_is_cached: bool,
 }
 
 #[derive(Debug)]
@@ -81,7 +83,12 @@ impl Plan {
             }
             _ => false,
         });
-        Self { steps, from_size, to_size }
+        Self { steps, from_size, to_size, source_is_cached: false }
+    }
+
+    /// For a source that has just been read into a buffer, and so needs no prefetching.
+    pub(super) fn with_cached_source(self) -> Self {
+        Self { source_is_cached: true, ..self }
     }
 
     /// One copy of the whole record, if nothing moves. The destination's gaps must be padding.
@@ -239,15 +246,25 @@ impl Plan {
     }
 
     unsafe fn run_tile(&self, tile: Column, fetch_next: bool) -> Outcome {
-        let next = tile.slice(tile.rows, tile.rows);
-        let rows_per_step =
-            if fetch_next { tile.rows.div_ceil(self.steps.len().max(1)) } else { 0 };
+        let next = fetch_next.then(|| {
+            let next = tile.slice(tile.rows, tile.rows);
+            let from_stride = if self.source_is_cached { 0 } else { next.from_stride };
+            // Each step asks for its part of the next tile.
+            let part = |stride: usize| stride.div_ceil(self.steps.len().max(1));
+            Column { from_stride: part(from_stride), to_stride: part(next.to_stride), ..next }
+        });
         earliest_fault(tile, self.steps.iter().enumerate(), |tile, (index, step)| {
-            let part = next.slice(index * rows_per_step, rows_per_step);
-            prefetch(part.from, part.rows * part.from_stride);
-            prefetch(part.to, part.rows * part.to_stride);
+            let column = tile.offset(step.from, step.to);
             // SAFETY: a step lies within the records that the caller vouches for.
-            unsafe { step.action.run(tile.offset(step.from, step.to)) }.map_err(|fault| {
+            unsafe {
+                match next {
+                    Some(next) => {
+                        step.action.run_fetching(column, next.slice(index * next.rows, next.rows))
+                    }
+                    None => step.action.run(column),
+                }
+            }
+            .map_err(|fault| {
                 let row = fault.row;
                 fault.inside(row, &step.path)
             })
@@ -285,11 +302,31 @@ impl Plan {
 }
 
 impl Action {
+    /// Runs, and asks for the memory that `ahead` spans. A copy asks a little with each row, which
+    /// keeps the memory bus busy throughout; a burst of requests would wait for it.
+    unsafe fn run_fetching(&self, column: Column, ahead: Column) -> Outcome {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if let (Self::Copy(len), ..=CACHE_LINE) = (self, ahead.from_stride.max(ahead.to_stride))
+            {
+                column.copy(*len, |row| {
+                    let Column { from, to, .. } = ahead.slice(row, 1);
+                    prefetch(from, 1);
+                    prefetch(to, 1);
+                });
+                return Ok(());
+            }
+            prefetch(ahead.from, ahead.rows * ahead.from_stride);
+            prefetch(ahead.to, ahead.rows * ahead.to_stride);
+            self.run(column)
+        }
+    }
+
     unsafe fn run(&self, column: Column) -> Outcome {
         // SAFETY: each action was made for the value that the caller's column holds.
         unsafe {
             match self {
-                Self::Copy(len) => column.copy(*len),
+                Self::Copy(len) => column.copy(*len, |_| ()),
                 Self::Swap(width) => column.swap(*width),
                 Self::Fill { bytes, unpack } => {
                     return unpack.run_tile(

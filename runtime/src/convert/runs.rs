@@ -18,5 +18,5 @@ pub(crate) unsafe fn copy_runs(
     count: usize,
 ) {
     // SAFETY: passed on from the caller.
-    unsafe { Column { from, from_stride, to, to_stride, rows: count }.copy(len) }
+    unsafe { Column { from, from_stride, to, to_stride, rows: count }.copy(len, |_| ()) }
 }
