@@ -15,8 +15,8 @@ use super::table::Table;
 use crate::convert::{Buffer, Plan};
 use crate::error::{Error, Result};
 
-/// The bytes of a round: one that stays in the cache, and one that is worth a collective call.
-const ROUND_BYTES: usize = 512 << 10;
+/// The bytes of a round: one that stays in the last-level cache, and one worth a collective call.
+const ROUND_BYTES: usize = 2 << 20;
 const COLLECTIVE_ROUND_BYTES: usize = 4 << 20;
 /// With several columns a round grows, so that each still moves in long pieces.
 const MAX_ROUND_BYTES: usize = 16 << 20;
