@@ -19,7 +19,7 @@ mod rules;
 mod runs;
 mod sequence;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod text;
 #[cfg(feature = "cli")]
 mod value;

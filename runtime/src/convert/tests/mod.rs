@@ -22,7 +22,7 @@ const NUMBERS: [Scalar; 11] = {
     [U8, U16, U32, U64, I8, I16, I32, I64, F16, F32, F64]
 };
 
-fn for_all<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value)) {
+pub(crate) fn for_all<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value)) {
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(5),

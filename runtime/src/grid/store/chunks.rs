@@ -60,6 +60,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::convert::tests::for_all;
 
     #[test]
     fn chunks_tile_even_shares_and_keep_their_lines() {
@@ -67,26 +68,17 @@ mod tests {
         assert_eq!(following([97; 3].into(), [97, 97, 49].into(), 44, false)[2], 49);
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn chunks_are_small_and_waste_little(
-            axes in prop::collection::vec((prop_oneof![1..9usize, 1..4000usize], 1..9usize), 1..5),
-            cell_size in 1..2000usize,
-            filtered: bool,
-        ) {
+    #[test]
+    fn chunks_are_small_and_waste_little() {
+        let axes = prop::collection::vec((prop_oneof![1..9usize, 1..4000usize], 1..9usize), 1..5);
+        for_all(256, (axes, 1..2000usize, any::<bool>()), |(axes, cell_size, filtered)| {
             let shape = Axes::from_fn(axes.len(), |axis| axes[axis].0);
             let share = Axes::from_fn(axes.len(), |axis| shape[axis].div_ceil(axes[axis].1));
             let chunk = following(shape, share, cell_size, filtered);
-            prop_assert!(chunk.iter().product::<usize>() * cell_size <= MAX_CHUNK_BYTES);
+            assert!(chunk.iter().product::<usize>() * cell_size <= MAX_CHUNK_BYTES);
             let stored = shape.iter().zip(chunk.iter()).map(|(len, &by)| len.next_multiple_of(by));
             let growth = stored.product::<usize>() as f64 / shape.iter().product::<usize>() as f64;
-            prop_assert!(growth <= (1.0 + 1.0 / OVERHANG as f64).powi(axes.len() as i32));
-        }
+            assert!(growth <= (1.0 + 1.0 / OVERHANG as f64).powi(axes.len() as i32));
+        });
     }
 }
