@@ -1,20 +1,11 @@
 //! Memory, threads, and the start and end of MPI.
 
-use std::fs;
-
 use h5mpi::mpi::Threading;
 use h5mpi::mpi::traits::*;
 use h5mpi::{Channel, ErrorKind, Operation};
 use h5mpi_suite::*;
 
 use crate::records::*;
-
-/// The most memory that this process has held, in bytes.
-fn peak_memory() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-}
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]

@@ -66,15 +66,10 @@ fn sixteen_ranks_store_grids_and_blocks_and_leave_nothing_open() {
 /// How far `work` raises the process's memory at its peak, in MiB.
 #[cfg(target_os = "linux")]
 fn peak_growth(work: impl FnOnce()) -> usize {
-    let peak = || {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let mut words = status.split_whitespace().skip_while(|&word| word != "VmHWM:");
-        words.nth(1).unwrap().parse::<usize>().unwrap() >> 10
-    };
     fs::write("/proc/self/clear_refs", "5").unwrap();
-    let before = peak();
+    let before = peak_memory();
     work();
-    peak().saturating_sub(before)
+    peak_memory().saturating_sub(before) >> 20
 }
 
 #[cfg(target_os = "linux")]

@@ -13,7 +13,7 @@ mod tools;
 #[cfg(doctest)]
 include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 
-pub use checks::{for_all, large, panic_message, proptest_config, sample_values};
+pub use checks::{for_all, large, panic_message, peak_memory, proptest_config, sample_values};
 pub use job::{Job, Outcome, on_ranks};
 pub use launcher::is_mpich;
 pub use rank::in_parent;

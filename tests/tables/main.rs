@@ -45,13 +45,6 @@ fn even(world: &impl Communicator, len: usize) -> Range<usize> {
     start(world.rank() as usize)..start(world.rank() as usize + 1)
 }
 
-/// The most memory that this process has held, in bytes.
-fn peak_memory() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-}
-
 /// Writes a file with the one table `t`.
 fn save<T: H5MpiType>(path: &Path, records: impl AsRef<[T]>) {
     let file = File::create(path).unwrap();

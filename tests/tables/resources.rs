@@ -5,7 +5,7 @@ use h5mpi::{ErrorKind, File, H5MpiType, Storage, fields};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
-use crate::{check_particles, even, peak_memory, storages, uneven};
+use crate::{check_particles, even, storages, uneven};
 
 #[test]
 fn no_uninitialised_byte_reaches_a_file() {

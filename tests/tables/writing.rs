@@ -5,7 +5,7 @@ use h5mpi::{File, FixedStr, FixedVec, H5MpiType, Storage};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
-use crate::{check_particles, even, peak_memory, save, storages, uneven};
+use crate::{check_particles, even, save, storages, uneven};
 
 #[test]
 fn every_shape_survives_every_storage() {
