@@ -11,9 +11,12 @@ use mpi::{Threading, ffi};
 use crate::error::{Error, Result, ensure, error};
 
 type Release = Box<dyn FnOnce() + Send>;
+/// When a handle was made, and a number that orders those of the same time.
+type Key = (u64, u64);
 
 /// How to free each live handle, oldest first.
-static RELEASES: Mutex<BTreeMap<u64, Release>> = Mutex::new(BTreeMap::new());
+static RELEASES: Mutex<BTreeMap<Key, Release>> = Mutex::new(BTreeMap::new());
+static CLOCK: AtomicU64 = AtomicU64::new(1);
 static ENDED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -129,7 +132,7 @@ pub(crate) fn abort_if_panicking() {
 
 /// Has `release` run just before MPI ends, after all others. There is room for one such function.
 pub(crate) fn last_of_all(release: fn()) {
-    releases().insert(0, Box::new(release));
+    releases().insert((0, 0), Box::new(release));
 }
 
 /// Ends the job if `work` panics: other ranks wait for this one, or use its memory.
@@ -146,7 +149,7 @@ pub(crate) fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-fn releases() -> MutexGuard<'static, BTreeMap<u64, Release>> {
+fn releases() -> MutexGuard<'static, BTreeMap<Key, Release>> {
     RELEASES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -154,7 +157,7 @@ fn releases() -> MutexGuard<'static, BTreeMap<u64, Release>> {
 /// comes first, newest first. The handle is valid while [`ready`] succeeds.
 pub(crate) struct Owned<H> {
     raw: Shared<H>,
-    key: u64,
+    key: Key,
 }
 
 #[derive(Clone, Copy)]
@@ -183,10 +186,25 @@ impl<H: Copy + 'static> Owned<H> {
 
     /// Takes over `raw`, which `release` frees.
     pub(crate) fn with_release(raw: H, release: impl FnOnce() + Send + 'static) -> Self {
-        static NEXT_KEY: AtomicU64 = AtomicU64::new(1);
-        let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
+        let key = (CLOCK.fetch_add(1, Ordering::Relaxed), 0);
         releases().insert(key, Box::new(release));
         Self { raw: Shared(raw), key }
+    }
+
+    /// When the handle was made, by this rank's clock.
+    pub(crate) fn time(&self) -> u64 {
+        self.key.0
+    }
+
+    /// Makes the handle count as made at `time`, which is no earlier, with an `id` that is not zero.
+    ///
+    /// Ranks must free collective handles in one order, but threads may make them in any.
+    pub(crate) fn postdate(&mut self, time: u64, id: u64) {
+        CLOCK.fetch_max(time + 1, Ordering::Relaxed);
+        let (mut releases, old) = (releases(), std::mem::replace(&mut self.key, (time, id)));
+        if let Some(release) = releases.remove(&old) {
+            releases.insert(self.key, release);
+        }
     }
 
     /// Leaves the freeing to `release` instead.

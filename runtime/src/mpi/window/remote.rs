@@ -5,7 +5,7 @@
 //! dropped it, when the same ranks next make a window, or else when MPI ends.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mpi::{Rank, ffi};
@@ -32,7 +32,7 @@ pub(super) struct Remote {
 struct Shell {
     window: Owned<ffi::MPI_Win>,
     comm: Comm,
-    /// Rank 0's number for it.
+    /// Random, and the same on all ranks.
     id: [u8; 8],
 }
 
@@ -151,13 +151,9 @@ impl Drop for Remote {
 
 impl Shell {
     fn new(parent: &Comm) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let mut id = NEXT_ID.fetch_add(1, Ordering::Relaxed).to_le_bytes();
-        let first = parent.broadcast(0, id.to_vec())?;
-        id.copy_from_slice(&first);
         let _turn = take_turn(parent)?;
         // SAFETY: MPI is running, and nothing else frees the window.
-        unsafe {
+        let (mut window, comm) = unsafe {
             let (comm, mut raw) = (Comm::duplicate_raw(parent.raw())?, ffi::RSMPI_WIN_NULL);
             let made = call!(MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw(), &mut raw));
             comm.together(made).map_err(|error| {
@@ -166,8 +162,13 @@ impl Shell {
                 )
             })?;
             call!(MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN))?;
-            Ok(Self { window: Owned::new(raw, ffi::MPI_Win_free), comm, id })
-        }
+            (Owned::new(raw, ffi::MPI_Win_free), comm)
+        };
+        let random = RandomState::new().hash_one(comm.rank()) | 1;
+        let agreed = comm.least([!window.time(), random].map(u64::cast_signed))?;
+        let [not_latest, id] = agreed.map(i64::cast_unsigned);
+        window.postdate(!not_latest, id);
+        Ok(Self { window, comm, id: id.to_le_bytes() })
     }
 
     fn has_ranks_of(&self, comm: &Comm) -> bool {
