@@ -3,6 +3,7 @@
 mod faults;
 mod grids;
 mod languages;
+mod resources;
 mod rows;
 
 use h5mpi_suite::{Job, is_mpich};

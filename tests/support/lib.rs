@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod checks;
+mod handles;
 mod job;
 mod launcher;
 mod process;
@@ -14,6 +15,7 @@ mod tools;
 include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 
 pub use checks::{for_all, large, panic_message, peak_memory, proptest_config, sample_values};
+pub use handles::handle_counter;
 pub use job::{Job, Outcome, on_ranks};
 pub use launcher::is_mpich;
 pub use rank::in_parent;

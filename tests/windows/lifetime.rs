@@ -9,7 +9,7 @@ use h5mpi_suite::*;
 use mpi::topology::Color;
 use mpi::traits::*;
 
-use crate::{apart, on_each_route};
+use crate::{apart, over_network};
 
 #[test]
 fn dropping_is_not_collective_and_a_window_may_outlive_mpi() {
@@ -41,31 +41,21 @@ fn dropping_is_not_collective_and_a_window_may_outlive_mpi() {
 }
 
 #[test]
-fn windows_are_freed_once_all_ranks_have_dropped_them() {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/windows/count.c");
-    let job = apart(2).preload(compile_shared("count.so", &[&source])).on_world(|world| {
-        let _kept = (world.rank() == 1).then_some(Window::new(world, [0]).unwrap());
-        for turn in 0..20 {
-            let mut window = Window::new(world, [turn]).unwrap();
-            assert_eq!(window.fence(|epoch| epoch.get((0, 0..1))).unwrap(), [turn]);
-        }
-    });
-    job.succeeded().printed("at most 2 windows, 0 left");
-}
-
-#[test]
 fn halves_of_a_job_have_windows_of_their_own() {
-    on_each_route([4], |world| {
-        let half = world.split_by_color(Color::with_value(world.rank() % 2)).unwrap();
-        for _ in 0..10 {
-            let mut window = Window::new(&half, [0]).unwrap();
-            let add = |epoch: &mut h5mpi::Epoch<'_, _, _>| {
-                epoch.accumulate((0, 0..1), [world.rank()], Sum)
-            };
-            window.fence(|epoch| epoch.lock(0, add)).unwrap();
-            assert_eq!(window[0], [2, 4, 0, 0][world.rank() as usize]);
-        }
-    });
+    for job in [Job::new(4), apart(4), over_network(4)] {
+        let job = job.on_world(|world| {
+            let half = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
+            for _ in 0..5 {
+                let mut window = Window::new(&half, [0]).unwrap();
+                let add = |epoch: &mut h5mpi::Epoch<'_, _, _>| {
+                    epoch.accumulate((0, 0..1), [world.rank()], Sum)
+                };
+                window.fence(|epoch| epoch.lock(0, add)).unwrap();
+                assert_eq!(window[0], [1, 0, 5, 0][world.rank() as usize]);
+            }
+        });
+        job.succeeded();
+    }
 }
 
 #[test]

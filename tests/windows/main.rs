@@ -4,6 +4,7 @@ mod grids;
 mod lifetime;
 mod races;
 mod reference;
+mod resources;
 
 use h5mpi_suite::{Job, is_mpich};
 use mpi::topology::SimpleCommunicator;
@@ -21,15 +22,13 @@ fn over_network(ranks: usize) -> Job {
     }
 }
 
-/// Runs `body` on one node, on nodes of one rank and of two, and over the network.
+/// Runs `body` on one node, on nodes of one or two ranks, and over the network.
 fn on_each_route(ranks: impl IntoIterator<Item = usize>, body: impl Fn(&SimpleCommunicator)) {
     for ranks in ranks {
         let mut jobs = vec![Job::new(ranks)];
         if ranks > 1 {
-            jobs.extend([apart(ranks), over_network(ranks)]);
-        }
-        if ranks > 3 {
-            jobs.push(Job::new(ranks).env("H5MPI_RANKS_PER_NODE", "2"));
+            let nodes = Job::new(ranks).env("H5MPI_RANKS_PER_NODE", (ranks / 2).to_string());
+            jobs.extend([nodes, over_network(ranks)]);
         }
         for job in jobs {
             job.on_world(&body).succeeded();

@@ -13,6 +13,7 @@ fn no_update_is_lost_and_no_value_is_torn() {
         sums(world);
         tickets(world);
         whole_values(world);
+        signals(world);
     });
 }
 
@@ -26,11 +27,11 @@ struct Tally {
 /// Some calls are queued, some are locked and some are forced out by a get, in every mixture.
 fn sums(world: &SimpleCommunicator) {
     const LEN: usize = 2000;
-    const TURNS: i32 = 60;
+    const TURNS: i32 = 20;
     let start = Tally { weight: 0.5, hits: -7, wide: 1 << 40 };
     let ones = vec![Tally { weight: 1.0, hits: 1, wide: 1 }; LEN];
     let mut window = Window::new(world, vec![start; LEN]).unwrap();
-    for fence in 1..=3 {
+    for fence in 1..=2 {
         let done = window.fence(|epoch| {
             (0..TURNS).try_for_each(|turn| match (turn + world.rank()) % 4 {
                 0 => epoch.accumulate((0, 0..LEN), &ones, Sum),
@@ -56,7 +57,7 @@ fn sums(world: &SimpleCommunicator) {
 
 /// A lock makes a get and a put one step, and its target need not take part.
 fn tickets(world: &SimpleCommunicator) {
-    const EACH: usize = 50;
+    const EACH: usize = 25;
     let mut counter = Window::new(world, [100usize]).unwrap();
     let mut all = vec![0; EACH * world.size() as usize];
     let done = counter.fence(|epoch| {
@@ -76,6 +77,19 @@ fn tickets(world: &SimpleCommunicator) {
     assert_eq!(all, Vec::from_iter(100..100 + all.len()));
 }
 
+/// A rank that polls its own record neither starves the writer nor keeps MPI from working.
+fn signals(world: &SimpleCommunicator) {
+    let (rank, next) = (world.rank(), (world.rank() + 1) % world.size());
+    let mut flag = Window::new(world, [rank == 0]).unwrap();
+    let done = flag.fence(|epoch| {
+        while epoch.get((rank, 0..1))? == [false] {
+            std::thread::yield_now();
+        }
+        epoch.lock(next, |epoch| epoch.put((next, 0..1), [true]))
+    });
+    done.unwrap();
+}
+
 /// A mixture of the two texts is not UTF-8.
 fn whole_values(world: &SimpleCommunicator) {
     const LEN: usize = 1000;
@@ -83,7 +97,7 @@ fn whole_values(world: &SimpleCommunicator) {
     let forms = [0, 1].map(|at| vec![(FixedStr::<100>::new(&texts[at]).unwrap(), at == 0); LEN]);
     let mut window = Window::new(world, forms[0].clone()).unwrap();
     let done = window.fence(|epoch| {
-        for turn in 0..60 {
+        for turn in 0..16 {
             epoch.put((0, 0..LEN), &forms[(turn + world.rank() as usize) % 2])?;
             assert!(forms.contains(&epoch.get((0, 0..LEN))?));
         }

@@ -1,0 +1,55 @@
+//! Handles, memory, panics and many ranks.
+
+use h5mpi::{Decomposition, Grid, RecordFile};
+use h5mpi_suite::{shapes::*, *};
+use mpi::traits::*;
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
+fn handles_are_freed_and_memory_is_flat() {
+    let job = Job::new(1).preload(handle_counter()).on_world(|world| {
+        let (path, options) = (scratch().join("steps.bin"), RecordFile::options());
+        for _ in 0..3 {
+            let striped = options.clone().hint("striping_factor", 2);
+            striped.create_parallel(world, &path).unwrap().close().unwrap();
+            assert_error!(options.open_parallel(world, scratch().join("missing")), "missing");
+        }
+        let file = options.open_rw_parallel(world, &path).unwrap();
+        let append = |count| {
+            (0..count).for_each(|step| file.append([Small::sample(step)]).unwrap());
+            peak_memory()
+        };
+        let (before, after) = (append(100), append(100_000));
+        assert!(after - before < 1 << 20, "{} bytes more", after - before);
+        assert_eq!(file.read_rows(100_099..100_100).unwrap(), [Small::sample(99_999)]);
+    });
+    job.succeeded().freed_handles(&[("files", 1), ("infos", 1), ("communicators", 1)]);
+}
+
+#[test]
+fn a_panic_on_one_rank_ends_the_job_and_publishes_nothing() {
+    let path = scratch().join("never.bin");
+    let job = Job::new(2).run(|| {
+        let universe = mpi::initialize().unwrap();
+        let file = RecordFile::create_parallel(&universe.world(), &path).unwrap();
+        file.append([1u8]).unwrap();
+        assert_eq!(universe.world().rank(), 0, "on purpose");
+        file.close().unwrap();
+    });
+    job.failed().printed("on purpose");
+    assert!(!path.exists());
+}
+
+#[test]
+fn sixteen_ranks_write_a_grid() {
+    let path = scratch().join("grid.bin");
+    on_ranks([16], |world| {
+        let cuts = Decomposition::new(world, [9, 14]).unwrap();
+        let grid = Grid::from_fn(&cuts, [1, 1], |[i, j]| (14 * i + j) as u8).unwrap();
+        let file = RecordFile::create_parallel(world, &path).unwrap();
+        file.append_grid(&grid).unwrap();
+        file.append([126 + world.rank() as u8]).unwrap();
+        file.close().unwrap();
+    });
+    assert_eq!(std::fs::read(path).unwrap(), Vec::from_iter(0..142));
+}
