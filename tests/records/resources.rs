@@ -1,6 +1,6 @@
 //! Handles, memory, panics and many ranks.
 
-use h5mpi::{Decomposition, Grid, RecordFile};
+use h5mpi::{Channel, Decomposition, Grid, RecordFile};
 use h5mpi_suite::{shapes::*, *};
 use mpi::traits::*;
 
@@ -52,4 +52,23 @@ fn sixteen_ranks_write_a_grid() {
         file.close().unwrap();
     });
     assert_eq!(std::fs::read(path).unwrap(), Vec::from_iter(0..142));
+}
+
+/// The sender waits for the receiver, who is already in the append.
+#[test]
+fn an_append_serves_a_scope() {
+    const LEN: usize = 4 << 20;
+    on_ranks([2], |world| {
+        let channel = Channel::<u8>::new(world).unwrap();
+        let file = RecordFile::create_parallel(world, scratch().join("two.bin")).unwrap();
+        let done = channel.scope(|scope| {
+            if world.rank() == 0 {
+                return channel.send(vec![7; LEN], 1).and_then(|()| file.append([0u8]));
+            }
+            let receive = scope.receive(0)?;
+            file.append([1])?;
+            receive.wait().map(|(bytes, _)| assert!(bytes == vec![7; LEN]))
+        });
+        done.and_then(|()| file.close()).unwrap();
+    });
 }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use h5mpi::Operation::Sum;
-use h5mpi::{H5MpiType, Window};
+use h5mpi::{Channel, H5MpiType, Window};
 use h5mpi_suite::*;
 use mpi::topology::Color;
 use mpi::traits::*;
@@ -70,5 +70,28 @@ fn a_panic_in_a_fence_ends_the_job_even_if_it_is_caught() {
             println!("survived");
         });
         job.failed().inspect(|output| assert!(!output.contains("survived")));
+    }
+}
+
+/// The sender waits for the receiver, who is already in the fence.
+#[test]
+fn a_fence_serves_a_scope() {
+    const LEN: usize = 4 << 20;
+    for job in [Job::new(2), apart(2)] {
+        let job = job.on_world(|world| {
+            let channel = Channel::<u8>::new(world).unwrap();
+            let mut window = Window::new(world, [0]).unwrap();
+            let done = channel.scope(|scope| {
+                if world.rank() == 0 {
+                    channel.send(vec![7; LEN], 1)?;
+                    return window.fence(|_| Ok(()));
+                }
+                let receive = scope.receive(0)?;
+                window.fence(|_| Ok(()))?;
+                receive.wait().map(|(bytes, _)| assert!(bytes == vec![7; LEN]))
+            });
+            done.unwrap();
+        });
+        job.succeeded();
     }
 }

@@ -12,7 +12,7 @@ use crate::convert::{Buffer, Format, Plan};
 use crate::draft::Draft;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Layout;
-use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::comm::{Comm, Share};
 use crate::mpi_backend::info::Hints;
 use crate::mpi_backend::io::restripe;
 use crate::split::even_part;
@@ -102,9 +102,15 @@ impl Store {
         even_part(self.len(), self.comm.size() as usize, self.comm.rank() as usize)
     }
 
+    /// [`Comm::share`], after a meeting that serves this thread's channels, as that does not.
+    fn share(&self, count: usize) -> Result<Share> {
+        self.together(Ok(()))?;
+        self.comm.share(count)
+    }
+
     /// The first row of this rank's `count`, if those of all ranks make up the file. Collective.
     pub(super) fn start_of_share(&self, count: usize) -> Result<usize> {
-        let (share, len, path) = (self.comm.share(count)?, self.len(), self.path.display());
+        let (share, len, path) = (self.share(count)?, self.len(), self.path.display());
         let room = share.total;
         ensure!(room == len, Input, "{path}: it has {len} records, but the slices have {room}");
         Ok(share.rows.start)
@@ -149,7 +155,7 @@ impl Store {
     ///
     /// `records` must point to `count` records.
     pub(super) unsafe fn write(&self, records: *const u8, count: usize) -> Result<()> {
-        let (plan, size, share) = (&self.pack, self.record_size(), self.comm.share(count)?);
+        let (plan, size, share) = (&self.pack, self.record_size(), self.share(count)?);
         // SAFETY: each block is some of the caller's records, and fits in the buffer. A verbatim
         // plan means that they have no padding.
         self.extend(share.total, |end| unsafe {
