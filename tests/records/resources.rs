@@ -1,5 +1,7 @@
 //! Handles, memory, panics and many ranks.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use h5mpi::{Channel, Decomposition, Grid, RecordFile};
 use h5mpi_suite::{shapes::*, *};
 use mpi::traits::*;
@@ -27,13 +29,24 @@ fn handles_are_freed_and_memory_is_flat() {
 }
 
 #[test]
-fn a_panic_on_one_rank_ends_the_job_and_publishes_nothing() {
+fn a_panic_on_one_rank_ends_the_job_even_if_it_is_caught() {
+    struct NoDefault;
+    impl Default for NoDefault {
+        fn default() -> Self {
+            panic!("on purpose")
+        }
+    }
+    #[derive(h5mpi::H5MpiType)]
+    struct Touchy(u8, #[h5mpi(skip)] NoDefault);
+
     let path = scratch().join("never.bin");
     let job = Job::new(2).run(|| {
         let universe = mpi::initialize().unwrap();
         let file = RecordFile::create_parallel(&universe.world(), &path).unwrap();
-        file.append([1u8]).unwrap();
-        assert_eq!(universe.world().rank(), 0, "on purpose");
+        file.append([Touchy(1, NoDefault)]).unwrap();
+        let rows = 0..universe.world().rank() as usize;
+        let _ = catch_unwind(AssertUnwindSafe(|| file.read_rows(rows)));
+        universe.world().barrier();
         file.close().unwrap();
     });
     job.failed().printed("on purpose");

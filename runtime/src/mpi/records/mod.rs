@@ -18,6 +18,7 @@ use mpi::traits::Communicator;
 pub use options::RecordFileOptions;
 pub(crate) use slab::Placed;
 
+use super::runtime::without_unwinding;
 use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::layout::H5MpiType;
@@ -98,7 +99,10 @@ impl<T: H5MpiType> RecordFile<T> {
         self.store.together(self.store.check_rows(&rows).and_then(|()| {
             let mut records = NewRecords::new(rows.len())?;
             // SAFETY: there is room for the rows, and a read that succeeds fills every one.
-            unsafe { self.store.read(rows, records.as_mut_ptr()).map(|()| records.finish()) }
+            unsafe {
+                self.store.read(rows, records.as_mut_ptr())?;
+                Ok(without_unwinding(|| records.finish()))
+            }
         }))
     }
 
