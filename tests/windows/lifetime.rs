@@ -41,6 +41,24 @@ fn dropping_is_not_collective_and_a_window_may_outlive_mpi() {
 }
 
 #[test]
+fn on_one_node_a_fence_notices_a_rank_that_has_dropped_the_window() {
+    on_ranks([3], |world| {
+        for deserter in 0..3 {
+            let mut window = Window::new(world, [0]).unwrap();
+            window.fence(|epoch| epoch.accumulate((0, 0..1), [1], Sum)).unwrap();
+            if world.rank() != deserter {
+                let fence = window.fence(|epoch| {
+                    assert_error!(epoch.put((deserter, 0..1), [1]), "has dropped");
+                    Ok(())
+                });
+                assert_error!(fence, "another has dropped the window");
+                assert_error!(window.fence(|_| Ok(())), "another has dropped the window");
+            }
+        }
+    });
+}
+
+#[test]
 fn halves_of_a_job_have_windows_of_their_own() {
     for job in [Job::new(4), apart(4), over_network(4)] {
         let job = job.on_world(|world| {

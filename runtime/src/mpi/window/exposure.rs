@@ -117,7 +117,7 @@ impl Exposure {
         self.locked = None;
         match &mut self.route {
             Route::Alone => {}
-            Route::Near(near) => near.open(),
+            Route::Near(near) => near.open()?,
             Route::Far(far) => far.open(&self.comm),
         }
         Ok(())
@@ -128,7 +128,7 @@ impl Exposure {
         let (comm, failed) = (&self.comm, local.is_err());
         let any_failed = match &mut self.route {
             Route::Alone => failed,
-            Route::Near(near) => near.close(comm, failed),
+            Route::Near(near) => near.close(comm, failed)?,
             Route::Far(far) => far.close(comm, &self.targets, &mut self.recipes, failed),
         };
         if any_failed { comm.together(local) } else { ready().and(local) }
@@ -145,7 +145,7 @@ impl Exposure {
         }
         match &mut self.route {
             Route::Alone => {}
-            Route::Near(near) => near.lock(&self.comm, rank, true),
+            Route::Near(near) => near.lock(&self.comm, rank, true)?,
             Route::Far(far) => far.lock(rank, &self.targets, &mut self.recipes)?,
         }
         self.locked = Some(rank);
@@ -205,7 +205,7 @@ impl Exposure {
                     Route::Near(near) if locked.is_none() => {
                         let there = there();
                         there.prefetch_if_small();
-                        near.lock(comm, rank, action != Action::Get);
+                        near.lock(comm, rank, action != Action::Get)?;
                         let done = run(&recipes[number], &here, &there);
                         near.unlock(rank, action != Action::Get);
                         done?;

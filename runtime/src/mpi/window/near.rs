@@ -4,18 +4,22 @@ use std::sync::atomic::{AtomicU64, Ordering::*};
 
 use mpi::Rank;
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::shared::{Node, SharedMemory, wait_until};
 
 /// Writers count in the low half of a lock's counters, and readers in the high half.
 const WRITER: u64 = 1;
 const READER: u64 = 1 << 32;
+/// What a rank has entered once it has dropped the window.
+const GONE: u64 = u64::MAX;
 
 pub(super) struct Near {
     signals: SharedMemory,
     /// The number of the latest fence, from 1.
     fence: u64,
+    /// Whether a fence has found a rank gone.
+    is_deserted: bool,
 }
 
 /// Each rank has these.
@@ -38,6 +42,8 @@ struct Progress {
     entered: AtomicU64,
     /// On rank 0: how often any rank has reached the end of a fence.
     finished: AtomicU64,
+    /// On rank 0: how many ranks have dropped the window.
+    gone: AtomicU64,
     /// On rank 0: the latest fence in which some rank failed.
     failed: AtomicU64,
 }
@@ -45,36 +51,45 @@ struct Progress {
 impl Near {
     /// Collective. All get `None` if shared memory is short.
     pub(super) fn new(node: &Node) -> Result<Option<Self>> {
-        Ok(node.allocate(size_of::<Signals>())?.map(|signals| Self { signals, fence: 0 }))
+        Ok(node.allocate(size_of::<Signals>())?.map(|signals| Self {
+            signals,
+            fence: 0,
+            is_deserted: false,
+        }))
     }
 
     /// Nobody waits here: `lock` waits for its own target only.
-    pub(super) fn open(&mut self) {
+    pub(super) fn open(&mut self) -> Result<()> {
+        all_present(!self.is_deserted)?;
         self.fence += 1;
-        // SAFETY: as in `signals`.
-        let own = unsafe { &*self.signals.own_segment().cast::<Signals>() };
-        own.progress.entered.store(self.fence, Release);
+        self.enter(self.fence);
+        Ok(())
     }
 
-    /// Waits for all ranks, and tells whether any has failed.
-    pub(super) fn close(&self, comm: &Comm, failed: bool) -> bool {
+    /// Waits for all ranks that still have the window, and tells whether any has failed.
+    pub(super) fn close(&mut self, comm: &Comm, failed: bool) -> Result<bool> {
         let (shared, all) = (&self.signals(0).progress, self.fence * comm.size() as u64);
         if failed {
             shared.failed.store(self.fence, Relaxed);
         }
         shared.finished.fetch_add(1, AcqRel);
-        wait(comm, || shared.finished.load(Acquire) >= all);
+        // `gone` is read first: a rank that went after this fence had seen all finish it.
+        wait(comm, || shared.gone.load(Acquire) + shared.finished.load(Acquire) >= all);
         // After a failure the ranks meet again, so no later fence can have overwritten this.
-        shared.failed.load(Relaxed) == self.fence
+        let any_failed = shared.failed.load(Relaxed) == self.fence;
+        self.is_deserted = shared.finished.load(Acquire) < all;
+        all_present(!self.is_deserted).map(|()| any_failed)
     }
 
     #[inline]
-    pub(super) fn lock(&self, comm: &Comm, rank: Rank, exclusive: bool) {
+    pub(super) fn lock(&self, comm: &Comm, rank: Rank, exclusive: bool) -> Result<()> {
         let Signals { lock, progress } = self.signals(rank);
-        wait(comm, || progress.entered.load(Acquire) == self.fence);
+        wait(comm, || progress.entered.load(Acquire) >= self.fence);
+        all_present(progress.entered.load(Relaxed) != GONE)?;
         let (unit, awaited) = if exclusive { (WRITER, u64::MAX) } else { (READER, READER - 1) };
         let earlier = lock.asked.fetch_add(unit, Relaxed);
         wait(comm, || (lock.released.load(Acquire) ^ earlier) & awaited == 0);
+        Ok(())
     }
 
     #[inline]
@@ -85,11 +100,30 @@ impl Near {
             .fetch_add(if exclusive { WRITER } else { READER }, Release);
     }
 
+    fn enter(&self, fence: u64) {
+        // SAFETY: as in `signals`.
+        let own = unsafe { &*self.signals.own_segment().cast::<Signals>() };
+        own.progress.entered.store(fence, Release);
+    }
+
     #[inline]
     fn signals(&self, rank: Rank) -> &Signals {
         // SAFETY: a segment starts on a page, was zero at first, and is only ever used as this.
         unsafe { &*self.signals.segment(rank as usize).cast() }
     }
+}
+
+impl Drop for Near {
+    fn drop(&mut self) {
+        self.enter(GONE);
+        self.signals(0).progress.gone.fetch_add(1, Release);
+    }
+}
+
+#[inline]
+fn all_present(holds: bool) -> Result<()> {
+    ensure!(holds, Input, "a fence needs all ranks, but another has dropped the window");
+    Ok(())
 }
 
 /// Goes on waiting even if MPI fails or ends, since other ranks may still be in our records.
