@@ -9,41 +9,36 @@ use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
 use proptest::prelude::*;
 
-use crate::on_each_route;
-
 const SHAPE: [usize; 3] = [3, 7, 6];
 const GHOST: (i32, f64) = (-1, -1.0);
 
-#[test]
-fn a_region_may_span_shares() {
-    on_each_route([1, 3, 4], |world| {
-        halos_between_fences(world);
-        a_grid_of_other_ranks(world);
-        let size = world.size() as usize;
-        let mut lopsided = vec![0; size];
-        (lopsided[0], lopsided[size - 1]) = (2, if size == 1 { 6 } else { 4 });
-        let cuts = Decomposition::builder(SHAPE);
-        for cuts in [cuts.clone(), cuts.lengths(2, lopsided)] {
-            let cuts = cuts.build(world).unwrap();
-            let mut grid = Grid::filled(&cuts, [1, 0, 2], GHOST).unwrap();
-            let mut window = GridWindow::new(&mut grid).unwrap();
-            let is_split = std::env::var_os("H5MPI_RANKS_PER_NODE").is_some();
-            assert_eq!(window.shares_memory(), !is_split);
-            deposit(world, &cuts, &mut window);
-            drop(window);
-            let ghosts = grid.as_slice().iter().filter(|cell| **cell == GHOST).count();
-            assert_eq!(ghosts, grid.as_slice().len() - grid.positions().count());
+pub fn a_region_may_span_shares(world: &SimpleCommunicator) {
+    halos_between_fences(world);
+    a_grid_of_other_ranks(world);
+    let size = world.size() as usize;
+    let mut lopsided = vec![0; size];
+    (lopsided[0], lopsided[size - 1]) = (2, if size == 1 { 6 } else { 4 });
+    let cuts = Decomposition::builder(SHAPE);
+    for cuts in [cuts.clone(), cuts.lengths(2, lopsided)] {
+        let cuts = cuts.build(world).unwrap();
+        let mut grid = Grid::filled(&cuts, [1, 0, 2], GHOST).unwrap();
+        let mut window = GridWindow::new(&mut grid).unwrap();
+        let is_split = std::env::var_os("H5MPI_RANKS_PER_NODE").is_some();
+        assert_eq!(window.shares_memory(), !is_split);
+        deposit(world, &cuts, &mut window);
+        drop(window);
+        let ghosts = grid.as_slice().iter().filter(|cell| **cell == GHOST).count();
+        assert_eq!(ghosts, grid.as_slice().len() - grid.positions().count());
 
-            let extent = cuts.shape().map(|len| len + 2);
-            let mut own = vec![GHOST; extent.iter().product()];
-            let view = GridViewMut::column_major(&mut own, extent).with_ghosts([1; 3]);
-            deposit(world, &cuts, &mut GridWindow::new(view.share_of(&cuts)).unwrap());
+        let extent = cuts.shape().map(|len| len + 2);
+        let mut own = vec![GHOST; extent.iter().product()];
+        let view = GridViewMut::column_major(&mut own, extent).with_ghosts([1; 3]);
+        deposit(world, &cuts, &mut GridWindow::new(view.share_of(&cuts)).unwrap());
 
-            let wrong = GridViewMut::new(&mut own, extent).share_of(&cuts);
-            assert_error!(GridWindow::new(wrong), "share has shape");
-            assert_error!(GridWindow::new(GridViewMut::new(&mut own, extent)), "share_of");
-        }
-    });
+        let wrong = GridViewMut::new(&mut own, extent).share_of(&cuts);
+        assert_error!(GridWindow::new(wrong), "share has shape");
+        assert_error!(GridWindow::new(GridViewMut::new(&mut own, extent)), "share_of");
+    }
 }
 
 fn halos_between_fences(world: &SimpleCommunicator) {

@@ -8,6 +8,7 @@ mod resources;
 
 use h5mpi_suite::{Job, is_mpich};
 use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
 
 /// A job with shared memory turned off.
 fn apart(ranks: usize) -> Job {
@@ -34,4 +35,16 @@ fn on_each_route(ranks: impl IntoIterator<Item = usize>, body: impl Fn(&SimpleCo
             job.on_world(&body).succeeded();
         }
     }
+}
+
+/// One test, since starting the jobs takes longer than what they do.
+#[test]
+fn calls_grids_and_races_on_each_route() {
+    on_each_route(1..=4, |world| {
+        reference::calls_give_what_a_serial_program_would(world);
+        grids::a_region_may_span_shares(world);
+        if world.size() % 2 == 0 {
+            races::no_update_is_lost_and_no_value_is_torn(world);
+        }
+    });
 }

@@ -5,16 +5,11 @@ use h5mpi::{FixedStr, H5MpiType, Window, fields};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
-use crate::on_each_route;
-
-#[test]
-fn no_update_is_lost_and_no_value_is_torn() {
-    on_each_route([2, 4], |world| {
-        sums(world);
-        tickets(world);
-        whole_values(world);
-        signals(world);
-    });
+pub fn no_update_is_lost_and_no_value_is_torn(world: &SimpleCommunicator) {
+    sums(world);
+    tickets(world);
+    whole_values(world);
+    signals(world);
 }
 
 #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]

@@ -13,15 +13,12 @@ use proptest::prelude::*;
 
 use crate::{apart, on_each_route};
 
-#[test]
-fn calls_give_what_a_serial_program_would() {
-    on_each_route(1..=4, |world| {
-        for_each_shape!(whole_records(world));
-        random_calls(world);
-        hard_numbers(world);
-        skipped_fields(world);
-        bad_input(world);
-    });
+pub fn calls_give_what_a_serial_program_would(world: &SimpleCommunicator) {
+    for_each_shape!(whole_records(world));
+    random_calls(world);
+    hard_numbers(world);
+    skipped_fields(world);
+    bad_input(world);
 }
 
 /// Ranks have windows of different lengths, and pass records round a ring, few and many.
