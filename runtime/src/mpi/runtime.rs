@@ -125,6 +125,8 @@ pub(crate) fn abort_if_panicking() {
             ffi::MPI_Comm_size(ffi::RSMPI_COMM_WORLD, &mut size);
             if size > 1 {
                 ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, PANIC_EXIT_CODE);
+                // MPICH 5 returns once it has asked the launcher, and this rank would run on.
+                libc::_exit(PANIC_EXIT_CODE);
             }
         }
     }
