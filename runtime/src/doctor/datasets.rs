@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use hdf5::Dataspace;
-use hdf5::dataset::{DatasetTransfer, FillTime, MpioActualTransferMode, MpioTransferMode};
+use hdf5::dataset::{DatasetTransfer, FillTime, MpioActualTransferMode};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite};
 use mpi::raw::FromRaw;
 use mpi::topology::SimpleCommunicator;
@@ -128,7 +128,10 @@ impl Selected {
     fn new(array: &hdf5::Dataset, columns: Range<usize>) -> Result<(Self, DatasetTransfer)> {
         let memory = Dataspace::try_new([HEIGHT, columns.len()])?;
         let selected = Self(array.dtype()?, memory, array.space()?.select((.., columns))?);
-        Ok((selected, DatasetTransfer::build().mpio(MpioTransferMode::Collective).finish()?))
+        Ok((
+            selected,
+            DatasetTransfer::build().mpio(hdf5::dataset::MpioTransferMode::Collective).finish()?,
+        ))
     }
 
     fn raw(&self) -> [hdf5_sys::h5i::hid_t; 3] {
