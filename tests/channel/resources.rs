@@ -24,25 +24,25 @@ fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
             })
         };
         rounds(100).unwrap();
-        let before = peak_memory();
-        rounds(4000).unwrap();
-        assert!(peak_memory() - before < 2 << 20, "{} bytes more", peak_memory() - before);
+        let growth = peak_growth(|| rounds(4000).unwrap());
+        assert!(growth < 2 << 20, "{growth} bytes more");
 
         #[derive(h5mpi::H5MpiType, Clone, Copy)]
         struct Page([u64; 512], #[h5mpi(skip)] u8);
         let channel = Channel::<Page>::new(world).unwrap();
         let (outgoing, mut incoming) =
             (vec![Page([1; 512], 1); 20_000], vec![Page([2; 512], 2); 20_000]);
-        let before = peak_memory();
-        let done = channel.scope(|scope| {
-            scope.send(&outgoing, peer)?;
-            scope.receive_into(peer, &mut incoming).map(drop)
+        let growth = peak_growth(|| {
+            let done = channel.scope(|scope| {
+                scope.send(&outgoing, peer)?;
+                scope.receive_into(peer, &mut incoming).map(drop)
+            });
+            done.unwrap();
+            channel.all_gather_into(&outgoing[..10_000], &mut incoming).unwrap();
+            channel.broadcast_into(&mut incoming, 0).unwrap();
         });
-        done.unwrap();
-        channel.all_gather_into(&outgoing[..10_000], &mut incoming).unwrap();
-        channel.broadcast_into(&mut incoming, 0).unwrap();
         assert!(incoming.iter().all(|page| page.0 == [1; 512] && page.1 == 2));
-        assert!(peak_memory() - before < 32 << 20, "{} bytes more", peak_memory() - before);
+        assert!(growth < 32 << 20, "{growth} bytes more");
     });
 }
 
@@ -51,18 +51,19 @@ fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
 fn short_messages_in_flight_take_little_memory() {
     on_nodes([(2, 2)], |world| {
         let (channel, numbers) = (Channel::<u32>::new(world).unwrap(), Vec::from_iter(0..20_000));
-        let before = peak_memory();
-        let done = channel.scope(|scope| {
-            for number in numbers.chunks(1) {
-                match world.rank() {
-                    0 => drop(scope.send(number, 1)?),
-                    _ => assert_eq!(channel.receive(0)?, number),
+        let growth = peak_growth(|| {
+            let done = channel.scope(|scope| {
+                for number in numbers.chunks(1) {
+                    match world.rank() {
+                        0 => drop(scope.send(number, 1)?),
+                        _ => assert_eq!(channel.receive(0)?, number),
+                    }
                 }
-            }
-            Ok(())
+                Ok(())
+            });
+            done.unwrap();
         });
-        done.unwrap();
-        assert!(peak_memory() - before < 48 << 20, "{} bytes more", peak_memory() - before);
+        assert!(growth < 48 << 20, "{growth} bytes more");
     });
 }
 

@@ -31,21 +31,14 @@ fn communicators_and_windows_are_freed_as_the_job_goes() {
 
 #[test]
 fn memory_is_flat_over_many_exchanges() {
-    // Resident, and not shared: pages of code come in whenever they are first run.
-    let own_pages = || {
-        let text = std::fs::read_to_string("/proc/self/statm").unwrap();
-        let numbers = Vec::from_iter(text.split_whitespace().flat_map(str::parse::<usize>));
-        numbers[1] - numbers[2]
-    };
     on_ranks([2], |world| {
         for ranks_per_node in [1, 2] {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
             let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
-            let [before, after] = [1000, 50_000].map(|count| {
-                (0..count).for_each(|_| halo.exchange(&mut grid).unwrap());
-                own_pages()
-            });
-            assert!(after < before + 150, "{before} pages grew to {after}");
+            let mut exchanges = |count| (0..count).for_each(|_| halo.exchange(&mut grid).unwrap());
+            exchanges(1000);
+            let growth = lasting_growth(|| exchanges(50_000));
+            assert!(growth < 600 << 10, "{growth} bytes more");
             assert_ghosts(&grid, 0);
         }
     });

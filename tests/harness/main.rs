@@ -67,6 +67,19 @@ fn checks_can_fail() {
     assert_eq!(sample_values(8, 0..u64::MAX), sample_values(8, 0..u64::MAX));
 }
 
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
+fn growth_of_memory_is_seen_and_a_fall_is_none() {
+    let job = Job::new(1).run(|| {
+        let (fill, mut kept) = (|| std::hint::black_box(vec![1u8; 40 << 20]), Vec::new());
+        // Twice, because an earlier peak must not hide a later one.
+        assert!((0..2).all(|_| peak_growth(|| drop(fill())) > 32 << 20));
+        assert!(lasting_growth(|| kept = fill()) > 32 << 20);
+        assert_eq!(lasting_growth(|| drop(kept)), 0);
+    });
+    job.succeeded();
+}
+
 /// A twin that differed from its shape would make the benchmarks compare different work.
 #[test]
 fn twins_match_their_shapes() {

@@ -17,12 +17,11 @@ fn handles_are_freed_and_memory_is_flat() {
             assert_error!(options.open_parallel(world, scratch().join("missing")), "missing");
         }
         let file = options.open_rw_parallel(world, &path).unwrap();
-        let append = |count| {
-            (0..count).for_each(|step| file.append([Small::sample(step)]).unwrap());
-            peak_memory()
-        };
-        let (before, after) = (append(100), append(100_000));
-        assert!(after - before < 1 << 20, "{} bytes more", after - before);
+        let append =
+            |count| (0..count).for_each(|step| file.append([Small::sample(step)]).unwrap());
+        append(100);
+        let growth = lasting_growth(|| append(100_000));
+        assert!(growth < 1 << 20, "{growth} bytes more");
         assert_eq!(file.read_rows(100_099..100_100).unwrap(), [Small::sample(99_999)]);
     });
     job.succeeded().freed_handles(&[("files", 1), ("infos", 1), ("communicators", 1)]);

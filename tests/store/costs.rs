@@ -1,6 +1,5 @@
 //! Collective calls, open objects and memory do not grow with the data.
 
-use std::fs;
 use std::ops::Range;
 
 use h5mpi::{Block, Blocks, Decomposition, File, Grid};
@@ -63,15 +62,6 @@ fn sixteen_ranks_store_grids_and_blocks_and_leave_nothing_open() {
     });
 }
 
-/// How far `work` raises the process's memory at its peak, in MiB.
-#[cfg(target_os = "linux")]
-fn peak_growth(work: impl FnOnce()) -> usize {
-    fs::write("/proc/self/clear_refs", "5").unwrap();
-    let before = peak_memory();
-    work();
-    peak_memory().saturating_sub(before) >> 20
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn large_writes_and_reads_stay_within_64_mib() {
@@ -91,7 +81,7 @@ fn large_writes_and_reads_stay_within_64_mib() {
             peak_growth(|| file.write_grid("grid", &grid).unwrap()),
             peak_growth(|| file.read_grid_into("grid", &mut grid).unwrap()),
         ];
-        assert!(growths.iter().all(|&growth| growth <= 64), "{growths:?} MiB");
+        assert!(growths.iter().all(|&growth| growth <= 64 << 20), "{growths:?} bytes more");
         file.close().unwrap();
     });
 }

@@ -70,10 +70,3 @@ pub fn sample_values<S: Strategy>(count: usize, values: S) -> Vec<S::Value> {
     let mut runner = TestRunner::new(proptest_config(1));
     (0..count).map(|_| values.new_tree(&mut runner).expect("a value").current()).collect()
 }
-
-/// The most memory that this process has held, in bytes. Needs Linux.
-pub fn peak_memory() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-}

@@ -5,6 +5,7 @@ mod checks;
 mod handles;
 mod job;
 mod launcher;
+mod memory;
 mod process;
 mod rank;
 mod scratch;
@@ -14,10 +15,11 @@ mod tools;
 #[cfg(doctest)]
 include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 
-pub use checks::{for_all, large, panic_message, peak_memory, proptest_config, sample_values};
+pub use checks::{for_all, large, panic_message, proptest_config, sample_values};
 pub use handles::handle_counter;
 pub use job::{Job, Outcome, on_ranks};
 pub use launcher::is_mpich;
+pub use memory::{lasting_growth, peak_growth};
 pub use rank::in_parent;
 pub use scratch::scratch;
 pub use tools::{compile, compile_shared, h5dump, python, python_path, run};

@@ -53,9 +53,8 @@ fn memory_is_flat_over_many_calls() {
             }
         };
         rounds(100);
-        let before = peak_memory();
-        rounds(1000);
-        assert!(peak_memory() - before < 256 << 10, "{} bytes more", peak_memory() - before);
+        let growth = lasting_growth(|| rounds(1000));
+        assert!(growth < 256 << 10, "{growth} bytes more");
         file.close().unwrap();
     });
     job.succeeded();

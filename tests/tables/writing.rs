@@ -227,13 +227,14 @@ fn a_large_table_needs_little_memory() {
     let job = Job::new(2).timeout(std::time::Duration::from_secs(900)).on_world(|world| {
         let first = world.rank() as usize * len;
         let mut mine = Small::samples(first..first + len);
-        let before = peak_memory();
-        let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
-        file.write("t", &mine).unwrap();
-        mine.fill(Small::default());
-        file.read_into("t", &mut mine).unwrap();
-        file.close().unwrap();
-        assert!(peak_memory() - before < 64 << 20);
+        let growth = peak_growth(|| {
+            let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
+            file.write("t", &mine).unwrap();
+            mine.fill(Small::default());
+            file.read_into("t", &mut mine).unwrap();
+            file.close().unwrap();
+        });
+        assert!(growth < 64 << 20, "{growth} bytes more");
         assert!(mine.iter().zip(first..).all(|(record, i)| *record == Small::sample(i)));
     });
     job.succeeded();

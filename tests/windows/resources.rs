@@ -39,10 +39,10 @@ fn memory_is_flat_over_100_000_calls() {
                     });
                     done.unwrap();
                 }
-                peak_memory()
             };
-            let (before, after) = (fences(2), fences(100));
-            assert!(after - before < 1 << 20, "{} bytes more", after - before);
+            fences(2);
+            let growth = lasting_growth(|| fences(100));
+            assert!(growth < 1 << 20, "{growth} bytes more");
             assert_eq!(window[0], 102_000);
         });
         job.succeeded();
