@@ -39,6 +39,8 @@ extern crate self as h5mpi;
 mod draft;
 mod error;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod lock;
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod split;
 
 pub mod layout;

@@ -1,4 +1,4 @@
-//! Cutting a length into even parts.
+//! Cutting a length into parts.
 
 use std::ops::Range;
 
@@ -6,4 +6,10 @@ use std::ops::Range;
 pub(crate) fn even_part(len: usize, parts: usize, index: usize) -> Range<usize> {
     let start = |index: usize| index * (len / parts) + index.min(len % parts);
     start(index)..start(index + 1)
+}
+
+/// `0..len` in pieces of `piece_len`, of which the last may be shorter.
+#[inline]
+pub(crate) fn pieces(len: usize, piece_len: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(piece_len).map(move |start| start..len.min(start + piece_len))
 }

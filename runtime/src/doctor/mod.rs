@@ -113,7 +113,7 @@ fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
     say(&format_args!("files  {}\n\n", directory.path().display()))?;
 
     let has_hdf5 = comm.together(installation::one_mpi()).is_ok();
-    let has_zlib = comm.least([hdf5::filters::deflate_available().into()])? == [1];
+    let has_zlib = comm.all(hdf5::filters::deflate_available())?;
     let (mut passed, mut failed) = (0, Vec::new());
     for (number, &(name, need, check)) in CHECKS.iter().enumerate() {
         say(&format_args!("{:.<34} ", format!("{name} ")))?;

@@ -1,7 +1,7 @@
 //! Which rank owns which cells, in any dimension.
 
 #[cfg(feature = "mpi")]
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::error::{Result, ensure, error};
 use crate::geometry::{Axes, Region};
@@ -94,7 +94,7 @@ impl Partition {
 
     #[cfg(feature = "mpi")]
     pub(crate) fn team(&self) -> Option<MutexGuard<'_, Team>> {
-        Some(self.team.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        self.team.as_ref().map(crate::lock::lock)
     }
 
     /// [`Comm::agree`] among the ranks of the decomposition, if it has any.
@@ -112,8 +112,7 @@ impl Partition {
     pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
         #[cfg(feature = "mpi")]
         if let Some(team) = self.team() {
-            let [least, not_greatest] = team.comm.least([value as i64, !value as i64])?;
-            return Ok(least == !not_greatest);
+            return team.comm.all_have(value);
         }
         Ok(true)
     }

@@ -10,7 +10,6 @@ use super::view::{GridView, GridViewMut};
 use crate::error::{Result, error};
 use crate::geometry::{Axes, Region};
 use crate::layout::H5MpiType;
-use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::window::{Epoch, Exposure, Piece};
 
 /// A window over the interior of a grid, in place. Any rank can reach any cell by its global
@@ -53,8 +52,7 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         let partition: &Partition =
             cells.partition().ok_or_else(|| lacks("a decomposition: use `share_of`"))?;
         let team = partition.team().ok_or_else(|| lacks("a decomposition over a communicator"))?;
-        // SAFETY: the team keeps its communicator alive.
-        let comm = unsafe { Comm::duplicate_raw(team.comm.raw()) }?;
+        let comm = team.comm.try_clone()?;
         let interior = Exposure::agree(&comm, T::LAYOUT, D, cells.part())?.interior();
         // A grid's segments are in the order of its own decomposition's ranks.
         let loan = cells.loan.as_ref().filter(|loan| std::ptr::eq(loan.partition, partition));

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::io::Write;
 use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 #[cfg(feature = "parallel")]
 use mpi::traits::Communicator;
@@ -17,6 +17,7 @@ use super::read::LastRead;
 use super::team::Team;
 use crate::error::{Error, Result, error};
 use crate::layout::Layout;
+use crate::lock::lock;
 #[cfg(feature = "parallel")]
 use crate::mpi_backend::runtime::{self, Owned};
 
@@ -251,7 +252,7 @@ fn ended() -> Error {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Option<State>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// A `File` is not `Sync`, so whoever holds the lock is further up this thread's stack.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use hdf5_sys::h5f::{H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_obj_ids};
 use hdf5_sys::h5i::H5Idec_ref;
@@ -16,6 +16,7 @@ use super::options::{Access, FileOptions};
 use super::team::Team;
 use crate::draft::Draft;
 use crate::error::{Error, Result, ensure};
+use crate::lock::lock;
 
 /// Room for the metadata that comes with any change.
 const METADATA_BYTES: usize = 64 << 10;
@@ -257,5 +258,5 @@ impl Handle {
 /// opens it again.
 fn stuck_files() -> MutexGuard<'static, Vec<(u64, u64)>> {
     static FILES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
-    FILES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&FILES)
 }

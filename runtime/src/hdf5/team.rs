@@ -74,17 +74,7 @@ impl Team {
 
     /// Each of `numbers` added up over the ranks, wrapping around.
     pub(crate) fn sums<const N: usize>(&self, numbers: [u64; N]) -> Result<[u64; N]> {
-        either!(self, Ok(numbers), |comm| {
-            use crate::mpi_backend::runtime::call;
-            let mut sums = [0; N];
-            // SAFETY: MPI runs during a call on a file, and both buffers hold `N` numbers.
-            unsafe {
-                let (from, to) = (numbers.as_ptr().cast(), sums.as_mut_ptr().cast());
-                let (number, sum) = (mpi::ffi::RSMPI_UINT64_T, mpi::ffi::RSMPI_SUM);
-                call!(MPI_Allreduce(from, to, N as i32, number, sum, comm.raw()))?;
-            }
-            Ok(sums)
-        })
+        either!(self, Ok(numbers), |comm| comm.sums(numbers))
     }
 
     /// The few `bytes` that rank 0 passed.

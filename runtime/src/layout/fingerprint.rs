@@ -66,6 +66,12 @@ pub(crate) fn quoted(name: &str) -> String {
     if plain { name.to_owned() } else { format!("{name:?}") }
 }
 
+/// A hash of `text` that, unlike the standard hasher's, is the same in every build.
+#[cfg(feature = "mpi")]
+pub(crate) const fn digest(text: &str) -> u64 {
+    Hasher::new().text(text).0
+}
+
 struct Hasher(u64);
 
 impl Hasher {

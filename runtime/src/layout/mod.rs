@@ -18,6 +18,8 @@ pub use field::{Field, Variant};
 pub use scalar::Scalar;
 pub use selection::Fields;
 
+#[cfg(feature = "mpi")]
+pub(crate) use fingerprint::digest;
 pub(crate) use message::Message;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use selection::Paths;

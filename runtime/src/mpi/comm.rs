@@ -1,7 +1,6 @@
 //! A private communicator, and the agreements that make ranks fail together.
 
 use std::cell::Cell;
-use std::hash::Hasher;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -11,6 +10,7 @@ use mpi::{Rank, ffi};
 use super::progress;
 use super::runtime::{Owned, call, ready};
 use crate::error::{Error, Result, ensure, error};
+use crate::layout::digest;
 
 /// A communicator of our own, so that our messages never meet the user's. Its errors are returned.
 ///
@@ -36,10 +36,16 @@ impl Comm {
         unsafe { Self::duplicate_raw(comm.as_raw()) }
     }
 
+    /// Another communicator of the same ranks.
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        // SAFETY: the handle is live while MPI is running.
+        unsafe { Self::duplicate_raw(self.raw()) }
+    }
+
     /// # Safety
     ///
     /// `raw` must be a live communicator, if MPI is running.
-    pub(crate) unsafe fn duplicate_raw(raw: ffi::MPI_Comm) -> Result<Self> {
+    unsafe fn duplicate_raw(raw: ffi::MPI_Comm) -> Result<Self> {
         ready()?;
         let (mut is_inter, mut duplicate) = (0, raw);
         // SAFETY: MPI is running, the communicator is live, and nothing else frees the duplicate.
@@ -50,10 +56,7 @@ impl Comm {
                 Input,
                 "an inter-communicator is not supported: `merge` it first"
             );
-            // A rank may be held up by a message that this one has yet to fetch.
-            let mut all_here = ffi::RSMPI_REQUEST_NULL;
-            call!(MPI_Ibarrier(raw, &mut all_here))?;
-            progress::wait(all_here, ffi::RSMPI_STATUS_IGNORE)?;
+            progress::barrier(raw)?;
             call!(MPI_Comm_dup(raw, &mut duplicate))?;
             Self::adopt(duplicate)
         }
@@ -105,7 +108,7 @@ impl Comm {
     /// [`together`](Self::together), and also an error unless `text` is the same on all ranks. That
     /// error quotes the first line that differs: "ranks disagree about `what`: rank 0 has ...".
     pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
-        let digest = digest(text);
+        let digest = digest(text).cast_signed();
         let failed = if local.is_err() { self.rank } else { self.size };
         // The least of the complements is the complement of the greatest.
         let [first_failed, least, not_greatest] = self.meet([failed.into(), digest, !digest])?;
@@ -175,23 +178,44 @@ impl Comm {
         Ok(!self.least([!(count as i64)])?[0] as usize)
     }
 
+    /// Whether `holds` is true on every rank.
+    pub(crate) fn all(&self, holds: bool) -> Result<bool> {
+        Ok(self.least([holds.into()])? == [1])
+    }
+
+    /// Whether all ranks pass the same value.
+    pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
+        let [least, not_greatest] = self.least([value, !value].map(u64::cast_signed))?;
+        Ok(least == !not_greatest)
+    }
+
     /// The least of each value over all ranks.
     pub(crate) fn least<const N: usize>(&self, values: [i64; N]) -> Result<[i64; N]> {
+        // SAFETY: the datatype is `i64`.
+        unsafe { self.reduce(values, ffi::RSMPI_INT64_T, ffi::RSMPI_MIN) }
+    }
+
+    /// The sum of each value over all ranks, wrapping around.
+    pub(crate) fn sums<const N: usize>(&self, values: [u64; N]) -> Result<[u64; N]> {
+        // SAFETY: the datatype is `u64`.
+        unsafe { self.reduce(values, ffi::RSMPI_UINT64_T, ffi::RSMPI_SUM) }
+    }
+
+    /// # Safety
+    ///
+    /// `number` must be the datatype of `T`.
+    unsafe fn reduce<T: Copy, const N: usize>(
+        &self,
+        values: [T; N],
+        number: ffi::MPI_Datatype,
+        operation: ffi::MPI_Op,
+    ) -> Result<[T; N]> {
         ready()?;
-        let mut least = [0; N];
-        // SAFETY: both buffers hold `N` values of `i64`.
-        unsafe {
-            let (mine, all) = (values.as_ptr().cast(), least.as_mut_ptr().cast());
-            call!(MPI_Allreduce(
-                mine,
-                all,
-                N as i32,
-                ffi::RSMPI_INT64_T,
-                ffi::RSMPI_MIN,
-                self.raw()
-            ))?;
-        }
-        Ok(least)
+        let mut results = values;
+        let (mine, all) = (values.as_ptr().cast(), results.as_mut_ptr().cast());
+        // SAFETY: both buffers hold `N` such numbers.
+        unsafe { call!(MPI_Allreduce(mine, all, N as i32, number, operation, self.raw())) }?;
+        Ok(results)
     }
 
     /// The few `numbers` of each rank, as many on all, in rank order. It takes O(ranks) memory.
@@ -233,11 +257,4 @@ impl Comm {
         );
         Ok(())
     }
-}
-
-/// FNV-1a, since the ranks may be different builds and the standard hasher may differ between them.
-fn digest(text: &str) -> i64 {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(text.as_bytes());
-    hasher.finish().cast_signed()
 }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::cell::Cell;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::c_int;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use mpi::datatype::DatatypeRef;
 use mpi::ffi::{self, MPI_Aint, MPI_Datatype};
@@ -14,6 +14,7 @@ use super::runtime::{Owned, call, ready};
 use crate::convert::{Class, Format, Member, Role};
 use crate::error::{Result, error};
 use crate::layout::{H5MpiType, Layout, Scalar};
+use crate::lock::lock;
 
 /// The committed MPI datatype of `T`, for calls of the `mpi` crate and, through `as_raw`, of MPI.
 ///
@@ -52,7 +53,7 @@ fn committed(id: TypeId, layout: &Layout) -> Result<DatatypeRef<'static>> {
     {
         return Ok(datatype);
     }
-    let raw = match COMMITTED.lock().unwrap_or_else(PoisonError::into_inner).entry(id) {
+    let raw = match lock(&COMMITTED).entry(id) {
         Entry::Occupied(entry) => entry.get().raw(),
         Entry::Vacant(entry) => entry.insert(Datatype::of(layout)?.commit()?).raw(),
     };

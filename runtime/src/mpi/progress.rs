@@ -69,6 +69,20 @@ pub(crate) unsafe fn wait(
     }
 }
 
+/// Waits for all ranks, any of which may be held up by a message that this one has yet to fetch.
+///
+/// # Safety
+///
+/// MPI must be running, and the communicator live.
+pub(super) unsafe fn barrier(comm: ffi::MPI_Comm) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let mut all_here = ffi::RSMPI_REQUEST_NULL;
+        call!(MPI_Ibarrier(comm, &mut all_here))?;
+        wait(all_here, ffi::RSMPI_STATUS_IGNORE)
+    }
+}
+
 /// For the end of MPI, which may come inside a scope.
 pub(super) fn stop_serving() {
     INNERMOST.set(ptr::null());

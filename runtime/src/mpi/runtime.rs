@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, Once};
 
 use mpi::{Threading, ffi};
 
 use crate::error::{Error, Result, ensure, error};
+use crate::lock::lock;
 
 type Release = Box<dyn FnOnce() + Send>;
 /// When a handle was made, and a number that orders those of the same time.
@@ -98,7 +99,7 @@ fn watch_for_the_end() {
         abort_if_panicking();
         super::progress::stop_serving();
         // One at a time and unlocked, because freeing one handle may drop another.
-        for (_, release) in std::iter::from_fn(|| releases().pop_last()) {
+        for (_, release) in std::iter::from_fn(|| lock(&RELEASES).pop_last()) {
             release();
         }
         ENDED.store(true, Ordering::Relaxed);
@@ -134,7 +135,7 @@ pub(crate) fn abort_if_panicking() {
 
 /// Has `release` run just before MPI ends, after all others. There is room for one such function.
 pub(crate) fn last_of_all(release: fn()) {
-    releases().insert((0, 0), Box::new(release));
+    lock(&RELEASES).insert((0, 0), Box::new(release));
 }
 
 /// Ends the job if `work` panics: other ranks wait for this one, or use its memory.
@@ -149,10 +150,6 @@ pub(crate) fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
     let result = work();
     std::mem::forget(guard);
     result
-}
-
-fn releases() -> MutexGuard<'static, BTreeMap<Key, Release>> {
-    RELEASES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// An MPI handle that is freed exactly once: when this is dropped, or just before MPI ends if that
@@ -189,7 +186,7 @@ impl<H: Copy + 'static> Owned<H> {
     /// Takes over `raw`, which `release` frees.
     pub(crate) fn with_release(raw: H, release: impl FnOnce() + Send + 'static) -> Self {
         let key = (CLOCK.fetch_add(1, Ordering::Relaxed), 0);
-        releases().insert(key, Box::new(release));
+        lock(&RELEASES).insert(key, Box::new(release));
         Self { raw: Shared(raw), key }
     }
 
@@ -203,7 +200,7 @@ impl<H: Copy + 'static> Owned<H> {
     /// Ranks must free collective handles in one order, but threads may make them in any.
     pub(crate) fn postdate(&mut self, time: u64, id: u64) {
         CLOCK.fetch_max(time + 1, Ordering::Relaxed);
-        let (mut releases, old) = (releases(), std::mem::replace(&mut self.key, (time, id)));
+        let (mut releases, old) = (lock(&RELEASES), std::mem::replace(&mut self.key, (time, id)));
         if let Some(release) = releases.remove(&old) {
             releases.insert(self.key, release);
         }
@@ -212,7 +209,7 @@ impl<H: Copy + 'static> Owned<H> {
     /// Leaves the freeing to `release` instead.
     pub(crate) fn release_with(&mut self, release: impl FnOnce(H) + Send + 'static) {
         let raw = self.raw;
-        releases().insert(self.key, Box::new(move || release({ raw }.0)));
+        lock(&RELEASES).insert(self.key, Box::new(move || release({ raw }.0)));
     }
 
     #[inline]
@@ -225,7 +222,7 @@ impl<H> Drop for Owned<H> {
     fn drop(&mut self) {
         // A thread that may not call MPI leaves the handle for the end.
         if ready().is_ok() {
-            let release = releases().remove(&self.key);
+            let release = lock(&RELEASES).remove(&self.key);
             if let Some(release) = release {
                 release();
             }

@@ -81,13 +81,13 @@ impl Node {
             starts.push(starts[starts.len() - 1] + len);
         }
         // Ask first: when the window does not fit, Open MPI fails on one rank and the rest hang.
-        if !self.all(len < padded && mapping::has_room_for(starts[self.size()]))? {
+        if !self.comm.all(len < padded && mapping::has_room_for(starts[self.size()]))? {
             return Ok(None);
         }
         let own = self.comm.rank() as usize;
         let ours = starts[own]..starts[own + 1] - page;
         let mut pages = self.map_window(padded, &starts)?;
-        if !self.all(pages.as_ref().is_some_and(|pages| pages.commit(&ours)))? {
+        if !self.comm.all(pages.as_ref().is_some_and(|pages| pages.commit(&ours)))? {
             return Ok(None);
         }
         #[cfg(target_os = "linux")]
@@ -108,7 +108,7 @@ impl Node {
             let (info, comm, place) = (ffi::RSMPI_INFO_NULL, self.comm.raw(), &raw mut base);
             let made =
                 call!(MPI_Win_allocate_shared(len as _, 1, info, comm, place.cast(), &mut window));
-            if !self.all(made.is_ok())? {
+            if !self.comm.all(made.is_ok())? {
                 return Ok(None);
             }
             let segment = |rank: usize| {
@@ -128,10 +128,6 @@ impl Node {
             // A library that keeps the pages for its next window would hand them out twice.
             Ok(mapped.filter(|_| !mapping::is_mapped(base)))
         }
-    }
-
-    fn all(&self, holds: bool) -> Result<bool> {
-        Ok(self.comm.least([holds.into()])? == [1])
     }
 }
 

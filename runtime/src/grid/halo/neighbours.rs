@@ -55,8 +55,7 @@ pub(super) enum Arrival {
 impl Neighbours {
     /// Collective.
     pub(super) fn new(team: &Team, links: Vec<Link>, plans: &Plans) -> Result<Self> {
-        // SAFETY: the team's communicator is live.
-        let comm = unsafe { Comm::duplicate_raw(team.comm.raw()) }?;
+        let comm = team.comm.try_clone()?;
         let size = plans.pack.target_size();
         let pieces = Vec::from_iter(links.iter().map(|link| pieces(link, size)));
         let room = |pieces: &[Region]| pieces[0].cells() * size;

@@ -3,9 +3,10 @@
 //! The links stay until the neighbours have left too: MPI may still use their buffers, and a later
 //! communicator could be given their messages.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::neighbours::Neighbours;
+use crate::lock::lock;
 use crate::mpi_backend::runtime::Owned;
 
 /// The links of dropped plans that have yet to part.
@@ -48,8 +49,4 @@ impl Drop for Ties {
 
 fn free_the_parted() {
     lock(&PARTING).retain(|hold| !lock(&hold.neighbours).part().unwrap_or(false));
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

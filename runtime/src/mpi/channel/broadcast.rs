@@ -7,9 +7,10 @@ use super::block::Block;
 use super::link::Link;
 use super::meeting::{Call, Parcel, Terms};
 use super::room::{Fresh, Room};
-use super::stream::{Cut, pieces};
+use super::stream::Cut;
 use super::wire::Records;
 use crate::mpi_backend::runtime::call;
+use crate::split::pieces;
 use crate::{H5MpiType, Result};
 
 impl<T: H5MpiType> Channel<T> {

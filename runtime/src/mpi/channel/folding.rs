@@ -12,10 +12,10 @@ use super::butterfly::Butterfly;
 use super::link::{Link, Span};
 use super::meeting::{Call, Fold, Parcel, Terms};
 use super::room::Room;
-use super::stream::pieces;
 use super::tags;
 use super::wire::Records;
 use crate::convert::Plan;
+use crate::split::pieces;
 use crate::{Operation, Result};
 
 /// Who gets which result.

@@ -6,12 +6,13 @@
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use mpi::ffi;
 
 use crate::convert::Buffer;
 use crate::error::Result;
+use crate::lock::lock;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::runtime::{call, last_of_all};
 
@@ -36,10 +37,10 @@ impl Balance {
         let balance = Arc::new(AtomicI64::new(0));
         let last = Arc::clone(&balance);
         comm.release_with(move |comm| {
-            retired().push(Retired { comm, balance: last.load(Relaxed), sum: None });
+            lock(&RETIRED).push(Retired { comm, balance: last.load(Relaxed), sum: None });
             sweep();
             last_of_all(|| {
-                while !retired().is_empty() {
+                while !lock(&RETIRED).is_empty() {
                     sweep();
                     std::thread::yield_now();
                 }
@@ -61,7 +62,7 @@ impl Balance {
 
 /// Frees the communicators that nothing is left in.
 fn sweep() {
-    retired().retain_mut(|retired| {
+    lock(&RETIRED).retain_mut(|retired| {
         // SAFETY: this runs in releases alone, while MPI works, and the communicator is freed once.
         unsafe {
             match retired.is_empty() {
@@ -114,8 +115,4 @@ impl Retired {
             }
         }
     }
-}
-
-fn retired() -> MutexGuard<'static, Vec<Retired>> {
-    RETIRED.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -62,9 +62,7 @@ impl Link {
         let (lines, size) = (layout.schema_lines(), layout.packed_size());
         let schema = format!("{lines}{size} bytes of {order}-endian data");
         let packed = comm.agree("the record type", &schema, Self::packed_wire(layout, pick))?;
-        let memory = layout.memory_fingerprint().cast_signed();
-        let [least, not_greatest] = comm.least([memory, !memory])?;
-        let is_verbatim = least == !not_greatest && !layout.has_skipped();
+        let is_verbatim = comm.all_have(layout.memory_fingerprint())? && !layout.has_skipped();
         let wire = if is_verbatim { Wire::verbatim(layout, pick) } else { packed };
         // Guests have a round of their own.
         let nearby = Nearby::new(&comm, Butterfly::new(&comm).rounds + 1)?;

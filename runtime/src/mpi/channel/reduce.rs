@@ -8,9 +8,9 @@ use super::Channel;
 use super::block::TILE_BYTES;
 use super::folding::Goal;
 use super::room::{Fresh, Given, Room};
-use super::stream::pieces;
 use super::wire::{Records, Wire};
 use crate::convert::NewRecords;
+use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
 
 /// How two records become one: an [`Operation`], or a function `Fn(&T, &T) -> T`.

@@ -8,11 +8,12 @@ use mpi::{Rank, ffi};
 use super::link::Link;
 use super::meeting::{Call, Parcel, Terms};
 use super::room::Room;
-use super::stream::{Cut, End, Stream, pieces};
+use super::stream::{Cut, End, Stream};
 use super::tags;
 use super::wire::Records;
 use crate::error::{Result, ensure};
 use crate::mpi_backend::runtime::call;
+use crate::split::pieces;
 
 /// A rank sends to so many others at a time, and receives from as many.
 const MOST_PEERS: usize = 32;

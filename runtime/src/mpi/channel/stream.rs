@@ -90,11 +90,6 @@ impl Cut {
     }
 }
 
-/// The ranges of `piece_len` records that make up `len`.
-pub(super) fn pieces(len: usize, piece_len: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(piece_len).map(move |start| start..len.min(start + piece_len))
-}
-
 struct Piece {
     /// Before the block, so that it is dropped first.
     flight: Flight,

@@ -15,7 +15,7 @@ use crate::layout::Layout;
 use crate::mpi_backend::comm::{Comm, Share};
 use crate::mpi_backend::info::Hints;
 use crate::mpi_backend::io::restripe;
-use crate::split::even_part;
+use crate::split::{even_part, pieces};
 
 /// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -288,6 +288,6 @@ fn count(bytes: usize, size: usize, layout: &Layout) -> Result<usize> {
 }
 
 fn blocks(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    let (step, end) = (BLOCK_BYTES.div_ceil(size), rows.end);
-    rows.step_by(step).map(move |start| start..end.min(start + step))
+    let blocks = pieces(rows.len(), BLOCK_BYTES.div_ceil(size));
+    blocks.map(move |block| rows.start + block.start..rows.start + block.end)
 }

@@ -17,7 +17,7 @@ use crate::geometry::{Region, Strided};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::progress;
-use crate::mpi_backend::runtime::{call, ready};
+use crate::mpi_backend::runtime::ready;
 
 const QUEUE_BYTES: usize = 8 << 20;
 /// Fetched and changed at a time.
@@ -49,12 +49,7 @@ impl Far {
 
     pub(super) fn open(&mut self, comm: &Comm) {
         // SAFETY: the caller has found MPI running.
-        or_abort(self.synchronise().and_then(|()| unsafe {
-            // A rank may be held up by a message that this one has yet to fetch.
-            let mut all_here = ffi::RSMPI_REQUEST_NULL;
-            call!(MPI_Ibarrier(comm.raw(), &mut all_here))?;
-            progress::wait(all_here, ffi::RSMPI_STATUS_IGNORE)
-        }));
+        or_abort(self.synchronise().and_then(|()| unsafe { progress::barrier(comm.raw()) }));
     }
 
     /// Delivers the queue, waits for all ranks, and tells whether any has failed.

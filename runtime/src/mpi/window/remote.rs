@@ -6,7 +6,7 @@
 
 use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use mpi::{Rank, ffi};
 
@@ -14,6 +14,7 @@ use super::turn::take_turn;
 use crate::error::Result;
 use crate::geometry::Strided;
 use crate::layout::{Layout, Scalar};
+use crate::lock::lock;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::datatype::Datatype;
 use crate::mpi_backend::runtime::{Owned, call, ready};
@@ -145,7 +146,7 @@ impl Drop for Remote {
             // SAFETY: MPI is running, and outside a fence no rank accesses the memory.
             unsafe { ffi::MPI_Win_detach(self.raw, first.cast()) };
         }
-        retired().extend(self.shell.take());
+        lock(&RETIRED).extend(self.shell.take());
     }
 }
 
@@ -154,7 +155,7 @@ impl Shell {
         let _turn = take_turn(parent)?;
         // SAFETY: MPI is running, and nothing else frees the window.
         let (mut window, comm) = unsafe {
-            let (comm, mut raw) = (Comm::duplicate_raw(parent.raw())?, ffi::RSMPI_WIN_NULL);
+            let (comm, mut raw) = (parent.try_clone()?, ffi::RSMPI_WIN_NULL);
             let made = call!(MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw(), &mut raw));
             comm.together(made).map_err(|error| {
                 error.within(
@@ -185,20 +186,16 @@ impl Shell {
 fn free_retired(comm: &Comm) -> Result<()> {
     ready()?;
     // Taken off the list, so that another thread cannot free one that we have voted for.
-    let mut ours = Vec::from_iter(retired().extract_if(.., |shell| shell.has_ranks_of(comm)));
+    let mut ours = Vec::from_iter(lock(&RETIRED).extract_if(.., |shell| shell.has_ranks_of(comm)));
     let mut vote = || {
         for id in comm.broadcast(0, ours.iter().flat_map(|shell| shell.id).collect())?.chunks(8) {
-            if comm.least([ours.iter().any(|shell| shell.id == id).into()])? == [1] {
+            if comm.all(ours.iter().any(|shell| shell.id == id))? {
                 ours.retain(|shell| shell.id != id);
             }
         }
         Ok(())
     };
     let voted = vote();
-    retired().append(&mut ours);
+    lock(&RETIRED).append(&mut ours);
     voted
-}
-
-fn retired() -> MutexGuard<'static, Vec<Shell>> {
-    RETIRED.lock().unwrap_or_else(PoisonError::into_inner)
 }

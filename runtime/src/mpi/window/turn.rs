@@ -34,7 +34,7 @@ pub(crate) fn take_turn(comm: &Comm) -> Result<Option<File>> {
         // All locks or none, since groups that each held some would wait for each other.
         let directory = leads.then(|| File::open("/dev/shm").ok()).flatten();
         let is_ready = directory.as_ref().is_none_or(try_lock) || start.elapsed() > PATIENCE;
-        if comm.least([is_ready.into()])? == [1] {
+        if comm.all(is_ready)? {
             return Ok(directory);
         }
         drop(directory);

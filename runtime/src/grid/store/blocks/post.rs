@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use crate::error::Result;
 use crate::hdf5_backend::team::Team;
 #[cfg(feature = "parallel")]
-use crate::mpi_backend::{channel::Channel, comm::Comm};
+use crate::mpi_backend::channel::Channel;
 
 /// Its methods are collective. A lone process gets its own values back.
 #[derive(Default)]
@@ -48,9 +48,7 @@ impl Post {
     pub(super) fn new(team: &Team) -> Result<Self> {
         #[cfg(feature = "parallel")]
         if let Team::Ranks(comm) = team {
-            // SAFETY: the file keeps its communicator alive.
-            let comm = unsafe { Comm::duplicate_raw(comm.raw()) }?;
-            return Ok(Self { channel: Some(Channel::over(comm)?) });
+            return Ok(Self { channel: Some(Channel::over(comm.try_clone()?)?) });
         }
         Ok(Self::default())
     }
