@@ -2,6 +2,7 @@
 
 mod faults;
 mod grids;
+mod jobs;
 mod languages;
 mod resources;
 mod rows;

@@ -36,6 +36,13 @@ pub(crate) fn restripe(path: &Path, hints: &Hints) -> Result<()> {
     Ok(())
 }
 
+/// Takes a lock of this `kind` without waiting. It lasts while the file is open.
+pub(super) fn try_lock(file: &File, kind: c_int) -> std::io::Result<()> {
+    // SAFETY: the file is open.
+    let code = unsafe { libc::flock(file.as_raw_fd(), kind | libc::LOCK_NB) };
+    if code == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+}
+
 /// Opens a file on this rank alone.
 pub(super) fn open(name: Vec<u8>, mode: u32, hints: &Hints) -> Result<Owned<ffi::MPI_File>> {
     let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;

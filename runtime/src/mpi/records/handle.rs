@@ -20,7 +20,7 @@ const CALL_BYTES: usize = 1 << 30;
 pub(super) struct Handle {
     mpi: Owned<ffi::MPI_File>,
     /// The same file, for errors that name their cause, and for what MPI has no call for.
-    file: File,
+    pub(super) file: File,
 }
 
 impl Handle {
@@ -31,12 +31,6 @@ impl Handle {
         let name = plain_name(path)?.unwrap_or_else(|| descriptor_name(&file));
         let mode = if writable { ffi::MPI_MODE_RDWR } else { ffi::MPI_MODE_RDONLY };
         Ok(Self { mpi: open(name, mode, hints)?, file })
-    }
-
-    /// The length in bytes.
-    pub(super) fn len(&self) -> Result<usize> {
-        let len = self.file.metadata()?.len();
-        len.try_into().map_err(|_| error!(Limit, "{len} bytes are too many for this machine"))
     }
 
     /// # Safety
@@ -73,7 +67,7 @@ impl Handle {
             done == len,
             Io,
             "only {done} of the {len} bytes at byte {offset} could be read; the file now has {}",
-            self.len()?
+            self.file.metadata()?.len()
         );
         Ok(())
     }

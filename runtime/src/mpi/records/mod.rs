@@ -1,8 +1,9 @@
 //! Headerless files of records, through MPI-IO.
 //!
-//! `handle` is one rank's access to the bytes, `store` keeps the ranks in step, and `slab` turns
-//! the boxes of a grid into long runs.
+//! `handle` is one rank's access to the bytes, `store` keeps the ranks in step, `claim` keeps jobs
+//! apart, and `slab` turns the boxes of a grid into long runs.
 
+mod claim;
 mod handle;
 mod options;
 mod slab;
@@ -58,11 +59,15 @@ impl<T: H5MpiType> RecordFile<T> {
     }
 
     /// Opens a file for reading. Its length must be a whole number of records.
+    ///
+    /// If a job is appending to it, it has the records that were flushed by now.
     pub fn open_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open_parallel(comm, path)
     }
 
     /// Opens a file that exists, to read it and to append records after its last, in place.
+    ///
+    /// Until it is closed or dropped, other writers are refused.
     pub fn open_rw_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open_rw_parallel(comm, path)
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use super::claim::{self, Claim};
 use super::handle::Handle;
 use super::options::Settings;
 use crate::convert::{Buffer, Format, Plan};
@@ -36,6 +37,8 @@ pub(crate) struct Store {
     access: Access,
     /// On rank 0, for a new file.
     draft: Option<Draft>,
+    /// On rank 0, for a file that grows in place.
+    claim: Option<Claim>,
     len: Cell<usize>,
     /// So many records are known to be in storage.
     flushed: Cell<usize>,
@@ -60,19 +63,34 @@ impl Store {
         let text = format!("the path {path:?}\n{access:?} access\n{}", settings.lines(layout));
         let (pack, unpack) = comm.agree("the record file", &text, plans)?;
 
-        let begins = access == Access::Create && comm.rank() == 0;
-        let draft = comm.together(begins.then(|| Draft::begin(path)).transpose())?;
+        let within = |error: Error| error.within(format_args!("cannot open {}", path.display()));
+        let (draft, claim) = comm.together(match access {
+            Access::Create if comm.rank() == 0 => (claim::settle(path).map_err(within))
+                .and_then(|()| Ok((Some(Draft::begin(path)?), None))),
+            Access::Append if comm.rank() == 0 => {
+                Claim::take(path).map(|claim| (None, Some(claim))).map_err(within)
+            }
+            _ => Ok((None, None)),
+        })?;
         let opened = open_handle(&comm, path, access, &settings.hints, draft.as_ref())
             .and_then(|(handle, bytes)| Ok((handle, count(bytes, pack.target_size(), layout)?)));
         match opened {
-            Ok((handle, len)) => {
-                let (len, flushed, failure) = (len.into(), len.into(), None.into());
-                let path = path.to_owned();
-                Ok(Self { handle, comm, pack, unpack, path, access, draft, len, flushed, failure })
-            }
+            Ok((handle, len)) => Ok(Self {
+                handle,
+                comm,
+                pack,
+                unpack,
+                path: path.to_owned(),
+                access,
+                draft,
+                claim,
+                len: len.into(),
+                flushed: len.into(),
+                failure: None.into(),
+            }),
             Err(error) => {
                 draft.into_iter().for_each(Draft::discard);
-                Err(error.within(format_args!("cannot open {}", path.display())))
+                Err(within(error))
             }
         }
     }
@@ -199,9 +217,9 @@ impl Store {
         );
         let most = isize::MAX as usize / self.record_size();
         ensure!(total <= most - end, Limit, "{path}: a file holds at most {most} such records");
+        self.with_claim(|claim| claim.reserve((end + total) * self.record_size()))?;
         self.together(write(end)).map_err(|error| self.cut_back(end, error))?;
-        self.len.set(end + total);
-        Ok(())
+        self.commit(end + total, self.flushed.get())
     }
 
     pub(super) fn flush(&self) -> Result<()> {
@@ -211,9 +229,28 @@ impl Store {
             sync()
                 .and_then(|()| sync())
                 .map_err(|error| self.cut_back(self.flushed.get(), error))?;
-            self.flushed.set(self.len());
+            self.commit(self.len(), self.len())?;
         }
         Ok(())
+    }
+
+    /// Counts `len` records as written, and `flushed` of them as in storage. Collective.
+    fn commit(&self, len: usize, flushed: usize) -> Result<()> {
+        let size = self.record_size();
+        self.with_claim(|claim| {
+            claim.check().and_then(|()| claim.commit(len * size, flushed * size))
+        })?;
+        self.len.set(len);
+        self.flushed.set(flushed);
+        Ok(())
+    }
+
+    /// Collective. A new file needs no claim, since nobody else knows its name.
+    fn with_claim(&self, step: impl FnOnce(&Claim) -> Result<()>) -> Result<()> {
+        match self.access {
+            Access::Append => self.together(self.claim.as_ref().map_or(Ok(()), step)),
+            Access::Create | Access::Read => Ok(()),
+        }
     }
 
     /// Drops all but `len` records after `error`, which every rank has.
@@ -222,7 +259,12 @@ impl Store {
         // Bytes that linger in some node's cache would make the file grow again.
         let _ = self.comm.together(self.handle.sync());
         let bytes = len * self.record_size();
-        let cut = if self.comm.rank() == 0 { self.handle.truncate(bytes) } else { Ok(()) };
+        let cut = match &self.claim {
+            Some(claim) => (claim.check().and_then(|()| self.handle.truncate(bytes)))
+                .and_then(|()| claim.commit(bytes, self.flushed.get() * self.record_size())),
+            None if self.comm.rank() == 0 => self.handle.truncate(bytes),
+            None => Ok(()),
+        };
         let error = match self.comm.together(cut) {
             Ok(()) => error,
             Err(second) => error!(Io, "{error}; nor can it be cut back to {bytes} bytes: {second}"),
@@ -240,7 +282,8 @@ impl Store {
             let synced = self.together(self.handle.sync());
             synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
         }
-        drop(self.handle);
+        self.with_claim(Claim::check)?;
+        drop((self.handle, self.claim));
         self.comm.together(self.draft.map_or(Ok(()), Draft::publish))
     }
 }
@@ -253,17 +296,27 @@ fn open_handle(
     hints: &Hints,
     draft: Option<&Draft>,
 ) -> Result<(Handle, usize)> {
-    let path = if access == Access::Create {
+    if access == Access::Create {
         comm.together(draft.map_or(Ok(()), |draft| restripe(draft.path(), hints)))?;
         let name = draft.map_or(&[][..], |draft| draft.path().as_os_str().as_bytes());
-        &PathBuf::from(OsString::from_vec(comm.broadcast(0, name.to_vec())?))
-    } else {
-        path
+        let path = PathBuf::from(OsString::from_vec(comm.broadcast(0, name.to_vec())?));
+        return Ok((comm.together(Handle::open(&path, true, hints))?, 0));
+    }
+    let (handle, whole) =
+        comm.together(Handle::open(path, access == Access::Append, hints).and_then(|handle| {
+            let whole = (comm.rank() == 0).then(|| claim::whole_len(path, &handle.file));
+            Ok((handle, whole.transpose()?.unwrap_or(0)))
+        }))?;
+    let [bytes] = comm.sums([whole])?;
+    // All have opened the path by now, so if they have different files, one of them sees it here.
+    let check = || {
+        let len = handle.file.metadata()?.len();
+        ensure!(claim::names(path, &handle.file), Io, "it was replaced just now: open it again");
+        ensure!(len >= bytes, Io, "it has {len} bytes, where rank 0 expects {bytes}");
+        bytes.try_into().map_err(|_| error!(Limit, "{bytes} bytes are too many for this machine"))
     };
-    let opened = Handle::open(path, access != Access::Read, hints)
-        .and_then(|handle| handle.len().map(|bytes| (handle, bytes)));
-    let bytes = opened.as_ref().map_or(0, |(_, bytes)| *bytes);
-    comm.agree("the file's length", &format!("{bytes} bytes"), opened)
+    let bytes = comm.together(check())?;
+    Ok((handle, bytes))
 }
 
 /// The number of records of `size` in a file of `bytes`.

@@ -6,7 +6,6 @@
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use mpi::topology::SimpleCommunicator;
@@ -14,6 +13,7 @@ use mpi::traits::Communicator;
 
 use crate::error::Result;
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::io::try_lock;
 use crate::mpi_backend::shared::same_node;
 
 /// After so long the lock is taken to be some other program's, and the ranks go on without it.
@@ -33,7 +33,8 @@ pub(crate) fn take_turn(comm: &Comm) -> Result<Option<File>> {
     loop {
         // All locks or none, since groups that each held some would wait for each other.
         let directory = leads.then(|| File::open("/dev/shm").ok()).flatten();
-        let is_ready = directory.as_ref().is_none_or(try_lock) || start.elapsed() > PATIENCE;
+        let is_ours = |directory| try_lock(directory, libc::LOCK_EX).is_ok();
+        let is_ready = directory.as_ref().is_none_or(is_ours) || start.elapsed() > PATIENCE;
         if comm.all(is_ready)? {
             return Ok(directory);
         }
@@ -42,9 +43,4 @@ pub(crate) fn take_turn(comm: &Comm) -> Result<Option<File>> {
             RandomState::new().hash_one(0) % MOST_PAUSE_MICROS,
         ));
     }
-}
-
-fn try_lock(file: &File) -> bool {
-    // SAFETY: the file is open.
-    unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) == 0 }
 }
