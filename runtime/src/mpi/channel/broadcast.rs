@@ -8,7 +8,7 @@ use super::link::Link;
 use super::meeting::{Call, Parcel, Terms};
 use super::room::{Fresh, Room};
 use super::stream::Cut;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::mpi_backend::runtime::call;
 use crate::split::pieces;
 use crate::{H5MpiType, Result};
@@ -19,7 +19,9 @@ impl<T: H5MpiType> Channel<T> {
         let mut room = Fresh::new();
         // SAFETY: the records and the room are of the channel's type, and success fills the room.
         unsafe {
-            self.collective(|link| link.broadcast(Records::of(records.as_ref()), root, &mut room))?;
+            self.collective(|link| {
+                link.broadcast(Outgoing::of(records.as_ref()), root, &mut room)
+            })?;
             Ok(room.finish())
         }
     }
@@ -34,7 +36,7 @@ impl<T: H5MpiType> Channel<T> {
 }
 
 impl Link {
-    unsafe fn broadcast(&self, records: Records, root: Rank, room: &mut dyn Room) -> Result<()> {
+    unsafe fn broadcast(&self, records: Outgoing, root: Rank, room: &mut dyn Room) -> Result<()> {
         let terms = Terms::new(Call::Broadcast, Some(root));
         // SAFETY: the caller vouches for the records, and the room is made for all of them.
         unsafe {
@@ -51,12 +53,12 @@ impl Link {
 
     unsafe fn broadcast_into(&self, first: *mut u8, len: usize, root: Rank) -> Result<()> {
         let terms = Terms { len: Some(len), ..Terms::new(Call::BroadcastInto, Some(root)) };
-        let records = Records::at(first, self.wire.layout.size(), len);
+        let records = Outgoing::at(first, self.wire.layout.size(), len);
         // SAFETY: the caller vouches for the slice, whose length all ranks have agreed on.
         unsafe { self.spread(self.meet_the_root(terms, records, root)?, records, root, first) }
     }
 
-    unsafe fn meet_the_root(&self, terms: Terms, records: Records, root: Rank) -> Result<Parcel> {
+    unsafe fn meet_the_root(&self, terms: Terms, records: Outgoing, root: Rank) -> Result<Parcel> {
         let parts = if root == self.comm.rank() { &[records][..] } else { &[] };
         // SAFETY: passed on from the caller.
         self.meet(terms, Ok(()), unsafe { Parcel::new(self, parts, 1) }, None)
@@ -66,7 +68,7 @@ impl Link {
     unsafe fn spread(
         &self,
         mut parcel: Parcel,
-        records: Records,
+        records: Outgoing,
         root: Rank,
         to: *mut u8,
     ) -> Result<()> {

@@ -13,7 +13,7 @@ use super::link::{Link, Span};
 use super::meeting::{Call, Fold, Parcel, Terms};
 use super::room::Room;
 use super::tags;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::convert::Plan;
 use crate::split::pieces;
 use crate::{Operation, Result};
@@ -31,7 +31,7 @@ impl Link {
     pub(super) unsafe fn fold_fields(
         &self,
         goal: Goal,
-        records: Records,
+        records: Outgoing,
         operation: Operation,
         room: &mut dyn Room,
     ) -> Result<()> {
@@ -52,7 +52,7 @@ impl Link {
     pub(super) unsafe fn fold(
         &self,
         goal: Goal,
-        records: Records,
+        records: Outgoing,
         operation: Result<Option<Operation>>,
         fold: Fold<'_>,
         room: &mut dyn Room,
@@ -92,7 +92,7 @@ impl Link {
     unsafe fn fold_in_pieces(
         &self,
         goal: Goal,
-        records: Records,
+        records: Outgoing,
         fold: Fold<'_>,
         to: Option<*mut u8>,
     ) -> Result<()> {

@@ -14,7 +14,7 @@ use super::room::Room;
 use super::stream::Cut;
 use super::tags;
 use super::transfer::Transfer;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::error::Result;
 use crate::mpi_backend::progress::{self, Progress};
 
@@ -43,7 +43,7 @@ impl Mailbox {
     pub(super) unsafe fn start_send(
         &self,
         ticket: Ticket,
-        records: Records,
+        records: Outgoing,
         to: Address,
         expects: Option<usize>,
     ) -> Result<()> {

@@ -12,7 +12,7 @@ use super::butterfly::Butterfly;
 use super::link::{Link, Span};
 use super::nearby::PARCEL_ROOM;
 use super::tags;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::Operation;
 use crate::error::{Result, error};
 
@@ -121,7 +121,7 @@ impl Parcel {
     ///
     /// The parts must be live records of the channel's type.
     #[inline]
-    pub(super) unsafe fn new(link: &Link, parts: &[Records], senders: usize) -> Self {
+    pub(super) unsafe fn new(link: &Link, parts: &[Outgoing], senders: usize) -> Self {
         let (record_size, len) = (link.wire.size, parts.iter().map(|part| part.len).sum::<usize>());
         let label =
             Label { len: len as u64, root: 0, call: 0, operation: 0, records: 0, numbers: 0 };

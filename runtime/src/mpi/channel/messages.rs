@@ -6,7 +6,7 @@ use super::head::Head;
 use super::mailbox::Mailbox;
 use super::queues::{Claim, Ticket, refusal};
 use super::room::{Fresh, Given, Room};
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::H5MpiType;
 use crate::error::{Error, Result, error};
 
@@ -17,7 +17,7 @@ impl<T: H5MpiType> Channel<T> {
     /// [`exchange`](Self::exchange) or a [`scope`](Self::scope).
     pub fn send(&self, records: impl AsRef<[T]>, to: impl Into<Address>) -> Result<()> {
         // SAFETY: the records are borrowed, and of the channel's type.
-        unsafe { self.mailbox.send(Records::of(records.as_ref()), to.into()) }
+        unsafe { self.mailbox.send(Outgoing::of(records.as_ref()), to.into()) }
     }
 
     /// Receives the next message from a `rank`, a `(rank, tag)` or a wildcard, however long it is.
@@ -67,7 +67,7 @@ impl<T: H5MpiType> Channel<T> {
         peer: impl Into<Address>,
         incoming: &mut [T],
     ) -> Result<()> {
-        let (outgoing, mut incoming) = (Records::of(outgoing.as_ref()), Given::new(incoming));
+        let (outgoing, mut incoming) = (Outgoing::of(outgoing.as_ref()), Given::new(incoming));
         // SAFETY: both slices are borrowed, and of the channel's type.
         unsafe { self.mailbox.exchange(outgoing, peer.into(), &mut incoming) }
     }
@@ -75,7 +75,7 @@ impl<T: H5MpiType> Channel<T> {
 
 /// Each of these needs its records and its room to be of the channel's type, and to outlast it.
 impl Mailbox {
-    unsafe fn send(&self, records: Records, to: Address) -> Result<()> {
+    unsafe fn send(&self, records: Outgoing, to: Address) -> Result<()> {
         let ticket = self.ticket();
         // SAFETY: the ticket is waited for.
         unsafe { self.start_send(ticket, records, to, None) }?;
@@ -102,7 +102,7 @@ impl Mailbox {
         self.put_back(claim).map(|()| envelope)
     }
 
-    unsafe fn exchange(&self, outgoing: Records, peer: Address, room: &mut Given) -> Result<()> {
+    unsafe fn exchange(&self, outgoing: Outgoing, peer: Address, room: &mut Given) -> Result<()> {
         let (ticket, room_len) = (self.ticket(), room.fixed_len());
         // SAFETY: the ticket is waited for.
         unsafe { self.start_send(ticket, outgoing, peer, room_len) }?;

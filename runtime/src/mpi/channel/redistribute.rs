@@ -8,7 +8,7 @@ use super::Channel;
 use super::link::Link;
 use super::room::{Fresh, Reused, Room};
 use super::routing::Route;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::H5MpiType;
 use crate::error::{Error, Result, ensure, error};
 
@@ -73,7 +73,7 @@ impl<T: H5MpiType> Channel<T> {
                 })
             });
             // SAFETY: the buckets hold positions in the records, which are of the channel's type.
-            let moved = unsafe { deliver(link, sorted, Records::of(records), &buckets, room) };
+            let moved = unsafe { deliver(link, sorted, Outgoing::of(records), &buckets, room) };
             self.buckets.keep(buckets);
             moved
         })
@@ -110,7 +110,7 @@ fn stray(link: &Link, position: u32, owner: Rank) -> Error {
 unsafe fn deliver(
     link: &Link,
     sorted: Result<()>,
-    records: Records,
+    records: Outgoing,
     buckets: &[Vec<u32>],
     room: &mut dyn Room,
 ) -> Result<()> {

@@ -8,7 +8,7 @@ use super::Channel;
 use super::block::TILE_BYTES;
 use super::folding::Goal;
 use super::room::{Fresh, Given, Room};
-use super::wire::{Records, Wire};
+use super::wire::{Outgoing, Wire};
 use crate::convert::NewRecords;
 use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
@@ -137,7 +137,7 @@ impl<T: H5MpiType> Channel<T> {
         how: impl Reduction<T>,
         room: &mut dyn Room,
     ) -> Result<()> {
-        let records = Records::of(records);
+        let records = Outgoing::of(records);
         // SAFETY: the records and the room are of the channel's type, and a fold is only ever
         // given whole records as they travel on this wire.
         self.collective(|link| unsafe {
@@ -204,7 +204,7 @@ unsafe fn fold_packed<T: H5MpiType>(
                 if other_is_left { (other, into.cast_const()) } else { (into.cast_const(), other) };
             let (mut left, right) = (unpack(left), unpack(right));
             left.iter_mut().zip(&right).for_each(|(left, right)| *left = function(left, right));
-            wire.pack(Records::of(&left), into.add(tile.start * wire.size));
+            wire.pack(Outgoing::of(&left), into.add(tile.start * wire.size));
         }
     }
 }

@@ -10,7 +10,7 @@ use super::meeting::{Call, Parcel, Terms};
 use super::room::Room;
 use super::stream::{Cut, End, Stream};
 use super::tags;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::error::{Result, ensure};
 use crate::mpi_backend::runtime::call;
 use crate::split::pieces;
@@ -105,7 +105,7 @@ impl Link {
     pub(super) unsafe fn route(
         &self,
         route: Route,
-        parts: Result<&[Records]>,
+        parts: Result<&[Outgoing]>,
         room: &mut dyn Room,
     ) -> Result<Vec<usize>> {
         let (map, rank) =
@@ -156,7 +156,7 @@ impl Link {
         Ok(ends)
     }
 
-    fn check_parts<'a>(&self, map: Map, parts: &'a [Records]) -> Result<&'a [Records]> {
+    fn check_parts<'a>(&self, map: Map, parts: &'a [Outgoing]) -> Result<&'a [Outgoing]> {
         if !map.senders().contains(&(self.comm.rank() as usize)) {
             return Ok(&[]);
         }
@@ -166,7 +166,7 @@ impl Link {
     }
 
     /// The lengths that this rank will get, when they were too many or too large for the meeting.
-    fn swap_lengths(&self, map: Map, parts: &[Records]) -> Result<Vec<usize>> {
+    fn swap_lengths(&self, map: Map, parts: &[Outgoing]) -> Result<Vec<usize>> {
         let ours: Vec<_> = parts.iter().map(|part| part.len as u64).collect();
         let gets_any = map.part_for(self.comm.rank() as usize).is_some();
         let mut theirs = vec![0u64; if gets_any { map.senders().len() } else { 0 }];
@@ -190,7 +190,7 @@ impl Link {
     unsafe fn send_directly(
         &self,
         map: Map,
-        parts: &[Records],
+        parts: &[Outgoing],
         ends: &[usize],
         to: *mut u8,
     ) -> Result<()> {
@@ -223,9 +223,9 @@ impl Link {
     }
 
     /// Each rank passes all that it has to a rank twice as far away as the last.
-    unsafe fn pass_around(&self, own: Records, ends: &[usize], to: *mut u8) -> Result<()> {
+    unsafe fn pass_around(&self, own: Outgoing, ends: &[usize], to: *mut u8) -> Result<()> {
         let (wire, rank, size) = (&self.wire, self.comm.rank() as usize, ends.len());
-        let all = Records::at(to, wire.layout.size(), start(ends, size));
+        let all = Outgoing::at(to, wire.layout.size(), start(ends, size));
         // The shares of some ranks in a ring, which are two ranges where it wraps around.
         let shares = |first: usize, ranks: usize| {
             let end = first + ranks;
@@ -273,7 +273,7 @@ impl Link {
         &self,
         sends: &mut dyn Iterator<Item = Stream>,
         receives: &mut dyn Iterator<Item = Stream>,
-        own: Option<(Records, *mut u8)>,
+        own: Option<(Outgoing, *mut u8)>,
     ) -> Result<()> {
         // A piece in a pipe holds up its sender's other streams, so it never waits for its turn.
         let (piped, receives): (_, Vec<_>) = receives.partition(|stream| stream.cut.is_piped);

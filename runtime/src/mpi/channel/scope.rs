@@ -10,7 +10,7 @@ use super::address::{Address, Envelope, Origin};
 use super::mailbox::Mailbox;
 use super::queues::{Receipt, Ticket};
 use super::room::{Fresh, Given, Room};
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::mpi_backend::progress;
 use crate::mpi_backend::runtime::abort_if_panicking;
 use crate::{H5MpiType, Result};
@@ -102,7 +102,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
     ) -> Result<Request<'scope, ()>> {
         let (mailbox, ticket) = (self.mailbox, self.ticket());
         // SAFETY: the records are borrowed for the whole scope, whose end waits for the ticket.
-        unsafe { mailbox.start_send(ticket, Records::of(records), to.into(), None) }?;
+        unsafe { mailbox.start_send(ticket, Outgoing::of(records), to.into(), None) }?;
         Ok(Request { mailbox, ticket, finish: Box::new(|| ()) })
     }
 

@@ -7,7 +7,7 @@ use mpi::Rank;
 use super::Channel;
 use super::room::{Fresh, Given, Room};
 use super::routing::{Route, start};
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::{H5MpiType, Result};
 
 /// Records from all ranks, end to end in rank order. It dereferences to the slice of them all.
@@ -52,22 +52,22 @@ impl<T> AsRef<[T]> for Shares<T> {
 impl<T: H5MpiType> Channel<T> {
     /// Gives `root` the records of all ranks, however many each has, and the others none. Collective.
     pub fn gather(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Shares<T>> {
-        self.route_to_new(Route::Gather(root), &[Records::of(records.as_ref())])
+        self.route_to_new(Route::Gather(root), &[Outgoing::of(records.as_ref())])
     }
 
     /// [`gather`](Self::gather) into the root's slice of exactly the total length.
     pub fn gather_into(&self, records: impl AsRef<[T]>, root: Rank, all: &mut [T]) -> Result<()> {
-        self.route_into(Route::Gather(root), &[Records::of(records.as_ref())], all)
+        self.route_into(Route::Gather(root), &[Outgoing::of(records.as_ref())], all)
     }
 
     /// Gives every rank the records of all ranks, however many each has. Collective.
     pub fn all_gather(&self, records: impl AsRef<[T]>) -> Result<Shares<T>> {
-        self.route_to_new(Route::AllGather, &[Records::of(records.as_ref())])
+        self.route_to_new(Route::AllGather, &[Outgoing::of(records.as_ref())])
     }
 
     /// [`all_gather`](Self::all_gather) into a slice of exactly the total length.
     pub fn all_gather_into(&self, records: impl AsRef<[T]>, all: &mut [T]) -> Result<()> {
-        self.route_into(Route::AllGather, &[Records::of(records.as_ref())], all)
+        self.route_into(Route::AllGather, &[Outgoing::of(records.as_ref())], all)
     }
 
     /// Gives each rank its own among the `parts` of `root`, which has one for each rank, of any
@@ -103,23 +103,23 @@ impl<T: H5MpiType> Channel<T> {
         self.route_into(Route::AllToAll, &list(parts), incoming)
     }
 
-    fn route_to_new(&self, route: Route, parts: &[Records]) -> Result<Shares<T>> {
+    fn route_to_new(&self, route: Route, parts: &[Outgoing]) -> Result<Shares<T>> {
         let mut room = Fresh::new();
         let ends = self.route(route, parts, &mut room)?;
         // SAFETY: success means that the room was filled.
         Ok(Shares { records: unsafe { room.finish() }, ends })
     }
 
-    fn route_into(&self, route: Route, parts: &[Records], records: &mut [T]) -> Result<()> {
+    fn route_into(&self, route: Route, parts: &[Outgoing], records: &mut [T]) -> Result<()> {
         self.route(route, parts, &mut Given::new(records)).map(drop)
     }
 
-    fn route(&self, route: Route, parts: &[Records], room: &mut dyn Room) -> Result<Vec<usize>> {
+    fn route(&self, route: Route, parts: &[Outgoing], room: &mut dyn Room) -> Result<Vec<usize>> {
         // SAFETY: the methods above borrow their parts and rooms, which are of the channel's type.
         self.collective(|link| unsafe { link.route(route, Ok(parts), room) })
     }
 }
 
-fn list<T>(parts: &[impl AsRef<[T]>]) -> Vec<Records> {
-    parts.iter().map(|part| Records::of(part.as_ref())).collect()
+fn list<T>(parts: &[impl AsRef<[T]>]) -> Vec<Outgoing> {
+    parts.iter().map(|part| Outgoing::of(part.as_ref())).collect()
 }

@@ -9,7 +9,7 @@ use mpi::Rank;
 use super::block::{BLOCK_BYTES, Block, copy};
 use super::link::{Flight, Link, Span};
 use super::pipe::{self, Label};
-use super::wire::{Records, Wire};
+use super::wire::{Outgoing, Wire};
 use crate::error::Result;
 
 /// Far below MPI's limit on a count, and long enough that the cuts cost nothing.
@@ -21,7 +21,7 @@ const LEAST_WINDOW: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(super) enum End {
-    Send(Records),
+    Send(Outgoing),
     /// Into the stored fields of so many records.
     Receive(*mut u8, usize),
     /// So many records, kept as they travel.
@@ -30,7 +30,7 @@ pub(super) enum End {
 
 impl End {
     pub(super) fn len(self) -> usize {
-        let (Self::Send(Records { len, .. }) | Self::Receive(_, len) | Self::Hold(_, len)) = self;
+        let (Self::Send(Outgoing { len, .. }) | Self::Receive(_, len) | Self::Hold(_, len)) = self;
         len
     }
 }

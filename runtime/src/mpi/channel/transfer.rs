@@ -5,7 +5,7 @@ use super::head::Head;
 use super::link::{Flight, Link, Span};
 use super::stream::{End, Stream};
 use super::tags;
-use super::wire::Records;
+use super::wire::Outgoing;
 use crate::convert::Buffer;
 use crate::error::Result;
 
@@ -24,7 +24,7 @@ impl Transfer {
     #[inline]
     pub(super) unsafe fn send(
         link: &Link,
-        records: Records,
+        records: Outgoing,
         to: Address,
         head: Head,
         far_ahead: bool,

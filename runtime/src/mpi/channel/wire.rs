@@ -35,7 +35,7 @@ unsafe fn pick_bytes(from: *const u8, positions: &[u32], to: *mut u8, size: usiz
 /// Records of the caller's that are to be sent. Whoever passes it on vouches that they, and the
 /// positions, stay alive and unchanged, and that they are of the channel's type.
 #[derive(Clone, Copy)]
-pub(super) struct Records {
+pub(super) struct Outgoing {
     first: *const u8,
     size: usize,
     pub(super) len: usize,
@@ -43,7 +43,7 @@ pub(super) struct Records {
     positions: Option<*const u32>,
 }
 
-impl Records {
+impl Outgoing {
     pub(super) fn of<T>(records: &[T]) -> Self {
         Self::at(records.as_ptr().cast(), size_of::<T>(), records.len())
     }
@@ -121,7 +121,7 @@ impl Wire {
 
     /// Where the records are, if they are a message as they lie.
     #[inline]
-    pub(super) fn in_place(&self, records: Records) -> Option<*const u8> {
+    pub(super) fn in_place(&self, records: Outgoing) -> Option<*const u8> {
         (self.is_verbatim() && records.positions.is_none()).then_some(records.first)
     }
 
@@ -137,7 +137,7 @@ impl Wire {
     ///
     /// `to` must have room for them.
     #[inline]
-    pub(super) unsafe fn pack(&self, records: Records, to: *mut u8) {
+    pub(super) unsafe fn pack(&self, records: Outgoing, to: *mut u8) {
         // SAFETY: passed on from the caller.
         unsafe { self.transfer(self.conversion.as_ref().map(|plans| &plans.pack), records, to) }
     }
@@ -147,7 +147,7 @@ impl Wire {
     /// # Safety
     ///
     /// `to` must have room for them.
-    pub(super) unsafe fn copy(&self, records: Records, to: *mut u8) {
+    pub(super) unsafe fn copy(&self, records: Outgoing, to: *mut u8) {
         // SAFETY: passed on from the caller.
         unsafe { self.transfer(self.conversion.as_ref().map(|plans| &plans.copy), records, to) }
     }
@@ -161,12 +161,12 @@ impl Wire {
     pub(super) unsafe fn unpack(&self, from: *const u8, to: *mut u8, len: usize) {
         let plan = self.conversion.as_ref().map(|plans| &plans.unpack);
         // SAFETY: passed on from the caller.
-        unsafe { self.transfer(plan, Records::at(from, self.size, len), to) }
+        unsafe { self.transfer(plan, Outgoing::at(from, self.size, len), to) }
     }
 
     #[inline]
-    unsafe fn transfer(&self, plan: Option<&Plan>, records: Records, to: *mut u8) {
-        let Records { first, size, len, positions } = records;
+    unsafe fn transfer(&self, plan: Option<&Plan>, records: Outgoing, to: *mut u8) {
+        let Outgoing { first, size, len, positions } = records;
         // SAFETY: the caller vouches for the records, their positions and the room.
         unsafe {
             match (plan, positions.map(|positions| std::slice::from_raw_parts(positions, len))) {

@@ -57,7 +57,7 @@ use crate::layout::{H5MpiType, Layout};
 pub struct Window<T, const D: usize = 1> {
     // Dropped first, so that MPI lets go of the memory before it is freed.
     exposure: Exposure,
-    records: Records<T>,
+    records: OwnRecords<T>,
     shape: [usize; D],
 }
 
@@ -69,7 +69,7 @@ pub struct Target<const D: usize = 1> {
 }
 
 /// The records, in a vector or moved out of it into shared memory.
-struct Records<T> {
+struct OwnRecords<T> {
     all: *mut [T],
     _room: Vec<T>,
     shared: Option<SharedMemory>,
@@ -100,7 +100,7 @@ impl<T: H5MpiType, const D: usize> Window<T, D> {
     ) -> Result<Self> {
         let (comm, records) = (Comm::duplicate(comm)?, records.into());
         let (node, shared) = prepare(&comm, T::LAYOUT, shape.into(), records.len())?;
-        let records = Records::new(records, shared);
+        let records = OwnRecords::new(records, shared);
         let cells = Strided::packed(records.all.cast(), shape.into(), size_of::<T>());
         // SAFETY: the window owns the records, and outside a fence nobody else reaches them.
         let exposure =
@@ -192,7 +192,7 @@ impl<const D: usize> From<(Rank, [Range<usize>; D])> for Target<D> {
     }
 }
 
-impl<T> Records<T> {
+impl<T> OwnRecords<T> {
     fn new(mut room: Vec<T>, shared: Option<SharedMemory>) -> Self {
         let (mut first, len) = (room.as_mut_ptr(), room.len());
         // SAFETY: from here on the records are ours to drop, and a segment has aligned room for them.
@@ -209,7 +209,7 @@ impl<T> Records<T> {
     }
 }
 
-impl<T> Drop for Records<T> {
+impl<T> Drop for OwnRecords<T> {
     fn drop(&mut self) {
         // SAFETY: the records are ours, and their memory does not drop them.
         unsafe { self.all.drop_in_place() }
