@@ -74,7 +74,12 @@ fn bad_input_is_an_error_on_every_rank() {
 
         let file = RecordFile::create_parallel(world, &path).unwrap();
         file.append(if rank == 0 { &[0u8, 1, 1, 0, 1, 0, 2, 1][..] } else { &[] }).unwrap();
+        let mixed = if rank == 1 { file.append([1]) } else { file.read().map(drop) };
+        assert_error!(mixed, "disagree about the call", "rank 1 has append");
         file.close().unwrap();
+        let early = RecordFile::create_parallel(world, &path).unwrap();
+        let mixed = if rank == 1 { early.append([1u8]) } else { early.close() };
+        assert_error!(mixed, "rank 0 has close", "rank 1 has append");
         assert_error!(
             RecordFile::<[u8; 3]>::open_parallel(world, &path),
             "8 bytes",
@@ -83,9 +88,9 @@ fn bad_input_is_an_error_on_every_rank() {
 
         let file = RecordFile::<(bool, bool)>::open_parallel(world, &path).unwrap();
         assert_error!(file.read(), "on rank 2", "eight.bin", "field `0`", "row 3");
-        assert_error!(file.read_rows(0..1 + 2 * rank), "rows 0..5", "has 4 records");
-        assert_error!(file.read_rows_into(usize::MAX, &mut [(true, true)]), "has 4 records");
-        assert_error!(file.read_into(&mut [(true, true)]), "4 records", "slices have 3");
+        assert_error!(file.read_rows(0..1 + 2 * rank), "rows 0..5", "among its 4");
+        assert_error!(file.read_rows_into(usize::MAX, &mut [(true, true)]), "among its 4");
+        assert_error!(file.read_into(&mut [(true, true)]), "4 rows", "room for 3");
         assert_error!(file.append([(true, true)]), "open for reading");
         assert_eq!(file.read_rows(0..2).unwrap(), [(false, true), (true, false)]);
 

@@ -30,7 +30,7 @@ fn round_trip<const D: usize>(world: &SimpleCommunicator, shape: [usize; D]) {
         assert!(grid.as_slice() == step(&others, 0).as_slice(), "{shape:?} cut along {axis}");
 
         file.append_grid(&step(&ours, 1)).unwrap();
-        file.read_grid_rows_into(cells..2 * cells, &mut grid).unwrap();
+        file.read_grid_rows_into(cells, &mut grid).unwrap();
         assert!(grid.as_slice() == step(&others, 1).as_slice(), "{shape:?} cut along {axis}");
         assert!(file.read_rows(0..2 * cells).unwrap() == Cell::samples(0..2 * cells));
         file.close().unwrap();
@@ -74,7 +74,7 @@ fn views_may_lie_anywhere_but_must_cover_the_array() {
         file.read_grid_into(GridViewMut::new(&mut all, [4, 3])).unwrap();
         assert_eq!(all, std::array::from_fn(|at| at as u8));
         let too_few = file.read_grid_into(GridViewMut::new(&mut all[..9], [3, 3]));
-        assert_error!(too_few, "12 records", "9 cells");
+        assert_error!(too_few, "12 rows", "9 cells");
         file.close().unwrap();
 
         let mut flags = [false; 12];

@@ -1,7 +1,5 @@
 //! A grid as one global array in a record file.
 
-use std::ops::Range;
-
 use super::part::Part;
 use super::view::{GridView, GridViewMut};
 use crate::error::Result;
@@ -27,30 +25,31 @@ impl<T: H5MpiType> RecordFile<T> {
     /// ```
     pub fn append_grid<'a, const D: usize>(
         &self,
-        grid: impl Into<GridView<'a, T, D>>,
+        cells: impl Into<GridView<'a, T, D>>,
     ) -> Result<()> {
         // SAFETY: the view borrows cells of type `T`.
-        unsafe { self.store.write_grid(grid.into().part().map(placed)) }
+        unsafe { self.store.write_grid(cells.into().part().map(placed)) }
     }
 
     /// Fills each rank's interior from a file that is one global array, on any decomposition.
     /// Ghosts and skipped fields stay as they are.
     pub fn read_grid_into<'a, const D: usize>(
         &self,
-        grid: impl Into<GridViewMut<'a, T, D>>,
+        cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        self.read_grid_rows_into(0..self.len(), grid)
+        // SAFETY: the view borrows cells of type `T`, mutably.
+        unsafe { self.store.read_grid(None, cells.into().part().map(placed)) }
     }
 
     /// [`read_grid_into`](Self::read_grid_into) from a file that holds more, such as other time
-    /// steps. `rows` are those of the whole global array, and the same on all ranks.
+    /// steps. The global array starts at `first_row`, which is the same on all ranks.
     pub fn read_grid_rows_into<'a, const D: usize>(
         &self,
-        rows: Range<usize>,
-        grid: impl Into<GridViewMut<'a, T, D>>,
+        first_row: usize,
+        cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
         // SAFETY: the view borrows cells of type `T`, mutably.
-        unsafe { self.store.read_grid(rows, grid.into().part().map(placed)) }
+        unsafe { self.store.read_grid(Some(first_row), cells.into().part().map(placed)) }
     }
 }
 

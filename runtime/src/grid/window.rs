@@ -46,8 +46,8 @@ pub struct GridWindow<'a, T, const D: usize> {
 
 impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
     /// A window over a `&mut Grid`, or over a view that is a share of a decomposition. Collective.
-    pub fn new(grid: impl Into<GridViewMut<'a, T, D>>) -> Result<Self> {
-        let mut cells = grid.into();
+    pub fn new(cells: impl Into<GridViewMut<'a, T, D>>) -> Result<Self> {
+        let mut cells = cells.into();
         let lacks = |what| error!(Input, "a window over a grid needs {what}");
         let partition: &Partition =
             cells.partition().ok_or_else(|| lacks("a decomposition: use `share_of`"))?;

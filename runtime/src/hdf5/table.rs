@@ -108,13 +108,7 @@ impl Table {
     }
 
     pub(super) fn check_rows(&self, rows: &Range<usize>) -> Result<()> {
-        let len = self.len();
-        ensure!(
-            rows.start <= rows.end && rows.end <= len,
-            Input,
-            "the rows {rows:?} are not among its {len}"
-        );
-        Ok(())
+        crate::split::check_rows(rows, self.len())
     }
 
     /// Call it as soon as filtered chunks have been rewritten. HDF5 may have moved them and reused

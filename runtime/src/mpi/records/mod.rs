@@ -83,7 +83,8 @@ impl<T: H5MpiType> RecordFile<T> {
     pub fn append(&self, records: impl AsRef<[T]>) -> Result<()> {
         let records = records.as_ref();
         // SAFETY: the store was made for `T`.
-        unsafe { self.store.write(records.as_ptr().cast(), records.len()) }
+        let write = || unsafe { self.store.write(records.as_ptr().cast(), records.len()) };
+        self.store.call("append to", "append", write)
     }
 
     /// Reads an even share of the records. Each value is validated.
@@ -96,27 +97,34 @@ impl<T: H5MpiType> RecordFile<T> {
     ///
     /// After an error each field holds a valid value.
     pub fn read_into(&self, records: &mut [T]) -> Result<()> {
-        self.read_rows_into(self.store.start_of_share(records.len())?, records)
+        let read = || self.fill(self.store.start_of_share(records.len())?, records);
+        self.store.call("read", "read_into", read)
     }
 
     /// [`read`](Self::read) of a range of rows. Each rank passes its own.
     pub fn read_rows(&self, rows: Range<usize>) -> Result<Vec<T>> {
-        self.store.together(self.store.check_rows(&rows).and_then(|()| {
+        let read = || {
+            self.store.check_rows(&rows)?;
             let mut records = NewRecords::new(rows.len())?;
             // SAFETY: there is room for the rows, and a read that succeeds fills every one.
             unsafe {
                 self.store.read(rows, records.as_mut_ptr())?;
                 Ok(without_unwinding(|| records.finish()))
             }
-        }))
+        };
+        self.store.call("read", "read_rows", || self.store.comm.together(read()))
     }
 
     /// [`read_into`](Self::read_into) of the rows from `first_row` on. Each rank passes its own.
     pub fn read_rows_into(&self, first_row: usize, records: &mut [T]) -> Result<()> {
+        self.store.call("read", "read_rows", || self.fill(first_row, records))
+    }
+
+    fn fill(&self, first_row: usize, records: &mut [T]) -> Result<()> {
         let rows = first_row..first_row.saturating_add(records.len());
         // SAFETY: there is a record for each row.
         let read = |()| unsafe { self.store.read(rows.clone(), records.as_mut_ptr().cast()) };
-        self.store.together(self.store.check_rows(&rows).and_then(read))
+        self.store.comm.together(self.store.check_rows(&rows).and_then(read))
     }
 }
 
@@ -138,7 +146,7 @@ impl<T> RecordFile<T> {
 
     /// Puts all that was written so far into storage, where it survives a crash.
     pub fn flush(&self) -> Result<()> {
-        self.store.flush()
+        self.store.call("flush", "flush", || self.store.flush())
     }
 
     /// Flushes the file, and gives a new one its name, unless a write to it has failed.

@@ -92,7 +92,7 @@ impl<T: H5MpiType> RecordFileOptions<T> {
         comm: &impl Communicator,
         path: impl AsRef<Path>,
     ) -> Result<RecordFile<T>> {
-        self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Append)
+        self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Change)
     }
 
     fn open(&self, comm: Comm, path: &Path, access: Access) -> Result<RecordFile<T>> {

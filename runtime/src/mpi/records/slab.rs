@@ -5,7 +5,6 @@
 //! them assembles and writes a block, or reads one and hands it out.
 
 use std::ffi::c_int;
-use std::ops::Range;
 
 use mpi::{Rank, ffi};
 
@@ -48,11 +47,33 @@ impl Store {
     ///
     /// The cells must be records of the store's type.
     pub(crate) unsafe fn write_grid(&self, placed: Result<Placed>) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        self.call("append to", "append_grid", || unsafe { self.write_slab(placed) })
+    }
+
+    /// Reads from `first_row` on, or else the whole file. Collective.
+    ///
+    /// # Safety
+    ///
+    /// The cells must be records of the store's type, and ours to change.
+    pub(crate) unsafe fn read_grid(
+        &self,
+        first_row: Option<usize>,
+        placed: Result<Placed>,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        self.call("read", "read_grid_into", || unsafe { self.read_slab(first_row, placed) })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`write_grid`](Self::write_grid).
+    unsafe fn write_slab(&self, placed: Result<Placed>) -> Result<()> {
         let (placed, boxes) = self.boxes(placed)?;
         let (size, whole) = (self.record_size(), Region::whole(placed.global_shape));
         let slab = Slab::new(&boxes, &placed, self.comm.rank(), size);
         let tiled = slab.check_tiling(&boxes, &whole);
-        let mut buffers = self.together(tiled.and_then(|()| slab.buffers(size)))?;
+        let mut buffers = self.comm.together(tiled.and_then(|()| slab.buffers(size)))?;
         let copy = Plan::verbatim(size);
         self.extend(whole.cells(), |first_row| {
             // After a failure the rounds go on, since the other members wait for this one.
@@ -84,36 +105,29 @@ impl Store {
         })
     }
 
-    /// Collective.
-    ///
     /// # Safety
     ///
-    /// The cells must be records of the store's type, and ours to change.
-    pub(crate) unsafe fn read_grid(
-        &self,
-        rows: Range<usize>,
-        placed: Result<Placed>,
-    ) -> Result<()> {
+    /// As for [`read_grid`](Self::read_grid).
+    unsafe fn read_slab(&self, first_row: Option<usize>, placed: Result<Placed>) -> Result<()> {
         let (placed, boxes) = self.boxes(placed)?;
-        let size = self.record_size();
+        let (size, cells) = (self.record_size(), Region::whole(placed.global_shape).cells());
         let slab = Slab::new(&boxes, &placed, self.comm.rank(), size);
+        let rows = first_row.map_or(0..self.len(), |first| first..first.saturating_add(cells));
         let fits = self.check_rows(&rows).and_then(|()| {
-            let (len, whole) = (rows.len(), Region::whole(placed.global_shape));
+            let (len, shape) = (rows.len(), placed.global_shape);
             ensure!(
-                len == whole.cells(),
+                len == cells,
                 Input,
-                "rows {rows:?} are {len} records, but a grid of shape {:?} has {} cells",
-                whole.shape,
-                whole.cells()
+                "it has {len} rows, but a grid of shape {shape:?} has {cells} cells"
             );
             slab.buffers(size)
         });
-        let mut buffers = self.agree("the rows to read", &format!("{rows:?}"), fits)?;
+        let mut buffers = self.comm.agree("the rows to read", &format!("{rows:?}"), fits)?;
         let (copy, mut outcome) = (Plan::verbatim(size), Ok(()));
         for round in slab.rounds() {
             let block = slab.own_block(&round, &mut buffers, size);
             let (offset, len) = block.bytes(rows.start, size);
-            // SAFETY: as in `write_grid`. Whatever the buffers hold is validated on its way.
+            // SAFETY: as in `write_slab`. Whatever the buffers hold is validated on its way.
             unsafe {
                 outcome = outcome.and_then(|()| self.handle.read(offset, block.cells.first, len));
                 for [(from, ours), (to, theirs)] in slab.steps(&round) {
@@ -130,13 +144,13 @@ impl Store {
                 }
             }
         }
-        self.together(outcome)
+        self.comm.together(outcome)
     }
 
     /// The box of every rank, once all agree on the global shape.
     fn boxes(&self, placed: Result<Placed>) -> Result<(Placed, Vec<Region>)> {
         let shape = placed.as_ref().map(|placed| format!("{:?}", placed.global_shape));
-        let placed = self.agree("the grid's shape", &shape.unwrap_or_default(), placed)?;
+        let placed = self.comm.agree("the grid's shape", &shape.unwrap_or_default(), placed)?;
         let Region { start, shape } = placed.region;
         let all = self.comm.all_gather(&[&start[..], &shape[..]].concat())?;
         let axes = shape.len();
@@ -149,7 +163,8 @@ impl Store {
 
 impl Slab {
     fn new(boxes: &[Region], placed: &Placed, rank: Rank, size: usize) -> Self {
-        let mut all = Vec::from_iter((0..).zip(boxes.to_vec()).filter(|(_, of)| of.cells() > 0));
+        let mut all =
+            Vec::from_iter((0..).zip(boxes.iter().copied()).filter(|(_, of)| of.cells() > 0));
         all.sort_by_key(|(_, region)| region.start[0]);
         let (mut members, mut planes, mut own) = (Vec::new(), 0..0, None);
         for (member, region) in all {

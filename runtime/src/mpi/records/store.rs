@@ -13,10 +13,10 @@ use crate::convert::{Buffer, Format, Plan};
 use crate::draft::Draft;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Layout;
-use crate::mpi_backend::comm::{Comm, Share};
+use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::info::Hints;
 use crate::mpi_backend::io::restripe;
-use crate::split::{even_part, pieces};
+use crate::split::{check_rows, even_part, pieces};
 
 /// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -25,7 +25,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 pub(super) enum Access {
     Create,
     Read,
-    Append,
+    Change,
 }
 
 pub(crate) struct Store {
@@ -67,7 +67,7 @@ impl Store {
         let (draft, claim) = comm.together(match access {
             Access::Create if comm.rank() == 0 => (claim::settle(path).map_err(within))
                 .and_then(|()| Ok((Some(Draft::begin(path)?), None))),
-            Access::Append if comm.rank() == 0 => {
+            Access::Change if comm.rank() == 0 => {
                 Claim::take(path).map(|claim| (None, Some(claim))).map_err(within)
             }
             _ => Ok((None, None)),
@@ -107,44 +107,37 @@ impl Store {
         self.pack.target_size()
     }
 
-    /// [`Comm::together`], with the path before any message.
-    pub(super) fn together<T>(&self, local: Result<T>) -> Result<T> {
-        self.agree("the call", "", local)
-    }
-
-    pub(super) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
-        self.comm.agree(what, text, local).map_err(|error| error.within(self.path.display()))
+    /// Runs `body` if all ranks are in the same call, and says in an error what could not be done.
+    pub(super) fn call<R>(
+        &self,
+        verb: &str,
+        call: &str,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        (self.comm.agree("the call", call, Ok(())).and_then(|()| body()))
+            .map_err(|error| error.within(format_args!("cannot {verb} {}", self.path.display())))
     }
 
     pub(super) fn even_share(&self) -> Range<usize> {
         even_part(self.len(), self.comm.size() as usize, self.comm.rank() as usize)
     }
 
-    /// [`Comm::share`], after a meeting that serves this thread's channels, as that does not.
-    fn share(&self, count: usize) -> Result<Share> {
-        self.together(Ok(()))?;
-        self.comm.share(count)
-    }
-
     /// The first row of this rank's `count`, if those of all ranks make up the file. Collective.
     pub(super) fn start_of_share(&self, count: usize) -> Result<usize> {
-        let (share, len, path) = (self.share(count)?, self.len(), self.path.display());
-        let room = share.total;
-        ensure!(room == len, Input, "{path}: it has {len} records, but the slices have {room}");
+        let (share, len) = (self.comm.share(count)?, self.len());
+        ensure!(
+            share.total == len,
+            Input,
+            "it has {len} rows, but there is room for {}",
+            share.total
+        );
         Ok(share.rows.start)
     }
 
     /// Every read starts here, on all ranks, which lets each see what the others have written.
     pub(super) fn check_rows(&self, rows: &Range<usize>) -> Result<()> {
         self.flush()?;
-        let len = self.len();
-        ensure!(
-            rows.start <= rows.end && rows.end <= len,
-            Input,
-            "cannot read rows {rows:?}: the file has {len} records of {} bytes",
-            self.record_size()
-        );
-        Ok(())
+        check_rows(rows, self.len())
     }
 
     /// Not collective.
@@ -173,7 +166,7 @@ impl Store {
     ///
     /// `records` must point to `count` records.
     pub(super) unsafe fn write(&self, records: *const u8, count: usize) -> Result<()> {
-        let (plan, size, share) = (&self.pack, self.record_size(), self.share(count)?);
+        let (plan, size, share) = (&self.pack, self.record_size(), self.comm.share(count)?);
         // SAFETY: each block is some of the caller's records, and fits in the buffer. A verbatim
         // plan means that they have no padding.
         self.extend(share.total, |end| unsafe {
@@ -209,23 +202,23 @@ impl Store {
         total: usize,
         write: impl FnOnce(usize) -> Result<()>,
     ) -> Result<()> {
-        let (end, path) = (self.len(), self.path.display());
+        let end = self.len();
         ensure!(
             self.access != Access::Read,
             Input,
-            "{path}: it is open for reading: use `open_rw_parallel` to add records"
+            "it is open for reading: use `open_rw_parallel` to add records"
         );
         let most = isize::MAX as usize / self.record_size();
-        ensure!(total <= most - end, Limit, "{path}: a file holds at most {most} such records");
+        ensure!(total <= most - end, Limit, "a file holds at most {most} such records");
         self.with_claim(|claim| claim.reserve((end + total) * self.record_size()))?;
-        self.together(write(end)).map_err(|error| self.cut_back(end, error))?;
+        self.comm.together(write(end)).map_err(|error| self.cut_back(end, error))?;
         self.commit(end + total, self.flushed.get())
     }
 
     pub(super) fn flush(&self) -> Result<()> {
         if self.flushed.get() < self.len() {
             // The second round is how MPI makes writes through one handle visible through another.
-            let sync = || self.together(self.handle.sync());
+            let sync = || self.comm.together(self.handle.sync());
             sync()
                 .and_then(|()| sync())
                 .map_err(|error| self.cut_back(self.flushed.get(), error))?;
@@ -248,7 +241,7 @@ impl Store {
     /// Collective. A new file needs no claim, since nobody else knows its name.
     fn with_claim(&self, step: impl FnOnce(&Claim) -> Result<()>) -> Result<()> {
         match self.access {
-            Access::Append => self.together(self.claim.as_ref().map_or(Ok(()), step)),
+            Access::Change => self.comm.together(self.claim.as_ref().map_or(Ok(()), step)),
             Access::Create | Access::Read => Ok(()),
         }
     }
@@ -275,14 +268,16 @@ impl Store {
     }
 
     pub(super) fn close(self) -> Result<()> {
-        if let Some(failure) = self.failure.take().filter(|_| self.access == Access::Create) {
-            return Err(failure.within("the new file is not published, since a write failed"));
-        }
-        if self.flushed.get() < self.len() {
-            let synced = self.together(self.handle.sync());
-            synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
-        }
-        self.with_claim(Claim::check)?;
+        self.call("close", "close", || {
+            if let Some(failure) = self.failure.take().filter(|_| self.access == Access::Create) {
+                return Err(failure.within("the new file is not published, since a write failed"));
+            }
+            if self.flushed.get() < self.len() {
+                let synced = self.comm.together(self.handle.sync());
+                synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
+            }
+            self.with_claim(Claim::check)
+        })?;
         drop((self.handle, self.claim));
         self.comm.together(self.draft.map_or(Ok(()), Draft::publish))
     }
@@ -303,7 +298,7 @@ fn open_handle(
         return Ok((comm.together(Handle::open(&path, true, hints))?, 0));
     }
     let (handle, whole) =
-        comm.together(Handle::open(path, access == Access::Append, hints).and_then(|handle| {
+        comm.together(Handle::open(path, access == Access::Change, hints).and_then(|handle| {
             let whole = (comm.rank() == 0).then(|| claim::whole_len(path, &handle.file));
             Ok((handle, whole.transpose()?.unwrap_or(0)))
         }))?;
