@@ -90,6 +90,7 @@ fn only_the_memory_fingerprint_sees_where_fields_lie() {
         layout!(#[repr(C, packed)] struct { a: u8, b: u64 }),
         layout!(#[repr(C, align(32))] struct { a: u8, b: u64 }),
         layout!(#[repr(C)] struct { a: u8, #[h5mpi(skip)] _in_the_padding: u8, b: u64 }),
+        layout!(#[repr(C)] struct { a: u8, b: u64, #[h5mpi(skip)] _no_bytes: () }),
     ];
     assert_eq!(count(&moved, Layout::schema_fingerprint), 1);
     assert_eq!(count(&moved, Layout::memory_fingerprint), moved.len());

@@ -15,7 +15,9 @@ impl Layout {
     /// byte order. Records of two types that agree in it can be copied as bytes.
     pub const fn memory_fingerprint(&self) -> u64 {
         let order = if cfg!(target_endian = "little") { "<" } else { ">" };
-        Hasher::new().schema(self).text(order).memory(self).0
+        // A skipped field with no bytes has no place, but ranks choose how to send by it.
+        let skips = if self.has_skipped() { "-" } else { "+" };
+        Hasher::new().schema(self).text(order).text(skips).memory(self).0
     }
 
     /// A line for each stored leaf, in declared order. Two layouts have the same lines exactly when
