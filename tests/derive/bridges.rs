@@ -156,6 +156,13 @@ fn the_hdf5_crate_reads_and_writes_the_arrays_of_h5mpi() {
     python(script, &[&path]);
 }
 
+/// It compiles only if the name is not ambiguous.
+const _: () = {
+    use h5mpi::mpi::traits::*;
+    use h5mpi::*;
+    let _: (Operation, Option<&dyn Communicator>) = (Operation::Sum, None);
+};
+
 /// An inherent constant hides that of a trait, where its bounds hold.
 struct Implements<T>(PhantomData<T>);
 

@@ -1,11 +1,20 @@
 //! The [`mpi`] crate, whole.
 //!
-//! Only the two functions that start MPI are wrapped: after them, a panic that unwinds through the
+//! The two functions that start MPI are wrapped: after them, a panic that unwinds through the
 //! [`Universe`] ends the job, where it would leave the other ranks waiting forever.
 
 pub use mpi::*;
 
 use mpi::environment::Universe;
+
+/// The crate's traits. Its `Operation` has no name here, where it would hide
+/// [ours](crate::Operation): that one is [`collective::Operation`].
+pub mod traits {
+    pub use mpi::traits::{Operation as _, *};
+
+    #[expect(hidden_glob_reexports, unused_imports)]
+    use crate::Operation;
+}
 
 /// Starts MPI, or gives `None` if it was started before. MPI ends when the result is dropped.
 pub fn initialize() -> Option<Universe> {
