@@ -46,8 +46,16 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
-        Self { kind, message, rank: None }
+    /// An error of your own, as for a fence or a scope to fail with.
+    ///
+    /// ```
+    /// use h5mpi::{Error, ErrorKind};
+    ///
+    /// let error = Error::new(ErrorKind::Value, "the density is negative");
+    /// assert_eq!(error.to_string(), "the density is negative");
+    /// ```
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), rank: None }
     }
 
     /// The broad cause.
