@@ -99,8 +99,7 @@ pub use h5mpi_derive::H5MpiType;
 pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};
 #[cfg(feature = "hdf5")]
 pub use hdf5_backend::{file::File, options::FileOptions, read::Batches, storage::Storage};
-pub use layout::Fields;
-pub use layout::H5MpiType;
+pub use layout::{Fields, H5MpiType};
 #[cfg(feature = "mpi")]
 pub use mpi_backend::channel::{
     Address, Channel, Envelope, Origin, Reduction, Request, Scope, Shares, Tag,

@@ -9,7 +9,7 @@ use mpi::traits::Communicator;
 use super::exam::Exam;
 use crate::error::{Result, ensure, error};
 use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::shared::Node;
+use crate::mpi_backend::shared::same_node;
 
 /// Where launchers tell a process the size of its job. Slurm is last, as the others run within it.
 const JOB_SIZES: [(&str, &str); 3] = [
@@ -20,7 +20,7 @@ const JOB_SIZES: [(&str, &str); 3] = [
 
 /// The head of the report. Collective.
 pub(super) fn summary(comm: &Comm) -> Result<String> {
-    let is_first = Node::new(comm, Some(usize::MAX))?.index_of(comm.rank()) == Some(0);
+    let is_first = same_node(comm)?.rank() == 0;
     let (ranks, nodes) = (comm.size(), comm.share(is_first.into())?.total);
     let from = |symbol| match library_of(address(libc::RTLD_DEFAULT, symbol)) {
         Some(library) => format!(", from {}", library.to_string_lossy()),

@@ -11,6 +11,7 @@ use crate::layout::Scalar;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::datatype::Datatype;
 use crate::mpi_backend::runtime::{Owned, call};
+use crate::mpi_backend::shared::same_node;
 use crate::mpi_backend::window::take_turn;
 
 /// The numbers that each rank exposes.
@@ -98,12 +99,7 @@ pub(super) fn fetch_and_add(exam: &Exam) -> Result<()> {
 
 /// Each rank doubles the numbers of the next on its node, by plain loads and stores.
 pub(super) fn shared(exam: &Exam) -> Result<()> {
-    // SAFETY: MPI is running, and the new communicator is adopted once.
-    let node = unsafe {
-        let (kind, mut raw) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_COMM_NULL);
-        step!(exam, MPI_Comm_split_type(exam.comm.raw(), kind, 0, ffi::RSMPI_INFO_NULL, &mut raw))?;
-        exam.comm.together(Comm::adopt(raw))?
-    };
+    let node = exam.comm.together(same_node(exam.comm))?;
     let window = Window::new(exam, &node, Memory::Shared)?;
     let (next, mut len, mut theirs) = ((node.rank() + 1) % node.size(), 0, null_mut::<Numbers>());
     // SAFETY: each answer has a place.

@@ -175,7 +175,7 @@ impl Module<'_> {
             Element::Scalar(Scalar::F32) => "real(c_float)".into(),
             Element::Scalar(Scalar::F64) => "real(c_double)".into(),
             Element::Scalar(scalar) => {
-                let unsigned = scalar.is_number() && !scalar.is_float() && !scalar.is_signed();
+                let unsigned = scalar.is_integer() && !scalar.is_signed();
                 remarks.extend(unsigned.then_some("unsigned"));
                 format!("integer({})", integer_kind(scalar))
             }

@@ -61,7 +61,7 @@ impl Layout {
         variants: &'static [Variant],
     ) -> Self {
         let layout = match Repr::LAYOUT.kind() {
-            Kind::Scalar(repr) if repr.is_number() && !repr.is_float() => {
+            Kind::Scalar(repr) if repr.is_integer() => {
                 Repr::LAYOUT.as_type::<T>(name, Kind::Enum { repr, variants })
             }
             _ => Message::new("the `repr` of ").name(name).text(" must be an integer").fail(),

@@ -149,12 +149,9 @@ const fn is_data(field: &Field) -> bool {
 
 /// Whether `other` is the same leaf as `one`, or what C would use for it. Sizes are checked apart.
 const fn fits(one: &Layout, other: &Layout) -> bool {
-    const fn is_integer(scalar: Scalar) -> bool {
-        scalar.is_number() && !scalar.is_float()
-    }
     match (one.kind(), other.kind()) {
         (Kind::Enum { .. } | Kind::Scalar(Scalar::Char | Scalar::F16), Kind::Scalar(scalar))
-            if is_integer(scalar) =>
+            if scalar.is_integer() =>
         {
             true
         }

@@ -145,7 +145,7 @@ impl Layout {
     }
 
     /// The bytes between one of this struct's fields and the next in memory, or the struct's end.
-    pub const fn padding_after(&self, field: &Field) -> usize {
+    pub(super) const fn padding_after(&self, field: &Field) -> usize {
         let end = field.offset() + field.size();
         let mut next = self.size;
         let mut fields = self.fields();
@@ -186,7 +186,7 @@ impl Layout {
     }
 
     /// Whether a field at any depth is skipped, so that a record is more than its bytes.
-    pub const fn has_skipped(&self) -> bool {
+    pub(crate) const fn has_skipped(&self) -> bool {
         if let Kind::Array { element, len } = self.kind {
             return len > 0 && element.has_skipped();
         }

@@ -120,7 +120,7 @@ impl Field {
 
     /// The layout of the field's type, if any of it is sent and stored. A skipped field, a
     /// `PhantomData` and an empty array have none.
-    pub const fn stored(&self) -> Option<&'static Layout> {
+    pub(super) const fn stored(&self) -> Option<&'static Layout> {
         match self.layout {
             Some(layout) if layout.packed_size() > 0 => Some(layout),
             _ => None,

@@ -21,7 +21,7 @@ pub enum Scalar {
 
 impl Scalar {
     /// The integer of `size` bytes, if there is one.
-    pub const fn integer(size: usize, signed: bool) -> Option<Self> {
+    pub(crate) const fn integer(size: usize, signed: bool) -> Option<Self> {
         Some(match (size, signed) {
             (1, false) => Self::U8,
             (2, false) => Self::U16,
@@ -65,17 +65,22 @@ impl Scalar {
     }
 
     /// Whether this is an integer or a float, so that every bit pattern is a value.
-    pub const fn is_number(self) -> bool {
+    pub(crate) const fn is_number(self) -> bool {
         !matches!(self, Self::Bool | Self::Char)
     }
 
     /// Whether this is `f16`, `f32` or `f64`.
-    pub const fn is_float(self) -> bool {
+    pub(crate) const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
+    /// Whether this is an integer, signed or not.
+    pub(crate) const fn is_integer(self) -> bool {
+        self.is_number() && !self.is_float()
+    }
+
     /// Whether this is a signed integer.
-    pub const fn is_signed(self) -> bool {
+    pub(crate) const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 }

@@ -149,7 +149,7 @@ impl SharedMemory {
 }
 
 /// The ranks of `parent` that are on this rank's node, whatever the limit. Collective.
-pub(super) fn same_node(parent: &Comm) -> Result<Comm> {
+pub(crate) fn same_node(parent: &Comm) -> Result<Comm> {
     ready()?;
     let mut raw = parent.raw();
     // SAFETY: MPI is running, and the new communicator is adopted once.

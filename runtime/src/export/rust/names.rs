@@ -2,7 +2,7 @@
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
-use crate::export::names::{Rules, Scope};
+use crate::export::names::{Rules, Scope, is_one_of};
 
 static RUST: Rules = Rules {
     ignores_case: false,
@@ -19,10 +19,6 @@ const RAW_KEYWORDS: &str = "abstract as async await become box break const conti
 /// A type of one of these names would hide another that the code around it is likely to use.
 const USUAL_TYPES: &str = "Box Channel Clone Copy Debug Default Eq Err Error File From Grid Into \
     Iterator None Ok Option PartialEq Result Self Some String Vec";
-
-fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|other| other == word)
-}
 
 /// For the fields of one struct.
 pub(super) fn snake_case_scope() -> Scope {
@@ -45,12 +41,12 @@ pub(crate) fn is_type_name(name: &str) -> bool {
 pub(crate) fn type_name_for(path: &str) -> String {
     let last = path.rsplit(['/', '@']).find(|part| !part.is_empty()).unwrap_or("record");
     match camel_case_scope().claim(last).trim_end_matches('_') {
-        name if is_among(USUAL_TYPES, name) => format!("{name}Record"),
+        name if is_one_of(USUAL_TYPES, name) => format!("{name}Record"),
         name => name.to_owned(),
     }
 }
 
 /// An identifier as it must be written.
 pub(super) fn spelled(ident: &str) -> String {
-    if is_among(RAW_KEYWORDS, ident) { format!("r#{ident}") } else { ident.to_owned() }
+    if is_one_of(RAW_KEYWORDS, ident) { format!("r#{ident}") } else { ident.to_owned() }
 }
