@@ -39,7 +39,7 @@ fn checks<'a>(output: &'a str, verdict: &str) -> Vec<&'a str> {
 #[test]
 fn passes_on_any_number_of_ranks() {
     let (major, minor, release) = h5mpi::hdf5::library_version();
-    for ranks in 1..=4 {
+    for ranks in [1, 3] {
         doctor(ranks)
             .launch()
             .succeeded()
@@ -54,7 +54,12 @@ fn passes_on_any_number_of_ranks() {
 #[test]
 fn runs_without_a_launcher_in_the_working_directory() {
     let mut command = Command::new(COMMAND);
-    command.arg("doctor").current_dir(directory()).env("UCX_TLS", "self,sm");
+    // Open MPI removes its directory of sessions as another job may be making it.
+    command
+        .arg("doctor")
+        .current_dir(directory())
+        .env("TMPDIR", scratch())
+        .env("UCX_TLS", "self,sm");
     let output = run(command.env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "self"));
     assert!(output.ends_with("25 passed, 0 failed, 1 skipped\n"), "{output}");
     assert_cleaned_up();

@@ -51,7 +51,7 @@ fn the_launcher_of_another_mpi_is_noticed() {
     let Some(launcher) = of_the_other_mpi("/usr/bin/mpiexec.{}") else { return };
     let mut command = Command::new("sh");
     command.args(["-c", r#"! "$@" 2>&1"#, "sh"]).arg(launcher);
-    command.args(["-n", "2", COMMAND, "doctor"]).arg(directory());
+    command.args(["-n", "2", COMMAND, "doctor"]).arg(directory()).env("TMPDIR", scratch());
     command.envs([
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
