@@ -22,7 +22,9 @@ use crate::model::Item;
 /// Records the layout of a struct or a fieldless enum, for MPI and HDF5.
 ///
 /// Any `repr` of struct works; an enum needs an integer `repr`. The derive also implements
-/// `mpi::Equivalence` and `hdf5::H5Type` if every bit pattern is a valid value.
+/// `mpi::Equivalence` and `hdf5::H5Type` if every bit pattern is a valid value. With a `bool`, an
+/// enum or a skipped field it does not, and the `mpi` crate then says that `[T]` is not a `Buffer`:
+/// use h5mpi's own calls, or `unsafe(bridges)`.
 ///
 /// | On | `#[h5mpi(...)]` | Meaning |
 /// |---|---|---|

@@ -22,7 +22,7 @@ enum Command {
     Import(import::Import),
     /// List the compound objects of a file, or show the layout and first rows of one
     Show(show::Show),
-    /// Check the MPI and HDF5 in use, by value: mpirun -n N h5mpi doctor [DIR]
+    /// Check the MPI and HDF5 in use, by value: mpiexec -n N h5mpi doctor [DIR]
     #[cfg(feature = "parallel")]
     Doctor(doctor::Doctor),
 }
