@@ -31,6 +31,13 @@ impl From<hdf5::Error> for Error {
         let kind = stack.minor_codes().rev().find_map(kind_of).unwrap_or(ErrorKind::Hdf5);
         // The outermost frame says what was tried, and the innermost why it failed.
         let (attempt, cause) = (stack[0].desc(), stack[stack.len() - 1].desc());
+        let cause = match cause {
+            // HDF5 1.14 drops the filter's own words.
+            "filter returned failure during read" => {
+                "a chunk fails its checksum or cannot be decompressed"
+            }
+            cause => cause,
+        };
         let message = if attempt == cause { cause.into() } else { format!("{attempt}: {cause}") };
         Self::new(kind, message.split_whitespace().collect::<Vec<_>>().join(" "))
     }
