@@ -36,6 +36,7 @@ fn main() -> Result {
     run(compiler.args(["-lhdf5_fortran", "-lhdf5"]))?;
 
     let mut job = tool("MPIEXEC", "mpiexec");
+    job.env("PMIX_MCA_pmdl", "^ompi"); // Or Debian 13's launcher crashes on several programs.
     job.args(["-n", "1"]).arg(env::current_exe()?).arg("rank");
     job.args([":", "-n", "1", "./c-rank", "tracks.h5"]);
     job.args([":", "-n", "1", "./fortran-rank", "tracks.h5"]);

@@ -142,6 +142,10 @@ impl Job {
         for (index, (ranks, line)) in own.iter().chain(&self.programs).enumerate() {
             command.args((index > 0).then_some(":")).arg("-n").arg(ranks.to_string()).args(line);
         }
+        if own.iter().chain(&self.programs).count() > 1 {
+            // With this part of PMIx, Debian 13's launcher crashes on a job of several programs.
+            command.env("PMIX_MCA_pmdl", "^ompi");
+        }
         command
             .env(rank::JOB, number.to_string())
             .env(rank::MARKS, directory.path())
