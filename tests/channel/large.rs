@@ -5,7 +5,7 @@ use h5mpi::{Channel, H5MpiType, Operation};
 use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
 
-use crate::records::on_nodes;
+use crate::records::{on_nodes, watched};
 
 /// A page of bytes, with or without a skipped field.
 trait Page: H5MpiType + Copy {
@@ -38,10 +38,11 @@ impl Page for Converted {
 
 #[test]
 fn transfers_are_cut_into_pieces() {
-    on_ranks([2], |world| {
+    let outcome = watched(2, 2).on_world(|world| {
         every_call::<[u8; 4096]>(world, 4096);
         every_call::<[u8; 4096]>(world, 4097);
     });
+    outcome.succeeded();
 }
 
 #[test]

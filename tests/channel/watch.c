@@ -1,7 +1,10 @@
-/* Preloaded, this is an MPI with the fewest tags that the standard allows. It also prints the most
-   communicators and windows that were live at once, and how many are left at the end. */
+/* Preloaded, this is an MPI with the fewest tags that the standard allows, whose counts overflow
+   past 16 MiB. It also prints the most communicators and windows that were live at once, and how many
+   are left at the end. */
 #include <mpi.h>
 #include <stdio.h>
+
+enum { GREATEST_COUNT = 16 << 20 };
 
 static int greatest_tag = 32767, live, most;
 
@@ -18,12 +21,17 @@ int MPI_Comm_get_attr(MPI_Comm comm, int key, void *value, int *found) {
 
 int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
               MPI_Request *request) {
+    if (count > GREATEST_COUNT) return MPI_ERR_COUNT;
     return tag > greatest_tag ? MPI_ERR_TAG : PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 
 int MPI_Irecv(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request *request) {
     return tag > greatest_tag ? MPI_ERR_TAG : PMPI_Irecv(buffer, count, type, from, tag, comm, request);
+}
+
+int MPI_Bcast(void *buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
+    return count > GREATEST_COUNT ? MPI_ERR_COUNT : PMPI_Bcast(buffer, count, type, root, comm);
 }
 
 int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *copy) { return made(PMPI_Comm_dup(comm, copy)); }
