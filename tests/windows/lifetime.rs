@@ -65,7 +65,7 @@ fn halves_of_a_job_have_windows_of_their_own() {
             let half = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
             for _ in 0..5 {
                 let mut window = Window::new(&half, [0]).unwrap();
-                let add = |epoch: &mut h5mpi::Epoch<'_, _, _>| {
+                let add = |epoch: &mut h5mpi::Epoch<'_, '_, _, _>| {
                     epoch.accumulate((0, 0..1), [world.rank()], Sum)
                 };
                 window.fence(|epoch| epoch.lock(0, add)).unwrap();

@@ -16,6 +16,7 @@ use crate::{apart, on_each_route};
 pub fn calls_give_what_a_serial_program_would(world: &SimpleCommunicator) {
     for_each_shape!(whole_records(world));
     random_calls(world);
+    all_to_all(world);
     hard_numbers(world);
     skipped_fields(world);
     bad_input(world);
@@ -64,12 +65,14 @@ fn random_calls(world: &SimpleCommunicator) {
     let mut model = Cell::samples(0..len);
     for (round, calls) in (0..).zip(sample_values(8, prop::collection::vec(call, 30))) {
         let target = (rank + round) % size;
+        // A request after each call sees what that call has left, and nothing later.
+        let (mut asked, mut answers) = (vec![[Cell::default(); 4]; calls.len()], Vec::new());
         let fence = window.fence(|epoch| {
-            for (kind, region, seed, locked) in calls {
+            for ((kind, region, seed, locked), asked) in calls.into_iter().zip(&mut asked) {
                 let (rows, place) = (rows(&region), (target, region));
                 let given = Cell::samples(seed..seed + rows.len());
                 let (mut found, mut expected) = (given.clone(), given.clone());
-                let call = |epoch: &mut h5mpi::Epoch<'_, Cell, h5mpi::Target<3>>| match kind {
+                let call = |epoch: &mut h5mpi::Epoch<'_, '_, Cell, h5mpi::Target<3>>| match kind {
                     0 => epoch.get_into(place, &mut found),
                     1 => {
                         epoch.get_fields_into(place, &mut found, fields!(Cell: material, momentum))
@@ -92,11 +95,23 @@ fn random_calls(world: &SimpleCommunicator) {
                     serially(kind, &mut model[row], ours);
                 }
                 assert_eq!(found, expected);
+                let corner = [seed % 3..seed % 3 + 2, 2..3, seed % 5..seed % 5 + 2];
+                let mut answer = Vec::from_iter(self::rows(&corner).iter().map(|&row| model[row]));
+                if seed % 4 == 0 {
+                    epoch.request_fields_into((target, corner), asked, fields!(Cell: energy))?;
+                    answer
+                        .iter_mut()
+                        .for_each(|it| *it = Cell { energy: it.energy, ..Cell::default() });
+                } else {
+                    epoch.request_into((target, corner), asked)?;
+                }
+                answers.extend(answer);
             }
             Ok(())
         });
         fence.unwrap();
         assert_eq!(window[..], model);
+        assert_eq!(asked.as_flattened(), answers);
     }
 }
 
@@ -117,6 +132,29 @@ fn serially(kind: i32, cell: &mut Cell, ours: &mut Cell) {
         5 => *cell = sum,
         6 => *cell = fold(f64::min, i32::min),
         _ => *cell = fold(f64::max, i32::max),
+    }
+}
+
+/// Outboxes of none, few and many bytes meet on their way. Each has a row of its target to itself.
+fn all_to_all(world: &SimpleCommunicator) {
+    const LEN: usize = 700;
+    let (rank, size) = (world.rank() as usize, world.size() as usize);
+    let len = |origin: usize, target: usize| [0, 1, 9, LEN][(origin + 2 * target + 1) % 4];
+    let mut window = Window::with_shape(world, [size, LEN], vec![rank; size * LEN]).unwrap();
+    let mut found = vec![[0; LEN]; size];
+    let fence = window.fence(|epoch| {
+        found.iter_mut().enumerate().try_for_each(|(target, found)| {
+            let len = len(rank, target);
+            let place = || (target as i32, [rank..rank + 1, 0..len]);
+            epoch.accumulate(place(), vec![100 + rank; len], Sum)?;
+            epoch.request_into(place(), &mut found[..len])
+        })
+    });
+    fence.unwrap();
+    for other in 0..size {
+        let row = |len, rest| [vec![100 + rank + other; len], vec![rest; LEN - len]].concat();
+        assert_eq!(found[other][..], row(len(rank, other), 0));
+        assert_eq!(window[other * LEN..][..LEN], row(len(other, rank), rank));
     }
 }
 
@@ -279,6 +317,16 @@ fn more_changes_than_the_queue_holds_stay_in_order() {
         });
         fence.unwrap();
         assert!(window[..] == model);
+
+        // More answers than the queue holds, and than a target keeps.
+        let mut found = vec![0; LEN - LEN / 8];
+        let fence = window.fence(|epoch| {
+            (0..).step_by(RUN / 2).zip(found.chunks_mut(RUN / 2)).try_for_each(|(start, room)| {
+                epoch.request_into((other, start..start + room.len()), room)
+            })
+        });
+        fence.unwrap();
+        assert!(model.starts_with(&found));
     });
 }
 

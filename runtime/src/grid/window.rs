@@ -65,9 +65,9 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
 
     /// [`Window::fence`](crate::Window::fence), where a place is a range of global positions along
     /// each axis. Ghosts are not reached, and places do not wrap around a periodic axis.
-    pub fn fence<R>(
+    pub fn fence<'env, R>(
         &mut self,
-        work: impl FnOnce(&mut Epoch<'_, T, [Range<usize>; D]>) -> Result<R>,
+        work: impl FnOnce(&mut Epoch<'_, 'env, T, [Range<usize>; D]>) -> Result<R>,
     ) -> Result<R> {
         let partition = self.partition;
         let locate = |ranges: &[_; D], _: &_, pieces: &mut _| locate(partition, ranges, pieces);

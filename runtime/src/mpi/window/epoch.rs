@@ -23,16 +23,17 @@ type Locate<'a, P> = &'a dyn Fn(&P, &Exposure, &mut Vec<Piece>) -> Result<Axes>;
 /// cell of the place. A place out of bounds is an error, before anything is sent.
 ///
 /// Each call is atomic on each rank that it reaches: no other call sees it half done. The calls
-/// from one rank to another take effect in order. A get is complete when it returns, and a put or
-/// an accumulate by the end of the [`lock`](Self::lock) or the fence around it. Its records are
-/// free again at once.
-pub struct Epoch<'a, T, P> {
+/// from one rank to another take effect in order. A get is complete when it returns, and any other
+/// call by the end of the [`lock`](Self::lock) or the fence around it. The records of a put or an
+/// accumulate are free again at once.
+pub struct Epoch<'a, 'env, T, P> {
     exposure: &'a mut Exposure,
     locate: Locate<'a, P>,
-    record: PhantomData<fn(T) -> T>,
+    /// What a request borrows outlives the fence.
+    record: PhantomData<fn(&'env (), T) -> (&'env (), T)>,
 }
 
-impl<T: H5MpiType, P> Epoch<'_, T, P> {
+impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// Reads the records at a place. Their skipped fields get defaults.
     pub fn get(&mut self, place: impl Into<P>) -> Result<Vec<T>> {
         let shape = self.locate(&place.into())?;
@@ -40,7 +41,7 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
         // SAFETY: there is room for the place, and a get that succeeds fills every stored field.
         unsafe {
             let here = Strided::packed(records.as_mut_ptr(), shape, size_of::<T>());
-            self.exposure.access(Action::Get, Fields::<T>::ALL.paths(), &here)?;
+            self.exposure.access(Action::Get, Fields::<T>::ALL.paths(), &here, false)?;
             Ok(records.finish())
         }
     }
@@ -58,7 +59,49 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
         fields: Fields<T>,
     ) -> Result<()> {
         // SAFETY: the records are ours to change.
-        unsafe { self.access(Action::Get, &place.into(), records, fields) }
+        unsafe { self.access(Action::Get, &place.into(), records, fields, false) }
+    }
+
+    /// [`get_into`](Self::get_into) that need not wait: the records are there when the fence has
+    /// returned. Between nodes, all the requests to one rank share one message and one answer.
+    ///
+    /// ```no_run
+    /// # fn look_up(table: &mut h5mpi::Window<f64>, places: &[(i32, usize)]) -> h5mpi::Result<()> {
+    /// let mut found = vec![0.0; places.len()];
+    /// table.fence(|epoch| {
+    ///     for (&(rank, row), room) in places.iter().zip(found.chunks_mut(1)) {
+    ///         epoch.request_into((rank, row..row + 1), room)?;
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// println!("{found:?}");
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// They stay borrowed until then:
+    ///
+    /// ```compile_fail,E0597
+    /// # fn look_up(table: &mut h5mpi::Window<f64>) -> h5mpi::Result<()> {
+    /// table.fence(|epoch| {
+    ///     let mut found = [0.0];
+    ///     epoch.request_into((0, 0..1), &mut found)
+    /// })
+    /// # }
+    /// ```
+    pub fn request_into(&mut self, place: impl Into<P>, records: &'env mut [T]) -> Result<()> {
+        self.request_fields_into(place, records, Fields::ALL)
+    }
+
+    /// [`request_into`](Self::request_into) of some fields only.
+    pub fn request_fields_into(
+        &mut self,
+        place: impl Into<P>,
+        records: &'env mut [T],
+        fields: Fields<T>,
+    ) -> Result<()> {
+        // SAFETY: the records are ours to change until the fence ends, which it does on every path.
+        unsafe { self.access(Action::Get, &place.into(), records, fields, true) }
     }
 
     /// Replaces the records at a place. Being atomic, it is also MPI's accumulate with `MPI_REPLACE`.
@@ -75,7 +118,7 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
     ) -> Result<()> {
         let records = std::ptr::from_ref(records.as_ref()).cast_mut();
         // SAFETY: a put only reads the records.
-        unsafe { self.access(Action::Put, &place.into(), records, fields) }
+        unsafe { self.access(Action::Put, &place.into(), records, fields, true) }
     }
 
     /// Folds `records` into those at a place, field by field. No update is lost, however many ranks
@@ -110,7 +153,7 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
     ) -> Result<()> {
         let records = std::ptr::from_ref(records.as_ref()).cast_mut();
         // SAFETY: an accumulate only reads the records.
-        unsafe { self.access(Action::Combine(operation), &place.into(), records, fields) }
+        unsafe { self.access(Action::Combine(operation), &place.into(), records, fields, true) }
     }
 
     /// Has the records of `rank` to itself while `work` runs, so that its calls are atomic together.
@@ -143,7 +186,7 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
     pub(crate) unsafe fn fence<R>(
         exposure: &mut Exposure,
         locate: Locate<'_, P>,
-        work: impl FnOnce(&mut Epoch<'_, T, P>) -> Result<R>,
+        work: impl FnOnce(&mut Epoch<'_, 'env, T, P>) -> Result<R>,
     ) -> Result<R> {
         exposure.open()?;
         let result =
@@ -157,24 +200,25 @@ impl<T: H5MpiType, P> Epoch<'_, T, P> {
 
     /// # Safety
     ///
-    /// The records must be readable, and for a get writable.
+    /// The records must be readable, and for a get writable: until the fence ends, if it `may_wait`.
     unsafe fn access(
         &mut self,
         action: Action,
         place: &P,
         records: *mut [T],
         fields: Fields<T>,
+        may_wait: bool,
     ) -> Result<()> {
         let shape = self.locate(place)?;
         let (cells, len) = (shape.iter().product::<usize>(), records.len());
         ensure!(cells == len, Input, "a place of shape {shape:?} takes {cells} records, not {len}");
         let here = Strided::packed(records.cast(), shape, size_of::<T>());
         // SAFETY: there is a record for each cell.
-        unsafe { self.exposure.access(action, fields.paths(), &here) }
+        unsafe { self.exposure.access(action, fields.paths(), &here, may_wait) }
     }
 }
 
-impl<T, P> fmt::Debug for Epoch<'_, T, P> {
+impl<T, P> fmt::Debug for Epoch<'_, '_, T, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Epoch").finish_non_exhaustive()
     }

@@ -177,12 +177,13 @@ impl Exposure {
     /// # Safety
     ///
     /// The window must be open. `here` must have the shape that `aim` has just given, and be
-    /// records to read, or for a get room for them.
+    /// records to read, or for a get room for them. A get that `may_wait` has them until `close`.
     pub(super) unsafe fn access(
         &mut self,
         action: Action,
         paths: Paths,
         here: &Strided,
+        may_wait: bool,
     ) -> Result<()> {
         ready()?;
         let Self { route, comm, targets, recipes, pieces, locked } = self;
@@ -211,7 +212,7 @@ impl Exposure {
                     }
                     Route::Alone | Route::Near(_) => run(&recipes[number], &here, &there())?,
                     Route::Far(far) if locked.is_none() => {
-                        far.access(rank, &piece.there, &here, number, targets, recipes)?;
+                        far.access(piece, &here, number, may_wait, targets, recipes)?;
                     }
                     Route::Far(far) => {
                         let cells = &targets[rank as usize];

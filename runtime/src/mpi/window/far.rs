@@ -1,14 +1,15 @@
 //! The route for ranks that do not all share memory.
 //!
-//! A change normally waits in the queue, and its target applies it at the end of the fence. What
-//! cannot wait is done at once under MPI's lock: the cells are fetched, changed and stored again.
+//! A change or a request normally waits in the queue for its target to make it when the fence ends.
+//! What cannot wait is done at once under MPI's lock: the cells are fetched, changed and stored.
 
 use std::io::Write;
 
 use mpi::{Rank, ffi};
 
-use super::exposure::run;
-use super::queue::{Change, Queue, next_change};
+use super::delivery::deliver;
+use super::exposure::{Piece, run};
+use super::queue::{Outbox, Queue, each_call};
 use super::recipe::{Action, Recipe, Recipes};
 use super::remote::{Direction, Remote};
 use crate::convert::Buffer;
@@ -60,14 +61,18 @@ impl Far {
         recipes: &mut Recipes,
         failed: bool,
     ) -> bool {
-        let (remote, rank) = (&self.remote, self.rank);
-        let any_failed = self.queue.deliver(comm, failed, |message| {
-            remote.lock(rank, true)?;
-            // SAFETY: the sender has checked its regions against our shape, and we hold the lock.
-            unsafe { apply(message, &targets[rank as usize], recipes) }?;
-            remote.unlock(rank)
-        });
-        or_abort(any_failed.and_then(|any_failed| self.synchronise().map(|()| any_failed)))
+        let (own, cells) = (self.queue.take(self.rank), &targets[self.rank as usize]);
+        let mut outboxes = self.queue.take_all();
+        // SAFETY: an error ends the job. Each origin has checked its regions against our shape, and
+        // once all ranks have arrived none is in our records, so they need no lock.
+        let close = || unsafe {
+            let serve = |calls: &_, answer: &mut _| serve(calls, answer, cells, recipes);
+            let any_failed = deliver(comm, &mut outboxes, failed, || self.synchronise(), serve)?;
+            self.replay(self.rank, cells, own, recipes)?;
+            outboxes.into_values().try_for_each(|outbox| outbox.finish(recipes))?;
+            Ok(any_failed)
+        };
+        or_abort(close())
     }
 
     /// Where MPI keeps a second copy of a window, a lock of one's own brings the two into line.
@@ -75,7 +80,7 @@ impl Far {
         self.remote.lock(self.rank, false).and_then(|()| self.remote.unlock(self.rank))
     }
 
-    /// Locks `rank`, and makes the changes that were waiting for it, which must come first.
+    /// Locks `rank`, and makes the calls that were waiting for it, which must come first.
     pub(super) fn lock(
         &mut self,
         rank: Rank,
@@ -84,8 +89,8 @@ impl Far {
     ) -> Result<()> {
         self.remote.lock(rank, true)?;
         let outbox = self.queue.take(rank);
-        // SAFETY: the changes were checked against the target's shape, and it is locked.
-        unsafe { self.replay(rank, &targets[rank as usize], &outbox, recipes) }
+        // SAFETY: the calls were checked against the target's shape, and it is locked.
+        unsafe { self.replay(rank, &targets[rank as usize], outbox, recipes) }
             .inspect_err(|_| drop(self.remote.unlock(rank)))
     }
 
@@ -93,17 +98,18 @@ impl Far {
         self.remote.unlock(rank)
     }
 
-    /// Does one call, or queues it.
+    /// Does one call, or queues it if it `may_wait`.
     ///
     /// # Safety
     ///
-    /// As for [`access_locked`](Self::access_locked), except that no lock is held.
+    /// As for [`access_locked`](Self::access_locked), except that no lock is held. A get that may
+    /// wait has `here` until the fence ends.
     pub(super) unsafe fn access(
         &mut self,
-        rank: Rank,
-        region: &Region,
+        &Piece { rank, there: ref region, .. }: &Piece,
         here: &Strided,
         number: usize,
+        may_wait: bool,
         targets: &[Strided],
         recipes: &mut Recipes,
     ) -> Result<()> {
@@ -112,12 +118,14 @@ impl Far {
         // Queueing costs two more copies, which pay only if they save a fetch or a round trip.
         let needs_no_fetch = rank == self.rank || recipe.copies_all();
         let most = if needs_no_fetch { 4 * TRIP_BYTES } else { QUEUE_BYTES / 2 };
-        if action != Action::Get && bytes <= most {
-            while let Some(fullest) = self.overflow(bytes) {
-                self.lock(fullest, targets, recipes).and_then(|()| self.unlock(fullest))?;
+        if may_wait && bytes <= most {
+            if self.queue.bytes() + bytes > QUEUE_BYTES {
+                for rank in self.queue.fullest() {
+                    self.lock(rank, targets, recipes).and_then(|()| self.unlock(rank))?;
+                }
             }
             // SAFETY: passed on from the caller.
-            return unsafe { self.queue.push(rank, region, here, &recipes[number]) };
+            return unsafe { self.queue.push(rank, region, here, number, recipes) };
         }
         if action == Action::Get && !self.queue.has(rank) {
             self.remote.lock(rank, false)?;
@@ -128,11 +136,6 @@ impl Far {
         let started =
             unsafe { self.start(rank, &targets[rank as usize], region, here, &recipes[number]) };
         started.and(self.unlock(rank))
-    }
-
-    /// The rank whose changes must go now, if `more` bytes would not fit in the queue.
-    fn overflow(&self, more: usize) -> Option<Rank> {
-        (self.queue.bytes() + more > QUEUE_BYTES).then(|| self.queue.fullest()).flatten()
     }
 
     /// Does one call, and completes it.
@@ -165,8 +168,7 @@ impl Far {
         recipe: &Recipe,
     ) -> Result<()> {
         let (there, whole) = (cells.part(region), Region::whole(region.shape));
-        let direction =
-            if recipe.action == Action::Get { Direction::Fetch } else { Direction::Store };
+        let direction = direction(recipe.action != Action::Get);
         // SAFETY: each piece is some of the caller's cells, on both sides.
         unsafe {
             if rank == self.rank {
@@ -209,89 +211,70 @@ impl Far {
         })
     }
 
-    /// Makes queued changes without their target's help.
+    /// Makes queued calls without their target's help.
     ///
     /// # Safety
     ///
-    /// `rank` must be locked, `cells` must be its records, and the outbox must have been for it.
+    /// The records of `rank` must be `cells`, and ours alone. The outbox must have been for it.
     unsafe fn replay(
         &mut self,
         rank: Rank,
         cells: &Strided,
-        outbox: &[u8],
+        mut outbox: Outbox,
         recipes: &mut Recipes,
     ) -> Result<()> {
-        if rank == self.rank {
-            // SAFETY: passed on from the caller.
-            return unsafe { apply(outbox, cells, recipes) };
-        }
-        let axes = cells.shape.len();
-        let (mut bounds, mut count) = (None::<Region>, 0);
-        each_change(outbox, axes, recipes, |change, _| {
-            bounds = Some(bounds.map_or(change.region, |bounds| bounds.hull(&change.region)));
-            count += 1;
-            Ok(())
-        })?;
+        let (Outbox { calls, answer, .. }, axes) = (&mut outbox, cells.shape.len());
         // SAFETY: every region lies within the cells, and a stage holds the records of its piece.
         unsafe {
+            if rank == self.rank {
+                return serve(calls, answer, cells, recipes).and_then(|()| outbox.finish(recipes));
+            }
+            let (mut bounds, mut count, mut changes) = (None::<Region>, 0, false);
+            each_call(calls, answer, axes, recipes, |call| {
+                bounds = Some(bounds.map_or(call.region, |bounds| bounds.hull(&call.region)));
+                (count, changes) = (count + 1, changes || call.recipe.action != Action::Get);
+                Ok(())
+            })?;
             match bounds {
-                // Many changes in a small box share their round trips.
+                // Many calls in a small box share their round trips.
                 Some(bounds) if bounds.cells() * self.size <= count * TRIP_BYTES => {
-                    self.staged(rank, cells, bounds, Direction::Store, |piece, stage| {
-                        each_change(outbox, axes, recipes, |change, recipe| {
-                            change.apply(recipe, piece, stage)
+                    self.staged(rank, cells, bounds, direction(changes), |piece, stage| {
+                        each_call(calls, answer, axes, recipes, |call| {
+                            call.make_within(piece, stage)
                         })
                     })
                 }
-                _ => each_change(outbox, axes, recipes, |change, recipe| {
-                    self.staged(rank, cells, change.region, Direction::Store, |piece, stage| {
-                        change.apply(recipe, piece, stage)
+                _ => each_call(calls, answer, axes, recipes, |call| {
+                    let direction = direction(call.recipe.action != Action::Get);
+                    self.staged(rank, cells, call.region, direction, |piece, stage| {
+                        call.make_within(piece, stage)
                     })
                 }),
-            }
+            }?;
+            outbox.finish(recipes)
         }
     }
 }
 
-impl Change {
-    /// Makes as much of the change as falls within `piece`.
-    ///
-    /// # Safety
-    ///
-    /// `cells` must be the records of the piece, and ours to change.
-    unsafe fn apply(&self, recipe: &Recipe, piece: &Region, cells: &Strided) -> Result<()> {
-        let common = self.region.intersection(piece);
-        if common.cells() == 0 {
-            return Ok(());
-        }
-        let values = self.values.part(&common.relative_to(self.region.start));
-        let cells = cells.part(&common.relative_to(piece.start));
-        // SAFETY: the values were packed from valid records, with this recipe.
-        unsafe { values.transfer(&recipe.unpack, &cells, common.start) }
-    }
-}
-
+/// Makes the calls of an outbox on this rank's records.
+///
 /// # Safety
 ///
-/// The changes must be for these cells, which are ours to change.
-unsafe fn apply(changes: &[u8], cells: &Strided, recipes: &mut Recipes) -> Result<()> {
-    each_change(changes, cells.shape.len(), recipes, |Change { region, values, .. }, recipe| {
-        // SAFETY: the values were packed from valid records, with this recipe.
-        unsafe { values.transfer(&recipe.unpack, &cells.part(&region), region.start) }
+/// The calls must be for these cells, which are ours alone.
+unsafe fn serve(
+    calls: &[u8],
+    answer: &mut [u8],
+    cells: &Strided,
+    recipes: &mut Recipes,
+) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    each_call(calls, answer, cells.shape.len(), recipes, |call| unsafe {
+        call.make(&cells.part(&call.region))
     })
 }
 
-fn each_change(
-    mut changes: &[u8],
-    axes: usize,
-    recipes: &mut Recipes,
-    mut visit: impl FnMut(Change, &Recipe) -> Result<()>,
-) -> Result<()> {
-    while !changes.is_empty() {
-        let change = next_change(&mut changes, axes, recipes)?;
-        visit(change, &recipes[change.recipe])?;
-    }
-    Ok(())
+fn direction(changes: bool) -> Direction {
+    if changes { Direction::Store } else { Direction::Fetch }
 }
 
 /// A fence that fails midway cannot return: other ranks may still be changing our records. But once

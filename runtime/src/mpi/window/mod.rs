@@ -1,11 +1,12 @@
 //! One-sided access to the records of other ranks.
 //!
 //! An [`Exposure`] carries each call to its target by one of two routes. `near` serves ranks that
-//! all share memory. `far` serves any others, with an MPI window (`remote`) and with changes that
-//! wait for the end of the fence (`queue`). On both, a call holds its target's lock and runs the
-//! same plans (`recipe`), so results do not depend on the route. MPI's own accumulate is not used:
-//! it has no `f16`, and libraries differ over NaN, unsigned order and the overflow of small integers.
+//! all share memory. `far` serves any others, with an MPI window (`remote`) and with calls that
+//! wait for the end of the fence (`queue`, `delivery`). On both, a call has its cells to itself and
+//! runs the same plans (`recipe`), so results do not depend on the route. MPI's own accumulate is
+//! not used: it has no `f16`, and libraries differ over NaN, unsigned order and small integers.
 
+mod delivery;
 mod epoch;
 mod exposure;
 mod far;
@@ -112,9 +113,9 @@ impl<T: H5MpiType, const D: usize> Window<T, D> {
     ///
     /// When it returns, every change that any rank made is in place. If `work` fails on one rank,
     /// all get its error, and the changes made until then stand. A panic in it ends the job.
-    pub fn fence<R>(
+    pub fn fence<'env, R>(
         &mut self,
-        work: impl FnOnce(&mut Epoch<'_, T, Target<D>>) -> Result<R>,
+        work: impl FnOnce(&mut Epoch<'_, 'env, T, Target<D>>) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the exposure was made for `T`, and `locate` checks against the target's shape.
         unsafe { Epoch::fence(&mut self.exposure, &Target::locate, work) }

@@ -1,35 +1,38 @@
-//! Changes that wait for the end of the fence, when each target gets them in one message.
+//! Calls that wait for the end of the fence, when each target gets them all at once.
 
 use std::collections::BTreeMap;
-use std::ffi::c_int;
 
-use mpi::{Rank, ffi};
+use mpi::Rank;
 
-use super::recipe::{Recipe, Recipes};
-use crate::convert::Buffer;
+use super::recipe::{Action, Recipe, Recipes};
 use crate::error::Result;
 use crate::geometry::{Axes, Region, Strided};
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::runtime::{call, ready};
-use crate::mpi_backend::shared::wait_until;
 
 const NUMBER: usize = size_of::<usize>();
-const TAG: c_int = 0;
 
-/// For each target, its changes in order. One is the length of a recipe's key, the key, the start
-/// and the shape of a region, and the packed fields.
 #[derive(Default)]
 pub(super) struct Queue {
-    outboxes: BTreeMap<Rank, Vec<u8>>,
+    outboxes: BTreeMap<Rank, Outbox>,
     bytes: usize,
 }
 
-/// A change as it lies in an outbox or a message.
-#[derive(Clone, Copy)]
-pub(super) struct Change {
-    pub(super) recipe: usize,
+/// What waits for one target.
+#[derive(Default)]
+pub(super) struct Outbox {
+    /// In order. One is the length of a recipe's key, the key, the start and the shape of a region,
+    /// and for a change the packed fields.
+    pub(super) calls: Vec<u8>,
+    /// Room for the packed fields of the gets, in order.
+    pub(super) answer: Vec<u8>,
+    /// The caller's records for each get, and its recipe.
+    gets: Vec<(Strided, usize)>,
+}
+
+/// A call, with its packed fields in an outbox or a message, or with room for them in an answer.
+pub(super) struct Call<'a> {
+    pub(super) recipe: &'a Recipe,
     pub(super) region: Region,
-    pub(super) values: Strided,
+    values: Strided,
 }
 
 impl Queue {
@@ -43,124 +46,141 @@ impl Queue {
 
     /// # Safety
     ///
-    /// `here` must be records to read, in the shape of `region`.
+    /// `here` must be records in the shape of `region`. For a get, they are the outbox's to change
+    /// until it is finished or dropped.
     pub(super) unsafe fn push(
         &mut self,
         rank: Rank,
         region: &Region,
         here: &Strided,
-        recipe: &Recipe,
+        number: usize,
+        recipes: &Recipes,
     ) -> Result<()> {
-        let (outbox, size) = (self.outboxes.entry(rank).or_default(), recipe.pack.target_size());
-        let (before, len) = (outbox.len(), region.cells() * size);
-        outbox.extend(recipe.key.len().to_ne_bytes());
-        outbox.extend(&recipe.key);
-        outbox.extend(bytemuck::cast_slice(&region.start));
-        outbox.extend(bytemuck::cast_slice(&region.shape));
-        outbox.reserve(len);
-        // SAFETY: the room is reserved, and packed fields leave no gaps in it.
-        let packed = unsafe {
-            let values = Strided::packed(outbox.as_mut_ptr().add(outbox.len()), region.shape, size);
-            let packed = here.transfer(&recipe.pack, &values, region.start);
-            outbox.set_len(if packed.is_ok() { outbox.len() + len } else { before });
-            packed
-        };
-        self.bytes += outbox.len() - before;
+        let (outbox, recipe) = (self.outboxes.entry(rank).or_default(), &recipes[number]);
+        let (before, size) = (outbox.bytes(), recipe.pack.target_size());
+        let (start, len, calls) = (outbox.calls.len(), region.cells() * size, &mut outbox.calls);
+        calls.extend(recipe.key.len().to_ne_bytes());
+        calls.extend(&recipe.key);
+        calls.extend(bytemuck::cast_slice(&region.start));
+        calls.extend(bytemuck::cast_slice(&region.shape));
+        let mut packed = Ok(());
+        if recipe.action == Action::Get {
+            outbox.answer.resize(outbox.answer.len() + len, 0);
+            outbox.gets.push((*here, number));
+        } else {
+            calls.reserve(len);
+            // SAFETY: the room is reserved, and packed fields leave no gaps in it.
+            unsafe {
+                let values =
+                    Strided::packed(calls.as_mut_ptr().add(calls.len()), region.shape, size);
+                packed = here.transfer(&recipe.pack, &values, region.start);
+                calls.set_len(if packed.is_ok() { calls.len() + len } else { start });
+            }
+        }
+        self.bytes += outbox.bytes() - before;
         packed
     }
 
-    /// Takes out the changes for one rank.
-    pub(super) fn take(&mut self, rank: Rank) -> Vec<u8> {
+    /// Takes out the calls for one rank.
+    pub(super) fn take(&mut self, rank: Rank) -> Outbox {
         let outbox = self.outboxes.remove(&rank).unwrap_or_default();
-        self.bytes -= outbox.len();
+        self.bytes -= outbox.bytes();
         outbox
     }
 
-    /// The rank with the most bytes waiting.
-    pub(super) fn fullest(&self) -> Option<Rank> {
-        self.outboxes.iter().max_by_key(|(_, outbox)| outbox.len()).map(|(rank, _)| *rank)
+    pub(super) fn take_all(&mut self) -> BTreeMap<Rank, Outbox> {
+        std::mem::take(self).outboxes
     }
 
-    /// Sends every outbox, passes each message that arrives to `receive`, and tells whether `failed`
-    /// holds on any rank. Collective.
+    /// The ranks with the most waiting for them: together, at least half of it.
+    pub(super) fn fullest(&self) -> Vec<Rank> {
+        let is_full = |outbox: &Outbox| 2 * outbox.bytes() * self.outboxes.len() >= self.bytes;
+        self.outboxes.iter().filter(|(_, outbox)| is_full(outbox)).map(|(rank, _)| *rank).collect()
+    }
+}
+
+impl Outbox {
+    fn bytes(&self) -> usize {
+        self.calls.len() + self.answer.len() + size_of_val(&self.gets[..])
+    }
+
+    /// Hands the answer to the gets.
     ///
-    /// No rank knows who will write to it. Each joins a reduction once its own messages have been
-    /// taken, so when that completes none is under way.
-    pub(super) fn deliver(
-        &mut self,
-        comm: &Comm,
-        failed: bool,
-        mut receive: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<bool> {
-        ready()?;
-        let (mut any_failed, raw) = (i32::from(failed), comm.raw());
-        // SAFETY: MPI is running. The buffers outlive their requests, since the caller ends the job
-        // over any error.
-        unsafe {
-            let mut requests = vec![ffi::RSMPI_REQUEST_NULL; self.outboxes.len()];
-            for ((&rank, outbox), request) in self.outboxes.iter().zip(&mut requests) {
-                let (bytes, len) = (outbox.as_ptr().cast(), outbox.len() as c_int);
-                call!(MPI_Issend(bytes, len, ffi::RSMPI_UINT8_T, rank, TAG, raw, request))?;
-            }
-            serve_until_done(comm, &mut requests, &mut receive)?;
-            let (own, mut request) = (any_failed, [ffi::RSMPI_REQUEST_NULL]);
-            let (own, all) = ((&raw const own).cast(), (&raw mut any_failed).cast());
-            call!(MPI_Iallreduce(
-                own,
-                all,
-                1,
-                ffi::RSMPI_INT32_T,
-                ffi::RSMPI_MAX,
-                raw,
-                &mut request[0]
-            ))?;
-            serve_until_done(comm, &mut request, &mut receive)?;
-        }
-        *self = Self::default();
-        Ok(any_failed != 0)
+    /// # Safety
+    ///
+    /// Every call must have been made, with this answer.
+    pub(super) unsafe fn finish(mut self, recipes: &Recipes) -> Result<()> {
+        let mut rest = &mut self.answer[..];
+        self.gets.iter().try_for_each(|(here, number)| {
+            let (recipe, whole) = (&recipes[*number], Region::whole(here.shape));
+            let values = next_room(&mut rest, &whole, recipe);
+            // SAFETY: the values were packed from valid records, and `push` was lent `here`.
+            unsafe { values.transfer(&recipe.unpack, here, whole.start) }
+        })
     }
 }
 
-/// # Safety
-///
-/// MPI must be running, and the requests live or null.
-unsafe fn serve_until_done(
-    comm: &Comm,
-    requests: &mut [ffi::MPI_Request],
-    receive: &mut impl FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    // SAFETY: a status is all integers, and the buffer has room for the message that was probed.
-    let mut poll = || unsafe {
-        let (mut status, mut found, mut len, mut done) = (std::mem::zeroed(), 0, 0, 0);
-        let (byte, raw) = (ffi::RSMPI_UINT8_T, comm.raw());
-        call!(MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, TAG, raw, &mut found, &mut status))?;
-        if found != 0 {
-            call!(MPI_Get_count(&status, byte, &mut len))?;
-            let mut message = Buffer::uninit(len as usize, 1)?;
-            let (bytes, source) = (message.as_mut_ptr(), status.MPI_SOURCE);
-            call!(MPI_Recv(bytes.cast(), len, byte, source, TAG, raw, ffi::RSMPI_STATUS_IGNORE))?;
-            receive(std::slice::from_raw_parts(bytes, len as usize))?;
+impl Call<'_> {
+    /// Makes as much of the call as falls within `piece`.
+    ///
+    /// # Safety
+    ///
+    /// `cells` must be the records of the piece, and ours to read and change.
+    pub(super) unsafe fn make_within(&self, piece: &Region, cells: &Strided) -> Result<()> {
+        let region = self.region.intersection(piece);
+        if region.cells() == 0 {
+            return Ok(());
         }
-        let (count, ignore) = (requests.len() as c_int, ffi::RSMPI_STATUSES_IGNORE);
-        call!(MPI_Testall(count, requests.as_mut_ptr(), &mut done, ignore))?;
-        Ok(done != 0)
-    };
-    let mut outcome = Ok(false);
-    wait_until(comm, || {
-        outcome = poll();
-        outcome != Ok(false)
-    })?;
-    outcome.map(drop)
+        let values = self.values.part(&region.relative_to(self.region.start));
+        // SAFETY: passed on from the caller.
+        unsafe {
+            Self { region, values, ..*self }.make(&cells.part(&region.relative_to(piece.start)))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `cells` must be the records of the region, and ours to read and change.
+    pub(super) unsafe fn make(&self, cells: &Strided) -> Result<()> {
+        let Self { recipe, region, values } = self;
+        // SAFETY: a change's values were packed from valid records with this recipe, and a get's
+        // are room in an answer that `each_call` has borrowed.
+        unsafe {
+            match recipe.action {
+                Action::Get => cells.transfer(&recipe.pack, values, region.start),
+                _ => values.transfer(&recipe.unpack, cells, region.start),
+            }
+        }
+    }
 }
 
-/// Reads the next change, for records with so many axes, and moves `bytes` past it.
-pub(super) fn next_change(bytes: &mut &[u8], axes: usize, recipes: &mut Recipes) -> Result<Change> {
-    let mut take = |len: usize| bytes.split_off(..len).expect("whole changes");
-    let number = |bytes: &[u8]| bytemuck::pod_read_unaligned::<usize>(bytes);
-    let key_len = number(take(NUMBER));
-    let recipe = recipes.for_key(take(key_len))?;
-    let [start, shape] = [(); 2].map(|()| Axes::from_fn(axes, |_| number(take(NUMBER))));
-    let (region, size) = (Region { start, shape }, recipes[recipe].pack.target_size());
-    let values = Strided::packed(take(region.cells() * size).as_ptr().cast_mut(), shape, size);
-    Ok(Change { recipe, region, values })
+/// Visits the calls of an outbox, which are for records with so many axes.
+pub(super) fn each_call(
+    mut calls: &[u8],
+    mut answer: &mut [u8],
+    axes: usize,
+    recipes: &mut Recipes,
+    mut visit: impl FnMut(Call) -> Result<()>,
+) -> Result<()> {
+    while !calls.is_empty() {
+        let mut take = |len: usize| calls.split_off(..len).expect("whole calls");
+        let number = |bytes: &[u8]| bytemuck::pod_read_unaligned::<usize>(bytes);
+        let key_len = number(take(NUMBER));
+        let recipe = recipes.for_key(take(key_len))?;
+        let [start, shape] = [(); 2].map(|()| Axes::from_fn(axes, |_| number(take(NUMBER))));
+        let (region, recipe) = (Region { start, shape }, &recipes[recipe]);
+        let size = recipe.pack.target_size();
+        let values = match recipe.action {
+            Action::Get => next_room(&mut answer, &region, recipe),
+            _ => Strided::packed(take(region.cells() * size).as_ptr().cast_mut(), shape, size),
+        };
+        visit(Call { recipe, region, values })?;
+    }
+    Ok(())
+}
+
+fn next_room(answer: &mut &mut [u8], region: &Region, recipe: &Recipe) -> Strided {
+    let size = recipe.pack.target_size();
+    let room = answer.split_off_mut(..region.cells() * size).expect("room for every get");
+    Strided::packed(room.as_mut_ptr(), region.shape, size)
 }

@@ -1,35 +1,15 @@
 //! Windows against MPI's own one-sided calls. Each rank works on the other, inside a fence.
-//!
-//! With `H5MPI_RANKS_PER_NODE=1`, and MPI told to use the network, it times the route between nodes.
 
 use std::collections::BTreeMap;
 
 use h5mpi::layout::{Kind, Layout};
 use h5mpi::{H5MpiType, Operation, Window, mpi_datatype};
 use h5mpi_suite::bench::{self, Bench};
-use h5mpi_suite::{for_each_shape, shapes::*};
+use h5mpi_suite::shapes::*;
 use mpi::datatype::DatatypeRef;
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
-
-fn main() {
-    bench::main(&[
-        ("accumulate", |bench| {
-            accumulate(bench, "particle", Particle::sample);
-            accumulate(bench, "cell", Cell::sample);
-            accumulate(bench, "dense", Dense::sample);
-            accumulate(bench, "small", Small::sample);
-            accumulate(bench, "wide", Wide::sample);
-            accumulate(bench, "nested", Nested::sample);
-            accumulate(bench, "skipping", Skipping::sample);
-            accumulate(bench, "f64", |i| i as f64);
-        }),
-        ("deposit", deposit),
-        ("put", |bench| for_each_shape!(put(bench))),
-        ("get", |bench| for_each_shape!(get(bench))),
-    ]);
-}
 
 /// A window in memory that MPI allocates, which is the fastest kind.
 struct Plain<T> {
@@ -194,14 +174,18 @@ impl Drop for OneScalar {
 const WHOLE: usize = 64;
 
 /// One cube with sides of the row's size.
-fn accumulate<T: H5MpiType + Copy + PartialEq>(bench: &Bench, name: &str, sample: fn(usize) -> T) {
+pub fn accumulate<T: H5MpiType + Copy + PartialEq>(
+    bench: &Bench,
+    name: &str,
+    sample: fn(usize) -> T,
+) {
     for row in bench.rows(name, [4, 32]) {
         add_cubes(bench, &row, row.size(), &[[16; 3]], sample);
     }
 }
 
 /// As many cubes of 2 as the row's size, scattered as a particle code would.
-fn deposit(bench: &Bench) {
+pub fn deposit(bench: &Bench) {
     for row in bench.rows(Cell::NAME, [10_000]) {
         let corner =
             |index: usize| [7919, 104_729, 611_953].map(|prime| index * prime % 9973 % (WHOLE - 1));
@@ -243,7 +227,7 @@ fn add_cubes<T: H5MpiType + Copy + PartialEq>(
 
 const LENGTHS: [usize; 3] = [1, 1024, 1 << 17];
 
-fn put<T: Shape>(bench: &Bench) {
+pub fn put<T: Shape>(bench: &Bench) {
     for row in bench.rows(T::NAME, LENGTHS) {
         let (world, len, other) = (bench.world(), row.size(), 1 - bench.world().rank());
         let mut plain = Plain::new(world, &T::Twin::samples(0..len));
@@ -265,27 +249,55 @@ fn put<T: Shape>(bench: &Bench) {
     }
 }
 
-fn get<T: Shape>(bench: &Bench) {
+/// With `waits` the records are there at once, and otherwise when the fence ends, as MPI's are.
+pub fn get<T: Shape>(bench: &Bench, waits: bool) {
     for row in bench.rows(T::NAME, LENGTHS) {
-        let (world, len, other) = (bench.world(), row.size(), 1 - bench.world().rank());
-        let mut plain = Plain::new(world, &T::Twin::samples(0..len));
-        let mut window = Window::new(world, T::samples(0..len)).unwrap();
-        let (mut records, mut twins) = (T::samples(1..len + 1), T::Twin::samples(1..len + 1));
-        let (count, datatype, room) =
-            (len as i32, T::Twin::equivalent_datatype().as_raw(), twins.as_mut_ptr());
-        // SAFETY: the datatype describes the records on both sides.
-        let theirs = |raw| unsafe {
-            ffi::MPI_Get(room.cast(), count, datatype, other, 0, count, datatype, raw);
-        };
-        row.compare(
-            "mpi-get",
-            |timer| timer.batch(|| plain.fence(theirs)),
-            |timer| {
-                timer.batch(|| {
-                    window.fence(|epoch| epoch.get_into((other, 0..len), &mut records)).unwrap()
-                })
-            },
-        );
-        assert!(window[..] == records && *plain.records() == twins);
+        get_runs::<T>(bench, &row, row.size(), waits);
     }
+    for row in bench.rows(&format!("{}/singly", T::NAME), [1024]) {
+        get_runs::<T>(bench, &row, 1, waits);
+    }
+}
+
+/// All of the other rank's records, `run` of them with each call.
+fn get_runs<T: Shape>(bench: &Bench, row: &bench::Row, run: usize, waits: bool) {
+    let (world, len, other) = (bench.world(), row.size(), 1 - bench.world().rank());
+    let mut plain = Plain::new(world, &T::Twin::samples(0..len));
+    let mut window = Window::new(world, T::samples(0..len)).unwrap();
+    let (mut records, mut twins) = (T::samples(1..len + 1), T::Twin::samples(1..len + 1));
+    let (count, datatype) = (run as i32, T::Twin::equivalent_datatype().as_raw());
+    let first = twins.as_mut_ptr();
+    // SAFETY: the datatype describes the records on both sides.
+    let theirs = |raw, at: usize| unsafe {
+        ffi::MPI_Get(first.add(at).cast(), count, datatype, other, at as _, count, datatype, raw);
+    };
+    let starts = || (0..len).step_by(run);
+    let mut ours = |timer: &mut bench::Timer| {
+        timer.batch(|| {
+            let fence = window.fence(|epoch| {
+                starts().zip(records.chunks_mut(run)).try_for_each(|(at, room)| match waits {
+                    true => epoch.get_into((other, at..at + run), room),
+                    false => epoch.request_into((other, at..at + run), room),
+                })
+            });
+            fence.unwrap();
+        });
+    };
+    let together = |raw| starts().for_each(|at| theirs(raw, at));
+    row.compare("mpi-get", |timer| timer.batch(|| plain.fence(together)), &mut ours);
+    if waits {
+        // SAFETY: the window is live, and no fence is open.
+        let locked = |at| unsafe {
+            ffi::MPI_Win_lock(ffi::MPI_LOCK_SHARED as _, other, 0, plain.raw);
+            theirs(plain.raw, at);
+            ffi::MPI_Win_unlock(other, plain.raw);
+        };
+        let each = || {
+            world.barrier();
+            starts().for_each(locked);
+            world.barrier();
+        };
+        row.compare("mpi-lock-get", |timer| timer.batch(each), &mut ours);
+    }
+    assert!(window[..] == records && *plain.records() == twins);
 }
