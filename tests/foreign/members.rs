@@ -152,8 +152,12 @@ fn one_error_lists_every_mismatch() {
             assert!(message.lines().any(says_all), "no line with {words:?} in {message}");
         }
     }
-    assert_error!(file.read::<Hit>("plain"), "plain", "struct", "f64");
-    assert_error!(file.read::<f64>("t"), "struct", "f64");
+    assert_error!(file.read::<Hit>("plain"), "plain", "struct", "no members: use f64");
+    assert_error!(file.read::<f64>("t"), "f64", "use a struct with fields among `id`, `Velocty`");
+    for (name, advice) in [("poss", "did you mean `pos`?"), ("charge", "the stored members")] {
+        let error = assert_error!(file.read_field::<f64>("t", name), advice);
+        assert!(!error.to_string().contains("#[h5mpi"), "there is no field to mark: {error}");
+    }
     assert_error!(column::<[[i32; 2]; 3]>(&file, "square"), "[[i32; 2]; 3]", "[[i32; 3]; 2]");
     assert_error!(column::<[i32; 6]>(&file, "square"), "[i32; 6]", "shapes differ");
 }

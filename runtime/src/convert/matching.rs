@@ -4,7 +4,7 @@ use super::combine::Fold;
 use super::mismatch::{MAX_ROWS, Mismatch, list, nearest, report};
 use super::plan::{Action, Step};
 use super::rules::Purpose;
-use super::sequence::{Resequence, Storage};
+use super::sequence::{Container, Resequence};
 use super::{Buffer, Class, Format, Member, Operation, Plan, Role};
 use crate::error::{Result, error};
 use crate::layout::{Layout, Scalar};
@@ -143,13 +143,13 @@ impl Matcher {
     }
 
     fn sequence(&mut self, pair: Pair<'_>) -> Result<Option<Action>> {
-        let (Some((from, from_item)), Some((Storage::Bounded(to), to_item))) =
-            (Storage::of(pair.from), Storage::of(pair.to))
+        let (Some((from, from_item)), Some((Container::Bounded(to), to_item))) =
+            (Container::of(pair.from), Container::of(pair.to))
         else {
             return Ok(None);
         };
         let is_bytes = matches!(to_item.class, Class::Scalar(Scalar::U8, _));
-        if matches!(from, Storage::Text(_)) && !is_bytes {
+        if matches!(from, Container::Text(_)) && !is_bytes {
             return Ok(None);
         }
         let item = self.element(&from_item, &to_item, &format!("{}[]", pair.path), pair.lossy)?;
@@ -202,14 +202,17 @@ impl Matcher {
         for (path, member) in missing {
             // Comparing every name with every other is slow, so only a row that is shown does it.
             let candidates = if self.mismatches.len() < MAX_ROWS { spare } else { &[] };
-            let advice =
-                match nearest(&member.name, candidates.iter().map(|member| member.name.as_str())) {
-                    Some(near) => format!("did you mean `{near}`? add #[h5mpi(alias = {near:?})]"),
-                    None if self.purpose == Purpose::Read => {
-                        "add #[h5mpi(default)] to do without it".to_owned()
-                    }
-                    None => "it would be lost".to_owned(),
-                };
+            let near = nearest(&member.name, candidates.iter().map(|member| member.name.as_str()));
+            // A member that was asked for by name has no field to put an attribute on.
+            let advice = match (near, member.field) {
+                (Some(near), Some(_)) => {
+                    format!("did you mean `{near}`? add #[h5mpi(alias = {near:?})]")
+                }
+                (Some(near), None) => format!("did you mean `{near}`?"),
+                (None, _) if self.purpose != Purpose::Read => "it would be lost".to_owned(),
+                (None, Some(_)) => "add #[h5mpi(default)] to do without it".to_owned(),
+                (None, None) => String::new(),
+            };
             let (ours, stored) = (member.format.to_string(), "(missing)".to_owned());
             self.mismatches.push(Mismatch { path: path.clone(), ours, stored, advice });
         }

@@ -6,7 +6,7 @@ use super::number::Cast;
 use super::odd::OddCast;
 use super::plan::Action;
 use super::text::Retext;
-use super::{Class, Format, Label, Operation, Order};
+use super::{Class, Format, Label, Operation, Order, Role};
 use crate::layout::Scalar;
 
 /// What a plan is for.
@@ -113,6 +113,13 @@ impl Purpose {
             (Class::Array { .. }, Class::Array { .. }) => "the shapes differ".to_owned(),
             (_, Class::Text(_) | Class::VarText) => "use a FixedStr".to_owned(),
             (_, Class::VarSequence(_)) => "use a FixedVec".to_owned(),
+            (_, Class::Struct { .. }) => {
+                let names = list(stored.members().iter().map(|member| member.name.as_str()));
+                format!("use a struct with fields among {names}")
+            }
+            (Class::Struct { role: Role::Plain, .. }, Class::Scalar(..)) => {
+                format!("it has no members: use {stored}")
+            }
             _ => String::new(),
         }
     }

@@ -16,7 +16,7 @@ pub(super) struct Bounded {
 
 /// Where a sequence keeps its length and its items.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Storage {
+pub(super) enum Container {
     Bounded(Bounded),
     /// HDF5's `hvl_t`.
     Variable,
@@ -29,12 +29,12 @@ pub(super) enum Storage {
 /// Converts the items that are in use, and zeroes the rest.
 #[derive(Debug)]
 pub(super) struct Resequence {
-    pub(super) from: Storage,
+    pub(super) from: Container,
     pub(super) to: Bounded,
     pub(super) item: Plan,
 }
 
-impl Storage {
+impl Container {
     /// How `format` holds a sequence, and the format of one item.
     pub(super) fn of(format: &Format) -> Option<(Self, Format)> {
         let byte = Format { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) };

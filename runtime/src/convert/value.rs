@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::sequence::Storage;
+use super::sequence::Container;
 use super::text::text_at;
 use super::{Class, Format, Member, Order};
 use crate::layout::Scalar;
@@ -81,7 +81,7 @@ impl<'a> Value<'a> {
                     Content::Text(text_at(place, Some((format.size, padding))))
                 }
                 Class::VarText => Content::Text(text_at(place, None)),
-                Class::VarSequence(item) => match Storage::Variable.items_at(place) {
+                Class::VarSequence(item) => match Container::Variable.items_at(place) {
                     Ok((first, len)) => Content::Items(Values::new(item, first, len)),
                     Err(_) => Content::Unsupported,
                 },
