@@ -1,7 +1,7 @@
 """Makes the tables and the chart of docs/performance.md: report.py CHART STACK.jsonl...
 
-Each input is the output of `./dev bench --json` on the stack that it is named after. The chart and
-the table of other shapes are of the first.
+Each input is the output of `./dev bench --json` on the stack that it is named after. The chart is of
+the first.
 """
 
 import json
@@ -15,6 +15,7 @@ Key = tuple[str, str, str]
 Ratios = dict[Key, list[float]]
 
 TUNED = ("particle", "cell")
+UNTUNED = ("dense", "small", "wide", "nested", "tagged", "skipping")
 CHARTED = {
     "exchange": "rsmpi-derive",
     "exchange-small": "rsmpi-derive",
@@ -41,10 +42,12 @@ def load(path: Path) -> Ratios:
     return ratios
 
 
-def cell(ratios: list[float]) -> str:
+def cell(ratios: list[float], separator: str) -> str:
     """Losses of more than a twentieth are bold."""
     texts = [f"{ratio:.{(ratio < 10) + (ratio < 2)}f}" for ratio in ratios]
-    return " / ".join(f"**{text}**" if float(text) < 0.95 else text for text in texts)
+    return separator.join(
+        f"**{text}**" if float(text) < 0.95 else text for text in texts
+    )
 
 
 def print_table(heading: list[str], rows: list[list[str]]) -> None:
@@ -77,26 +80,43 @@ def draw(ratios: Ratios, path: str) -> None:
     figure.savefig(path)
 
 
-def main(chart: str, *inputs: str) -> None:
-    stacks = {Path(name).stem: load(Path(name)) for name in inputs}
-    first, *others = stacks.values()
-    everywhere = [key for key in first if any(key in other for other in others)]
+def print_by_stack(stacks: dict[str, Ratios]) -> None:
+    keys = dict.fromkeys(key for stack in stacks.values() for key in stack)
     print_table(
         ["Case", "Baseline", "Shape", *stacks],
         [
-            [*key, *(cell(stack.get(key, [])) for stack in stacks.values())]
-            for key in everywhere
+            [*key, *(cell(stack.get(key, []), " / ") for stack in stacks.values())]
+            for key in keys
+            if key[2].split("/")[0] not in UNTUNED
         ],
     )
-    rest: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for key, ratios in first.items():
-        if key not in everywhere:
-            rest[key[:2]].append(f"{key[2]} {cell(ratios)}")
+
+
+def print_untuned(stacks: dict[str, Ratios]) -> None:
+    """The lowest and the highest ratio of each shape, over all sizes and stacks."""
+    cases: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
+    for stack in stacks.values():
+        for (case, baseline, arranged), ratios in stack.items():
+            if (shape := arranged.split("/")[0]) in UNTUNED:
+                cases[case, baseline].setdefault(shape, []).extend(ratios)
+
+    def span(ratios: list[float]) -> str:
+        return cell([min(ratios), max(ratios)] if ratios else [], "–")
+
     print_table(
-        ["Case", "Baseline", "Shapes"],
-        [[*key, "; ".join(shapes)] for key, shapes in rest.items()],
+        ["Case", "Baseline", *UNTUNED],
+        [
+            [*key, *(span(shapes.get(shape, [])) for shape in UNTUNED)]
+            for key, shapes in cases.items()
+        ],
     )
-    draw(first, chart)
+
+
+def main(chart: str, *inputs: str) -> None:
+    stacks = {Path(name).stem: load(Path(name)) for name in inputs}
+    print_by_stack(stacks)
+    print_untuned(stacks)
+    draw(next(iter(stacks.values())), chart)
 
 
 if __name__ == "__main__":
