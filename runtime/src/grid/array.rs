@@ -6,8 +6,8 @@ use std::ops::{Index, IndexMut, Range};
 
 use super::decomposition::Decomposition;
 use super::frame::{Frame, inner, positions};
+use super::memory::CellMemory;
 use super::part::Flaw;
-use super::storage::Storage;
 use super::view::{GridView, GridViewMut, Loan};
 use crate::error::Result;
 use crate::layout::H5MpiType;
@@ -36,7 +36,7 @@ pub struct Grid<T, const D: usize> {
     frame: Frame<D>,
     shape: [usize; D],
     start: [usize; D],
-    storage: Storage,
+    memory: CellMemory,
     decomposition: Decomposition<D>,
     cells: PhantomData<T>,
 }
@@ -85,10 +85,10 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
         mut cell: impl FnMut() -> T,
     ) -> Result<Self> {
         let partition = decomposition.partition();
-        let (mut storage, extent) = Storage::new(partition, ghosts.into(), T::LAYOUT)?;
-        let first = storage.first(T::LAYOUT).cast::<T>();
+        let (mut memory, extent) = CellMemory::new(partition, ghosts.into(), T::LAYOUT)?;
+        let first = memory.first(T::LAYOUT).cast::<T>();
         for index in 0..extent.iter().product() {
-            // SAFETY: the storage has aligned room for so many cells.
+            // SAFETY: the memory has aligned room for so many cells.
             unsafe { first.add(index).write(cell()) };
         }
         let frame = Frame {
@@ -98,7 +98,7 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
         };
         let (share, decomposition) = (partition.share(), decomposition.clone());
         let (shape, start) = (share.shape.to_array(), share.start.to_array());
-        Ok(Self { first, frame, shape, start, storage, decomposition, cells: PhantomData })
+        Ok(Self { first, frame, shape, start, memory, decomposition, cells: PhantomData })
     }
 }
 
@@ -265,7 +265,7 @@ impl<'a, T, const D: usize> From<&'a mut Grid<T, D>> for GridViewMut<'a, T, D> {
         let view = grid.unbounded_view(&grid.decomposition);
         let (extent, partition) = (&mut grid.frame.extent, grid.decomposition.partition());
         // SAFETY: the cells are borrowed mutably, and no two positions name the same one.
-        unsafe { Self::from_view(view, Some(Loan { storage: &grid.storage, partition, extent })) }
+        unsafe { Self::from_view(view, Some(Loan { memory: &grid.memory, partition, extent })) }
     }
 }
 
@@ -289,7 +289,7 @@ impl<T, const D: usize> IndexMut<[isize; D]> for Grid<T, D> {
 
 impl<T, const D: usize> Drop for Grid<T, D> {
     fn drop(&mut self) {
-        // SAFETY: the cells are ours, and the storage does not drop them.
+        // SAFETY: the cells are ours, and the memory does not drop them.
         unsafe { std::ptr::drop_in_place(self.as_mut_slice()) }
     }
 }

@@ -9,6 +9,7 @@ mod blocks;
 mod decomposition;
 mod frame;
 mod halo;
+mod memory;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod part;
@@ -17,7 +18,6 @@ mod partition;
 mod record_file;
 #[cfg(feature = "hdf5")]
 mod scramble;
-mod storage;
 #[cfg(feature = "hdf5")]
 mod store;
 #[cfg(feature = "mpi")]

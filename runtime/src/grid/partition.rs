@@ -20,12 +20,12 @@ pub(crate) struct Partition {
     pub(crate) rank: usize,
     /// `None` in a serial decomposition. The lock lets threads share a grid.
     #[cfg(feature = "mpi")]
-    team: Option<Mutex<Team>>,
+    communicators: Option<Mutex<Communicators>>,
 }
 
-/// The ranks of a decomposition.
+/// The ranks of a decomposition: all of them, and those on this node.
 #[cfg(feature = "mpi")]
-pub(crate) struct Team {
+pub(crate) struct Communicators {
     pub(crate) comm: Comm,
     pub(crate) node: Node,
 }
@@ -64,7 +64,7 @@ impl Partition {
             cuts,
             rank,
             #[cfg(feature = "mpi")]
-            team: None,
+            communicators: None,
         })
     }
 
@@ -77,7 +77,7 @@ impl Partition {
         let text = local.as_ref().map(Self::description).unwrap_or_default();
         let partition = comm.agree("the decomposition", &text, local)?;
         let node = Node::new(&comm, per_node)?;
-        Ok(Self { team: Some(Mutex::new(Team { comm, node })), ..partition })
+        Ok(Self { communicators: Some(Mutex::new(Communicators { comm, node })), ..partition })
     }
 
     /// Whether each rank has the same share and the same neighbours in both.
@@ -93,16 +93,16 @@ impl Partition {
     }
 
     #[cfg(feature = "mpi")]
-    pub(crate) fn team(&self) -> Option<MutexGuard<'_, Team>> {
-        self.team.as_ref().map(crate::lock::lock)
+    pub(crate) fn communicators(&self) -> Option<MutexGuard<'_, Communicators>> {
+        self.communicators.as_ref().map(crate::lock::lock)
     }
 
     /// [`Comm::agree`] among the ranks of the decomposition, if it has any.
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
     pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
         #[cfg(feature = "mpi")]
-        if let Some(team) = self.team() {
-            return team.comm.agree(what, text, local);
+        if let Some(ranks) = self.communicators() {
+            return ranks.comm.agree(what, text, local);
         }
         local
     }
@@ -111,8 +111,8 @@ impl Partition {
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
     pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
         #[cfg(feature = "mpi")]
-        if let Some(team) = self.team() {
-            return team.comm.all_have(value);
+        if let Some(ranks) = self.communicators() {
+            return ranks.comm.all_have(value);
         }
         Ok(true)
     }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::decomposition::Decomposition;
 use super::frame::Frame;
+use super::memory::CellMemory;
 use super::part::{Flaw, Part, Place};
 use super::partition::Partition;
-use super::storage::Storage;
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::geometry::Strided;
@@ -52,7 +52,7 @@ pub struct GridViewMut<'a, T, const D: usize> {
 /// While they may, the grid's extent is set to zero. If the exchange is then forgotten and never
 /// finished, the grid is left with no cells, and safe code cannot race with the neighbours.
 pub(super) struct Loan<'a> {
-    pub(super) storage: &'a Storage,
+    pub(super) memory: &'a CellMemory,
     pub(super) partition: &'a Partition,
     pub(super) extent: &'a mut [usize],
 }

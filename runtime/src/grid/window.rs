@@ -51,15 +51,17 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         let lacks = |what| error!(Input, "a window over a grid needs {what}");
         let partition: &Partition =
             cells.partition().ok_or_else(|| lacks("a decomposition: use `share_of`"))?;
-        let team = partition.team().ok_or_else(|| lacks("a decomposition over a communicator"))?;
-        let comm = team.comm.try_clone()?;
+        let ranks = partition
+            .communicators()
+            .ok_or_else(|| lacks("a decomposition over a communicator"))?;
+        let comm = ranks.comm.try_clone()?;
         let interior = Exposure::agree(&comm, T::LAYOUT, D, cells.part())?.interior();
         // A grid's segments are in the order of its own decomposition's ranks.
         let loan = cells.loan.as_ref().filter(|loan| std::ptr::eq(loan.partition, partition));
-        let shared = loan.and_then(|loan| loan.storage.shared());
-        // SAFETY: the window borrows the cells and their storage, and lends them out only between
+        let shared = loan.and_then(|loan| loan.memory.shared());
+        // SAFETY: the window borrows the cells and their memory, and lends them out only between
         // fences.
-        let exposure = unsafe { Exposure::new(comm, &team.node, T::LAYOUT, interior, shared) }?;
+        let exposure = unsafe { Exposure::new(comm, &ranks.node, T::LAYOUT, interior, shared) }?;
         Ok(Self { exposure, cells, partition })
     }
 

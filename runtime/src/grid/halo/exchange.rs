@@ -75,7 +75,8 @@ impl Exchange {
         let plans = |flow| Plans::new(flow, cell, fields, alike);
         let (fill, add) = (plans(Flow::Fill)?, plans(Flow::Add));
         #[cfg(feature = "mpi")]
-        let neighbours = partition.team().map(|team| Neighbours::new(&team, _others, &fill));
+        let neighbours =
+            partition.communicators().map(|ranks| Neighbours::new(&ranks, _others, &fill));
         let (partition, widths) = (partition.clone(), part.ghosts);
         Ok(Self {
             arrays: Arrays { partition, extent, widths, transposed, fill, add },
@@ -209,7 +210,7 @@ impl Arrays {
             plans: self.plans(flow)?,
             cells,
             #[cfg(feature = "mpi")]
-            shared: reachable.filter(|_| !self.transposed).and_then(|loan| loan.storage.shared()),
+            shared: reachable.filter(|_| !self.transposed).and_then(|loan| loan.memory.shared()),
         })
     }
 }

@@ -10,7 +10,7 @@ use super::mailbox::{self, Mailbox};
 use super::message::Messages;
 use crate::error::{Error, Result, error};
 use crate::geometry::Region;
-use crate::grid::partition::Team;
+use crate::grid::partition::Communicators;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::runtime::ready;
 use crate::mpi_backend::shared::SharedMemory;
@@ -54,15 +54,15 @@ pub(super) enum Arrival {
 
 impl Neighbours {
     /// Collective.
-    pub(super) fn new(team: &Team, links: Vec<Link>, plans: &Plans) -> Result<Self> {
-        let comm = team.comm.try_clone()?;
+    pub(super) fn new(ranks: &Communicators, links: Vec<Link>, plans: &Plans) -> Result<Self> {
+        let comm = ranks.comm.try_clone()?;
         let size = plans.pack.target_size();
         let pieces = Vec::from_iter(links.iter().map(|link| pieces(link, size)));
         let room = |pieces: &[Region]| pieces[0].cells() * size;
-        let on_node = |link: &Link| team.node.index_of(link.rank as mpi::Rank);
+        let on_node = |link: &Link| ranks.node.index_of(link.rank as mpi::Rank);
 
         let near = links.iter().zip(&pieces).filter(|(link, _)| on_node(link).is_some());
-        let boxes = team.node.allocate(mailbox::segment_len(near.map(|(_, each)| room(each))))?;
+        let boxes = ranks.node.allocate(mailbox::segment_len(near.map(|(_, each)| room(each))))?;
         let mut next = mailbox::FIRST_BUFFER;
         let peers = links.into_iter().zip(pieces).map(|(link, pieces)| {
             let route = match boxes.as_ref().zip(on_node(&link)) {

@@ -22,7 +22,7 @@ use crate::layout::{H5MpiType, Layout};
 const SAMPLES_PER_RANK: usize = 32;
 
 /// A borrowed block with its types forgotten.
-struct Loan {
+struct Borrowed {
     id: u64,
     interior: Strided,
     metadata: *const u8,
@@ -75,29 +75,29 @@ impl File {
         let mut blocks = Vec::from_iter(blocks);
         // They are in order, unless one was overwritten with another.
         blocks.sort_unstable_by_key(|block| block.id());
-        let loans = blocks.into_iter().map(|block| {
+        let borrowed = blocks.into_iter().map(|block| {
             let (interior, metadata) =
                 (GridView::from(block).part()?.interior(), &raw const block.metadata);
-            Ok((block.entry(), Loan { id: block.id(), interior, metadata: metadata.cast() }))
+            Ok((block.entry(), Borrowed { id: block.id(), interior, metadata: metadata.cast() }))
         });
         // SAFETY: the blocks are borrowed, and these are their types.
-        unsafe { self.write_loans(name, loans.collect(), D, [T::LAYOUT, M::LAYOUT], storage) }
+        unsafe { self.write_borrowed(name, borrowed.collect(), D, [T::LAYOUT, M::LAYOUT], storage) }
     }
 
     /// # Safety
     ///
-    /// The loans must be live and sorted by id, and have these axes and layouts.
-    unsafe fn write_loans(
+    /// The blocks must be live and sorted by id, and have these axes and layouts.
+    unsafe fn write_borrowed(
         &self,
         name: &str,
-        loans: Result<(Vec<Entry>, Vec<Loan>)>,
+        borrowed: Result<(Vec<Entry>, Vec<Borrowed>)>,
         axes: usize,
         [cell, metadata]: [&Layout; 2],
         storage: &Storage,
     ) -> Result<()> {
         let detail = format!("{axes} axes\n{}{}", metadata.schema_lines(), storage.line());
         self.call(Call::new("write the blocks", name).of(cell).with(&detail), |handle| {
-            let (entries, loans) = handle.team().together(loans)?;
+            let (entries, borrowed) = handle.team().together(borrowed)?;
             let Order { places, rows, blocks, cells } = Order::find(handle.team(), entries, axes)?;
             // The filters suit any table, but the layout and the chunks were chosen for the cells.
             let mut of_rows = storage.clone();
@@ -107,11 +107,12 @@ impl File {
                 let group = create_group(handle, parent, name)?;
                 handle.changed(write_version(&group).map_err(Error::from))?;
                 index::write(handle, &group, axes, rows, blocks, &of_rows)?;
-                let write = |name, layout, len, storage, piece: fn(&Loan, Place) -> Piece| {
+                let write = |name, layout, len, storage, piece: fn(&Borrowed, Place) -> Piece| {
                     let stored = Format::stored(layout);
                     let plan = Plan::write(&Format::memory(layout), &stored)?;
                     let table = Table::create(handle, &group, name, &stored, &[len], storage)?;
-                    let pieces = loans.iter().zip(&places).map(|(loan, &place)| piece(loan, place));
+                    let pieces =
+                        borrowed.iter().zip(&places).map(|(block, &place)| piece(block, place));
                     // SAFETY: the caller vouches for the records, and their rows follow their ids.
                     unsafe {
                         pieces::transfer(
@@ -124,12 +125,12 @@ impl File {
                     }
                 };
                 if metadata.packed_size() > 0 {
-                    write(METADATA, metadata, blocks, &of_rows, |loan, [row, _]| {
-                        Piece::metadata(loan.id, row, loan.metadata.cast_mut())
+                    write(METADATA, metadata, blocks, &of_rows, |block, [row, _]| {
+                        Piece::metadata(block.id, row, block.metadata.cast_mut())
                     })?;
                 }
-                write(CELLS, cell, cells, storage, |loan, [_, offset]| {
-                    Piece::cells(loan.id, offset, loan.interior)
+                write(CELLS, cell, cells, storage, |block, [_, offset]| {
+                    Piece::cells(block.id, offset, block.interior)
                 })
             })
         })

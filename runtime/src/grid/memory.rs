@@ -15,13 +15,13 @@ const LEAST_PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
 
 /// Room for one rank's cells, ghosts included. It does not know whether they are initialised.
-pub(super) enum Storage {
+pub(super) enum CellMemory {
     Private(Buffer),
     #[cfg(feature = "mpi")]
     Shared(SharedMemory),
 }
 
-impl Storage {
+impl CellMemory {
     /// Collective. Also gives the shape with ghosts.
     pub(super) fn new(partition: &Partition, ghosts: Axes, cell: &Layout) -> Result<(Self, Axes)> {
         let extent = cell
@@ -30,8 +30,8 @@ impl Storage {
         let text = format!("ghosts {ghosts:?}\n{}", cell.schema_lines());
         let extent = partition.agree("the grid", &text, extent)?;
         let cells = extent.iter().product::<usize>();
-        let storage = Self::allocate(partition, cells, cell);
-        Ok((partition.agree("the grid", "", storage)?, extent))
+        let memory = Self::allocate(partition, cells, cell);
+        Ok((partition.agree("the grid", "", memory)?, extent))
     }
 
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
@@ -40,8 +40,8 @@ impl Storage {
         // Different builds may lay a cell out differently, and then cannot read each other's.
         if partition.all_have(cell.memory_fingerprint() ^ cell.align() as u64)?
             && cell.align() <= LEAST_PAGE
-            && let Some(team) = partition.team()
-            && let Some(memory) = team.node.allocate(cells * cell.size())?
+            && let Some(ranks) = partition.communicators()
+            && let Some(memory) = ranks.node.allocate(cells * cell.size())?
         {
             return Ok(Self::Shared(memory));
         }
