@@ -47,7 +47,7 @@ fn deposit(world: &impl Communicator) -> Result<()> {
 
     // A rank's particles are anywhere in the cube, and many lie between the shares of two ranks.
     let mut mine = (world.rank() as usize..PARTICLES).step_by(world.size() as usize);
-    GridWindow::new(&mut grid)?.fence(|epoch| {
+    GridWindow::new(&cube, &mut grid)?.fence(|epoch| {
         mine.try_for_each(|particle| {
             epoch.accumulate(corner(particle).map(|at| at..at + 2), [EIGHTH; 8], Operation::Sum)
         })

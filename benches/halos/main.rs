@@ -105,10 +105,11 @@ impl<T: Shape> Cube<T> {
             .ranks(ranks)
             .periodic(ranks.map(|count| count == 2))
             .ranks_per_node(setting.ranks_per_node);
-        let mut grid = Grid::new(&ring.build(bench.world()).unwrap(), [1; 3]).unwrap();
+        let ring = ring.build(bench.world()).unwrap();
+        let mut grid = Grid::new(&ring, [1; 3]).unwrap();
         baseline::fill(bench.world(), grid.as_mut_slice(), side, axis);
         let slice = setting.slice.then(|| grid.as_slice().to_vec());
-        Self { halo: Halo::new(&grid, Ghosts::Faces).unwrap(), grid, slice, axis }
+        Self { halo: Halo::new(&ring, &grid, Ghosts::Faces).unwrap(), grid, slice, axis }
     }
 
     fn step(&mut self, setting: Setting) {

@@ -75,9 +75,10 @@ pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
     let mut new = Grid::new(old.decomposition(), old.ghosts())?;
 
     // Only the temperature changes, so the other fields cross over once.
-    Halo::new(&old, Ghosts::Faces)?.exchange(&mut old)?;
+    Halo::new(old.decomposition(), &old, Ghosts::Faces)?.exchange(&mut old)?;
     new.as_mut_slice().copy_from_slice(old.as_slice());
-    let mut halo = Halo::with_fields(&old, Ghosts::Faces, fields!(Cell: temperature))?;
+    let mut halo =
+        Halo::with_fields(old.decomposition(), &old, Ghosts::Faces, fields!(Cell: temperature))?;
 
     while step < options.steps {
         let inner = old.inner();

@@ -3,7 +3,7 @@ use h5mpi_suite::shapes::Cell;
 use h5mpi_suite::*;
 use mpi::traits::*;
 
-use crate::{assert_ghosts, numbered, ring};
+use crate::{assert_ghosts, faces, numbered, ring};
 
 #[test]
 fn every_rank_hears_of_a_mistake_in_planning() {
@@ -31,20 +31,24 @@ fn every_rank_hears_of_a_mistake_in_planning() {
         assert_error!(other_type, "f64", "i64");
 
         let wide = Grid::<f64, 1>::new(&line, [4]).unwrap();
-        assert_error!(Halo::new(&wide, Ghosts::Faces), "4 wide", "owns only 3");
+        assert_error!(Halo::new(&line, &wide, Ghosts::Faces), "4 wide", "owns only 3");
         let grid = Grid::<Cell, 1>::new(&line, [1]).unwrap();
-        assert_error!(Halo::new(&grid, [Ghosts::Faces, Ghosts::All][odd]), "Faces", "All");
+        assert_error!(Halo::new(&line, &grid, [Ghosts::Faces, Ghosts::All][odd]), "Faces", "All");
         let chosen = [fields!(Cell: density), fields!(Cell: energy)][odd];
-        assert_error!(Halo::with_fields(&grid, Ghosts::All, chosen), "density", "energy");
+        assert_error!(Halo::with_fields(&line, &grid, Ghosts::All, chosen), "density", "energy");
 
         let plan = |len, shape, ghosts| {
             let cells = vec![0.0; len];
-            Halo::new(GridView::new(&cells, shape).with_ghosts(ghosts).share_of(&line), Ghosts::All)
+            Halo::new(&line, GridView::new(&cells, shape).with_ghosts(ghosts), Ghosts::All)
         };
         assert_error!(plan(5 + odd, [5], [1]), "rank 1", "5 cells, but the slice has 6");
         assert_error!(plan(5 + odd, [5 + odd], [1]), "interior of [4]", "share has shape [3]");
         assert_error!(plan(5, [5], [1 + 2 * odd]), "no room for ghosts [3]");
-        assert_error!(Halo::new(GridView::new(&[0.0], [1]), Ghosts::All), "share_of");
+        let stray = Grid::new(&Decomposition::serial([3]).unwrap(), [1]).unwrap();
+        let cells = [&grid, &stray][odd];
+        assert_error!(Halo::new(&line, cells, Ghosts::All), "rank 1", "other cuts");
+        let unplaced = GridView::new(grid.as_slice(), [5]).with_ghosts([1]);
+        Halo::new(&line, [unplaced.share_of(&line), unplaced][odd], Ghosts::All).unwrap();
 
         #[derive(H5MpiType, Default)]
         struct Marked {
@@ -52,10 +56,10 @@ fn every_rank_hears_of_a_mistake_in_planning() {
             solid: bool,
         }
         let mut grid = Grid::<Marked, 1>::new(&line, [1]).unwrap();
-        let mut halo = Halo::new(&grid, Ghosts::All).unwrap();
-        assert_error!(halo.add_to_owners(&mut grid), "`solid`");
+        let mut halo = Halo::new(&line, &grid, Ghosts::All).unwrap();
+        assert_error!(halo.add_to_owners(&mut grid), "`solid`", "with_fields");
         halo.exchange(&mut grid).unwrap();
-        let mut halo = Halo::with_fields(&grid, Ghosts::All, fields!(Marked: mass)).unwrap();
+        let mut halo = Halo::with_fields(&line, &grid, Ghosts::All, fields!(Marked: mass)).unwrap();
         halo.add_to_owners(&mut grid).unwrap();
     });
 }
@@ -66,7 +70,7 @@ fn a_mistake_in_an_exchange_spreads_to_every_rank() {
         for ranks_per_node in [1, 2, 5] {
             let ring = ring(world, ranks_per_node);
             let mut grid = numbered(&ring, 0);
-            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let mut halo = faces(&grid);
             match world.rank() {
                 0 => {
                     let wrong = halo.exchange(GridViewMut::new(&mut [0; 4], [2, 2]));
@@ -81,7 +85,7 @@ fn a_mistake_in_an_exchange_spreads_to_every_rank() {
             assert_error!(halo.exchange(&mut grid));
 
             // Nothing is lost, and a new plan works.
-            Halo::new(&grid, Ghosts::Faces).unwrap().exchange(&mut grid).unwrap();
+            faces(&grid).exchange(&mut grid).unwrap();
             assert_ghosts(&grid, 0);
         }
     });
@@ -92,13 +96,13 @@ fn neighbours_that_are_out_of_step_get_an_error() {
     on_ranks([2], |world| {
         for ranks_per_node in [1, 2] {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
-            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let mut halo = faces(&grid);
             let call = [Halo::exchange, Halo::add_to_owners][world.rank() as usize];
             assert_error!(call(&mut halo, &mut grid), "one calls `add_to_owners`");
         }
         let ring = ring(world, 2);
         let mut grids = [numbered(&ring, 0), numbered(&ring, 100)];
-        let mut halo = Halo::new(&grids[0], Ghosts::Faces).unwrap();
+        let mut halo = faces(&grids[0]);
         assert_error!(halo.exchange(&mut grids[world.rank() as usize]), "different arrays");
     });
 }
@@ -109,9 +113,9 @@ fn a_plan_serves_only_decompositions_like_its_own() {
         let line = Decomposition::builder([8]).periodic([periodic]).build_serial().unwrap();
         Grid::filled(&line, [1], 0.5).unwrap()
     };
-    let mut halo = Halo::new(&grid(true), Ghosts::Faces).unwrap();
+    let mut halo = faces(&grid(true));
     halo.exchange(&mut grid(true)).unwrap();
-    assert_error!(halo.exchange(&mut grid(false)), "other cuts or periodic axes");
+    assert_error!(halo.exchange(&mut grid(false)), "other cuts, ranks or periodic axes");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn the_inner_region_and_the_rim_tile_the_interior() {
 fn a_flight_lends_only_cells_that_are_safe() {
     let torus = Decomposition::builder([4, 4]).periodic([true; 2]).build_serial().unwrap();
     let mut grid = Grid::from_fn(&torus, [1, 1], |[x, y]| 10 * x + y).unwrap();
-    let mut halo = Halo::new(&grid, Ghosts::All).unwrap();
+    let mut halo = Halo::new(&torus, &grid, Ghosts::All).unwrap();
     let mut flight = halo.start(&mut grid).unwrap();
     assert_eq!(flight.interior().line([3, 1]), [31, 32, 33]);
     assert!(panic_message(|| flight.interior()[[-1, 0]]).contains("outside 0..4"));
@@ -60,7 +60,8 @@ fn a_flight_lends_only_cells_that_are_safe() {
 #[test]
 fn ndarray_views_of_any_order_have_halos() {
     let torus = Decomposition::builder([2, 2]).periodic([true; 2]).build_serial().unwrap();
-    let mut halo = Halo::new(&Grid::<u8, 2>::new(&torus, [1, 1]).unwrap(), Ghosts::All).unwrap();
+    let mut halo =
+        Halo::new(&torus, &Grid::<u8, 2>::new(&torus, [1, 1]).unwrap(), Ghosts::All).unwrap();
     for column_major in [false, true] {
         let mut whole = Array2::zeros((4, 9).set_f(column_major));
         let mut spaced = whole.slice_mut(s![.., 1..;2]);
@@ -71,7 +72,7 @@ fn ndarray_views_of_any_order_have_halos() {
     }
     let whole = Array2::<u8>::zeros((4, 4));
     let reversed = GridView::from(whole.slice(s![.., ..;-1])).with_ghosts([1, 1]);
-    assert_error!(Halo::new(reversed.share_of(&torus), Ghosts::All), "axis 1", "backwards");
+    assert_error!(Halo::new(&torus, reversed, Ghosts::All), "axis 1", "backwards");
 }
 
 #[test]

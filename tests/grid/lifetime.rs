@@ -3,12 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use h5mpi::{Decomposition, Ghosts, Grid, GridViewMut, H5MpiType, Halo};
+use h5mpi::{Decomposition, Grid, GridViewMut, H5MpiType};
 use h5mpi_suite::*;
 use mpi::Threading;
 use mpi::traits::*;
 
-use crate::{assert_ghosts, numbered, ring};
+use crate::{assert_ghosts, faces, numbered, ring};
 
 #[test]
 fn grids_are_dropped_in_any_order_and_outlive_mpi() {
@@ -19,10 +19,10 @@ fn grids_are_dropped_in_any_order_and_outlive_mpi() {
         let ring = ring(&world, 2);
         let mut grids = vec![numbered(&ring, 0), numbered(&ring, 100), numbered(&ring, 200)];
         let mut grid = grids.pop().unwrap();
-        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut halo = faces(&grid);
         grids.remove(rank as usize % 2);
         halo.exchange(&mut grid).unwrap();
-        let mut late = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut late = faces(&grid);
         let flight = late.start(&mut grid).unwrap();
         drop(universe);
 
@@ -42,7 +42,7 @@ fn halos_respect_the_thread_level() {
             let (universe, granted) = h5mpi::mpi::initialize_with_threading(level).unwrap();
             let ring = ring(&universe.world(), 2);
             let mut grids = [numbered(&ring, 0), numbered(&ring, 100)];
-            let mut halos = grids.each_ref().map(|grid| Halo::new(grid, Ghosts::Faces).unwrap());
+            let mut halos = grids.each_ref().map(faces);
             std::thread::scope(|scope| {
                 let pairs = halos.iter_mut().zip(&mut grids);
                 for flight in Vec::from_iter(pairs.map(|(halo, grid)| halo.start(grid).unwrap())) {
@@ -54,7 +54,7 @@ fn halos_respect_the_thread_level() {
             });
             if granted != Threading::Multiple {
                 for grid in &mut grids {
-                    Halo::new(&*grid, Ghosts::Faces).unwrap().exchange(grid).unwrap();
+                    faces(grid).exchange(grid).unwrap();
                 }
             }
             assert_ghosts(&grids[0], 0);
@@ -69,7 +69,7 @@ fn a_forgotten_exchange_leaves_nothing_to_race_with() {
     on_ranks([2], |world| {
         for ranks_per_node in [1, 2] {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
-            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let mut halo = faces(&grid);
             if world.rank() == 0 {
                 std::mem::forget(halo.start(&mut grid).unwrap());
                 assert!(grid.as_mut_slice().is_empty() && grid.get_mut([0, 0]).is_none());
@@ -87,7 +87,7 @@ fn a_forgotten_exchange_leaves_nothing_to_race_with() {
 
         // A view that was only lent to the exchange keeps its cells, so they were sent as a copy.
         let mut grid = numbered(&ring(world, 2), 0);
-        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut halo = faces(&grid);
         let mut view = GridViewMut::from(&mut grid);
         if world.rank() == 0 {
             std::mem::forget(halo.start(&mut view).unwrap());
@@ -110,7 +110,7 @@ fn a_rank_that_gives_up_stops_the_others_on_any_route() {
             let ring = ring.ranks_per_node(ranks_per_node).build(world).unwrap();
             for way in ["between exchanges", "in flight", "after forgetting one"] {
                 let mut grid = numbered(&ring, 0);
-                let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+                let mut halo = faces(&grid);
                 halo.exchange(&mut grid).unwrap();
                 match (world.rank(), way) {
                     (0, "between exchanges") => {}
@@ -131,7 +131,7 @@ fn a_panic_during_an_exchange_ends_the_job() {
     let job = Job::new(2).timeout(Duration::from_secs(30)).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();
         let mut grid = numbered(&ring(&universe.world(), 1), 0);
-        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut halo = faces(&grid);
         if universe.world().rank() == 0 {
             let _flight = halo.start(&mut grid).unwrap();
             panic!("in the interior");
@@ -155,7 +155,7 @@ fn skipped_fields_stay_with_their_cells() {
         let owner = Rc::new(rank);
         let cell = Owning { before: rank as u32, owner: owner.clone(), after: 0.5 };
         let mut grid = Grid::filled(&ring(world, 2), [1, 0], cell).unwrap();
-        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut halo = faces(&grid);
         halo.exchange(&mut grid).unwrap();
         assert_eq!(grid[[4, 31]].before as i32, (rank + 1) % size);
         halo.add_to_owners(&mut grid).unwrap();
@@ -173,7 +173,7 @@ fn shared_memory_takes_one_mapping_and_is_given_back() {
         let cycle = |len| {
             let line = Decomposition::new(world, [len]).unwrap();
             let mut grid = Grid::filled(&line, [1], [world.rank() as u64; 32]).unwrap();
-            Halo::new(&grid, Ghosts::Faces).unwrap().exchange(&mut grid).unwrap();
+            faces(&grid).exchange(&mut grid).unwrap();
             assert_eq!(grid[[-1]][31], (world.rank() as u64).saturating_sub(1));
         };
         cycle(8);

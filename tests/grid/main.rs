@@ -12,7 +12,7 @@ mod transport;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use h5mpi::{Decomposition, Grid};
+use h5mpi::{Decomposition, Ghosts, Grid, H5MpiType, Halo};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
@@ -25,6 +25,10 @@ fn ring(world: &SimpleCommunicator, ranks_per_node: usize) -> Decomposition<2> {
 /// Each cell holds `base` plus its global position along the ring.
 fn numbered(ring: &Decomposition<2>, base: u64) -> Grid<u64, 2> {
     Grid::from_fn(ring, [1, 0], |[x, _]| base + x as u64).unwrap()
+}
+
+fn faces<T: H5MpiType, const D: usize>(grid: &Grid<T, D>) -> Halo<T, D> {
+    Halo::new(grid.decomposition(), grid, Ghosts::Faces).unwrap()
 }
 
 #[track_caller]

@@ -168,7 +168,7 @@ impl<const D: usize> Case<D> {
         let mut grid = Grid::<Probe, D>::new(&decomposition, self.widths).unwrap();
         let fields = if self.partly { fields!(Probe: id, count) } else { Fields::ALL };
         let planned = self.view(&mut grid, &decomposition);
-        let halo = Halo::with_fields(&planned, self.ghosts, fields);
+        let halo = Halo::with_fields(&decomposition, &planned, self.ghosts, fields);
         if self.has_too_wide_a_ghost() {
             assert_error!(halo, "the ghosts on axis", "are 2 wide", "owns only 1");
             return false;

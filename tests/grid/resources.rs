@@ -4,7 +4,7 @@ use h5mpi::{Decomposition, Ghosts, Grid, H5MpiType, Halo};
 use h5mpi_suite::*;
 use mpi::traits::*;
 
-use crate::{assert_ghosts, numbered, ring};
+use crate::{assert_ghosts, faces, numbered, ring};
 
 #[test]
 fn communicators_and_windows_are_freed_as_the_job_goes() {
@@ -13,7 +13,7 @@ fn communicators_and_windows_are_freed_as_the_job_goes() {
         let mut kept = None;
         for turn in 0..30 {
             let mut grid = numbered(&ring(world, 2), 0);
-            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let mut halo = faces(&grid);
             if turn % 2 == 0 {
                 halo.exchange(&mut grid).unwrap();
             } else if world.rank() > 0 {
@@ -34,7 +34,7 @@ fn memory_is_flat_over_many_exchanges() {
     on_ranks([2], |world| {
         for ranks_per_node in [1, 2] {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
-            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let mut halo = faces(&grid);
             let mut exchanges = |count| (0..count).for_each(|_| halo.exchange(&mut grid).unwrap());
             exchanges(1000);
             let growth = lasting_growth(|| exchanges(50_000));
@@ -64,7 +64,7 @@ fn sixteen_ranks_exchange_cells_of_500_fields() {
             Grid::<Vast, 2>::filled(&torus, [1, 1], bytemuck::Zeroable::zeroed()).unwrap();
         let [x, y] = grid.to_global([0, 0]);
         (grid[[0, 0]].0, grid[[0, 0]].499) = (x as u8, y as f32);
-        let mut halo = Halo::new(&grid, Ghosts::All).unwrap();
+        let mut halo = Halo::new(&torus, &grid, Ghosts::All).unwrap();
         halo.exchange(&mut grid).unwrap();
         halo.add_to_owners(&mut grid).unwrap();
         if world.rank() < 12 {

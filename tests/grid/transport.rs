@@ -11,7 +11,7 @@ use mpi::point_to_point::send_receive_into;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
-use crate::{ALLOCATIONS, assert_ghosts, numbered, ring};
+use crate::{ALLOCATIONS, assert_ghosts, faces, numbered, ring};
 
 /// The messages that one exchange sends, by the count in `shortage.c`.
 fn messages(world: &SimpleCommunicator, ring: &Decomposition<2>) -> i32 {
@@ -19,7 +19,7 @@ fn messages(world: &SimpleCommunicator, ring: &Decomposition<2>) -> i32 {
     let sent =
         || unsafe { *libc::dlsym(libc::RTLD_DEFAULT, c"messages_sent".as_ptr()).cast::<i32>() };
     let mut grid = numbered(ring, 0);
-    let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+    let mut halo = faces(&grid);
     let before = sent();
     halo.exchange(&mut grid).unwrap();
     assert_ghosts(&grid, 0);
@@ -55,7 +55,7 @@ fn one_plan_serves_swapped_grids_at_any_pace_and_allocates_nothing() {
             let ring = ring(world, ranks_per_node);
             let (mut old, mut new) = (numbered(&ring, 0), numbered(&ring, 0));
             let mut own = old.as_slice().to_vec();
-            let mut halo = Halo::new(&old, Ghosts::All).unwrap();
+            let mut halo = Halo::new(&ring, &old, Ghosts::All).unwrap();
             let before = ALLOCATIONS.get();
             for step in 0..100 {
                 let dawdle = |turn| {
@@ -85,7 +85,7 @@ fn one_plan_serves_swapped_grids_at_any_pace_and_allocates_nothing() {
 fn waiting_for_a_neighbour_lets_other_messages_through() {
     on_ranks([2], |world| {
         let mut grid = numbered(&ring(world, 2), 0);
-        let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+        let mut halo = faces(&grid);
         let mut bulk = vec![0u8; 1 << 20];
         if world.rank() == 0 {
             mpi::request::scope(|scope| {
@@ -110,7 +110,7 @@ fn waiting_for_a_neighbour_serves_a_channel() {
         let (channel, bulk) = (Channel::<u64>::new(world).unwrap(), vec![7; 1 << 20]);
         for ranks_per_node in [1, 2] {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
-            let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
+            let mut halo = faces(&grid);
             if world.rank() == 0 {
                 channel.send(&bulk, 1).and_then(|()| halo.exchange(&mut grid)).unwrap();
             } else {
@@ -136,7 +136,7 @@ fn sums_are_the_same_to_the_bit_on_any_route() {
             for (index, cell) in grid.as_mut_slice().iter_mut().enumerate() {
                 *cell = (index as f64 + f64::from(world.rank()) / 7.0).tan();
             }
-            let mut halo = Halo::new(&grid, Ghosts::All).unwrap();
+            let mut halo = Halo::new(&torus, &grid, Ghosts::All).unwrap();
             sleep(Duration::from_millis(if world.rank() == slow { 20 } else { 0 }));
             halo.add_to_owners(&mut grid).unwrap();
             grid.as_slice().to_vec()
@@ -157,7 +157,7 @@ fn ranks_may_lay_a_cell_out_differently() {
             }
             let cell = |[x, _]: [usize; 2]| Cell { odd: x % 2 == 1, x: x as u64 };
             let mut grid = Grid::from_fn(&ring($world, $ranks_per_node), [1, 0], cell).unwrap();
-            Halo::new(&grid, Ghosts::Faces).unwrap().exchange(&mut grid).unwrap();
+            faces(&grid).exchange(&mut grid).unwrap();
             [-1, 4].map(|x| (grid[[x, 31]].odd, grid[[x, 31]].x))
         }};
     }

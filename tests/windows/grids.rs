@@ -22,7 +22,7 @@ pub fn a_region_may_span_shares(world: &SimpleCommunicator) {
     for cuts in [cuts.clone(), cuts.lengths(2, lopsided)] {
         let cuts = cuts.build(world).unwrap();
         let mut grid = Grid::filled(&cuts, [1, 0, 2], GHOST).unwrap();
-        let mut window = GridWindow::new(&mut grid).unwrap();
+        let mut window = GridWindow::new(&cuts, &mut grid).unwrap();
         let is_split = std::env::var_os("H5MPI_RANKS_PER_NODE").is_some();
         assert_eq!(window.shares_memory(), !is_split);
         deposit(world, &cuts, &mut window);
@@ -33,19 +33,22 @@ pub fn a_region_may_span_shares(world: &SimpleCommunicator) {
         let extent = cuts.shape().map(|len| len + 2);
         let mut own = vec![GHOST; extent.iter().product()];
         let view = GridViewMut::column_major(&mut own, extent).with_ghosts([1; 3]);
-        deposit(world, &cuts, &mut GridWindow::new(view.share_of(&cuts)).unwrap());
+        deposit(world, &cuts, &mut GridWindow::new(&cuts, view).unwrap());
 
-        let wrong = GridViewMut::new(&mut own, extent).share_of(&cuts);
-        assert_error!(GridWindow::new(wrong), "share has shape");
-        assert_error!(GridWindow::new(GridViewMut::new(&mut own, extent)), "share_of");
+        let wrong = GridViewMut::new(&mut own, extent);
+        assert_error!(GridWindow::new(&cuts, wrong), "share has shape");
+        let ring = Decomposition::builder(SHAPE).periodic([true; 3]).build_serial().unwrap();
+        let mut stray = Grid::filled(&ring, [1, 0, 2], GHOST).unwrap();
+        let cells = if world.rank() == 0 { &mut stray } else { &mut grid };
+        assert_error!(GridWindow::new(&cuts, cells), "other cuts");
     }
 }
 
 fn halos_between_fences(world: &SimpleCommunicator) {
     let ring = Decomposition::builder([12]).periodic([true]).build(world).unwrap();
     let mut grid = Grid::filled(&ring, [1], 5).unwrap();
-    let mut halo = Halo::new(&grid, Ghosts::Faces).unwrap();
-    let mut window = GridWindow::new(&mut grid).unwrap();
+    let mut halo = Halo::new(&ring, &grid, Ghosts::Faces).unwrap();
+    let mut window = GridWindow::new(&ring, &mut grid).unwrap();
     for step in 1..3 {
         let whole = [12].map(|len| 0..len);
         window.fence(|epoch| epoch.accumulate(whole, [1; 12], Sum)).unwrap();
@@ -61,7 +64,8 @@ fn a_grid_of_other_ranks(world: &SimpleCommunicator) {
     let [ours, theirs] =
         [world, &reversed].map(|comm| Decomposition::new(comm, [size as usize]).unwrap());
     let mut grid = Grid::filled(&ours, [0], rank).unwrap();
-    let mut window = GridWindow::new(GridViewMut::from(&mut grid).share_of(&theirs)).unwrap();
+    let mut window =
+        GridWindow::new(&theirs, GridViewMut::from(&mut grid).share_of(&theirs)).unwrap();
     let all = window.fence(|epoch| epoch.get([size as usize].map(|len| 0..len)));
     assert_eq!(all.unwrap(), Vec::from_iter((0..size).rev()));
 }

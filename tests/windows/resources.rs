@@ -72,7 +72,10 @@ fn threads_may_create_windows_at_once() {
         thread::scope(|scope| {
             for grids in &mut grids {
                 scope.spawn(|| {
-                    for mut window in grids.each_mut().map(|grid| GridWindow::new(grid).unwrap()) {
+                    let windows = grids
+                        .each_mut()
+                        .map(|grid| GridWindow::new(&grid.decomposition().clone(), grid).unwrap());
+                    for mut window in windows {
                         let whole = [2].map(|len| 0..len);
                         window.fence(|epoch| epoch.accumulate(whole, [1, 1], Sum)).unwrap();
                         assert_eq!(window.view()[[0]], 7);
@@ -100,8 +103,9 @@ fn sixteen_ranks_add_to_a_struct_of_512_fields() {
         (one.0, one.300, one.511) = (1, 2, 0.5);
         for ranks_per_node in [16, 4] {
             let line = Decomposition::builder([16]).ranks_per_node(ranks_per_node);
-            let mut grid = Grid::filled(&line.build(world).unwrap(), [0], one).unwrap();
-            let mut window = GridWindow::new(&mut grid).unwrap();
+            let line = line.build(world).unwrap();
+            let mut grid = Grid::filled(&line, [0], one).unwrap();
+            let mut window = GridWindow::new(&line, &mut grid).unwrap();
             let done = window.fence(|epoch| {
                 let whole = || [16].map(|len| 0..len);
                 epoch.accumulate(whole(), [one; 16], Sum)?;

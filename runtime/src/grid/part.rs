@@ -1,7 +1,5 @@
 //! A view once it is checked and has lost its type: what files, halos and windows work on.
 
-use std::sync::Arc;
-
 use super::partition::Partition;
 use crate::error::{Error, Result, ensure, error};
 use crate::geometry::Strided;
@@ -22,7 +20,7 @@ pub(crate) struct Part {
 #[derive(Clone, Copy)]
 pub(super) enum Place<'a> {
     Whole,
-    Share(&'a Arc<Partition>),
+    Share(&'a Partition),
     At { start: Axes, global: Axes },
 }
 

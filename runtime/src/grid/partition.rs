@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use crate::error::{Result, ensure, error};
 use crate::geometry::{Axes, Region};
+use crate::layout::digest;
 #[cfg(feature = "mpi")]
 use crate::mpi_backend::{comm::Comm, shared::Node};
 use crate::split::even_part;
@@ -18,6 +19,8 @@ pub(crate) struct Partition {
     /// For each axis, where each share starts, and then the end.
     pub(crate) cuts: Vec<Vec<usize>>,
     pub(crate) rank: usize,
+    /// Of the cuts and the periodic axes, so that comparing them takes no time for each rank.
+    digest: u64,
     /// `None` in a serial decomposition. The lock lets threads share a grid.
     #[cfg(feature = "mpi")]
     communicators: Option<Mutex<Communicators>>,
@@ -57,10 +60,12 @@ impl Partition {
             let ends = (0..ranks[axis]).map(|index| even_part(shape[axis], ranks[axis], index).end);
             cuts.extend([0].into_iter().chain(ends));
         }
+        let periodic = request.periodic.clone().unwrap_or_else(|| vec![false; shape.len()]);
         Ok(Self {
+            digest: digest(&format!("{cuts:?} {periodic:?}")),
             shape,
             ranks,
-            periodic: request.periodic.clone().unwrap_or_else(|| vec![false; shape.len()]),
+            periodic,
             cuts,
             rank,
             #[cfg(feature = "mpi")]
@@ -80,10 +85,16 @@ impl Partition {
         Ok(Self { communicators: Some(Mutex::new(Communicators { comm, node })), ..partition })
     }
 
-    /// Whether each rank has the same share and the same neighbours in both.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-            || (&self.cuts, &self.periodic, self.rank) == (&other.cuts, &other.periodic, other.rank)
+    /// An error if an array is a share of a decomposition in which some rank has another share or
+    /// other neighbours.
+    #[inline]
+    pub(super) fn check_serves(&self, of_array: Option<&Self>) -> Result<()> {
+        ensure!(
+            of_array.is_none_or(|other| (other.digest, other.rank) == (self.digest, self.rank)),
+            Input,
+            "the array is a share of a decomposition with other cuts, ranks or periodic axes"
+        );
+        Ok(())
     }
 
     #[cfg(feature = "mpi")]

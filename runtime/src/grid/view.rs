@@ -3,7 +3,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut, Range};
-use std::sync::Arc;
 
 use super::decomposition::Decomposition;
 use super::frame::Frame;
@@ -90,7 +89,7 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
         Self { place: Place::Share(decomposition.partition()), ..self }
     }
 
-    /// Puts the interior at `start` in a global array, for files. Halos need a decomposition.
+    /// Puts the interior at `start` in a global array, for files.
     #[must_use]
     pub fn at(self, start: [usize; D], global_shape: [usize; D]) -> Self {
         Self { place: Place::At { start: start.into(), global: global_shape.into() }, ..self }
@@ -146,8 +145,14 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
         Part::new(cells, self.ghosts.into(), self.place, self.flaw)
     }
 
+    /// [`part`](Self::part) as a share of the decomposition that a call was given.
+    pub(super) fn part_of(&self, partition: &Partition) -> Result<Part> {
+        let part = GridView { place: Place::Share(partition), ..*self }.part();
+        partition.check_serves(self.partition()).and(part)
+    }
+
     /// The decomposition that the view is a share of, even if [`part`](Self::part) fails.
-    pub(crate) fn partition(&self) -> Option<&'a Arc<Partition>> {
+    pub(crate) fn partition(&self) -> Option<&'a Partition> {
         if let Place::Share(partition) = self.place { Some(partition) } else { None }
     }
 }
@@ -211,7 +216,7 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     }
 
     /// See [`GridView::partition`].
-    pub(super) fn partition(&self) -> Option<&'a Arc<Partition>> {
+    pub(super) fn partition(&self) -> Option<&'a Partition> {
         self.view.partition()
     }
 

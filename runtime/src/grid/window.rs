@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use mpi::Rank;
 
+use super::decomposition::Decomposition;
 use super::partition::Partition;
 use super::view::{GridView, GridViewMut};
 use crate::error::{Result, error};
@@ -22,7 +24,7 @@ use crate::mpi_backend::window::{Epoch, Exposure, Piece};
 /// let cube = Decomposition::new(&universe.world(), [64, 64, 64])?;
 /// let mut charge = Grid::filled(&cube, [1, 1, 1], 0.0)?;
 ///
-/// GridWindow::new(&mut charge)?.fence(|epoch| {
+/// GridWindow::new(&cube, &mut charge)?.fence(|epoch| {
 ///     epoch.accumulate([31..33, 31..33, 31..33], [0.125; 8], Operation::Sum)
 /// })?;
 /// # Ok::<(), h5mpi::Error>(())
@@ -33,36 +35,38 @@ use crate::mpi_backend::window::{Epoch, Exposure, Piece};
 /// until the window is dropped:
 ///
 /// ```compile_fail,E0505
-/// fn free(mut grid: h5mpi::Grid<f64, 1>) {
-///     let _window = h5mpi::GridWindow::new(&mut grid);
+/// fn free(line: &h5mpi::Decomposition<1>, mut grid: h5mpi::Grid<f64, 1>) {
+///     let _window = h5mpi::GridWindow::new(line, &mut grid);
 ///     drop(grid);
 /// }
 /// ```
 pub struct GridWindow<'a, T, const D: usize> {
     exposure: Exposure,
     cells: GridViewMut<'a, T, D>,
-    partition: &'a Partition,
+    partition: Arc<Partition>,
 }
 
 impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
-    /// A window over a `&mut Grid`, or over a view that is a share of a decomposition. Collective.
-    pub fn new(cells: impl Into<GridViewMut<'a, T, D>>) -> Result<Self> {
-        let mut cells = cells.into();
-        let lacks = |what| error!(Input, "a window over a grid needs {what}");
-        let partition: &Partition =
-            cells.partition().ok_or_else(|| lacks("a decomposition: use `share_of`"))?;
-        let ranks = partition
-            .communicators()
-            .ok_or_else(|| lacks("a decomposition over a communicator"))?;
+    /// A window over a `&mut Grid` or a view, whose interior is this rank's share of
+    /// `decomposition`. Collective.
+    pub fn new(
+        decomposition: &Decomposition<D>,
+        cells: impl Into<GridViewMut<'a, T, D>>,
+    ) -> Result<Self> {
+        let (cells, partition) = (cells.into(), decomposition.partition());
+        let ranks = partition.communicators().ok_or_else(|| {
+            error!(Input, "a window over a grid needs a decomposition over a communicator")
+        })?;
         let comm = ranks.comm.try_clone()?;
-        let interior = Exposure::agree(&comm, T::LAYOUT, D, cells.part())?.interior();
+        let interior =
+            Exposure::agree(&comm, T::LAYOUT, D, cells.view().part_of(partition))?.interior();
         // A grid's segments are in the order of its own decomposition's ranks.
-        let loan = cells.loan.as_ref().filter(|loan| std::ptr::eq(loan.partition, partition));
+        let loan = cells.loan.as_ref().filter(|loan| std::ptr::eq(loan.partition, &**partition));
         let shared = loan.and_then(|loan| loan.memory.shared());
         // SAFETY: the window borrows the cells and their memory, and lends them out only between
         // fences.
         let exposure = unsafe { Exposure::new(comm, &ranks.node, T::LAYOUT, interior, shared) }?;
-        Ok(Self { exposure, cells, partition })
+        Ok(Self { exposure, cells, partition: partition.clone() })
     }
 
     /// [`Window::fence`](crate::Window::fence), where a place is a range of global positions along
@@ -71,7 +75,7 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         &mut self,
         work: impl FnOnce(&mut Epoch<'_, 'env, T, [Range<usize>; D]>) -> Result<R>,
     ) -> Result<R> {
-        let partition = self.partition;
+        let partition = &*self.partition;
         let locate = |ranges: &[_; D], _: &_, pieces: &mut _| locate(partition, ranges, pieces);
         // SAFETY: the exposure was made for `T`, and each rank's cells have the shape of its share.
         unsafe { Epoch::fence(&mut self.exposure, &locate, work) }

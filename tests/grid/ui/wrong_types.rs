@@ -6,7 +6,7 @@ struct Cell {
 }
 
 fn misspelt(grid: &Grid<Cell, 2>) {
-    let _ = Halo::with_fields(grid, Ghosts::Faces, fields!(Cell: desnity));
+    let _ = Halo::with_fields(grid.decomposition(), grid, Ghosts::Faces, fields!(Cell: desnity));
 }
 
 fn change_a_cell_that_is_being_sent(halo: &mut Halo<f64, 1>, grid: &mut Grid<f64, 1>) {

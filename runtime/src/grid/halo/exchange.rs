@@ -47,15 +47,12 @@ unsafe impl Send for Exchange {}
 impl Exchange {
     /// Collective.
     pub(super) fn plan(
-        partition: Option<&Arc<Partition>>,
+        partition: &Arc<Partition>,
         part: Result<Part>,
         which: Ghosts,
         cell: &Layout,
         fields: Paths,
     ) -> Result<Self> {
-        let partition = partition.ok_or_else(|| {
-            error!(Input, "a halo needs to know the neighbours: call `share_of` on the view")
-        })?;
         let text = part.as_ref().map(|part| description(part, which, cell, fields));
         let part = partition.agree(
             "the halo",
@@ -67,13 +64,17 @@ impl Exchange {
         let column_major = strides[0] < strides[strides.len() - 1];
         let transposed = partition.all_have(column_major.into())? && column_major;
         let alike = partition.all_have(cell.memory_fingerprint())?;
-        let links =
-            partition.agree("the halo", "", links(partition, part.ghosts, which, transposed))?;
+        let plans = |flow| Plans::new(flow, cell, fields, alike);
+        let links = links(partition, part.ghosts, which, transposed);
+        let planned = links.and_then(|links| Ok((links, plans(Flow::Fill)?)));
+        let (links, fill) = partition.agree("the halo", "", planned)?;
         let (own, _others): (_, Vec<_>) =
             links.into_iter().partition(|link| link.rank == partition.rank);
 
-        let plans = |flow| Plans::new(flow, cell, fields, alike);
-        let (fill, add) = (plans(Flow::Fill)?, plans(Flow::Add));
+        let add = plans(Flow::Add).map_err(|error| {
+            error
+                .within("`add_to_owners` needs number fields, which `Halo::with_fields` can choose")
+        });
         #[cfg(feature = "mpi")]
         let neighbours =
             partition.communicators().map(|ranks| Neighbours::new(&ranks, _others, &fill));
@@ -95,7 +96,7 @@ impl Exchange {
     pub(super) unsafe fn start(
         &mut self,
         flow: Flow,
-        partition: Option<&Arc<Partition>>,
+        partition: Option<&Partition>,
         part: Result<Part>,
         mut loan: Option<&mut Loan<'_>>,
     ) -> Result<()> {
@@ -177,7 +178,7 @@ impl Exchange {
 }
 
 impl Arrays {
-    fn accept(&self, part: &Part, partition: Option<&Arc<Partition>>) -> Result<Strided> {
+    fn accept(&self, part: &Part, partition: Option<&Partition>) -> Result<Strided> {
         let (Self { extent, widths, .. }, Part { cells, ghosts, .. }) = (self, part);
         ensure!(
             cells.shape == *extent && ghosts == widths,
@@ -186,12 +187,7 @@ impl Arrays {
              array has shape {:?} and ghosts {ghosts:?}",
             cells.shape
         );
-        ensure!(
-            partition.is_none_or(|partition| partition.is_like(&self.partition)),
-            Input,
-            "the array is a share of a decomposition with other cuts or periodic axes than the \
-             halo's: plan a halo for each"
-        );
+        self.partition.check_serves(partition)?;
         Ok(if self.transposed { cells.transposed() } else { *cells })
     }
 

@@ -24,6 +24,7 @@ pub use flight::HaloInFlight;
 use job::Flow;
 pub use link::Ghosts;
 
+use super::decomposition::Decomposition;
 use super::view::{GridView, GridViewMut};
 use crate::error::Result;
 use crate::layout::{Fields, H5MpiType};
@@ -39,7 +40,7 @@ use crate::layout::{Fields, H5MpiType};
 ///
 /// let ring = Decomposition::builder([8]).periodic([true]).build_serial()?;
 /// let mut grid = Grid::from_fn(&ring, [2], |[x]| x as f64)?;
-/// let mut halo = Halo::new(&grid, Ghosts::Faces)?;
+/// let mut halo = Halo::new(&ring, &grid, Ghosts::Faces)?;
 /// halo.exchange(&mut grid)?;
 /// assert_eq!((grid[[-1]], grid[[8]]), (7.0, 0.0));
 /// # Ok::<(), h5mpi::Error>(())
@@ -53,24 +54,31 @@ pub struct Halo<T, const D: usize> {
 }
 
 impl<T: H5MpiType, const D: usize> Halo<T, D> {
-    /// Plans for arrays like `cells`, which must be a share of a decomposition. Collective.
+    /// Plans for arrays like `cells`, whose interior is this rank's share of `decomposition`.
+    /// Collective.
     ///
     /// # Errors
     ///
-    /// If the ranks disagree, or a ghost is wider than the share that it mirrors.
-    pub fn new<'a>(cells: impl Into<GridView<'a, T, D>>, ghosts: Ghosts) -> Result<Self> {
-        Self::with_fields(cells, ghosts, Fields::ALL)
+    /// If the ranks disagree, the array is not the share, or a ghost is wider than the share
+    /// that it mirrors.
+    pub fn new<'a>(
+        decomposition: &Decomposition<D>,
+        cells: impl Into<GridView<'a, T, D>>,
+        ghosts: Ghosts,
+    ) -> Result<Self> {
+        Self::with_fields(decomposition, cells, ghosts, Fields::ALL)
     }
 
     /// [`new`](Self::new) for some fields only. The others are neither read nor changed.
     pub fn with_fields<'a>(
+        decomposition: &Decomposition<D>,
         cells: impl Into<GridView<'a, T, D>>,
         ghosts: Ghosts,
         fields: Fields<T>,
     ) -> Result<Self> {
-        let view = cells.into();
-        let exchange =
-            Exchange::plan(view.partition(), view.part(), ghosts, T::LAYOUT, fields.paths())?;
+        let partition = decomposition.partition();
+        let part = cells.into().part_of(partition);
+        let exchange = Exchange::plan(partition, part, ghosts, T::LAYOUT, fields.paths())?;
         Ok(Self { exchange, cell: PhantomData })
     }
 
