@@ -57,8 +57,11 @@ fn every_rank_hears_of_a_mistake_in_planning() {
         }
         let mut grid = Grid::<Marked, 1>::new(&line, [1]).unwrap();
         let mut halo = Halo::new(&line, &grid, Ghosts::All).unwrap();
-        assert_error!(halo.add_to_owners(&mut grid), "`solid`", "with_fields");
         halo.exchange(&mut grid).unwrap();
+        match odd {
+            0 => assert_error!(halo.exchange(&mut grid), "with rank 1", "failed"),
+            _ => assert_error!(halo.add_to_owners(&mut grid), "`solid`", "with_fields"),
+        };
         let mut halo = Halo::with_fields(&line, &grid, Ghosts::All, fields!(Marked: mass)).unwrap();
         halo.add_to_owners(&mut grid).unwrap();
     });

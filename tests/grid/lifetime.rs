@@ -53,6 +53,13 @@ fn halos_respect_the_thread_level() {
                 }
             });
             if granted != Threading::Multiple {
+                let mut halo = faces(&grids[0]);
+                if universe.world().rank() == 0 {
+                    let refused = || assert_error!(halo.exchange(&mut grids[0]), "thread level");
+                    std::thread::scope(|scope| drop(scope.spawn(refused)));
+                }
+                // Had rank 0 been let try again, it would be one exchange behind for good.
+                assert_error!(halo.exchange(&mut grids[0]));
                 for grid in &mut grids {
                     faces(grid).exchange(grid).unwrap();
                 }

@@ -105,15 +105,18 @@ impl Exchange {
             State::Started(..) => {
                 return Err(self.fail(error!(Input, "the last halo exchange was never finished")));
             }
-            State::Failed(error) => return Err(error.clone()),
+            // The thread that failed may not have been allowed to tell the neighbours.
+            State::Failed(error) => return Err(self.fail(error.clone())),
         }
-        // These two fail alike on all ranks, or leave nobody to tell.
-        self.arrays.plans(flow)?;
-        #[cfg(feature = "mpi")]
-        if self.ties.is_some() {
-            crate::mpi_backend::runtime::ready()?;
-        }
-        let cells = part.and_then(|part| self.arrays.accept(&part, partition));
+        // Any refusal is final: a second try would be paired with the neighbours' first.
+        let cells = part.and_then(|part| {
+            #[cfg(feature = "mpi")]
+            if self.ties.is_some() {
+                crate::mpi_backend::runtime::ready()?;
+            }
+            self.arrays.plans(flow)?;
+            self.arrays.accept(&part, partition)
+        });
         let cells = cells.map_err(|error| self.fail(error))?;
         self.state = State::Started(flow, cells);
         if let Some(loan) = &mut loan {
