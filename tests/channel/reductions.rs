@@ -53,28 +53,9 @@ fn other_kinds_of_field_are_reduced() {
 
 #[test]
 fn a_struct_of_500_fields_is_summed() {
-    macro_rules! hundredfold {
-        ($($types:tt)*) => { tenfold!(tenfold, wide; $($types)*); };
-    }
-    macro_rules! tenfold {
-        ($next:ident $(, $last:ident)?; $($t:tt)*) => {
-            $next!($($last;)? $($t)* $($t)* $($t)* $($t)* $($t)* $($t)* $($t)* $($t)* $($t)* $($t)*);
-        };
-    }
-    macro_rules! wide {
-        ($($type:tt)*) => {
-            #[derive(H5MpiType, PartialEq)]
-            struct Huge($($type,)* #[h5mpi(skip)] ());
-
-            /// Each field differs from those near it.
-            fn huge(factor: u8) -> Huge {
-                let mut numbers = (1..=61).cycle();
-                let mut next = || numbers.next().unwrap() * factor;
-                Huge($($type::from(next()),)* ())
-            }
-        };
-    }
-    hundredfold!(u8 f64 i16 f32 u64);
+    #[derive(H5MpiType, PartialEq)]
+    struct Huge(Vast, #[h5mpi(skip)] ());
+    let huge = |factor| Huge(Vast::numbered(factor), ());
     on_ranks([2], |world| {
         let own: Vec<_> = (0..20).map(|_| huge(1 + world.rank() as u8)).collect();
         let sums = Channel::new(world).unwrap().all_reduce(own, Operation::Sum).unwrap();

@@ -1,6 +1,6 @@
 //! Memory, MPI's handles, many ranks and wide cells.
 
-use h5mpi::{Decomposition, Ghosts, Grid, H5MpiType, Halo};
+use h5mpi::{Decomposition, Ghosts, Grid, Halo};
 use h5mpi_suite::*;
 use mpi::traits::*;
 
@@ -46,22 +46,11 @@ fn memory_is_flat_over_many_exchanges() {
 
 #[test]
 fn sixteen_ranks_exchange_cells_of_500_fields() {
-    macro_rules! declare {
-        ([] $($fields:tt)*) => {
-            #[derive(H5MpiType, Clone, Copy, bytemuck::Zeroable)]
-            struct Vast($($fields)*);
-        };
-        ([$step:tt $($steps:tt)*] $($fields:tt)*) => {
-            declare!([$($steps)*] $($fields)* $($fields)* $($fields)* $($fields)* $($fields)*);
-        };
-    }
-    declare!([five times over] u8, f64, i16, f32,);
     on_ranks([16], |world| {
         // Four ranks have no cells.
         let torus = Decomposition::builder([3, 4]).ranks([4, 4]).periodic([true; 2]);
         let torus = torus.ranks_per_node(6).build(world).unwrap();
-        let mut grid =
-            Grid::<Vast, 2>::filled(&torus, [1, 1], bytemuck::Zeroable::zeroed()).unwrap();
+        let mut grid = Grid::<Vast, 2>::new(&torus, [1, 1]).unwrap();
         let [x, y] = grid.to_global([0, 0]);
         (grid[[0, 0]].0, grid[[0, 0]].499) = (x as u8, y as f32);
         let mut halo = Halo::new(&torus, &grid, Ghosts::All).unwrap();

@@ -11,6 +11,7 @@ mod rank;
 mod scratch;
 pub mod shapes;
 mod tools;
+mod vast;
 
 #[cfg(doctest)]
 include!(concat!(env!("OUT_DIR"), "/manual.rs"));
@@ -23,3 +24,4 @@ pub use memory::{lasting_growth, peak_growth};
 pub use rank::in_parent;
 pub use scratch::scratch;
 pub use tools::{compile, compile_shared, h5dump, python, python_path, run};
+pub use vast::Vast;

@@ -1,7 +1,7 @@
 //! Memory, MPI's handles, many ranks and wide records.
 
 use h5mpi::mpi::Threading;
-use h5mpi::{ErrorKind, File, H5MpiType, Storage, fields};
+use h5mpi::{ErrorKind, File, Storage, fields};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
@@ -115,18 +115,7 @@ fn sixteen_ranks_share_a_file() {
 
 #[test]
 fn a_struct_of_500_fields_is_stored_in_both_layouts() {
-    macro_rules! declare {
-        ([] $($fields:tt)*) => {
-            #[derive(H5MpiType, Clone, Copy, bytemuck::Zeroable)]
-            #[repr(C)]
-            struct Vast($($fields)*);
-        };
-        ([$step:tt $($steps:tt)*] $($fields:tt)*) => {
-            declare!([$($steps)*] $($fields)* $($fields)* $($fields)* $($fields)* $($fields)*);
-        };
-    }
-    declare!([five times over] u8, f64, i16, f32,);
-    let mut record: Vast = bytemuck::Zeroable::zeroed();
+    let mut record = Vast::default();
     (record.0, record.249, record.499) = (1, 2.0, 3.0);
     let file = File::create(scratch().join("t.h5")).unwrap();
     for (name, storage) in [("rows", Storage::new()), ("columns", Storage::new().columns())] {

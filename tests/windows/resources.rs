@@ -3,7 +3,7 @@
 use std::thread;
 
 use h5mpi::Operation::Sum;
-use h5mpi::{Decomposition, Grid, GridWindow, H5MpiType, Window, fields};
+use h5mpi::{Decomposition, Grid, GridWindow, Window, fields};
 use h5mpi_suite::{shapes::*, *};
 use mpi::Threading;
 use mpi::traits::*;
@@ -88,19 +88,10 @@ fn threads_may_create_windows_at_once() {
 }
 
 #[test]
-fn sixteen_ranks_add_to_a_struct_of_512_fields() {
-    macro_rules! doubled {
-        ([] $($field:tt)*) => {
-            #[derive(H5MpiType, Clone, Copy, Default)]
-            struct Many($($field),*);
-        };
-        ([x $($more:tt)*] $($field:tt)*) => { doubled!([$($more)*] $($field)* $($field)*); };
-    }
-    doubled!([x x x x x x x x] u8 f64);
-
+fn sixteen_ranks_add_to_a_struct_of_500_fields() {
     on_ranks([16], |world| {
-        let mut one = Many::default();
-        (one.0, one.300, one.511) = (1, 2, 0.5);
+        let mut one = Vast::default();
+        (one.0, one.300, one.499) = (1, 2, 0.5);
         for ranks_per_node in [16, 4] {
             let line = Decomposition::builder([16]).ranks_per_node(ranks_per_node);
             let line = line.build(world).unwrap();
@@ -109,12 +100,12 @@ fn sixteen_ranks_add_to_a_struct_of_512_fields() {
             let done = window.fence(|epoch| {
                 let whole = || [16].map(|len| 0..len);
                 epoch.accumulate(whole(), [one; 16], Sum)?;
-                epoch.accumulate_fields(whole(), [one; 16], fields!(Many: 300), Sum)
+                epoch.accumulate_fields(whole(), [one; 16], fields!(Vast: 300), Sum)
             });
             done.unwrap();
             let cell = window.view()[[0]];
-            assert_eq!((cell.0, cell.1, cell.300, cell.511), (17, 0.0, 66, 8.5));
-            let mut all = [Many::default(); 16];
+            assert_eq!((cell.0, cell.1, cell.300, cell.499), (17, 0.0, 66, 8.5));
+            let mut all = [Vast::default(); 16];
             window.fence(|epoch| epoch.request_into([16].map(|len| 0..len), &mut all)).unwrap();
             assert!(all.iter().all(|cell| cell.300 == 66));
         }
