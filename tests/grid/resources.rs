@@ -7,13 +7,14 @@ use mpi::traits::*;
 use crate::{assert_ghosts, faces, numbered, ring};
 
 #[test]
-fn communicators_and_windows_are_freed_as_the_job_goes() {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/channel/watch.c");
-    let job = Job::new(3).preload(compile_shared("watch.so", &[&source])).on_world(|world| {
+fn handles_are_freed_as_the_job_goes() {
+    let job = Job::new(3).preload(handle_counter()).on_world(|world| {
         let mut kept = None;
         for turn in 0..30 {
             let mut grid = numbered(&ring(world, 2), 0);
             let mut halo = faces(&grid);
+            let regions = [[0..4, 3..4], [0..0, 0..1]];
+            regions.into_iter().for_each(|region| drop(grid.subarray(region).unwrap()));
             if turn % 2 == 0 {
                 halo.exchange(&mut grid).unwrap();
             } else if world.rank() > 0 {
@@ -23,10 +24,9 @@ fn communicators_and_windows_are_freed_as_the_job_goes() {
                 kept = Some(halo);
             }
         }
-        std::mem::forget(kept);
+        std::mem::forget((kept, numbered(&ring(world, 2), 0).subarray([0..1, 0..1]).unwrap()));
     });
-    job.succeeded()
-        .inspect(|output| assert_eq!(output.matches("few handles at once, 0 left").count(), 3));
+    job.succeeded().freed_handles(&[("windows", 1), ("datatypes", 2), ("communicators", 16)]);
 }
 
 #[test]

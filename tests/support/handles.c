@@ -39,6 +39,9 @@ COUNT(DATATYPES, 1, Type_create_resized, (Type old, MPI_Aint at, MPI_Aint len, T
 COUNT(DATATYPES, 1, Type_create_struct,
       (int n, const int lens[], const MPI_Aint at[], const Type old[], Type *t),
       (n, lens, at, old, t))
+COUNT(DATATYPES, 1, Type_create_subarray,
+      (int n, const int all[], const int part[], const int at[], int order, Type old, Type *t),
+      (n, all, part, at, order, old, t))
 COUNT(DATATYPES, -1, Type_free, (Type *t), (t))
 
 COUNT(COMMUNICATORS, 1, Comm_dup, (MPI_Comm old, MPI_Comm *c), (old, c))
