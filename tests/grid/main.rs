@@ -36,6 +36,7 @@ fn assert_ghosts(grid: &Grid<u64, 2>, base: u64) {
     let len = grid.decomposition().global_shape()[0] as isize;
     for x in [-1, 4] {
         let mirrored = grid.to_global([x, 0])[0].rem_euclid(len);
+        assert_eq!(grid.to_local(grid.to_global([x, 0])), [x, 0]);
         assert_eq!(grid.line([x, 0]), [base + mirrored as u64; 32]);
     }
 }

@@ -166,9 +166,16 @@ impl<T, const D: usize> Grid<T, D> {
         std::array::from_fn(|axis| position[axis].wrapping_add_unsigned(self.start[axis]))
     }
 
+    /// The inverse of [`to_global`](Self::to_global). The position may be a ghost's, or neither a
+    /// cell's nor a ghost's: it does not wrap around a periodic axis.
+    #[inline]
+    pub fn to_local(&self, position: [isize; D]) -> [isize; D] {
+        std::array::from_fn(|axis| position[axis].wrapping_sub_unsigned(self.start[axis]))
+    }
+
     /// The local position of a global one, if this rank owns the cell.
     #[inline]
-    pub fn to_local(&self, position: [usize; D]) -> Option<[isize; D]> {
+    fn owned(&self, position: [usize; D]) -> Option<[isize; D]> {
         let local: [_; D] =
             std::array::from_fn(|axis| position[axis].wrapping_sub(self.start[axis]));
         (0..D).all(|axis| local[axis] < self.shape[axis]).then(|| local.map(usize::cast_signed))
@@ -191,13 +198,13 @@ impl<T, const D: usize> Grid<T, D> {
     /// The cell at a global position, if this rank owns it.
     #[inline]
     pub fn get_global(&self, position: [usize; D]) -> Option<&T> {
-        self.get(self.to_local(position)?)
+        self.get(self.owned(position)?)
     }
 
     /// [`get_global`](Self::get_global), to change the cell.
     #[inline]
     pub fn get_global_mut(&mut self, position: [usize; D]) -> Option<&mut T> {
-        self.get_mut(self.to_local(position)?)
+        self.get_mut(self.owned(position)?)
     }
 
     /// The cells from a local position to the end of the last axis, ghosts included.
