@@ -66,7 +66,7 @@ fn bad_grids_are_refused_on_every_rank() {
         // A share is not all that a file of one process needs.
         let share = Grid::<f64, 2>::new(&larger, [0, 0]).unwrap();
         let own = File::create(scratch().join(format!("own{rank}.h5"))).unwrap();
-        assert_error!(own.write_grid("grid", &share), "hole");
+        assert_error!(own.write_grid("grid", &share), "hole", "create_parallel");
         own.close().unwrap();
         file.close().unwrap();
     });

@@ -9,8 +9,8 @@ use mpi::raw::AsRaw;
 
 use super::array::Grid;
 use super::view::GridView;
-use crate::error::{Result, ensure, error};
-use crate::geometry::{Axes, Region, Strided};
+use crate::error::{Result, ensure};
+use crate::geometry::{Region, Strided};
 use crate::layout::{H5MpiType, Layout};
 use crate::mpi_backend::datatype::Datatype;
 
@@ -71,15 +71,14 @@ impl Subarray {
         if region.cells() == 0 {
             return record.contiguous(0)?.commit().map(Self);
         }
-        let is_dense = |order: &fn(Axes) -> Axes| {
-            let dense = order(order(array.shape).row_major_strides(cell.size()));
-            (0..dense.len())
-                .all(|axis| array.shape[axis] == 1 || array.strides[axis] == dense[axis])
-        };
-        let order = [|axes| axes, Axes::reversed].into_iter().find(is_dense).ok_or_else(|| {
-            error!(Input, "a subarray needs a row-major or column-major array with no gaps")
-        })?;
-        let [whole, part, start] = [array.shape, region.shape, region.start].map(order);
+        let is_row_major = array.is_packed(cell.size());
+        ensure!(
+            is_row_major || array.transposed().is_packed(cell.size()),
+            Input,
+            "a subarray needs a row-major or column-major array with no gaps"
+        );
+        let [whole, part, start] = [array.shape, region.shape, region.start]
+            .map(|axes| if is_row_major { axes } else { axes.reversed() });
         record.subarray(&whole, &part, &start)?.commit().map(Self)
     }
 }

@@ -32,6 +32,11 @@ pub(super) fn check(team: &Team, part: Region, shape: Axes) -> Result<()> {
     }
     let cell = suspect.start;
     Err(match is_tiled(suspect)?.1 {
+        0 if !team.is_parallel() => error!(
+            Input,
+            "the part leaves a hole in the shape {shape:?}, at cell {cell:?}: ranks write their \
+             shares to a file from `create_parallel`"
+        ),
         0 => error!(
             Input,
             "the parts leave a hole in the shape {shape:?}: no rank that holds the file has cell \

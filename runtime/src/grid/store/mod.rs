@@ -38,9 +38,3 @@ pub(super) fn staged_boxes(
     }
     Ok(())
 }
-
-/// Whether the cells lie as a slice of them would, so that HDF5 may use them in place.
-fn is_packed(cells: &Strided, size: usize) -> bool {
-    let packed = cells.shape.row_major_strides(size);
-    (0..packed.len()).all(|axis| cells.shape[axis] <= 1 || cells.strides[axis] == packed[axis])
-}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{is_packed, staged_boxes};
+use super::staged_boxes;
 use crate::convert::{Format, Plan};
 use crate::error::{Result, ensure};
 use crate::geometry::{Axes, Region, Strided};
@@ -144,7 +144,7 @@ impl File {
             };
             let (table, plan, (region, to)) = handle.team().together(prepare())?;
             let selection = Selection::region(&region.start, &region.shape);
-            if plan.is_verbatim() && is_packed(&to, layout.size()) {
+            if plan.is_verbatim() && to.is_packed(layout.size()) {
                 // SAFETY: the cells are adjacent, in the order of the selection.
                 return unsafe { table.read_records(handle, &selection, 0, &plan, to.first) };
             }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::nested::{Nest, NestedView};
-use super::{chunks, coverage, is_packed, staged_boxes};
+use super::{chunks, coverage, staged_boxes};
 use crate::convert::{Format, Plan};
 use crate::error::Result;
 use crate::geometry::Axes;
@@ -20,6 +20,10 @@ use crate::layout::{H5MpiType, Layout};
 
 /// What [`File::write_grid`] takes: a `&Grid` or anything else that makes a [`GridView`], a
 /// reference to nested `Vec`s, or a [`NestedView`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a grid to write",
+    note = "pass `&grid`, nested `Vec`s by reference, or `GridView::new(&cells, shape)` for a slice"
+)]
 pub trait GridSource<'a, T, const D: usize> {
     #[doc(hidden)]
     fn source(self) -> Source<'a>;
@@ -34,6 +38,7 @@ pub struct Source<'a> {
     borrow: PhantomData<&'a ()>,
 }
 
+#[diagnostic::do_not_recommend]
 impl<'a, T: H5MpiType, const D: usize, V: Into<GridView<'a, T, D>>> GridSource<'a, T, D> for V {
     fn source(self) -> Source<'a> {
         Source { layout: T::LAYOUT, part: self.into().part(), nest: None, borrow: PhantomData }
@@ -143,7 +148,7 @@ unsafe fn write_part(
 ) -> Result<()> {
     let (region, interior) = (part.region, part.interior());
     let selection = Selection::region(&region.start, &region.shape);
-    if nest.is_none() && is_packed(&interior, plan.source_size()) {
+    if nest.is_none() && interior.is_packed(plan.source_size()) {
         // SAFETY: the cells are adjacent, in the order of the selection.
         return unsafe { table.write_records(handle, &selection, plan, interior.first, false) };
     }
