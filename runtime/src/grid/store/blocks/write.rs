@@ -18,8 +18,10 @@ use crate::hdf5_backend::table::Table;
 use crate::hdf5_backend::team::Team;
 use crate::layout::{H5MpiType, Layout};
 
-/// With so many samples for each, no rank is likely to get twice its share of the index.
-const SAMPLES_PER_RANK: usize = 32;
+/// With so many samples for each, no sorter is likely to get twice its share of the index.
+const SAMPLES_PER_SORTER: usize = 32;
+/// All ranks get the samples of every sorter, so there are no more sorters than have this much to do.
+const LEAST_ROWS_PER_SORTER: usize = 1024;
 
 /// A borrowed block with its types forgotten.
 struct Borrowed {
@@ -146,14 +148,17 @@ impl Order {
     fn find(team: &Team, entries: Vec<Entry>, axes: usize) -> Result<Self> {
         let (post, ranks) = (Post::new(team)?, team.size());
         let [blocks] = team.sums([entries.len() as u64])?;
+        let sorters = (blocks as usize / LEAST_ROWS_PER_SORTER).clamp(1, ranks);
         // Chosen by a hash, the samples follow no pattern that the ids have.
-        let one_in = (blocks / (SAMPLES_PER_RANK * ranks) as u64).max(1);
+        let one_in = (blocks / (SAMPLES_PER_SORTER * sorters) as u64).max(1);
         let ids = entries.iter().map(|entry| entry.id);
         let mut samples =
             post.all_gather(ids.filter(|&id| scramble(id).is_multiple_of(one_in)).collect())?;
         samples.sort_unstable();
         let sorter = |entry: &Entry| {
-            samples.partition_point(|&id| id < entry.id) * ranks / (samples.len() + 1)
+            let below = samples.partition_point(|&id| id < entry.id);
+            // They are spread over the ranks, and so over the nodes.
+            below * sorters / (samples.len() + 1) * ranks / sorters
         };
         let mut mail = post.deliver(Mail::addressed(entries, ranks, sorter))?;
 
