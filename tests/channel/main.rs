@@ -2,6 +2,7 @@
 
 mod agreement;
 mod collectives;
+mod endless;
 mod large;
 mod lifetime;
 mod messages;

@@ -21,6 +21,7 @@ fn a_wrong_length_or_rank_is_an_error_and_loses_nothing() {
         on_each_channel!(world, wrong_receive);
         on_each_channel!(world, wrong_exchange);
         on_each_channel!(world, wrong_rank);
+        on_each_channel!(world, nothing_from_itself);
     });
 }
 
@@ -194,5 +195,17 @@ fn wrong_rank<T: Record>(channel: &Channel<T>) {
         assert_error!(channel.probe(Origin::any_tag(rank)), words);
         assert_error!(channel.exchange([], rank, &mut []), words);
         assert_error!(channel.scope(|scope| scope.receive(rank).map(drop)), words);
+    }
+}
+
+fn nothing_from_itself<T: Record>(channel: &Channel<T>) {
+    let (rank, words) = (channel.rank(), "for a message from itself");
+    channel.send(records::<T>(1, 2000), (rank, 1)).unwrap();
+    assert_error!(channel.receive(rank), words);
+    assert_error!(channel.probe((rank, 2)), words);
+    assert_error!(channel.scope(|scope| scope.receive(rank).map(drop)), words);
+    check(&channel.receive((rank, 1)).unwrap(), &values(1, 2000));
+    if channel.size() == 1 {
+        assert_error!(channel.receive(Origin::ANY), words);
     }
 }

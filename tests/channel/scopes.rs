@@ -41,6 +41,35 @@ fn a_wait_on_one_channel_serves_the_others() {
 }
 
 #[test]
+fn a_refused_message_does_not_keep_its_receiver_from_a_collective_call() {
+    on_nodes([(2, 2)], |world| {
+        #[derive(h5mpi::H5MpiType, Clone, Copy)]
+        struct Page([u8; 4096], #[h5mpi(skip)] ());
+        let (channel, is_sender) = (Channel::<Page>::new(world).unwrap(), world.rank() == 0);
+        // More than a thread keeps in flight.
+        let (outgoing, mut common) = (vec![Page([7; 4096], ()); 5000], [Page([0; 4096], ()); 99]);
+        let done = channel.scope(|scope| {
+            match is_sender {
+                true => drop(scope.send(&outgoing, 1)?),
+                false => drop(scope.receive_into(0, &mut [])?),
+            }
+            world.barrier();
+            if is_sender {
+                // The receiver refuses the message while it waits in the broadcast.
+                std::thread::sleep(std::time::Duration::from_millis(50));
+            }
+            channel.broadcast_into(&mut common, 0)
+        });
+        if is_sender {
+            return done.unwrap();
+        }
+        assert_error!(done, "5000 records arrive");
+        let pages = channel.receive(0).unwrap();
+        assert!(pages.len() == 5000 && pages.iter().all(|page| page.0 == [7; 4096]));
+    });
+}
+
+#[test]
 fn opening_a_channel_and_collective_file_calls_serve_a_scope() {
     on_nodes([(2, 1), (2, 2)], |world| {
         let channel = open::<Padded>(world, false);

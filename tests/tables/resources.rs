@@ -77,7 +77,8 @@ fn every_communicator_and_file_of_mpi_is_freed() {
         // SAFETY: the call takes a number.
         unsafe { mpi::ffi::MPI_Pcontrol(0) };
     });
-    job.succeeded().inspect(|output| assert_eq!(output.matches("made some, 0 live").count(), 2));
+    // The ranks keep one communicator for their agreements until MPI ends.
+    job.succeeded().inspect(|output| assert_eq!(output.matches("made some, 1 live").count(), 2));
 }
 
 #[test]

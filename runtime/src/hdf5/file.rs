@@ -158,7 +158,9 @@ impl File {
             ending: is_parallel.then(|| {
                 runtime::end_before_mpi_io();
                 let shared = Arc::clone(&shared);
-                Owned::with_release((), move || shared.abandon())
+                let mut ending = Owned::with_release((), move || shared.abandon());
+                ending.free_early();
+                ending
             }),
             shared,
             raw,
@@ -269,11 +271,7 @@ impl Shared {
         drop(last_read);
         let (team, path) = (handle.team(), handle.path().to_owned());
         // A rank that left early turns every call of the others into an error, until they leave too.
-        while let Err(error) = team.agree("the call", &"closed or dropped the file", Ok(())) {
-            if error.kind() == crate::ErrorKind::Mpi && error.rank().is_none() {
-                return Err(error);
-            }
-        }
+        team.insist("closed or dropped the file")?;
         let is_closed = team.greatest((!closed).into())? == 0;
         let is_draft = handle.access() == Access::Create;
         // The handle keeps a failure of this, and reports it below.

@@ -55,6 +55,11 @@ impl Team {
         either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
     }
 
+    /// Waits until all ranks make this call. Any other that they make meanwhile fails.
+    pub(crate) fn insist(&self, text: &str) -> Result<()> {
+        either!(self, Ok(()), |comm| comm.insist(text))
+    }
+
     /// Does `work` on rank 0 only, and fails together.
     pub(crate) fn on_first<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         self.together((self.rank() == 0).then(work).transpose())

@@ -4,21 +4,28 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use mpi::traits::Communicator;
 use mpi::{Rank, ffi};
 
 use super::progress;
-use super::runtime::{Owned, call, ready};
+use super::roll_call::{Awaited, RollCall, Wait};
+use super::runtime::{Owned, call, end_job, ready};
+use super::shared::wait_until;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::digest;
 
 /// A communicator of our own, so that our messages never meet the user's. Its errors are returned.
 ///
-/// Every method that returns a `Result` is collective, and takes O(log ranks) steps.
+/// Every method that returns a `Result` is collective, and takes O(log ranks) steps. A public
+/// call must begin with an agreement or a step, since only those notice a rank that has left it out.
 pub(crate) struct Comm {
     handle: Owned<ffi::MPI_Comm>,
     rank: Rank,
     size: Rank,
+    roll_call: Option<&'static RollCall>,
+    /// Which of the roll call's communicators this is.
+    number: u64,
     /// Collective calls from two threads would interleave differently on each rank.
     not_sync: PhantomData<Cell<()>>,
 }
@@ -28,6 +35,17 @@ pub(crate) struct Comm {
 pub(crate) struct Share {
     pub(crate) rows: Range<usize>,
     pub(crate) total: usize,
+}
+
+/// What a rank brings to an agreement, which gives all the least of each number.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Ballot {
+    first_failed: i64,
+    /// These two come with their complements, whose least is the complement of the greatest.
+    digest: [i64; 2],
+    number: [i64; 2],
+    do_all_insist: i64,
 }
 
 impl Comm {
@@ -47,8 +65,8 @@ impl Comm {
     /// `raw` must be a live communicator, if MPI is running.
     unsafe fn duplicate_raw(raw: ffi::MPI_Comm) -> Result<Self> {
         ready()?;
-        let (mut is_inter, mut duplicate) = (0, raw);
-        // SAFETY: MPI is running, the communicator is live, and nothing else frees the duplicate.
+        let mut is_inter = 0;
+        // SAFETY: MPI is running, and the communicator is live.
         unsafe {
             call!(MPI_Comm_test_inter(raw, &mut is_inter))?;
             ensure!(
@@ -56,9 +74,28 @@ impl Comm {
                 Input,
                 "an inter-communicator is not supported: `merge` it first"
             );
-            progress::barrier(raw)?;
-            call!(MPI_Comm_dup(raw, &mut duplicate))?;
-            Self::adopt(duplicate)
+            let known = RollCall::find(raw);
+            match known {
+                Some(roll_call) => {
+                    let what = "a call to make a channel, file, grid or window";
+                    roll_call.comm.agree_in(known, "the call", what, Ok(()), false)
+                }
+                None => progress::barrier(raw),
+            }?;
+            let comm = Self::plain_duplicate(raw)?;
+            let roll_call = if known.is_some() { known } else { RollCall::start(&comm)? };
+            Ok(Self { roll_call, number: roll_call.map_or(0, RollCall::next_number), ..comm })
+        }
+    }
+
+    /// # Safety
+    ///
+    /// MPI must be running, and `raw` a live intra-communicator.
+    pub(super) unsafe fn plain_duplicate(mut raw: ffi::MPI_Comm) -> Result<Self> {
+        // SAFETY: passed on from the caller; nothing else frees the duplicate.
+        unsafe {
+            call!(MPI_Comm_dup(raw, &mut raw))?;
+            Self::adopt(raw)
         }
     }
 
@@ -75,13 +112,36 @@ impl Comm {
             call!(MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN))?;
             call!(MPI_Comm_rank(raw, &mut rank))?;
             call!(MPI_Comm_size(raw, &mut size))?;
-            Ok(Self { handle, rank, size, not_sync: PhantomData })
+            Ok(Self { handle, rank, size, roll_call: None, number: 0, not_sync: PhantomData })
         }
     }
 
-    /// Leaves the freeing of the communicator to `release`.
+    /// Leaves the freeing of the communicator to `release`, which must not wait for other ranks.
     pub(crate) fn release_with(&mut self, release: impl FnOnce(ffi::MPI_Comm) + Send + 'static) {
         self.handle.release_with(release);
+        self.handle.free_early();
+    }
+
+    #[inline]
+    pub(super) fn roll_call(&self) -> Option<&'static RollCall> {
+        self.roll_call
+    }
+
+    /// Begins something other than an agreement that every rank does at this point. It sends nothing.
+    #[inline]
+    pub(crate) fn begin_step(&self) {
+        self.roll_call.inspect(|roll_call| roll_call.begin_step());
+    }
+
+    /// [`wait_until`] that fails if a rank has left out the last step, and so will never come.
+    #[inline]
+    pub(crate) fn wait_in_step(&self, mut done: impl FnMut() -> bool) -> Result<()> {
+        let (mut wait, mut outcome) = (Wait::default(), Ok(()));
+        wait_until(self, || {
+            done()
+                || wait.check(self, || Awaited::Step).map_err(|error| outcome = Err(error)).is_err()
+        })?;
+        outcome
     }
 
     /// The handle, which is valid while [`ready`] succeeds.
@@ -108,33 +168,82 @@ impl Comm {
     /// [`together`](Self::together), and also an error unless `text` is the same on all ranks. That
     /// error quotes the first line that differs: "ranks disagree about `what`: rank 0 has ...".
     pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
-        let digest = digest(text).cast_signed();
-        let failed = if local.is_err() { self.rank } else { self.size };
-        // The least of the complements is the complement of the greatest.
-        let [first_failed, least, not_greatest] = self.meet([failed.into(), digest, !digest])?;
-        if first_failed < self.size.into() {
-            let root = first_failed as Rank;
-            let bytes = self.broadcast(
-                root,
-                local.err().map(|error| error.to_bytes(root)).unwrap_or_default(),
-            )?;
-            return Err(Error::from_bytes(&bytes));
+        self.agree_in(self.roll_call, what, text, local, false)
+    }
+
+    /// Waits until all ranks make this call, and turns each other agreement of theirs into an error
+    /// meanwhile. It is for a `Drop`, which cannot give up.
+    #[cfg(feature = "parallel")]
+    pub(crate) fn insist(&self, text: &str) -> Result<()> {
+        loop {
+            match self.agree_in(self.roll_call, "the call", text, Ok(()), true) {
+                Err(error) if error.kind() != crate::ErrorKind::Mpi || error.rank().is_some() => {}
+                outcome => return outcome,
+            }
         }
-        if least != !not_greatest {
-            return Err(self.disagreement(what, text)?);
+    }
+
+    fn agree_in<T>(
+        &self,
+        roll_call: Option<&RollCall>,
+        what: &str,
+        text: &str,
+        local: Result<T>,
+        insists: bool,
+    ) -> Result<T> {
+        let both_ways = |value: u64| [value, !value].map(u64::cast_signed);
+        let ballot = Ballot {
+            first_failed: if local.is_err() { self.rank } else { self.size }.into(),
+            digest: both_ways(digest(text)),
+            number: both_ways(self.number),
+            do_all_insist: insists.into(),
+        };
+        // The ranks may be in calls on different communicators, but they have the roll call's in common.
+        let (common, all) = match roll_call {
+            Some(roll_call) => (&roll_call.comm, roll_call.meet(ballot)?),
+            None => (self, self.meet(ballot)?),
+        };
+        if all.first_failed < self.size.into() {
+            let root = all.first_failed as Rank;
+            let bytes = local.err().map(|error| error.to_bytes(root)).unwrap_or_default();
+            return Err(Error::from_bytes(&common.broadcast(root, bytes)?));
+        }
+        let differs = |[least, not_greatest]: [i64; 2]| least != !not_greatest;
+        if differs(all.number) {
+            if all.do_all_insist == 1 {
+                end_job("the ranks close or drop their files in different orders");
+            }
+            let call = text.lines().next().unwrap_or("a call");
+            let text = match self.number {
+                0 => call.into(),
+                number => format!("{call} (on their communicator number {number})"),
+            };
+            return Err(common.disagreement("which call comes next", &text)?);
+        }
+        if differs(all.digest) {
+            return Err(common.disagreement(what, text)?);
         }
         local
     }
 
-    /// [`least`](Self::least) that serves this thread's channels until all ranks have come.
-    fn meet(&self, values: [i64; 3]) -> Result<[i64; 3]> {
+    /// The least of the ranks' ballots. It serves this thread's channels until all have come.
+    fn meet(&self, ballot: Ballot) -> Result<Ballot> {
+        const LEN: i32 = (size_of::<Ballot>() / size_of::<i64>()) as i32;
         ready()?;
-        let mut least = [0; 3];
-        // SAFETY: both buffers hold three `i64`, and outlive the request.
+        let mut least = ballot;
+        // SAFETY: both ballots are so many numbers, and outlive the request.
         unsafe {
-            let (mine, all) = (values.as_ptr().cast(), least.as_mut_ptr().cast());
+            let (mine, all) = ((&raw const ballot).cast(), (&raw mut least).cast());
             let (integer, mut request) = (ffi::RSMPI_INT64_T, ffi::RSMPI_REQUEST_NULL);
-            call!(MPI_Iallreduce(mine, all, 3, integer, ffi::RSMPI_MIN, self.raw(), &mut request))?;
+            call!(MPI_Iallreduce(
+                mine,
+                all,
+                LEN,
+                integer,
+                ffi::RSMPI_MIN,
+                self.raw(),
+                &mut request
+            ))?;
             progress::wait(request, ffi::RSMPI_STATUS_IGNORE)?;
         }
         Ok(least)

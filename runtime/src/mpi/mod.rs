@@ -8,6 +8,7 @@ pub(crate) mod io;
 mod mapping;
 pub(crate) mod progress;
 pub(crate) mod records;
+mod roll_call;
 pub(crate) mod runtime;
 pub(crate) mod shared;
 pub(crate) mod window;

@@ -88,6 +88,11 @@ pub(super) fn stop_serving() {
     INNERMOST.set(ptr::null());
 }
 
+/// Whether no channel could need serving.
+pub(super) fn is_idle() -> bool {
+    INNERMOST.get().is_null()
+}
+
 /// Whether no channel but this one could need serving.
 #[inline]
 pub(super) fn is_only(channel: &dyn Progress) -> bool {

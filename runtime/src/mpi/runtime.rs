@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
+use std::fmt::Display;
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, Once};
 
@@ -12,10 +14,20 @@ use crate::error::{Error, Result, ensure, error};
 use crate::lock::lock;
 
 type Release = Box<dyn FnOnce() + Send>;
-/// When a handle was made, and a number that orders those of the same time.
-type Key = (u64, u64);
+/// A handle's stage, when it was made, and a number that orders those of the same time.
+type Key = (Stage, u64, u64);
 
-/// How to free each live handle, oldest first.
+/// What is freed when MPI ends, from last to first. No rank waits inside MPI for the others until
+/// the roll calls have told them that it is ending.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    Leftovers,
+    Handles,
+    RollCalls,
+    Early,
+}
+
+/// How to free each live handle, last first.
 static RELEASES: Mutex<BTreeMap<Key, Release>> = Mutex::new(BTreeMap::new());
 static CLOCK: AtomicU64 = AtomicU64::new(1);
 static ENDED: AtomicBool = AtomicBool::new(false);
@@ -122,20 +134,31 @@ pub(crate) fn abort_if_panicking() {
     if std::thread::panicking() && mpi::is_initialized() && !mpi::is_finalized() {
         let mut size = 0;
         // SAFETY: MPI is running.
-        unsafe {
-            ffi::MPI_Comm_size(ffi::RSMPI_COMM_WORLD, &mut size);
-            if size > 1 {
-                ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, PANIC_EXIT_CODE);
-                // MPICH 5 returns once it has asked the launcher, and this rank would run on.
-                libc::_exit(PANIC_EXIT_CODE);
-            }
+        unsafe { ffi::MPI_Comm_size(ffi::RSMPI_COMM_WORLD, &mut size) };
+        if size > 1 {
+            abort(PANIC_EXIT_CODE);
         }
     }
 }
 
-/// Has `release` run just before MPI ends, after all others. There is room for one such function.
-pub(crate) fn last_of_all(release: fn()) {
-    lock(&RELEASES).insert((0, 0), Box::new(release));
+/// For what no error can report, since other ranks use this one's memory or will never stop waiting.
+pub(crate) fn end_job(why: impl Display) -> ! {
+    let _ = std::io::stderr().write_all(format!("h5mpi: {why}\n").as_bytes());
+    abort(1)
+}
+
+fn abort(exit_code: c_int) -> ! {
+    // SAFETY: the process ends either way.
+    unsafe {
+        ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, exit_code);
+        // MPICH 5 returns once it has asked the launcher, and this rank would run on.
+        libc::_exit(exit_code)
+    }
+}
+
+/// Has `release` run just before MPI ends. There is room for one such function in each stage.
+pub(super) fn when_ending(stage: Stage, release: fn()) {
+    lock(&RELEASES).insert((stage, 0, 0), Box::new(release));
 }
 
 /// Ends the job if `work` panics: other ranks wait for this one, or use its memory.
@@ -185,14 +208,14 @@ impl<H: Copy + 'static> Owned<H> {
 
     /// Takes over `raw`, which `release` frees.
     pub(crate) fn with_release(raw: H, release: impl FnOnce() + Send + 'static) -> Self {
-        let key = (CLOCK.fetch_add(1, Ordering::Relaxed), 0);
+        let key = (Stage::Handles, CLOCK.fetch_add(1, Ordering::Relaxed), 0);
         lock(&RELEASES).insert(key, Box::new(release));
         Self { raw: Shared(raw), key }
     }
 
     /// When the handle was made, by this rank's clock.
     pub(crate) fn time(&self) -> u64 {
-        self.key.0
+        self.key.1
     }
 
     /// Makes the handle count as made at `time`, which is no earlier, with an `id` that is not zero.
@@ -200,7 +223,17 @@ impl<H: Copy + 'static> Owned<H> {
     /// Ranks must free collective handles in one order, but threads may make them in any.
     pub(crate) fn postdate(&mut self, time: u64, id: u64) {
         CLOCK.fetch_max(time + 1, Ordering::Relaxed);
-        let (mut releases, old) = (lock(&RELEASES), std::mem::replace(&mut self.key, (time, id)));
+        self.move_to((self.key.0, time, id));
+    }
+
+    /// Has the end of MPI free this while the other ranks can still make agreements with this one.
+    /// Its release must wait for them in no other way.
+    pub(crate) fn free_early(&mut self) {
+        self.move_to((Stage::Early, self.key.1, self.key.2));
+    }
+
+    fn move_to(&mut self, key: Key) {
+        let (mut releases, old) = (lock(&RELEASES), std::mem::replace(&mut self.key, key));
         if let Some(release) = releases.remove(&old) {
             releases.insert(self.key, release);
         }

@@ -1,5 +1,7 @@
 //! A message between two ranks, from the coming of its head until a receive takes it.
 
+use std::rc::Rc;
+
 use mpi::Rank;
 
 use super::address::Envelope;
@@ -12,6 +14,7 @@ use super::tags;
 use super::transfer::Transfer;
 use crate::convert::Buffer;
 use crate::error::Result;
+use crate::mpi_backend::roll_call::Word;
 
 /// A message whose head has come.
 pub(super) struct Arrival {
@@ -23,7 +26,8 @@ pub(super) struct Arrival {
 enum Body {
     /// In a block, after the room for a head.
     Inline(Block),
-    Held(Buffer),
+    /// In a buffer of ours, or on its way there while a transfer shares the buffer.
+    Held(Rc<Buffer>),
     /// Not yet asked for.
     Coming,
 }
@@ -48,27 +52,34 @@ impl Arrival {
             Some(nearby) if nearby.neighbour(rank).is_some() => nearby.admit_diverted_head(),
             _ => true,
         };
-        let rank = link.probe(from, tags::HEAD)?.filter(is_next);
-        rank.map(|rank| Self::received(link, Some(rank))).transpose()
+        let Some(rank) = link.probe(from, tags::HEAD)?.filter(is_next) else { return Ok(None) };
+        loop {
+            if let Some(arrival) = Self::received(link, Some(rank))? {
+                return Ok(Some(arrival));
+            }
+        }
     }
 
-    /// [`try_next`](Self::try_next), but it waits inside MPI if the head can only come from there.
+    /// [`try_next`](Self::try_next), but it waits briefly inside MPI if the head can only come from there.
     #[inline]
     pub(super) fn next(link: &Link, from: Option<Rank>) -> Result<Option<Self>> {
         match from.map_or(link.nearby.is_some(), |rank| link.neighbour(rank).is_some()) {
             true => Self::try_next(link, from),
-            false => Self::received(link, from).map(Some),
+            false => Self::received(link, from),
         }
     }
 
     #[inline]
-    fn received(link: &Link, from: Option<Rank>) -> Result<Self> {
+    fn received(link: &Link, from: Option<Rank>) -> Result<Option<Self>> {
         let mut block = Block::new(HEAD_ROOM);
         // SAFETY: the block has room for the longest head, and then holds one.
-        let (rank, head) = unsafe {
-            (link.receive(block.start(), HEAD_ROOM, from, tags::HEAD)?, Head::read(block.start()))
-        };
-        Ok(Self::new(rank, head, head.inline_bytes(&link.wire).map(|_| block)))
+        unsafe {
+            Ok(link.receive(block.start(), HEAD_ROOM, from, tags::HEAD)?.map(|rank| {
+                let head = Head::read(block.start());
+                link.hear(Word::Sent);
+                Self::new(link, rank, head, head.inline_bytes(&link.wire).map(|_| block))
+            }))
+        }
     }
 
     #[inline]
@@ -81,12 +92,13 @@ impl Arrival {
                 copy(from.add(head.size()), block.start().add(head.size()), len);
                 block
             });
-            Self::new(rank, head, block)
+            Self::new(link, rank, head, block)
         }
     }
 
     #[inline]
-    fn new(rank: Rank, head: Head, inline: Option<Block>) -> Self {
+    fn new(link: &Link, rank: Rank, head: Head, inline: Option<Block>) -> Self {
+        link.count_head_from(rank);
         let envelope = Envelope { rank, tag: head.tag, len: head.len };
         Self { envelope, head, body: inline.map_or(Body::Coming, Body::Inline) }
     }
@@ -103,31 +115,25 @@ impl Arrival {
             unsafe {
                 copy(block.start().add(self.head.size()), held.as_mut_ptr(), held.len());
             }
-            self.body = Body::Held(held);
+            self.body = Body::Held(held.into());
         }
         Ok(self)
     }
 
-    /// Fetches the body into a buffer of ours, so that the sender can go on, and calls `meanwhile`
-    /// as it waits. With no memory for it, the body stays with the sender.
+    /// Starts to fetch the body into a buffer of ours, so that the sender can go on. With no memory
+    /// for it, the body stays with the sender.
     #[cold]
-    pub(super) fn hold(
-        &mut self,
-        link: &Link,
-        mut meanwhile: impl FnMut() -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn hold(&mut self, link: &Link) -> Result<Option<Transfer>> {
         if self.is_coming()
             && let Ok(mut held) = Buffer::uninit(self.head.len, link.wire.size)
         {
-            // SAFETY: the buffer has room for the body, and is dropped after the stream.
-            let mut body =
-                unsafe { self.stream(link, End::Hold(held.as_mut_ptr(), self.head.len)) };
-            link.until(|| {
-                if body.advance(link)? { Ok(Some(())) } else { meanwhile().map(|()| None) }
-            })?;
-            self.body = Body::Held(held);
+            // SAFETY: the buffer has room for the body, and the transfer keeps it.
+            let body = unsafe { self.stream(link, End::Hold(held.as_mut_ptr(), self.head.len)) };
+            let held = Rc::new(held);
+            self.body = Body::Held(Rc::clone(&held));
+            return Transfer::fetch(link, body, Some(held)).map(Some);
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Puts the records at `to`, or gives the transfer that will.
@@ -141,11 +147,13 @@ impl Arrival {
         unsafe {
             let records = match &mut self.body {
                 Body::Inline(block) => block.start().add(self.head.size()),
-                Body::Held(held) => held.as_mut_ptr(),
+                Body::Held(held) if Rc::strong_count(held) == 1 => Buffer::as_ptr(held),
+                Body::Held(held) => {
+                    return Ok(Some(Transfer::unpack_later(Rc::clone(held), to, self.head.len)));
+                }
                 Body::Coming => {
-                    let mut body = self.stream(link, End::Receive(to, self.head.len));
-                    body.start(link)?;
-                    return Ok(Some(Transfer::of_body(body)));
+                    let body = self.stream(link, End::Receive(to, self.head.len));
+                    return Transfer::fetch(link, body, None).map(Some);
                 }
             };
             link.wire.unpack(records, to, self.head.len);

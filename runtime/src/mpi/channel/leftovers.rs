@@ -10,11 +10,13 @@ use std::sync::{Arc, Mutex};
 
 use mpi::ffi;
 
+use super::tags;
 use crate::convert::Buffer;
 use crate::error::Result;
 use crate::lock::lock;
 use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::runtime::{call, last_of_all};
+use crate::mpi_backend::roll_call::{RollCall, Word};
+use crate::mpi_backend::runtime::{Stage, call, when_ending};
 
 static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
 
@@ -24,6 +26,7 @@ pub(super) struct Balance(Arc<AtomicI64>);
 struct Retired {
     comm: ffi::MPI_Comm,
     balance: i64,
+    roll_call: Option<&'static RollCall>,
     /// Adds up the balances: this rank's is the first number, and the sum lands in the second.
     sum: Option<(ffi::MPI_Request, Vec<i64>)>,
 }
@@ -35,13 +38,18 @@ impl Balance {
     /// Takes over the freeing of `comm`, as all its ranks must.
     pub(super) fn new(comm: &mut Comm) -> Self {
         let balance = Arc::new(AtomicI64::new(0));
-        let last = Arc::clone(&balance);
+        let (last, roll_call) = (Arc::clone(&balance), comm.roll_call());
         comm.release_with(move |comm| {
-            lock(&RETIRED).push(Retired { comm, balance: last.load(Relaxed), sum: None });
-            sweep();
-            last_of_all(|| {
+            lock(&RETIRED).push(Retired {
+                comm,
+                balance: last.load(Relaxed),
+                roll_call,
+                sum: None,
+            });
+            discard_leftovers();
+            when_ending(Stage::Leftovers, || {
                 while !lock(&RETIRED).is_empty() {
-                    sweep();
+                    discard_leftovers();
                     std::thread::yield_now();
                 }
             });
@@ -60,10 +68,10 @@ impl Balance {
     }
 }
 
-/// Frees the communicators that nothing is left in.
-fn sweep() {
+/// Throws away what has come for dropped channels, and frees the communicators that nothing is left in.
+pub(in crate::mpi_backend) fn discard_leftovers() {
     lock(&RETIRED).retain_mut(|retired| {
-        // SAFETY: this runs in releases alone, while MPI works, and the communicator is freed once.
+        // SAFETY: a communicator is retired only while MPI works, and the communicator is freed once.
         unsafe {
             match retired.is_empty() {
                 Ok(false) => return true,
@@ -112,6 +120,7 @@ impl Retired {
                 let (from, tag) = ((*status).MPI_SOURCE, (*status).MPI_TAG);
                 call!(MPI_Recv(bytes.as_mut_ptr().cast(), len, byte, from, tag, comm, status))?;
                 self.balance -= 1;
+                self.roll_call.filter(|_| tag == tags::HEAD).inspect(|all| all.hear(Word::Sent));
             }
         }
     }

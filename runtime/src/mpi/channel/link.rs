@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
 
 use mpi::{Rank, ffi};
 
@@ -16,7 +17,8 @@ use crate::error::{Error, Result, ensure};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::progress;
-use crate::mpi_backend::runtime::{abort_if_panicking, call, ready};
+use crate::mpi_backend::roll_call::{Awaited, Wait, Word, any_verdict};
+use crate::mpi_backend::runtime::{abort_if_panicking, call, end_job, ready};
 use crate::mpi_backend::shared::wait_until;
 
 /// Records travel whole, so this keeps each message and each buffer small.
@@ -48,7 +50,9 @@ pub(super) struct Link {
     balance: Balance,
     /// How many have begun.
     pub(super) meetings: Cell<u64>,
-    /// Set whenever records have moved without MPI.
+    /// The heads that this rank has sent to itself, and that have yet to come.
+    pub(super) own_heads: Cell<usize>,
+    /// Set whenever a head has come or records have moved.
     pub(super) has_moved: Cell<bool>,
     /// After a failure in MPI, no one knows which messages are still to come.
     failure: OnceCell<Error>,
@@ -67,7 +71,7 @@ impl Link {
         // Guests have a round of their own.
         let nearby = Nearby::new(&comm, Butterfly::new(&comm).rounds + 1)?;
         let balance = Balance::new(&mut comm);
-        let (meetings, has_moved, failure, in_collective) = Default::default();
+        let (meetings, own_heads, has_moved, failure, in_collective) = Default::default();
         Ok(Self {
             comm,
             wire,
@@ -75,6 +79,7 @@ impl Link {
             greatest_tag,
             balance,
             meetings,
+            own_heads,
             has_moved,
             failure,
             in_collective,
@@ -92,11 +97,29 @@ impl Link {
         Wire::packed(layout, pick)
     }
 
-    /// Succeeds if this thread may call MPI, and MPI has not failed on this channel.
+    /// Succeeds if this thread may call MPI, and the channel has not failed for good.
     #[inline]
     pub(super) fn ready(&self) -> Result<()> {
         ready()?;
-        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))?;
+        self.note(self.comm.roll_call().map_or(Ok(()), |roll_call| roll_call.verdict()))
+    }
+
+    #[inline]
+    pub(super) fn count_head_from(&self, rank: Rank) {
+        self.own_heads.set(self.own_heads.get() - usize::from(rank == self.comm.rank()));
+        self.has_moved.set(true);
+    }
+
+    /// Counts a word that is on its way to a rank through MPI, for the roll call.
+    #[inline]
+    pub(super) fn tell(&self, word: Word, to: Rank) {
+        self.comm.roll_call().inspect(|roll_call| roll_call.tell(word, to));
+    }
+
+    #[inline]
+    pub(super) fn hear(&self, word: Word) {
+        self.comm.roll_call().inspect(|roll_call| roll_call.hear(word));
     }
 
     #[inline]
@@ -148,16 +171,24 @@ impl Link {
 
     /// Tries until there is an answer, and serves the thread's channels between tries.
     #[inline]
-    pub(super) fn until<R>(&self, mut attempt: impl FnMut() -> Result<Option<R>>) -> Result<R> {
+    pub(super) fn until<R>(
+        &self,
+        awaited: impl Fn() -> Awaited,
+        mut attempt: impl FnMut() -> Result<Option<R>>,
+    ) -> Result<R> {
         loop {
-            let mut answer = None;
+            let (mut answer, mut wait) = (None, Wait::default());
             // A wait gives up the core after a while, so it begins anew while records are moving.
             self.note(wait_until(&self.comm, || {
                 answer = attempt().transpose();
                 if answer.is_none() {
                     progress::advance_all();
+                    if self.has_moved.take() {
+                        return true;
+                    }
+                    answer = self.note(wait.check(&self.comm, &awaited)).err().map(Err);
                 }
-                answer.is_some() || self.has_moved.take()
+                answer.is_some()
             }))?;
             if let Some(answer) = answer {
                 return answer;
@@ -215,6 +246,7 @@ impl Link {
         self.note(unsafe { call!(MPI_Test(raw, &mut landed, ffi::RSMPI_STATUS_IGNORE)) })?;
         if landed != 0 {
             flight.0 = None;
+            self.has_moved.set(true);
         }
         Ok(landed != 0)
     }
@@ -231,7 +263,7 @@ impl Link {
         }
     }
 
-    /// Waits for a message of at most `len` bytes, while nothing else moves. Gives its sender.
+    /// Waits briefly for a message of at most `len` bytes, while nothing else moves. Gives its sender.
     ///
     /// # Safety
     ///
@@ -243,15 +275,29 @@ impl Link {
         len: usize,
         from: Option<Rank>,
         tag: c_int,
-    ) -> Result<Rank> {
-        let mut status = MaybeUninit::<ffi::MPI_Status>::zeroed();
-        // SAFETY: passed on from the caller; a status is plain numbers.
+    ) -> Result<Option<Rank>> {
+        const TRIES: usize = 4000;
+        let (mut status, mut landed, mut cancelled) =
+            (MaybeUninit::<ffi::MPI_Status>::zeroed(), 0, 0);
+        // SAFETY: passed on from the caller, since the flight ends here; a status is plain numbers.
         unsafe {
-            let (byte, from) = (ffi::RSMPI_UINT8_T, from.unwrap_or(ffi::RSMPI_ANY_SOURCE));
-            let (comm, into) = (self.comm.raw(), status.as_mut_ptr());
-            self.note(call!(MPI_Recv(start.cast(), len as c_int, byte, from, tag, comm, into)))?;
-            self.balance.add(-1);
-            Ok(status.assume_init().MPI_SOURCE)
+            let span = Span::new(start, len, from.unwrap_or(ffi::RSMPI_ANY_SOURCE));
+            let (mut flight, into) = (self.start_receive(span, tag)?, status.as_mut_ptr());
+            let raw = flight.0.as_mut().expect("it has just started");
+            for _ in 0..TRIES {
+                self.note(call!(MPI_Test(raw, &mut landed, into)))?;
+                if landed != 0 {
+                    break;
+                }
+            }
+            if landed == 0 {
+                self.note(call!(MPI_Cancel(raw)))?;
+                self.note(call!(MPI_Wait(raw, into)))?;
+                self.note(call!(MPI_Test_cancelled(into, &mut cancelled)))?;
+                self.balance.add((cancelled != 0).into());
+            }
+            flight.0 = None;
+            Ok((cancelled == 0).then(|| status.assume_init().MPI_SOURCE))
         }
     }
 
@@ -274,9 +320,11 @@ impl Link {
                 into.map(|span| self.start_receive(span, tag)).transpose()?,
             ]
         };
+        let mut wait = Wait::default();
         for mut flight in flights.into_iter().flatten() {
             while !self.has_landed(&mut flight)? {
                 progress::advance_all();
+                self.note(wait.check(&self.comm, || Awaited::Step))?;
             }
         }
         Ok(())
@@ -287,15 +335,27 @@ impl Drop for Flight {
     #[inline]
     fn drop(&mut self) {
         // Only a failure leaves a flight unfinished.
-        if let Some(raw) = &mut self.0
-            && ready().is_ok()
-        {
-            // SAFETY: the request is live, unless MPI has made it null.
-            unsafe {
-                if *raw != ffi::RSMPI_REQUEST_NULL {
-                    ffi::MPI_Cancel(raw);
-                    ffi::MPI_Wait(raw, ffi::RSMPI_STATUS_IGNORE);
-                }
+        if let Some(raw) = self.0 {
+            take_back(raw);
+        }
+    }
+}
+
+/// MPI may refuse to cancel a send, and its bytes must not be freed before a receiver has taken them.
+#[cold]
+fn take_back(mut raw: ffi::MPI_Request) {
+    const GRACE: Duration = Duration::from_secs(2);
+    let (start, mut landed) = (Instant::now(), 0);
+    // SAFETY: MPI is running, and the request is live unless MPI has made it null.
+    unsafe {
+        if ready().is_err() || raw == ffi::RSMPI_REQUEST_NULL {
+            return;
+        }
+        ffi::MPI_Cancel(&mut raw);
+        while ffi::MPI_Test(&mut raw, &mut landed, ffi::RSMPI_STATUS_IGNORE) == 0 && landed == 0 {
+            if start.elapsed() > GRACE {
+                let cause = any_verdict().err().map_or("MPI failed".into(), |why| why.to_string());
+                end_job(format_args!("a message cannot be taken back, and {cause}"));
             }
         }
     }

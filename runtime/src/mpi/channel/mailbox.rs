@@ -15,8 +15,9 @@ use super::stream::Cut;
 use super::tags;
 use super::transfer::Transfer;
 use super::wire::Outgoing;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::mpi_backend::progress::{self, Progress};
+use crate::mpi_backend::roll_call::Awaited;
 
 pub(super) struct Mailbox {
     pub(super) link: Link,
@@ -97,23 +98,35 @@ impl Mailbox {
     #[inline]
     pub(super) fn claim(&self, source: Origin) -> Result<Claim> {
         let (link, mut seen) = (&self.link, 0);
-        self.poll(|queues| {
+        self.poll(true, |queues, tries| {
             if let Some(claim) = queues.take(source, seen) {
-                return Ok(Some(claim));
+                return Ok(Some(Ok(claim)));
             }
             let from = source.rank.filter(|_| queues.open_receives() == 0);
-            while let Some(arrival) = self.next(queues, from)? {
+            while let Some(arrival) = self.next(queues, from, tries)? {
                 match queues.offer(link, arrival)? {
                     Some(arrival) if source.accepts(&arrival.envelope) => {
-                        return Ok(Some(Claim { arrival, place: queues.arrived.len() }));
+                        return Ok(Some(Ok(Claim { arrival, place: queues.arrived.len() })));
                     }
                     Some(arrival) => queues.arrived.push_back(arrival.compact(link)?),
                     None => {}
                 }
             }
             seen = queues.arrived.len();
-            Ok(None)
-        })
+            Ok(self.check_could_come(source).err().map(Err))
+        })?
+    }
+
+    /// For a receive that has found no message. While this rank waits, it sends itself no more.
+    #[inline]
+    fn check_could_come(&self, source: Origin) -> Result<()> {
+        let (rank, size) = (self.link.comm.rank(), self.link.comm.size());
+        ensure!(
+            source.rank.map_or(size > 1, |from| from != rank) || self.link.own_heads.get() > 0,
+            Input,
+            "rank {rank} would wait for ever for a message from itself: send it first"
+        );
+        Ok(())
     }
 
     /// The common case of [`claim`](Self::claim) and [`accept`](Self::accept), with none of their
@@ -149,6 +162,7 @@ impl Mailbox {
             head.inline_bytes(wire).filter(|_| source.accepts(&envelope) && is_expected(head))?;
             wire.unpack(bytes.add(head.size()), room.make(head.len).ok()?, head.len);
             nearby.remove_head();
+            self.link.count_head_from(rank);
             Some(envelope)
         }
     }
@@ -195,16 +209,32 @@ impl Mailbox {
         self.wait_for_some(&chosen)
     }
 
+    /// Ends a call that may have begun to [`hold`](Self::hold) a message. The link keeps a failure.
+    #[inline]
+    pub(super) fn finish_holding(&self) {
+        if !self.queues.borrow().are_complete(|_| false) {
+            let _ = self.wait_for_some(&|_| false);
+        }
+    }
+
     fn wait_for_some(&self, chosen: &dyn Fn(Ticket) -> bool) -> Result<()> {
         let link = &self.link;
-        self.poll(|queues| {
+        self.poll(false, |queues, tries| {
             while let Some(first) = queues.waiting.iter().find(|waiting| chosen(waiting.ticket))
                 && let from = first.source.rank.filter(|_| queues.open_receives() == 1)
-                && let Some(arrival) = self.next(queues, from)?
+                && let Some(arrival) = self.next(queues, from, tries)?
             {
                 queues.file(link, arrival)?;
             }
-            if queues.moving.iter().any(|moving| chosen(moving.ticket)) {
+            let Queues { waiting, refused, .. } = queues;
+            waiting.retain(|&Waiting { ticket, source, .. }| {
+                !chosen(ticket)
+                    || self
+                        .check_could_come(source)
+                        .map_err(|error| refused.push((ticket, error)))
+                        .is_ok()
+            });
+            if !queues.are_complete(chosen) {
                 queues.advance_moving(link)?;
             }
             if queues.moving.iter().any(|moving| moving.to_self && chosen(moving.ticket)) {
@@ -243,19 +273,39 @@ impl Mailbox {
 
     /// The next head, if one has come. It waits only if all else on this thread can do without us.
     #[inline]
-    fn next(&self, queues: &Queues, from: Option<Rank>) -> Result<Option<Arrival>> {
+    fn next(&self, queues: &Queues, from: Option<Rank>, tries: usize) -> Result<Option<Arrival>> {
+        /// After so many, the heads of all ranks are taken in, which the roll call counts on.
+        const CHOOSY_TRIES: usize = 256;
         let mut bodies = queues.moving.iter().filter_map(|moving| moving.transfer.body.as_ref());
-        match bodies.all(|body| body.is_all_started()) && progress::is_only(self) {
+        match tries == 0 && bodies.all(|body| body.is_all_started()) && progress::is_only(self) {
             true => Arrival::next(&self.link, from),
-            false => Arrival::try_next(&self.link, from),
+            false => Arrival::try_next(&self.link, from.filter(|_| tries < CHOOSY_TRIES)),
         }
     }
 
-    /// Tries until there is an answer. After a failure, nothing is left in flight.
+    /// Tries until there is an answer, and tells each try how many came before it. After a failure,
+    /// nothing is left in flight.
     #[inline]
-    fn poll<R>(&self, mut attempt: impl FnMut(&mut Queues) -> Result<Option<R>>) -> Result<R> {
-        let attempt = || self.link.ready().and_then(|()| attempt(&mut self.queues.borrow_mut()));
-        progress::serving(self, || self.link.until(attempt))
+    fn poll<R>(
+        &self,
+        is_claiming: bool,
+        mut attempt: impl FnMut(&mut Queues, usize) -> Result<Option<R>>,
+    ) -> Result<R> {
+        let awaited = || {
+            let queues = self.queues.borrow();
+            let receiving = is_claiming || queues.open_receives() > 0;
+            let only_sends = queues.moving.iter().all(|moving| moving.transfer.is_send());
+            match only_sends && progress::is_only(self) {
+                true => Awaited::Messages { receiving, sending: !queues.moving.is_empty() },
+                false => Awaited::Other,
+            }
+        };
+        let mut tries = 0..;
+        let attempt = || {
+            self.link.ready()?;
+            attempt(&mut self.queues.borrow_mut(), tries.next().unwrap_or(usize::MAX))
+        };
+        progress::serving(self, || self.link.until(awaited, attempt))
             .inspect_err(|_| drop(self.queues.take()))
     }
 }

@@ -212,7 +212,9 @@ impl Parcel {
                     nearby.show_parcel(meeting, round, out.start, out.len);
                 }
                 if let Some(into) = into {
-                    let (from, len) = link.until(|| Ok(neighbour.parcel(meeting, round)))?;
+                    let parcel = || neighbour.parcel(meeting, round);
+                    link.note(link.comm.wait_in_step(|| parcel().is_some()))?;
+                    let (from, len) = parcel().expect("it stays until the next meeting");
                     copy(from, into.start, len);
                 }
             } else {
@@ -302,6 +304,7 @@ impl Link {
         };
         let (butterfly, meeting) = (Butterfly::new(&self.comm), self.meetings.get());
         self.meetings.set(meeting + 1);
+        self.comm.begin_step();
         let both = |round, peer| Step { meeting, round, peer, sends: true, gets: true };
         if let Some(host) = butterfly.host() {
             parcel = parcel.swap(self, both(butterfly.rounds, host))?.unwrap_or(parcel);

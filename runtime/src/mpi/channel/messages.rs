@@ -88,18 +88,23 @@ impl Mailbox {
         if let Some(envelope) = unsafe { self.receive_at_once(from, |_| true, room) } {
             return Ok(envelope);
         }
-        let (ticket, claim) = (self.ticket(), self.claim(from)?);
-        let envelope = claim.arrival.envelope;
-        // SAFETY: the ticket is waited for.
-        unsafe { self.accept_or_leave(ticket, claim, room) }?;
-        self.wait(|other| other == ticket).map(|()| envelope)
+        let ticket = self.ticket();
+        let received = self.claim(from).and_then(|claim| {
+            let envelope = claim.arrival.envelope;
+            // SAFETY: the ticket is waited for.
+            unsafe { self.accept_or_leave(ticket, claim, room) }.map(|()| envelope)
+        });
+        self.wait(|other| other == ticket).and(received)
     }
 
     fn probe(&self, from: Origin) -> Result<Envelope> {
         self.check(from)?;
-        let claim = self.claim(from)?;
-        let envelope = claim.arrival.envelope;
-        self.put_back(claim).map(|()| envelope)
+        let probed = self.claim(from).and_then(|claim| {
+            let envelope = claim.arrival.envelope;
+            self.put_back(claim).map(|()| envelope)
+        });
+        self.finish_holding();
+        probed
     }
 
     unsafe fn exchange(&self, outgoing: Outgoing, peer: Address, room: &mut Given) -> Result<()> {

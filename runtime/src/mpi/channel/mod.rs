@@ -39,6 +39,7 @@ use mpi::Rank;
 use mpi::traits::Communicator;
 
 pub use address::{Address, Envelope, Origin, Tag};
+pub(super) use leftovers::discard_leftovers;
 pub use reduce::Reduction;
 pub use scope::{Request, Scope};
 pub use shares::Shares;
@@ -132,7 +133,9 @@ impl<T> Channel<T> {
     #[inline]
     fn collective<R>(&self, body: impl FnOnce(&Link) -> Result<R>) -> Result<R> {
         let link = self.link();
-        progress::serving(&self.mailbox, || link.collective(|| body(link)))
+        let result = progress::serving(&self.mailbox, || link.collective(|| body(link)));
+        self.mailbox.finish_holding();
+        result
     }
 
     fn link(&self) -> &Link {

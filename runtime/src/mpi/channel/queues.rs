@@ -20,6 +20,11 @@ pub(super) struct Ticket {
     pub(super) serial: u64,
 }
 
+impl Ticket {
+    /// For fetching a message that no receive wants yet. No call returns before that is done.
+    pub(super) const HOLDING: Self = Self { owner: u64::MAX, serial: u64::MAX };
+}
+
 /// Shared by a receive that has been started and by whoever will wait for it.
 pub(super) struct Receipt<R: ?Sized> {
     pub(super) envelope: Cell<Option<Envelope>>,
@@ -136,10 +141,16 @@ impl Queues {
         }
     }
 
+    /// Starts to fetch a message that is not wanted now, so that its sender can go on. Waiting for it
+    /// here could keep this rank from a blocking collective call that the sender has gone on to.
     pub(super) fn hold(&mut self, link: &Link, arrival: &mut Arrival) -> Result<()> {
-        arrival.hold(link, || self.advance_moving(link))
+        let ticket = Ticket::HOLDING;
+        let moving = |transfer| Moving { ticket, transfer, to_self: false, _receipt: None };
+        self.moving.extend(arrival.hold(link)?.map(moving));
+        Ok(())
     }
 
+    /// [`hold`](Self::hold) for a message that must not stay with its sender.
     pub(super) fn must_hold(&mut self, link: &Link, arrival: &mut Arrival) -> Result<()> {
         self.hold(link, arrival)?;
         match arrival.is_coming() {
@@ -178,7 +189,7 @@ impl Queues {
 
     #[inline]
     pub(super) fn are_complete(&self, chosen: impl Fn(Ticket) -> bool) -> bool {
-        !self.moving.iter().any(|moving| chosen(moving.ticket))
+        !self.moving.iter().any(|moving| chosen(moving.ticket) || moving.ticket == Ticket::HOLDING)
             && !self.waiting.iter().any(|waiting| chosen(waiting.ticket))
     }
 

@@ -12,6 +12,7 @@ use super::stream::{Cut, End, Stream};
 use super::tags;
 use super::wire::Outgoing;
 use crate::error::{Result, ensure};
+use crate::mpi_backend::roll_call::Awaited;
 use crate::mpi_backend::runtime::call;
 use crate::split::pieces;
 
@@ -285,27 +286,30 @@ impl Link {
         let own_len = own.map_or(0, |(records, _)| records.len);
         // In step with the pipes, so that picking from one slice reads it from memory only once.
         let mut own_pieces = pieces(own_len, Cut::piped(&self.wire).piece_len);
-        self.until(|| {
-            let mut is_busy = false;
-            for (queue, running) in &mut sides {
-                running.extend(queue.take(MOST_PEERS.saturating_sub(running.len())));
-                is_busy |= !running.is_empty();
-                let mut outcome = Ok(());
-                running.retain_mut(|stream| {
-                    !stream.advance(self).map_err(|error| outcome = Err(error)).unwrap_or(true)
-                });
-                outcome?;
-            }
-            let Some(((records, to), piece)) = own.zip(own_pieces.next()) else {
-                return Ok((!is_busy).then_some(()));
-            };
-            // SAFETY: passed on from the caller.
-            unsafe {
-                self.wire.copy(records.slice(piece.clone()), self.wire.record(to, piece.start))
-            };
-            self.has_moved.set(true);
-            Ok(None)
-        })
+        self.until(
+            || Awaited::Step,
+            || {
+                let mut is_busy = false;
+                for (queue, running) in &mut sides {
+                    running.extend(queue.take(MOST_PEERS.saturating_sub(running.len())));
+                    is_busy |= !running.is_empty();
+                    let mut outcome = Ok(());
+                    running.retain_mut(|stream| {
+                        !stream.advance(self).map_err(|error| outcome = Err(error)).unwrap_or(true)
+                    });
+                    outcome?;
+                }
+                let Some(((records, to), piece)) = own.zip(own_pieces.next()) else {
+                    return Ok((!is_busy).then_some(()));
+                };
+                // SAFETY: passed on from the caller.
+                unsafe {
+                    self.wire.copy(records.slice(piece.clone()), self.wire.record(to, piece.start))
+                };
+                self.has_moved.set(true);
+                Ok(None)
+            },
+        )
     }
 }
 

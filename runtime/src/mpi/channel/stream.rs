@@ -99,7 +99,7 @@ struct Piece {
 
 pub(super) struct Stream {
     end: End,
-    peer: Rank,
+    pub(super) peer: Rank,
     pub(super) tag: c_int,
     pub(super) cut: Cut,
     /// Whether a send ends only once the peer has asked for its last piece.
@@ -126,6 +126,10 @@ impl Stream {
 
     pub(super) fn confirmed(self, confirmed: bool) -> Self {
         Self { confirmed, ..self }
+    }
+
+    pub(super) fn is_send(&self) -> bool {
+        matches!(self.end, End::Send(_))
     }
 
     /// Whether the peer can finish without any more help from this end.
@@ -192,8 +196,8 @@ impl Stream {
             self.unstarted.start = records.end;
             link.has_moved.set(true);
         }
-        let is_send = matches!(self.end, End::Send(_));
-        self.unstarted.is_empty() && !(is_send && nearby.own_pipe().holds_stream(label(self.peer)))
+        self.unstarted.is_empty()
+            && !(self.is_send() && nearby.own_pipe().holds_stream(label(self.peer)))
     }
 
     fn next_piece(&self) -> Range<usize> {

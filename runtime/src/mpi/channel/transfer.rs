@@ -1,5 +1,7 @@
 //! A message between two ranks while it is in flight.
 
+use std::rc::Rc;
+
 use super::address::Address;
 use super::head::Head;
 use super::link::{Flight, Link, Span};
@@ -8,11 +10,18 @@ use super::tags;
 use super::wire::Outgoing;
 use crate::convert::Buffer;
 use crate::error::Result;
+use crate::mpi_backend::roll_call::Word;
 
 /// What is still in flight of one message, at either end.
+#[derive(Default)]
 pub(super) struct Transfer {
     head: Option<(Flight, Buffer)>,
+    /// Before the buffer that it fills, so that it is dropped first.
     pub(super) body: Option<Stream>,
+    /// The buffer of ours that the body goes to. It is full once the transfer has let go of it.
+    fills: Option<Rc<Buffer>>,
+    /// Such a buffer, and the place and number of the records that it is unpacked to when full.
+    empties: Option<(Rc<Buffer>, *mut u8, usize)>,
 }
 
 impl Transfer {
@@ -37,7 +46,8 @@ impl Transfer {
             }
             head.write(place);
         };
-        let mut transfer = Self { head: None, body: None };
+        let mut transfer = Self::default();
+        link.own_heads.set(link.own_heads.get() + usize::from(to.rank == link.comm.rank()));
         if !link.neighbour(to.rank).is_some_and(|neighbour| neighbour.post_head(write)) {
             let mut bytes =
                 link.note(Buffer::uninit(head.size() + inline_bytes.unwrap_or(0), 1))?;
@@ -45,6 +55,7 @@ impl Transfer {
             let span = Span::new(bytes.as_ptr(), bytes.len(), to.rank);
             // SAFETY: the buffer outlives the flight.
             transfer.head = Some((unsafe { link.start_send(span, tags::HEAD, false) }?, bytes));
+            link.tell(Word::Sent, to.rank);
         }
         if inline_bytes.is_none() {
             let cut = if far_ahead { head.cut(wire).far_ahead() } else { head.cut(wire) };
@@ -57,8 +68,26 @@ impl Transfer {
         Ok((transfer.head.is_some() || transfer.body.is_some()).then_some(transfer))
     }
 
-    pub(super) fn of_body(body: Stream) -> Self {
-        Self { head: None, body: Some(body) }
+    /// Starts to receive a body, which may go to a buffer that it `fills`.
+    pub(super) fn fetch(link: &Link, body: Stream, fills: Option<Rc<Buffer>>) -> Result<Self> {
+        if !body.cut.is_piped {
+            link.tell(Word::Fetched, body.peer);
+        }
+        let mut transfer = Self { fills, ..Self::default() };
+        transfer.body.insert(body).start(link)?;
+        Ok(transfer)
+    }
+
+    /// # Safety
+    ///
+    /// The buffer must come to hold `len` records, for which `to` has room as long as this lasts.
+    pub(super) unsafe fn unpack_later(buffer: Rc<Buffer>, to: *mut u8, len: usize) -> Self {
+        Self { empties: Some((buffer, to, len)), ..Self::default() }
+    }
+
+    /// Whether it waits only for a receiver.
+    pub(super) fn is_send(&self) -> bool {
+        self.body.as_ref().map_or(self.empties.is_none(), Stream::is_send)
     }
 
     /// Does what can be done without waiting, and says whether the transfer is complete.
@@ -69,7 +98,19 @@ impl Transfer {
         {
             self.head = None;
         }
-        let body_is_complete = self.body.as_mut().map_or(Ok(true), |body| body.advance(link))?;
-        Ok(body_is_complete && self.head.is_none())
+        if let Some(body) = &mut self.body
+            && body.advance(link)?
+        {
+            if body.is_send() && !body.cut.is_piped {
+                link.hear(Word::Fetched);
+            }
+            (self.body, self.fills) = (None, None);
+        }
+        let is_full = |(buffer, ..): &mut (_, _, _)| Rc::strong_count(buffer) == 1;
+        if let Some((buffer, to, len)) = self.empties.take_if(is_full) {
+            // SAFETY: whoever made the transfer vouched for both places.
+            unsafe { link.wire.unpack(Buffer::as_ptr(&buffer), to, len) };
+        }
+        Ok(self.head.is_none() && self.body.is_none() && self.empties.is_none())
     }
 }
