@@ -134,17 +134,25 @@ fn a_share_over_2_gib() {
     if !large() {
         return;
     }
-    fn check<T: Shape>(world: &SimpleCommunicator) {
-        let (path, many) = (scratch().join("large.bin"), (2100 << 20) / T::LAYOUT.packed_size());
+    /// Long records, since unoptimised code takes its time over each. `Head` decides on padding.
+    fn check<Head: H5MpiType + Copy + From<u32> + PartialEq>(world: &SimpleCommunicator) {
+        #[derive(H5MpiType, Clone, Copy, PartialEq)]
+        #[repr(C)]
+        struct Long<Head>(Head, [u64; 500]);
+
+        let (path, size) = (scratch().join("large.bin"), Long::<Head>::LAYOUT.packed_size());
+        let many = ((2100 << 20) / size) as u32;
         let rows = if world.rank() == 0 { 0..many } else { many..many + 5 };
-        let mut records = T::samples(rows.clone());
+        let tails: [_; 7] = std::array::from_fn(|at| std::array::from_fn(|i| (7 * i + at) as u64));
+        let record = |row: u32| Long(Head::from(row), tails[row as usize % 7]);
+        let mut records = Vec::from_iter(rows.clone().map(record));
         let file = RecordFile::create_parallel(world, &path).unwrap();
         file.append(&records).unwrap();
         file.close().unwrap();
-        records.fill(T::default());
+        records.fill(Long(u32::MAX.into(), [0; 500]));
         RecordFile::open_parallel(world, &path).unwrap().read_into(&mut records).unwrap();
-        assert!(rows.zip(&records).all(|(row, record)| *record == T::sample(row)));
+        assert!(rows.zip(&records).all(|(row, found)| *found == record(row)));
     }
-    on_ranks([2], check::<Dense>);
-    on_ranks([2], check::<Particle>);
+    on_ranks([2], check::<u64>);
+    on_ranks([2], check::<u32>);
 }

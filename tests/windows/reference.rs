@@ -335,7 +335,15 @@ fn a_call_over_2_gib() {
     if !large() {
         return;
     }
-    const LEN: usize = 2100 << 17;
+    // Numbered copies of one block, which unoptimised code makes and compares at memory's speed.
+    const BLOCK: usize = 100_003;
+    const LEN: usize = (2100usize << 17).next_multiple_of(BLOCK);
+    let check_doubled = |values: &[u64]| {
+        let doubled = Vec::from_iter((1..BLOCK as u64).map(|at| 2 * at));
+        for (block, number) in values.chunks(BLOCK).zip(0..) {
+            assert!(block[0] == 2 * number && block[1..] == doubled, "block {number}");
+        }
+    };
     for job in [Job::new(2), apart(2)] {
         let job = job.on_world(|world| {
             let is_origin = world.rank() == 0;
@@ -343,16 +351,17 @@ fn a_call_over_2_gib() {
                 Window::new(world, vec![0u64; if is_origin { 0 } else { LEN }]).unwrap();
             let fence = window.fence(|epoch| {
                 if is_origin {
-                    let mut values = Vec::from_iter(0..LEN as u64);
+                    let mut values = Vec::from_iter(0..BLOCK as u64).repeat(LEN / BLOCK);
+                    values.chunks_mut(BLOCK).zip(0..).for_each(|(block, number)| block[0] = number);
                     epoch.put((1, 0..LEN), &values)?;
                     epoch.accumulate((1, 0..LEN), &values, Sum)?;
                     epoch.get_into((1, 0..LEN), &mut values)?;
-                    assert!(values.into_iter().eq((0..LEN as u64).map(|row| 2 * row)));
+                    check_doubled(&values);
                 }
                 Ok(())
             });
             fence.unwrap();
-            assert!(window.iter().zip(0..).all(|(value, row)| *value == 2 * row));
+            check_doubled(&window);
         });
         job.succeeded();
     }
