@@ -45,6 +45,7 @@ struct Label {
 pub(super) unsafe fn deliver(
     comm: &Comm,
     outboxes: &mut BTreeMap<Rank, Outbox>,
+    inbox: &mut Vec<u8>,
     failed: bool,
     arrived: impl FnOnce() -> Result<()>,
     mut serve: impl FnMut(&[u8], &mut [u8]) -> Result<()>,
@@ -74,11 +75,12 @@ pub(super) unsafe fn deliver(
         arrived()?;
         let (mut answers, mut held) = (Vec::new(), 0);
         for (Label { origin, calls_len, answer_len, .. }, parcel) in each_parcel(&parcels) {
-            let (mut long, mut answer) = (Vec::new(), vec![0; answer_len as usize]);
+            let mut answer = vec![0; answer_len as usize];
             if calls_len == 0 {
-                receive(comm, &mut long, origin, LONG)?;
+                inbox.clear();
+                receive(comm, inbox, origin, LONG)?;
             }
-            serve(if calls_len == 0 { &long } else { &parcel[size_of::<Label>()..] }, &mut answer)?;
+            serve(if calls_len == 0 { inbox } else { &parcel[size_of::<Label>()..] }, &mut answer)?;
             if answer_len > 0 {
                 held += answer.len();
                 answers.push((start_send(comm, &answer, origin, ANSWER)?, answer));
@@ -142,7 +144,7 @@ unsafe fn receive(comm: &Comm, bytes: &mut Vec<u8>, source: Rank, tag: c_int) ->
             found != 0 || probed.is_err()
         })?;
         probed.and_then(|()| call!(MPI_Get_count(&status, byte, &mut len)))?;
-        bytes.reserve(len as usize);
+        bytes.reserve_exact(len as usize);
         let room = bytes.spare_capacity_mut().as_mut_ptr().cast();
         call!(MPI_Recv(room, len, byte, source, tag, raw, ffi::RSMPI_STATUS_IGNORE))?;
         bytes.set_len(bytes.len() + len as usize);

@@ -4,6 +4,7 @@
 //! What cannot wait is done at once under MPI's lock: the cells are fetched, changed and stored.
 
 use std::io::Write;
+use std::mem::take;
 
 use mpi::{Rank, ffi};
 
@@ -31,6 +32,8 @@ const TRIP_BYTES: usize = 16 << 10;
 pub(super) struct Far {
     remote: Remote,
     queue: Queue,
+    /// Room for the longest message so far.
+    inbox: Vec<u8>,
     stage: Buffer,
     rank: Rank,
     size: usize,
@@ -45,7 +48,7 @@ impl Far {
         let stage = comm.together(Buffer::uninit(STAGE_BYTES.div_ceil(size), size))?;
         // SAFETY: passed on from the caller.
         let remote = unsafe { Remote::new(comm, layout, cells) }?;
-        Ok(Self { remote, queue: Queue::default(), stage, rank, size })
+        Ok(Self { remote, queue: Queue::default(), inbox: Vec::new(), stage, rank, size })
     }
 
     pub(super) fn open(&mut self, comm: &Comm) {
@@ -62,14 +65,17 @@ impl Far {
         failed: bool,
     ) -> bool {
         let (own, cells) = (self.queue.take(self.rank), &targets[self.rank as usize]);
-        let mut outboxes = self.queue.take_all();
+        let (mut queue, mut inbox) = (take(&mut self.queue), take(&mut self.inbox));
         // SAFETY: an error ends the job. Each origin has checked its regions against our shape, and
         // once all ranks have arrived none is in our records, so they need no lock.
         let close = || unsafe {
             let serve = |calls: &_, answer: &mut _| serve(calls, answer, cells, recipes);
-            let any_failed = deliver(comm, &mut outboxes, failed, || self.synchronise(), serve)?;
+            let (outboxes, arrived) = (&mut queue.outboxes, || self.synchronise());
+            let any_failed = deliver(comm, outboxes, &mut inbox, failed, arrived, serve)?;
             self.replay(self.rank, cells, own, recipes)?;
-            outboxes.into_values().try_for_each(|outbox| outbox.finish(recipes))?;
+            outboxes.values_mut().try_for_each(|outbox| outbox.finish(recipes))?;
+            queue.clear();
+            (self.queue, self.inbox) = (queue, inbox);
             Ok(any_failed)
         };
         or_abort(close())

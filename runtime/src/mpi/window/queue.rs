@@ -12,7 +12,7 @@ const NUMBER: usize = size_of::<usize>();
 
 #[derive(Default)]
 pub(super) struct Queue {
-    outboxes: BTreeMap<Rank, Outbox>,
+    pub(super) outboxes: BTreeMap<Rank, Outbox>,
     bytes: usize,
 }
 
@@ -41,13 +41,13 @@ impl Queue {
     }
 
     pub(super) fn has(&self, rank: Rank) -> bool {
-        self.outboxes.contains_key(&rank)
+        self.outboxes.get(&rank).is_some_and(|outbox| !outbox.calls.is_empty())
     }
 
     /// # Safety
     ///
     /// `here` must be records in the shape of `region`. For a get, they are the outbox's to change
-    /// until it is finished or dropped.
+    /// until it is cleared or dropped.
     pub(super) unsafe fn push(
         &mut self,
         rank: Rank,
@@ -88,8 +88,17 @@ impl Queue {
         outbox
     }
 
-    pub(super) fn take_all(&mut self) -> BTreeMap<Rank, Outbox> {
-        std::mem::take(self).outboxes
+    /// Empties the outboxes but keeps the room that they used, since the next fence is often alike
+    /// and fresh pages cost as much as sending them.
+    pub(super) fn clear(&mut self) {
+        self.bytes = 0;
+        self.outboxes.retain(|_, Outbox { calls, answer, gets }| {
+            let was_used = !calls.is_empty();
+            empty(calls);
+            empty(answer);
+            empty(gets);
+            was_used
+        });
     }
 
     /// The ranks with the most waiting for them: together, at least half of it.
@@ -109,7 +118,7 @@ impl Outbox {
     /// # Safety
     ///
     /// Every call must have been made, with this answer.
-    pub(super) unsafe fn finish(mut self, recipes: &Recipes) -> Result<()> {
+    pub(super) unsafe fn finish(&mut self, recipes: &Recipes) -> Result<()> {
         let mut rest = &mut self.answer[..];
         self.gets.iter().try_for_each(|(here, number)| {
             let (recipe, whole) = (&recipes[*number], Region::whole(here.shape));
@@ -177,6 +186,11 @@ pub(super) fn each_call(
         visit(Call { recipe, region, values })?;
     }
     Ok(())
+}
+
+fn empty<T>(items: &mut Vec<T>) {
+    items.shrink_to_fit();
+    items.clear();
 }
 
 fn next_room(answer: &mut &mut [u8], region: &Region, recipe: &Recipe) -> Strided {
