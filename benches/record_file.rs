@@ -1,9 +1,10 @@
 //! Record files against MPI-IO with the struct type of the `mpi` crate's derive.
 
 use std::ffi::CString;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::{fs, io};
 
 use h5mpi::{Decomposition, Grid, H5MpiType, RecordFile};
 use h5mpi_suite::bench::{self, Bench};
@@ -89,9 +90,29 @@ fn read<T: Shape>(bench: &Bench) {
     compare::<T>(bench, false);
 }
 
-/// The size is the number of records on both ranks together.
+/// What the disk allows: bytes that need no packing, put into storage and read again.
+fn write_and_read_raw(
+    world: &SimpleCommunicator,
+    path: &Path,
+    at: u64,
+    bytes: &mut [u8],
+) -> io::Result<()> {
+    let file =
+        fs::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    file.write_all_at(bytes, at)?;
+    file.sync_all()?;
+    if world.rank() == 0 {
+        fs::File::open(path.parent().unwrap())?.sync_all()?;
+    }
+    world.barrier();
+    file.read_exact_at(bytes, at)
+}
+
+/// Records on both ranks together.
+const SIZES: [usize; 2] = [2048, 1 << 20];
+
 fn compare<T: Shape>(bench: &Bench, writes: bool) {
-    for row in bench.rows(T::NAME, [2048, 1 << 20]) {
+    for row in bench.rows(T::NAME, SIZES) {
         let (world, path, len) = (bench.world(), bench.path("records.bin"), row.size() / 2);
         let mine = world.rank() as usize * len..(world.rank() as usize + 1) * len;
         let (records, twins) = (T::samples(mine.clone()), T::Twin::samples(mine));
@@ -103,6 +124,15 @@ fn compare<T: Shape>(bench: &Bench, writes: bool) {
         };
         write().unwrap();
         let prepare = || writes.then(|| bench.remove(&path)).is_some();
+        let mut ours = |timer: &mut bench::Timer| {
+            let writes = prepare();
+            timer.once(|| {
+                if writes {
+                    write().unwrap();
+                }
+                RecordFile::open_parallel(world, &path).unwrap().read_into(&mut found).unwrap();
+            });
+        };
         row.compare(
             "struct-type",
             |timer| {
@@ -114,16 +144,17 @@ fn compare<T: Shape>(bench: &Bench, writes: bool) {
                     Plain::read::<T>(world, &path, &mut found_twins);
                 });
             },
-            |timer| {
-                let writes = prepare();
-                timer.once(|| {
-                    if writes {
-                        write().unwrap();
-                    }
-                    RecordFile::open_parallel(world, &path).unwrap().read_into(&mut found).unwrap();
-                });
-            },
+            &mut ours,
         );
+        let mut bytes = vec![1; len * T::LAYOUT.packed_size()];
+        let (raw_path, at) = (bench.path("raw.bin"), (world.rank() as usize * bytes.len()) as u64);
+        let raw = |timer: &mut bench::Timer| {
+            bench.remove(&raw_path);
+            timer.once(|| write_and_read_raw(world, &raw_path, at, &mut bytes).unwrap());
+        };
+        if writes && row.size() == SIZES[1] {
+            row.compare("raw-write", raw, ours);
+        }
         assert!(found == records && found_twins == twins);
     }
 }

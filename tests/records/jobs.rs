@@ -142,7 +142,8 @@ fn intruders(world: &SimpleCommunicator, path: &Path) {
 
     once(world, || fs::write(path.with_extension("bin.new"), [5, 5]));
     meddle("replace");
-    assert_error!(read_all(world, path), "replaced just now");
+    let through_mpi = Bytes::options().hint("access_style", "read_once");
+    assert_error!(through_mpi.open_parallel(world, path), "replaced just now");
     assert_eq!(read_all(world, path).unwrap(), [5, 5]);
 
     let foreign = path.with_extension("bin.appending");

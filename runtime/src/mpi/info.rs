@@ -18,6 +18,10 @@ impl Hints {
         self.0.insert(key.to_owned(), value.to_string());
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether some hint says how a new file is spread over disks.
     pub(crate) fn has_striping(&self) -> bool {
         self.0.keys().any(|key| key.contains("strip"))

@@ -21,6 +21,7 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("grid-write-last-axis", "hyperslab-padded", 3.0),
     ("blocks-write", "dataset-per-block", 3.0),
     ("record-file", "struct-type", 1.0),
+    ("record-file", "raw-write", 0.9),
     ("accumulate", "mpi-accumulate", 2.0),
     ("compile", "both-derives", 1.0),
 ];
@@ -31,7 +32,7 @@ pub(super) fn target(case: &str, baseline: &str, shape: &str, size: usize) -> f6
     let case = case.trim_end_matches("-serial");
     let listed = TARGETS.iter().find(|row| (row.0, row.1) == (case, baseline));
     let ratio = match listed {
-        Some(("record-file", ..)) if !crate::is_mpich() => 4.0,
+        Some(("record-file", "struct-type", _)) if !crate::is_mpich() => 4.0,
         // A small table takes as long as opening it and waiting for the disk.
         Some(row @ (_, "hdf5-packed", _)) if size < 1 << 20 => row.2.min(1.0),
         Some(row) => row.2,
