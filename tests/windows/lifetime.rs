@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use h5mpi::Operation::Sum;
-use h5mpi::{Channel, H5MpiType, Window};
+use h5mpi::{Channel, Epoch, File, H5MpiType, Window};
 use h5mpi_suite::*;
 use mpi::topology::Color;
 use mpi::traits::*;
@@ -51,11 +51,31 @@ fn on_one_node_a_fence_notices_a_rank_that_has_dropped_the_window() {
                     assert_error!(epoch.put((deserter, 0..1), [1]), "has dropped");
                     Ok(())
                 });
-                assert_error!(fence, "another has dropped the window");
-                assert_error!(window.fence(|_| Ok(())), "another has dropped the window");
+                assert_error!(fence, "one has dropped the window");
+                assert_error!(window.fence(|_| Ok(())), "one has dropped the window");
             }
         }
     });
+}
+
+/// Rank 1 leaves as `?` would make it: it drops a file, which waits for the others, and then the rest.
+#[test]
+fn a_fence_fails_if_a_rank_has_left() {
+    for (job, cause) in [(Job::new(3), "left the fence out"), (over_network(3), "rank 1")] {
+        let job = job.run(|| {
+            let universe = mpi::initialize().unwrap();
+            let world = universe.world();
+            let [mut first, mut second] = [(); 2].map(|()| Window::new(&world, [0]).unwrap());
+            let file = File::create_parallel(&world, scratch().join("left.h5")).unwrap();
+            if world.rank() != 1 {
+                let put = |epoch: &mut Epoch<'_, '_, _, _>| epoch.put((1, 0..1), [1]);
+                assert_error!(first.fence(put), cause);
+                drop(file);
+                assert_error!(second.fence(put));
+            }
+        });
+        job.succeeded();
+    }
 }
 
 #[test]
@@ -65,7 +85,7 @@ fn halves_of_a_job_have_windows_of_their_own() {
             let half = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
             for _ in 0..5 {
                 let mut window = Window::new(&half, [0]).unwrap();
-                let add = |epoch: &mut h5mpi::Epoch<'_, '_, _, _>| {
+                let add = |epoch: &mut Epoch<'_, '_, _, _>| {
                     epoch.accumulate((0, 0..1), [world.rank()], Sum)
                 };
                 window.fence(|epoch| epoch.lock(0, add)).unwrap();

@@ -116,8 +116,8 @@ impl Exposure {
         self.locked = None;
         match &mut self.route {
             Route::Alone => {}
-            Route::Near(near) => near.open()?,
-            Route::Far(far) => far.open(&self.comm),
+            Route::Near(near) => near.open(&self.comm)?,
+            Route::Far(far) => far.open(&self.comm)?,
         }
         Ok(())
     }

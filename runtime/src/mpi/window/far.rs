@@ -3,10 +3,9 @@
 //! A change or a request normally waits in the queue for its target to make it when the fence ends.
 //! What cannot wait is done at once under MPI's lock: the cells are fetched, changed and stored.
 
-use std::io::Write;
 use std::mem::take;
 
-use mpi::{Rank, ffi};
+use mpi::Rank;
 
 use super::delivery::deliver;
 use super::exposure::{Piece, run};
@@ -18,8 +17,7 @@ use crate::error::Result;
 use crate::geometry::{Region, Strided};
 use crate::layout::Layout;
 use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::progress;
-use crate::mpi_backend::runtime::ready;
+use crate::mpi_backend::runtime::{end_job, ready};
 
 const QUEUE_BYTES: usize = 8 << 20;
 /// Fetched and changed at a time.
@@ -51,9 +49,9 @@ impl Far {
         Ok(Self { remote, queue: Queue::default(), inbox: Vec::new(), stage, rank, size })
     }
 
-    pub(super) fn open(&mut self, comm: &Comm) {
-        // SAFETY: the caller has found MPI running.
-        or_abort(self.synchronise().and_then(|()| unsafe { progress::barrier(comm.raw()) }));
+    /// Waits for all ranks. If one has left, all get an error before any touches another's records.
+    pub(super) fn open(&mut self, comm: &Comm) -> Result<()> {
+        comm.agree("the call", "fence", self.synchronise())
     }
 
     /// Delivers the queue, waits for all ranks, and tells whether any has failed.
@@ -288,10 +286,7 @@ fn direction(changes: bool) -> Direction {
 fn or_abort<T: Default>(result: Result<T>) -> T {
     result.unwrap_or_else(|error| {
         if ready().is_ok() {
-            let _ = writeln!(std::io::stderr(), "h5mpi: a fence cannot be completed: {error}");
-            // SAFETY: MPI is running.
-            unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
-            std::process::abort();
+            end_job(format_args!("a fence cannot be completed: {error}"));
         }
         T::default()
     })

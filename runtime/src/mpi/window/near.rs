@@ -11,7 +11,7 @@ use crate::mpi_backend::shared::{Node, SharedMemory, wait_until};
 /// Writers count in the low half of a lock's counters, and readers in the high half.
 const WRITER: u64 = 1;
 const READER: u64 = 1 << 32;
-/// What a rank has entered once it has dropped the window.
+/// What a rank has entered once it has dropped the window, or has been shut out.
 const GONE: u64 = u64::MAX;
 
 pub(super) struct Near {
@@ -42,7 +42,7 @@ struct Progress {
     entered: AtomicU64,
     /// On rank 0: how often any rank has reached the end of a fence.
     finished: AtomicU64,
-    /// On rank 0: how many ranks have dropped the window.
+    /// On rank 0: how many ranks are gone.
     gone: AtomicU64,
     /// On rank 0: the latest fence in which some rank failed.
     failed: AtomicU64,
@@ -59,10 +59,14 @@ impl Near {
     }
 
     /// Nobody waits here: `lock` waits for its own target only.
-    pub(super) fn open(&mut self) -> Result<()> {
+    pub(super) fn open(&mut self, comm: &Comm) -> Result<()> {
         all_present(!self.is_deserted)?;
+        let entered = &self.own().entered;
+        all_present(
+            entered.compare_exchange(self.fence, self.fence + 1, Release, Relaxed).is_ok(),
+        )?;
         self.fence += 1;
-        self.enter(self.fence);
+        comm.begin_step();
         Ok(())
     }
 
@@ -74,7 +78,7 @@ impl Near {
         }
         shared.finished.fetch_add(1, AcqRel);
         // `gone` is read first: a rank that went after this fence had seen all finish it.
-        wait(comm, || shared.gone.load(Acquire) + shared.finished.load(Acquire) >= all);
+        self.wait(comm, || shared.gone.load(Acquire) + shared.finished.load(Acquire) >= all);
         // After a failure the ranks meet again, so no later fence can have overwritten this.
         let any_failed = shared.failed.load(Relaxed) == self.fence;
         self.is_deserted = shared.finished.load(Acquire) < all;
@@ -84,11 +88,11 @@ impl Near {
     #[inline]
     pub(super) fn lock(&self, comm: &Comm, rank: Rank, exclusive: bool) -> Result<()> {
         let Signals { lock, progress } = self.signals(rank);
-        wait(comm, || progress.entered.load(Acquire) >= self.fence);
+        self.wait(comm, || progress.entered.load(Acquire) >= self.fence);
         all_present(progress.entered.load(Relaxed) != GONE)?;
         let (unit, awaited) = if exclusive { (WRITER, u64::MAX) } else { (READER, READER - 1) };
         let earlier = lock.asked.fetch_add(unit, Relaxed);
-        wait(comm, || (lock.released.load(Acquire) ^ earlier) & awaited == 0);
+        self.wait(comm, || (lock.released.load(Acquire) ^ earlier) & awaited == 0);
         Ok(())
     }
 
@@ -100,10 +104,31 @@ impl Near {
             .fetch_add(if exclusive { WRITER } else { READER }, Release);
     }
 
-    fn enter(&self, fence: u64) {
+    /// Goes on waiting even if MPI fails or ends, since other ranks may still be in our records.
+    #[inline]
+    fn wait(&self, comm: &Comm, mut done: impl FnMut() -> bool) {
+        if comm.wait_in_step(&mut done).is_err() {
+            self.shut_out_the_absent(comm);
+            while wait_until(comm, &mut done).is_err() {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    /// Makes the ranks that have not entered this fence count as gone, and so keeps them from it.
+    #[cold]
+    fn shut_out_the_absent(&self, comm: &Comm) {
+        for rank in 0..comm.size() {
+            let entered = &self.signals(rank).progress.entered;
+            if entered.compare_exchange(self.fence - 1, GONE, Relaxed, Relaxed).is_ok() {
+                self.signals(0).progress.gone.fetch_add(1, Release);
+            }
+        }
+    }
+
+    fn own(&self) -> &Progress {
         // SAFETY: as in `signals`.
-        let own = unsafe { &*self.signals.own_segment().cast::<Signals>() };
-        own.progress.entered.store(fence, Release);
+        &unsafe { &*self.signals.own_segment().cast::<Signals>() }.progress
     }
 
     #[inline]
@@ -115,21 +140,18 @@ impl Near {
 
 impl Drop for Near {
     fn drop(&mut self) {
-        self.enter(GONE);
-        self.signals(0).progress.gone.fetch_add(1, Release);
+        if self.own().entered.swap(GONE, Release) != GONE {
+            self.signals(0).progress.gone.fetch_add(1, Release);
+        }
     }
 }
 
 #[inline]
 fn all_present(holds: bool) -> Result<()> {
-    ensure!(holds, Input, "a fence needs all ranks, but another has dropped the window");
+    ensure!(
+        holds,
+        Input,
+        "a fence needs all ranks, but one has dropped the window or left the fence out"
+    );
     Ok(())
-}
-
-/// Goes on waiting even if MPI fails or ends, since other ranks may still be in our records.
-#[inline]
-fn wait(comm: &Comm, mut done: impl FnMut() -> bool) {
-    while wait_until(comm, &mut done).is_err() {
-        std::thread::yield_now();
-    }
 }
