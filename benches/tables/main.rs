@@ -11,7 +11,7 @@ use h5mpi_suite::bench::{self, Bench};
 use h5mpi_suite::for_each_shape;
 use hdf5::OpenMode;
 use mpi::traits::*;
-use read::{column_read, foreign_read, subset_reads, table_read, window_read};
+use read::{Timed, column_read, foreign_read, subset_reads, table_read, window_read};
 use write::{append, column_write, deflated_write, table_write};
 
 /// Rows of the whole table.
@@ -21,8 +21,17 @@ fn main() {
     bench::main(&[
         ("table-write", |bench| for_each_shape!(table_write(Team::parallel(bench)))),
         ("table-write-serial", |bench| for_each_shape!(table_write(Team::serial(bench)))),
-        ("table-read", |bench| for_each_shape!(table_read(Team::parallel(bench)))),
-        ("table-read-serial", |bench| for_each_shape!(table_read(Team::serial(bench)))),
+        ("table-read", |bench| for_each_shape!(table_read(Team::parallel(bench), Timed::Again))),
+        ("first-read", |bench| for_each_shape!(table_read(Team::parallel(bench), Timed::First))),
+        ("open-read-close", |bench| {
+            for_each_shape!(table_read(Team::parallel(bench), Timed::Whole))
+        }),
+        ("table-read-serial", |bench| {
+            for_each_shape!(table_read(Team::serial(bench), Timed::Again))
+        }),
+        ("first-read-serial", |bench| {
+            for_each_shape!(table_read(Team::serial(bench), Timed::First))
+        }),
         ("subset-read", |bench| subset_reads(Team::parallel(bench))),
         ("subset-read-serial", |bench| subset_reads(Team::serial(bench))),
         ("foreign-read", |bench| for_each_shape!(foreign_read(Team::parallel(bench)))),

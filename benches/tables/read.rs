@@ -1,9 +1,11 @@
-//! From an open file that the system has cached, into a buffer that exists.
+//! From a file that the system has cached, into a buffer that exists. Both sides find the table by
+//! its name in each timed call.
 
 use std::ops::Range;
 use std::path::Path;
 
 use h5mpi::{H5MpiType, Storage};
+use h5mpi_suite::bench::Timer;
 use h5mpi_suite::shapes::*;
 use hdf5::{Dataspace, Datatype, H5Type, OpenMode};
 use hdf5_sys::h5p::H5P_DEFAULT;
@@ -12,12 +14,43 @@ use mpi::traits::*;
 
 use crate::{SIZES, Team};
 
-pub(crate) fn table_read<T: Shape>(team: Team) {
-    compare::<T, T::Twin, T>(team, false);
+/// What is timed.
+#[derive(Clone, Copy)]
+pub(crate) enum Timed {
+    /// One of many reads from an open file.
+    Again,
+    /// The first read from a file that has just been opened.
+    First,
+    /// That read with the opening and the closing.
+    Whole,
+}
+
+impl Timed {
+    /// One side's repetition.
+    fn side<F>(
+        self,
+        team: Team,
+        open: impl Fn() -> F,
+        mut read: impl FnMut(&F),
+    ) -> impl FnMut(&mut Timer) {
+        let held = if let Self::Again = self { team.work(&open) } else { None };
+        move |timer| match self {
+            Self::Again => timer.batch(|| held.as_ref().map(&mut read)),
+            Self::First => {
+                let file = team.work(&open);
+                timer.once(|| file.as_ref().map(&mut read));
+            }
+            Self::Whole => timer.batch(|| team.work(|| read(&open()))),
+        }
+    }
+}
+
+pub(crate) fn table_read<T: Shape>(team: Team, timed: Timed) {
+    compare::<T, T::Twin, T>(team, timed, false);
 }
 
 pub(crate) fn foreign_read<T: Shape>(team: Team) {
-    compare::<T, T::Twin, T>(team, true);
+    compare::<T, T::Twin, T>(team, Timed::Again, true);
 }
 
 /// Two fields of each shape.
@@ -26,7 +59,7 @@ pub(crate) fn subset_reads(team: Team) {
         ($shape:ident: $($field:ident: $type:ty),*) => {{
             subset!(@declare Ours, H5MpiType, $shape, $($field: $type),*);
             subset!(@declare Theirs, H5Type, $shape, $($field: $type),*);
-            compare::<$shape, Theirs, Ours>(team, false);
+            compare::<$shape, Theirs, Ours>(team, Timed::Again, false);
         }};
         (@declare $name:ident, $derive:ident, $shape:ident, $($field:ident: $type:ty),*) => {
             #[derive($derive, Clone, Copy, Debug, Default, PartialEq)]
@@ -55,6 +88,7 @@ pub(crate) fn subset_reads(team: Team) {
 
 fn compare<Stored: Shape, Theirs: H5Type + Sample, Ours: H5MpiType + Sample>(
     team: Team,
+    timed: Timed,
     is_foreign: bool,
 ) {
     let (bench, path) = (team.bench, team.bench.path("table.h5"));
@@ -67,23 +101,17 @@ fn compare<Stored: Shape, Theirs: H5Type + Sample, Ours: H5MpiType + Sample>(
         let (mut twins, mut records) =
             (Theirs::samples(1..share.len() + 1), Ours::samples(1..share.len() + 1));
         let datatype = Datatype::from_type::<Theirs>().unwrap();
-        let files = team.work(|| (team.baseline_file(&path, OpenMode::Read), team.open(&path)));
-        let (theirs, ours) = files.unzip();
+        // SAFETY: the type is that of the twins, of which there is one for each row.
+        let baseline = |file: &_| unsafe {
+            read_slice(file, "t", &datatype, &share, twins.as_mut_ptr().cast())
+        };
+        let h5mpi = |file: &h5mpi::File| file.read_into("t", &mut records).unwrap();
         row.compare(
             "hdf5-packed",
-            |timer| {
-                // SAFETY: the type is that of the twins, of which there is one for each row.
-                let mut read = |file| unsafe {
-                    read_slice(file, "t", &datatype, &share, twins.as_mut_ptr().cast())
-                };
-                timer.batch(|| theirs.as_ref().map(&mut read));
-            },
-            |timer| {
-                timer.batch(|| ours.as_ref().map(|file| file.read_into("t", &mut records).unwrap()))
-            },
+            timed.side(team, || team.baseline_file(&path, OpenMode::Read), baseline),
+            timed.side(team, || team.open(&path), h5mpi),
         );
         assert!(twins == Theirs::samples(share.clone()) && records == Ours::samples(share));
-        drop((theirs, ours));
         bench.remove(&path);
     }
 }

@@ -68,10 +68,18 @@ impl Draft {
 
     /// Flushes the draft to storage and renames it. Every writer must have closed it, and those on
     /// other nodes must have flushed their own part.
-    pub(crate) fn publish(mut self) -> Result<()> {
+    pub(crate) fn publish(self) -> Result<()> {
+        self.publish_after(|path| File::open(path)?.sync_all())
+    }
+
+    /// Renames the draft once `sync` has seen to it that it is in storage.
+    pub(crate) fn publish_after(
+        mut self,
+        sync: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<()> {
         self.settled = true;
         let replace = || {
-            File::open(&self.path)?.sync_all()?;
+            sync(&self.path)?;
             fs::rename(&self.path, &self.target)
         };
         replace().map_err(|error| {

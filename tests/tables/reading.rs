@@ -169,3 +169,43 @@ fn a_bad_value_on_one_rank_is_the_same_error_on_all() {
         file.close().unwrap();
     });
 }
+
+#[test]
+fn a_second_read_sees_what_a_writer_in_this_process_has_changed() {
+    let [path, outer] = ["t.h5", "outer.h5"].map(|name| scratch().join(name));
+    crate::save(&path, [1_u8]);
+    let file = File::create(&outer).unwrap();
+    file.hdf5().link_external(path.to_str().unwrap(), "t", "t").unwrap();
+    file.close().unwrap();
+
+    let writer = File::open_rw(&path).unwrap();
+    let [direct, linked] = [&path, &outer].map(|path| File::open(path).unwrap());
+    for len in 1..4 {
+        for file in [&writer, &direct, &linked] {
+            assert_eq!(file.read::<i32>("t").unwrap(), vec![len; len as usize]);
+        }
+        writer.hdf5().unlink("t").unwrap();
+        writer.write("t", vec![len + 1; len as usize + 1]).unwrap();
+    }
+}
+
+#[test]
+fn reads_of_many_tables_types_and_members_do_not_mix() {
+    let path = scratch().join("t.h5");
+    let file = File::create(&path).unwrap();
+    (0..40_u8).for_each(|i| file.write(&format!("t{i}"), [(i, i + 1)]).unwrap());
+    file.close().unwrap();
+    let file = File::open(&path).unwrap();
+    for i in (0..40_u8).flat_map(|i| [i, i / 2]) {
+        let name = format!("t{i}");
+        assert_eq!(file.read::<(u8, u8)>(&name).unwrap(), [(i, i + 1)]);
+        assert_eq!(file.read::<(u32, i64)>(&name).unwrap(), [(i.into(), i64::from(i) + 1)]);
+        assert_eq!(file.read_field::<u8>(&name, "0").unwrap(), [i]);
+        assert_eq!(file.read_field::<u8>(&name, "1").unwrap(), [i + 1]);
+    }
+    // SAFETY: the call takes a live id.
+    let open = unsafe {
+        hdf5_sys::h5f::H5Fget_obj_count(file.hdf5().id(), hdf5_sys::h5f::H5F_OBJ_DATASET)
+    };
+    assert!(open <= 16, "{open} datasets are held");
+}

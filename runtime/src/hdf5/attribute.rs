@@ -92,7 +92,8 @@ impl File {
                         "the name is taken: use `update_attribute`"
                     );
                     let stored = Format::stored(value.layout);
-                    (None, stored.clone(), storable_type(&stored)?)
+                    let datatype = storable_type(&stored)?;
+                    (None, stored.into(), datatype)
                 } else {
                     let (attribute, contents) = open(&owner, name, Some(&ours), true)?;
                     (Some(attribute), contents.format, contents.schema.memory_type().clone())

@@ -8,7 +8,8 @@ use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
 use hdf5::plist::{CharEncoding, LinkCreate};
 use hdf5::{Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
-use hdf5_sys::h5p::{H5Pget_filter_by_id2, H5Pget_filter2, H5Pget_nfilters};
+use hdf5_sys::h5i::hid_t;
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_filter_by_id2, H5Pget_filter2, H5Pget_nfilters};
 use hdf5_sys::h5s::{
     H5S_UNLIMITED, H5S_seloper_t, H5Screate_simple, H5Smodify_select, H5Sselect_hyperslab,
     H5Sselect_none,
@@ -20,6 +21,7 @@ use super::collective::Collective;
 use super::contents::Contents;
 use super::names::c_name;
 use super::selection::{Region, Round};
+use super::storage::chunk_count;
 use crate::convert::Format;
 use crate::error::{Result, ensure, error};
 
@@ -27,7 +29,8 @@ use crate::error::{Result, ensure, error};
 pub(super) struct Column {
     /// Closed in `drop`.
     pub(super) dataset: ManuallyDrop<Dataset>,
-    pub(super) creation: DatasetCreate,
+    /// None if it lies in one piece from `start`: HDF5 takes long to make the list.
+    pub(super) creation: Option<DatasetCreate>,
     pub(super) contents: Contents,
     /// Where its value lies in a row of the table.
     pub(super) offset: usize,
@@ -71,7 +74,9 @@ impl Column {
         keep_chunk: bool,
     ) -> Result<Self> {
         let column = Self::new(found.as_dataset()?, wanted)?;
-        let Some(chunk) = column.creation.chunk() else { return Ok(column) };
+        let Some(chunk) = column.creation.as_ref().and_then(DatasetCreate::chunk) else {
+            return Ok(column);
+        };
         let value_size = column.contents.schema.format().size;
         let bytes = chunk.iter().fold(value_size, |bytes, &len| bytes.saturating_mul(len));
         let kept = if keep_chunk && column.filters > 0 { bytes } else { 0 };
@@ -85,18 +90,23 @@ impl Column {
     }
 
     fn new(dataset: Dataset, wanted: Option<&Format>) -> Result<Self> {
-        let (contents, creation) = (Contents::of(&dataset, wanted)?, dataset.dcpl()?);
+        let contents = Contents::of(&dataset, wanted)?;
+        // Behind a user block, HDF5 1.10 gives an offset even if there is no storage.
+        let start = dataset.offset().filter(|_| dataset.storage_size() > 0);
+        let creation = start.is_none().then(|| dataset.dcpl()).transpose()?;
         let rank = contents.shape.len();
-        let chunk = creation.chunk().map(|chunk| chunk.into_iter().take(rank).collect::<Vec<_>>());
+        let chunk = creation.as_ref().and_then(DatasetCreate::chunk);
+        let chunk = chunk.map(|chunk| chunk.into_iter().take(rank).collect::<Vec<_>>());
         ensure!(
             chunk.as_ref().is_none_or(|chunk| chunk.len() == rank && !chunk.contains(&0)),
             Format,
             "the dataset is damaged: its chunks do not suit its shape"
         );
-        // SAFETY: the id is that of a creation list.
-        let filters = unsafe { h5call!(H5Pget_nfilters(creation.id())) }?;
-        // Behind a user block, HDF5 1.10 gives an offset even if there is no storage.
-        let start = dataset.offset().filter(|_| dataset.storage_size() > 0);
+        let filters = match &creation {
+            // SAFETY: the id is that of a creation list.
+            Some(creation) => unsafe { h5call!(H5Pget_nfilters(creation.id())) }?,
+            None => 0,
+        };
         let dataset = ManuallyDrop::new(dataset);
         Ok(Self { dataset, creation, contents, offset: 0, chunk, filters, start })
     }
@@ -105,12 +115,32 @@ impl Column {
         self.contents.format.size
     }
 
+    pub(super) fn layout(&self) -> Layout {
+        self.creation.as_ref().map_or(Layout::Contiguous, DatasetCreate::layout)
+    }
+
+    /// Whether its values are in raw files.
+    pub(super) fn is_external(&self) -> bool {
+        self.creation.as_ref().is_some_and(|creation| !creation.external().is_empty())
+    }
+
+    /// Whether `file` describes all of it, and no link or mapping leads to another.
+    pub(super) fn lies_in(&self, file: &hdf5::File) -> bool {
+        self.layout() != Layout::Virtual
+            && self.dataset.file().is_ok_and(|own| own.id() == file.id())
+    }
+
+    /// The list that has its filters, if it has any.
+    fn filter_list(&self) -> hid_t {
+        self.creation.as_ref().map_or(H5P_DEFAULT, |creation| creation.id())
+    }
+
     /// The number and the name of one of its filters.
     pub(super) fn filter(&self, index: c_uint) -> Result<(c_int, String)> {
         let mut name = [0_u8; 80];
         // SAFETY: HDF5 checks the index, the name has the stated room, and null skips an answer.
         let id = unsafe {
-            let (list, room, name) = (self.creation.id(), name.len() - 1, name.as_mut_ptr().cast());
+            let (list, room, name) = (self.filter_list(), name.len() - 1, name.as_mut_ptr().cast());
             let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
             h5call!(H5Pget_filter2(list, index, flags, count, values, room, name, config))?
         };
@@ -138,26 +168,28 @@ impl Column {
     }
 
     pub(super) fn has_filter(&self, id: c_int) -> bool {
-        let list = self.creation.id();
+        let list = self.filter_list();
         let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
         // SAFETY: the id is that of a creation list, and null skips an answer.
-        unsafe {
-            h5call!(H5Pget_filter_by_id2(list, id, flags, count, values, 0, null_mut(), config))
-        }
-        .is_ok()
+        self.filters > 0
+            && unsafe {
+                h5call!(H5Pget_filter_by_id2(list, id, flags, count, values, 0, null_mut(), config))
+            }
+            .is_ok()
     }
 
     /// An error if parallel HDF5 cannot write it, or cannot once it `grows`.
     pub(super) fn check_parallel_write(&self, grows: bool) -> Result<()> {
+        let creation = self.creation.as_ref();
+        let is_early = creation.is_some_and(|list| list.alloc_time() == AllocTime::Early);
         let is_allocated = || {
-            let chunks = self.dataset.shape().into_iter().zip(self.creation.chunk()?);
-            let needed: usize = chunks.map(|(len, chunk)| len.div_ceil(chunk)).product();
+            let needed = chunk_count(&self.dataset.shape(), &creation?.chunk()?);
             Some(self.dataset.num_chunks()? >= needed)
         };
-        let obstacle = match self.creation.layout() {
+        let obstacle = match self.layout() {
             _ if self.contents.schema.allocates() => "it has variable-length values",
-            Layout::Contiguous if self.creation.external().is_empty() => return Ok(()),
-            Layout::Chunked if self.creation.alloc_time() == AllocTime::Early => return Ok(()),
+            Layout::Contiguous if !self.is_external() => return Ok(()),
+            Layout::Chunked if is_early => return Ok(()),
             Layout::Chunked if !grows && is_allocated() == Some(true) => return Ok(()),
             Layout::Chunked => "it allocates each chunk as late as possible",
             _ => "its storage is compact, external or virtual",

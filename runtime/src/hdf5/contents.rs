@@ -1,5 +1,7 @@
 //! The type and the shape of a dataset or an attribute, and their limits.
 
+use std::sync::Arc;
+
 use hdf5::{Container, Datatype};
 
 use super::datatype;
@@ -11,7 +13,7 @@ use crate::layout::Scalar;
 /// What a dataset or an attribute holds, seen as rows.
 pub(super) struct Contents {
     pub(super) schema: Schema,
-    pub(super) format: Format,
+    pub(super) format: Arc<Format>,
     pub(super) shape: Vec<usize>,
     /// The last axes of the dataspace, if they are read as part of each row.
     pub(super) folded: Vec<usize>,
@@ -32,7 +34,7 @@ impl Contents {
         folded.truncate(folded.len().saturating_sub(dims(Some(&format)).len()));
         if !folded.is_empty() && shape.ends_with(&folded) {
             shape.truncate(shape.len() - folded.len());
-            format = Format::array(&folded, format);
+            format = Arc::new(Format::array(&folded, Arc::unwrap_or_clone(format)));
         } else {
             folded.clear();
         }

@@ -8,17 +8,20 @@ use std::{fs, io};
 const WRITE_BACK_BYTES: usize = 2 << 20;
 
 /// A second way into the file. Most ranks never open it.
+#[derive(Default)]
 pub(super) struct Disk {
     path: PathBuf,
     file: OnceCell<fs::File>,
     /// The file has storage up to here, as far as this process has seen to it.
     reserved: Cell<Option<u64>>,
     unsent: Cell<usize>,
+    /// The length that HDF5 last flushed it with, if this process has looked.
+    flushed_len: Cell<Option<u64>>,
 }
 
 impl Disk {
     pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, file: OnceCell::new(), reserved: Cell::new(None), unsent: Cell::new(0) }
+        Self { path, ..Self::default() }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -44,12 +47,15 @@ impl Disk {
         if len > start { system::allocate(file, start, len - start) } else { Ok(()) }
     }
 
-    /// Gives back the storage that lies past the end of the file.
+    /// Gives back the storage that lies past the end of the file, which HDF5 has just flushed.
     pub(super) fn release(&self) -> io::Result<()> {
-        match (self.reserved.take(), self.file.get()) {
-            (Some(_), Some(file)) => file.set_len(file.metadata()?.len()),
-            _ => Ok(()),
+        self.flushed_len.set(None);
+        if let (Some(_), Some(file)) = (self.reserved.take(), self.file.get()) {
+            let len = file.metadata()?.len();
+            file.set_len(len)?;
+            self.flushed_len.set(Some(len));
         }
+        Ok(())
     }
 
     /// Notes that `bytes` were written, as one run from `start` if that is given. The device gets
@@ -78,6 +84,13 @@ impl Disk {
     /// Waits until all that this node wrote is in storage.
     pub(super) fn sync(&self) -> io::Result<()> {
         self.file()?.sync_data()
+    }
+
+    /// [`sync`](Self::sync) for a file that parallel HDF5 has flushed, which syncs it, and closed.
+    /// Closing only writes the superblock again, which differs if the file has shrunk.
+    pub(super) fn sync_if_resized(&self) -> io::Result<()> {
+        let len = self.file()?.metadata()?.len();
+        if self.flushed_len.get() == Some(len) { Ok(()) } else { self.sync() }
     }
 }
 

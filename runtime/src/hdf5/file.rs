@@ -13,7 +13,7 @@ use mpi::traits::Communicator;
 use super::append::Appends;
 use super::handle::Handle;
 use super::options::{Access, FileOptions};
-use super::read::LastRead;
+use super::reader::Readers;
 use super::team::Team;
 use crate::error::{Error, Result, error};
 use crate::layout::Layout;
@@ -61,7 +61,7 @@ struct Shared(Mutex<Option<State>>);
 pub(super) struct State {
     pub(super) handle: Handle,
     pub(super) appends: Appends,
-    pub(super) last_read: Option<LastRead>,
+    pub(super) readers: Readers,
 }
 
 /// A call, as the ranks compare it and as its errors name it.
@@ -87,6 +87,13 @@ impl<'a> Call<'a> {
     /// With other arguments that must be the same on all ranks, one a line.
     pub(crate) fn with(self, detail: &'a dyn Display) -> Self {
         Self { detail, ..self }
+    }
+
+    /// The same for two calls whose text is the same.
+    #[cfg(feature = "parallel")]
+    pub(super) fn digest(self) -> u64 {
+        let schema = self.layout.map_or(0, Layout::schema_fingerprint);
+        schema ^ crate::layout::digest(&Self { layout: None, ..self }.to_string())
     }
 }
 
@@ -151,7 +158,7 @@ impl File {
         let shared = Arc::new(Shared(Mutex::new(Some(State {
             handle,
             appends: Appends::default(),
-            last_read: None,
+            readers: Readers::default(),
         }))));
         Ok(Self {
             #[cfg(feature = "parallel")]
@@ -223,7 +230,7 @@ impl File {
         let mut state = self.shared.try_lock().ok_or_else(|| reentered(call))?;
         let state = state.as_mut().ok_or_else(ended)?;
         let checked = call.layout.map_or(Ok(()), Layout::require_data);
-        let agreed = state.handle.team().agree("the call", &call, checked);
+        let agreed = state.handle.team().agree_on_call(call, checked);
         let outcome = agreed.and_then(|()| self.guarded(|| work(state)));
         outcome.map_err(|error| in_call(error, call, &state.handle))
     }
@@ -267,8 +274,8 @@ impl Shared {
     }
 
     fn end(&self, closed: bool) -> Result<()> {
-        let State { handle, mut appends, last_read } = self.lock().take().ok_or_else(ended)?;
-        drop(last_read);
+        let State { handle, mut appends, readers } = self.lock().take().ok_or_else(ended)?;
+        drop(readers);
         let (team, path) = (handle.team(), handle.path().to_owned());
         // A rank that left early turns every call of the others into an error, until they leave too.
         team.insist("closed or dropped the file")?;

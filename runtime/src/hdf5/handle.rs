@@ -7,7 +7,10 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use hdf5_sys::h5f::{H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_obj_ids};
+use hdf5_sys::h5f::{
+    H5F_ACC_RDONLY, H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_intent,
+    H5Fget_obj_ids,
+};
 use hdf5_sys::h5i::H5Idec_ref;
 
 use super::call::h5call;
@@ -121,6 +124,15 @@ impl Handle {
         &self.disk
     }
 
+    /// Whether nothing can change the file through HDF5, which shares it with any writer in this
+    /// process. One that comes later is refused.
+    pub(super) fn has_no_writer(&self) -> bool {
+        let mut intent = 0;
+        // SAFETY: the id is that of a file, and there is a place for the answer.
+        unsafe { h5call!(H5Fget_intent(self.raw.id(), &mut intent)) }.is_ok()
+            && intent == H5F_ACC_RDONLY
+    }
+
     /// An error unless the file may be changed. It needs no message to be the same on all ranks.
     pub(crate) fn check_writable(&self) -> Result<()> {
         ensure!(
@@ -214,7 +226,10 @@ impl Handle {
             return self.team.together(Ok(())).and(Err(failure.within(outcome)));
         }
         match draft {
-            Some(draft) if publish => self.team.together(draft.publish()),
+            Some(draft) if publish => self.team.together(match self.team.is_parallel() {
+                true => draft.publish_after(|_| self.disk.sync_if_resized()),
+                false => draft.publish(),
+            }),
             _ => self.team.together(Ok(())),
         }
     }

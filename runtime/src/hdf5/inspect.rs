@@ -13,6 +13,7 @@ use super::file::{Call, File};
 use super::names::find;
 use super::schema::Schema;
 use super::selection::Selection;
+use super::storage::chunk_count;
 use super::table::Table;
 use crate::convert::{Format, Values};
 use crate::error::{Error, ErrorKind, Result};
@@ -198,10 +199,7 @@ impl Object<'_> {
         let mut ways = table.columns.iter().map(way_of_storing).collect::<Result<Vec<_>>>()?;
         ways.sort_unstable();
         ways.dedup();
-        let chunks = |column: &Column| {
-            let counts = table.shape().iter().zip(column.chunk.as_deref()?);
-            Some(counts.map(|(len, chunk)| len.div_ceil(*chunk)).product::<usize>())
-        };
+        let chunks = |column: &Column| Some(chunk_count(table.shape(), column.chunk.as_deref()?));
         if table.columns.iter().filter_map(chunks).all(|count| count <= MAX_COUNTED_CHUNKS) {
             let bytes: u64 = table.columns.iter().map(|column| column.dataset.storage_size()).sum();
             ways.push(format!("{bytes} bytes in the file"));
@@ -236,12 +234,12 @@ impl Object<'_> {
 }
 
 fn way_of_storing(column: &Column) -> Result<String> {
-    let mut words = vec![match (&column.chunk, column.creation.layout()) {
+    let mut words = vec![match (&column.chunk, column.layout()) {
         (Some(chunk), _) => format!("chunks of {chunk:?}"),
         (_, Layout::Compact) => "compact".to_owned(),
         (_, Layout::Virtual) => "virtual".to_owned(),
-        _ if column.creation.external().is_empty() => "contiguous".to_owned(),
-        _ => "in raw files".to_owned(),
+        _ if column.is_external() => "in raw files".to_owned(),
+        _ => "contiguous".to_owned(),
     }];
     for index in 0..column.filters.cast_unsigned() {
         words.push(match column.filter(index)? {

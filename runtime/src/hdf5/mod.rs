@@ -19,6 +19,7 @@ pub(crate) mod inspect;
 pub(crate) mod names;
 pub(crate) mod options;
 pub(crate) mod read;
+mod reader;
 pub(crate) mod selection;
 mod sources;
 pub(crate) mod storage;

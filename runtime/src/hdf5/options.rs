@@ -94,7 +94,7 @@ impl FileOptions {
             team.on_first(|| self.open_raw(&Team::Alone, path, Access::Read).map(drop))?;
         }
         #[cfg(feature = "parallel")]
-        if access == Access::Create && team.is_parallel() {
+        if access == Access::Create && team.is_parallel() && self.hints.has_striping() {
             team.on_first(|| mpi_io::restripe(path, &self.hints))?;
         }
         let prepare = || {
@@ -105,18 +105,18 @@ impl FileOptions {
             );
             let (name, held) = usable_name(team, path)?;
             let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
-            let creation = FileCreate::build().obj_track_times(false).finish()?;
-            Ok((name, held, creation))
+            let creation = || FileCreate::build().obj_track_times(false).finish();
+            let creation = (access == Access::Create).then(creation).transpose()?;
+            Ok((name, held, creation, self.access_list(team, access)?))
         };
-        let (name, _held, creation) = team.together(prepare())?;
-        let list = team.together(self.access_list(team, access))?;
+        let (name, _held, creation, list) = team.together(prepare())?;
         // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
         let opened = unsafe {
             let (name, list) = (name.as_ptr(), list.id());
-            match access {
-                Access::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list)),
-                Access::Change => h5call!(H5Fopen(name, H5F_ACC_RDWR, list)),
-                Access::Create => h5call!(H5Fcreate(name, H5F_ACC_TRUNC, creation.id(), list)),
+            match &creation {
+                Some(creation) => h5call!(H5Fcreate(name, H5F_ACC_TRUNC, creation.id(), list)),
+                None if access == Access::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list)),
+                None => h5call!(H5Fopen(name, H5F_ACC_RDWR, list)),
             }
             .and_then(|id| Ok(hdf5::from_id(id)?))
         };

@@ -5,30 +5,12 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::file::{Call, File, State};
-use super::handle::Handle;
-use super::options::Access;
-use super::selection::Selection;
+use super::reader::{Purpose, Reader, Room};
 use super::table::Table;
-use crate::convert::{Class, Format, Member, NewRecords, Plan, Role};
+use super::team::Team;
+use crate::convert::NewRecords;
 use crate::error::{Result, ensure};
 use crate::layout::{H5MpiType, Layout};
-
-/// Gives room for so many records. It is called once.
-type Room<'a> = &'a mut dyn FnMut(usize) -> Result<*mut u8>;
-
-/// A table, and the plan from its rows to one type of record.
-struct Reader {
-    table: Table,
-    plan: Plan,
-}
-
-/// The table from which rows were last asked for, in a file that cannot change. More are likely to
-/// follow, and find the plan made and their chunk decompressed.
-pub(super) struct LastRead {
-    name: String,
-    record: TypeId,
-    reader: Reader,
-}
 
 /// Which rows a rank reads.
 enum Rows {
@@ -191,22 +173,26 @@ impl File {
     ) -> Result<Vec<usize>> {
         let detail = format!("{}\nthe member {member:?}", rows.manner());
         let call = Call::new("read", name).of(layout).with(&detail);
-        self.enter(call, |State { handle, appends, last_read }| {
+        self.enter(call, |State { handle, appends, readers }| {
             appends.finish(handle)?;
-            let keeps = matches!((&rows, member), (Rows::Range(_), None))
-                && handle.access() == Access::Read;
-            let last =
-                last_read.take().filter(|last| keeps && last.record == record && last.name == name);
-            let reader = match last {
-                Some(last) => Ok(last.reader),
-                None => Reader::open(handle, name, layout, member),
+            let team = handle.team();
+            let share = if let Rows::Next(count) = rows { team.share(count)? } else { (0..0, 0) };
+            let purpose = Purpose { name: name.into(), member: member.map(String::from), record };
+            let read = || {
+                let kept = readers.take(&purpose);
+                let is_constant = kept.is_some();
+                let reader = kept.map_or_else(|| Reader::open(handle, name, layout, member), Ok)?;
+                // The next range may start in the chunk that this one ends in.
+                let is_wanted = reader.table.chunk().is_none() || matches!(rows, Rows::Range(_));
+                let (rows, shape) = rows.resolve(team, &reader.table, share)?;
+                // SAFETY: passed on from the caller.
+                unsafe { reader.read(handle, rows, room) }?;
+                if is_wanted && (is_constant || reader.table.is_constant(handle)) {
+                    readers.keep(purpose, reader);
+                }
+                Ok(shape)
             };
-            let reader = handle.team().together(reader)?;
-            let (rows, shape) = rows.resolve(handle, &reader.table)?;
-            // SAFETY: passed on from the caller.
-            unsafe { reader.read(handle, rows, room) }?;
-            *last_read = keeps.then(|| LastRead { name: name.into(), record, reader });
-            Ok(shape)
+            team.together(read())
         })
     }
 }
@@ -238,9 +224,15 @@ impl Rows {
         }
     }
 
-    /// The rows, which are not checked yet, and their shape. It fails together.
-    fn resolve(self, handle: &Handle, table: &Table) -> Result<(Range<usize>, Vec<usize>)> {
-        let (team, len) = (handle.team(), table.len());
+    /// The rows, which are not checked yet, and their shape. For `Next`, `share` has the rows and
+    /// the number that all ranks ask for.
+    fn resolve(
+        self,
+        team: &Team,
+        table: &Table,
+        share: (Range<usize>, usize),
+    ) -> Result<(Range<usize>, Vec<usize>)> {
+        let len = table.len();
         let rows = match self {
             Self::EvenShare => team.even_share(len),
             #[cfg(feature = "ndarray")]
@@ -259,45 +251,14 @@ impl Rows {
                 *first = planes.len();
                 return Ok((planes.start * plane..planes.end * plane, shape));
             }
-            Self::Next(count) => {
-                let (rows, total) = team.share(count)?;
+            Self::Next(_) => {
+                let (rows, total) = share;
                 ensure!(total == len, Input, "it has {len} rows, but there is room for {total}");
                 rows
             }
             Self::Range(rows) => rows,
         };
         Ok((rows.clone(), vec![rows.len()]))
-    }
-}
-
-impl Reader {
-    fn open(handle: &Handle, name: &str, layout: &Layout, member: Option<&str>) -> Result<Self> {
-        let Some(member) = member else {
-            let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
-            return Ok(Self { plan: Plan::read_records(table.format(), layout)?, table });
-        };
-        let open = |path: Vec<&str>| {
-            let ours = path.into_iter().rfold(Format::memory(layout), |format, name| {
-                let size = format.size;
-                let members = vec![Member { name: name.into(), offset: 0, format, field: None }];
-                Format { size, class: Class::Struct { members, role: Role::Plain } }
-            });
-            let table = Table::open(handle, name, Some(&ours))?;
-            Ok(Self { plan: Plan::read(table.format(), &ours)?, table })
-        };
-        // A dot may be part of a name.
-        open(vec![member]).or_else(|_: crate::Error| open(member.split('.').collect()))
-    }
-
-    /// # Safety
-    ///
-    /// `room` must give room for the records that this was opened for.
-    unsafe fn read(&self, handle: &Handle, rows: Range<usize>, room: Room) -> Result<()> {
-        let Self { table, plan } = self;
-        let to = handle.team().together(table.check_rows(&rows).and_then(|()| room(rows.len())))?;
-        let selection = Selection::rows(table.shape(), rows.clone());
-        // SAFETY: the plan starts from the table, and there is room for the rows.
-        unsafe { table.read_records(handle, &selection, rows.start, plan, to) }
     }
 }
 
@@ -322,7 +283,9 @@ impl<T: H5MpiType> Iterator for Batches<'_, T> {
         self.rest.start = rows.end;
         let batch = self.file.call(Call::new("read a batch of", &self.name), |handle| {
             // SAFETY: the reader was opened for `T`, and fills the room that it asks for.
-            unsafe { new_records(|room| self.reader.read(handle, rows, room)) }
+            unsafe {
+                new_records(|room| handle.team().together(self.reader.read(handle, rows, room)))
+            }
         });
         if batch.is_err() {
             self.left = 0;

@@ -14,6 +14,7 @@ use crate::error::{Result, ensure};
 /// An error if a source file is nowhere that HDF5 looks. Gaps are taken to be meant if the dataset
 /// has a fill value to mark them, or names its sources by a pattern.
 pub(super) fn check_sources(Column { dataset, creation, .. }: &Column) -> Result<()> {
+    let Some(creation) = creation else { return Ok(()) };
     if creation.layout() != Layout::Virtual
         || creation.fill_value_defined() == FillValue::UserDefined
         || std::env::var_os("HDF5_VDS_PREFIX").is_some()

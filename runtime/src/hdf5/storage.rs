@@ -147,6 +147,11 @@ impl Storage {
     }
 }
 
+/// How many chunks it takes to cover `shape`.
+pub(super) fn chunk_count(shape: &[usize], chunk: &[usize]) -> usize {
+    shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product()
+}
+
 fn default_chunk(shape: &[usize], row_size: usize, column_size: usize) -> Vec<usize> {
     let (least, most) = DEFAULT_CHUNK_BYTES;
     let bytes = (shape.iter().product::<usize>() * column_size / DEFAULT_CHUNKS).clamp(least, most);

@@ -1,9 +1,11 @@
 //! A table of any rank, in either layout: one dataset of rows, or a group of columns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use hdf5::{Group, IndexType, IterationOrder, LocationType};
+use hdf5::{Group, IndexType, IterationOrder};
+use hdf5_sys::h5i::{H5I_DATASET, H5I_GROUP};
 use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Z_FILTER_SCALEOFFSET};
 
 use super::column::Column;
@@ -11,7 +13,7 @@ use super::contents::{check_size, storable_type};
 use super::handle::Handle;
 use super::names::{create_group, find};
 use super::options::Access;
-use super::storage::Storage;
+use super::storage::{Storage, chunk_count};
 use crate::convert::{Class, Format, Member, Role, list};
 use crate::error::{Error, Result, ensure, error};
 
@@ -22,7 +24,7 @@ const MAX_GROUPS: usize = 10_000;
 /// Whatever the layout, its rows are moved in one [`format`](Self::format). `transfer` does that.
 pub(crate) struct Table {
     pub(super) columns: Vec<Column>,
-    format: Format,
+    format: Arc<Format>,
     shape: Vec<usize>,
 }
 
@@ -63,7 +65,7 @@ impl Table {
             offset += column.size();
             columns.push(column);
         }
-        Ok(Self { columns, format: stored.clone(), shape: shape.to_vec() })
+        Ok(Self { columns, format: Arc::new(stored.clone()), shape: shape.to_vec() })
     }
 
     /// Opens the table at `name`. Of a group it opens only the columns that are `wanted`, if given.
@@ -117,6 +119,11 @@ impl Table {
         if self.is_filtered() { handle.write_metadata() } else { Ok(()) }
     }
 
+    /// Whether it stays as it is while the file is open.
+    pub(super) fn is_constant(&self, handle: &Handle) -> bool {
+        handle.has_no_writer() && self.columns.iter().all(|column| column.lies_in(handle.raw()))
+    }
+
     pub(super) fn is_filtered(&self) -> bool {
         self.columns.iter().any(|column| column.filters > 0)
     }
@@ -133,7 +140,7 @@ impl Table {
         self.columns.iter().try_for_each(|column| {
             column.check_filters()?;
             ensure!(
-                column.filters == 0 || !column.has_filter(H5Z_FILTER_SCALEOFFSET),
+                !column.has_filter(H5Z_FILTER_SCALEOFFSET),
                 Input,
                 "its scale-offset filter would change the values: write a new table instead"
             );
@@ -188,7 +195,7 @@ fn footprint(
     deflates: bool,
 ) -> (usize, usize) {
     let Some(chunk) = chunk else { return (shape.iter().product::<usize>() * row_size, 1) };
-    let chunks: usize = shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product();
+    let chunks = chunk_count(shape, chunk);
     let bytes = chunks.saturating_mul(chunk.iter().product()).saturating_mul(row_size);
     // Such chunks begin as compressed zeros, and each round of a write reserves its own room.
     (if deflates { bytes / 128 } else { bytes }, chunks)
@@ -239,10 +246,10 @@ impl Opener {
         name: &str,
         wanted: Option<&Format>,
         depth: usize,
-    ) -> Result<Format> {
+    ) -> Result<Arc<Format>> {
         let found = find(parent, name)?;
-        match found.loc_type()? {
-            LocationType::Dataset => {
+        match found.id_type() {
+            H5I_DATASET => {
                 let mut column = Column::open(parent, name, found, wanted, self.keep_chunk)?;
                 let format = column.contents.format.clone();
                 column.offset = self.end;
@@ -250,12 +257,17 @@ impl Opener {
                 self.columns.push((name.to_owned(), column));
                 Ok(format)
             }
-            LocationType::Group => self.group(&found.as_group()?, wanted, depth),
+            H5I_GROUP => self.group(&found.as_group()?, wanted, depth),
             _ => Err(error!(Input, "it is a committed type, which has no rows")),
         }
     }
 
-    fn group(&mut self, group: &Group, wanted: Option<&Format>, depth: usize) -> Result<Format> {
+    fn group(
+        &mut self,
+        group: &Group,
+        wanted: Option<&Format>,
+        depth: usize,
+    ) -> Result<Arc<Format>> {
         self.groups += 1;
         ensure!(
             depth < MAX_GROUP_DEPTH && self.groups <= MAX_GROUPS,
@@ -264,10 +276,11 @@ impl Opener {
         );
         let names = (group.member_names_by(IndexType::CreationOrder, IterationOrder::Increasing))
             .or_else(|_| group.member_names())?;
+        let present = HashSet::<&str>::from_iter(names.iter().map(String::as_str));
         // A field takes the first of its names that is there, as in a compound.
         let chosen: Option<HashMap<_, _>> = wanted.map(|wanted| {
             let chosen = wanted.members().iter().filter_map(|member| {
-                Some((member.names().find(|name| group.link_exists(name))?, &member.format))
+                Some((member.names().find(|name| present.contains(name))?, &member.format))
             });
             chosen.collect()
         });
@@ -277,10 +290,12 @@ impl Opener {
             let format = match chosen.as_ref().map(|chosen| chosen.get(name.as_str()).copied()) {
                 Some(None) => Format { size: 0, class: Class::Unsupported("a column".into()) },
                 wanted => (self.open(group, &name, wanted.flatten(), depth + 1))
+                    .map(Arc::unwrap_or_clone)
                     .map_err(|error| error.within(format_args!("column `{name}`")))?,
             };
             members.push(Member { name, offset, format, field: None });
         }
-        Ok(Format { size: self.end - start, class: Class::Struct { members, role: Role::Plain } })
+        let class = Class::Struct { members, role: Role::Plain };
+        Ok(Arc::new(Format { size: self.end - start, class }))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
+use super::file::Call;
 use crate::error::Result;
 #[cfg(feature = "parallel")]
 use crate::mpi_backend::comm::Comm;
@@ -58,6 +59,11 @@ impl Team {
     /// Waits until all ranks make this call. Any other that they make meanwhile fails.
     pub(crate) fn insist(&self, text: &str) -> Result<()> {
         either!(self, Ok(()), |comm| comm.insist(text))
+    }
+
+    /// [`agree`](Self::agree) on a call, without spelling out its type unless the ranks differ.
+    pub(super) fn agree_on_call(&self, call: Call, local: Result<()>) -> Result<()> {
+        either!(self, local, |comm| comm.agree_by_digest("the call", call.digest(), &call, local))
     }
 
     /// Does `work` on rank 0 only, and fails together.

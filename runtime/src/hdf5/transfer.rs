@@ -1,8 +1,8 @@
 //! Moving rows between a table and memory, in rounds through a bounded buffer.
 //!
 //! HDF5 sees only the stored type, so it converts nothing and parallel writes stay collective.
-//! Every method here is collective and fails together. A rank that has met a fault, or has no more
-//! rows, goes on taking part in the rounds with none.
+//! Every method but `read_alone` is collective and fails together. A rank that has met a fault, or
+//! has no more rows, goes on taking part in the rounds with none.
 
 use std::ops::Range;
 
@@ -12,11 +12,12 @@ use super::handle::Handle;
 use super::selection::{Round, Selection};
 use super::sources::check_sources;
 use super::table::Table;
+use super::team::Team;
 use crate::convert::{Buffer, Plan};
 use crate::error::{Error, Result};
 
 /// The bytes of a round: one that stays in the last-level cache, and one worth a collective call.
-const ROUND_BYTES: usize = 2 << 20;
+const ROUND_BYTES: usize = 1 << 20;
 const COLLECTIVE_ROUND_BYTES: usize = 4 << 20;
 /// With several columns a round grows, so that each still moves in long pieces.
 const MAX_ROUND_BYTES: usize = 16 << 20;
@@ -60,8 +61,40 @@ impl Table {
         plan: &Plan,
         to: *mut u8,
     ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.read_among(handle, handle.team(), rows, first_row, plan, to) }
+    }
+
+    /// [`read_records`](Self::read_records) of a range, which is a few long runs and so needs no
+    /// other rank.
+    ///
+    /// # Safety
+    ///
+    /// As for `read_records`.
+    pub(super) unsafe fn read_alone(
+        &self,
+        handle: &Handle,
+        rows: Range<usize>,
+        plan: &Plan,
+        to: *mut u8,
+    ) -> Result<()> {
+        let selection = Selection::rows(self.shape(), rows.clone());
+        // SAFETY: passed on from the caller.
+        unsafe { self.read_among(handle, &Team::Alone, &selection, rows.start, plan, to) }
+    }
+
+    unsafe fn read_among(
+        &self,
+        handle: &Handle,
+        team: &Team,
+        rows: &Selection,
+        first_row: usize,
+        plan: &Plan,
+        to: *mut u8,
+    ) -> Result<()> {
         let in_place = plan.is_verbatim().then_some(to);
-        Transfer::new(self, handle, Direction::Read, in_place).run(rows, &mut |span, stored| {
+        let transfer = Transfer { team, ..Transfer::new(self, handle, Direction::Read, in_place) };
+        transfer.run(rows, &mut |span, stored| {
             // SAFETY: the span is within the selection, which the caller vouches for.
             unsafe { plan.run(stored, to.add(span.start * plan.target_size()), span.len()) }
                 .map_err(|fault| fault.at_row(first_row + span.start))
@@ -97,6 +130,8 @@ impl Table {
 struct Transfer<'a> {
     table: &'a Table,
     handle: &'a Handle,
+    /// Those who take part.
+    team: &'a Team,
     direction: Direction,
     /// The caller's records, if HDF5 can use them as they are.
     in_place: Option<*mut u8>,
@@ -125,11 +160,11 @@ impl<'a> Transfer<'a> {
         in_place: Option<*mut u8>,
     ) -> Self {
         let in_place = in_place.filter(|_| table.columns.len() == 1);
-        Self { table, handle, direction, in_place, fault: None, failure: None }
+        Self { table, handle, team: handle.team(), direction, in_place, fault: None, failure: None }
     }
 
     fn run(mut self, selection: &Selection, visit: Visit) -> Result<()> {
-        let (table, team) = (self.table, self.handle.team());
+        let (table, team) = (self.table, self.team);
         let writes = self.direction != Direction::Read;
         // Long runs need no help from other ranks, and HDF5 1.10 hangs if one of several ranks
         // that read together meets a bad chunk.

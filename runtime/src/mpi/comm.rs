@@ -1,6 +1,7 @@
 //! A private communicator, and the agreements that make ranks fail together.
 
 use std::cell::Cell;
+use std::fmt::Display;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -78,7 +79,7 @@ impl Comm {
             match known {
                 Some(roll_call) => {
                     let what = "a call to make a channel, file, grid or window";
-                    roll_call.comm.agree_in(known, "the call", what, Ok(()), false)
+                    roll_call.comm.agree_in(known, "the call", (digest(what), &what), Ok(()), false)
                 }
                 None => progress::barrier(raw),
             }?;
@@ -168,7 +169,19 @@ impl Comm {
     /// [`together`](Self::together), and also an error unless `text` is the same on all ranks. That
     /// error quotes the first line that differs: "ranks disagree about `what`: rank 0 has ...".
     pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
-        self.agree_in(self.roll_call, what, text, local, false)
+        self.agree_by_digest(what, digest(text), &text, local)
+    }
+
+    /// [`agree`](Self::agree) on a `digest` that stands for `text`, which is formatted only if the
+    /// ranks differ.
+    pub(crate) fn agree_by_digest<T>(
+        &self,
+        what: &str,
+        digest: u64,
+        text: &dyn Display,
+        local: Result<T>,
+    ) -> Result<T> {
+        self.agree_in(self.roll_call, what, (digest, text), local, false)
     }
 
     /// Waits until all ranks make this call, and turns each other agreement of theirs into an error
@@ -176,7 +189,7 @@ impl Comm {
     #[cfg(feature = "parallel")]
     pub(crate) fn insist(&self, text: &str) -> Result<()> {
         loop {
-            match self.agree_in(self.roll_call, "the call", text, Ok(()), true) {
+            match self.agree_in(self.roll_call, "the call", (digest(text), &text), Ok(()), true) {
                 Err(error) if error.kind() != crate::ErrorKind::Mpi || error.rank().is_some() => {}
                 outcome => return outcome,
             }
@@ -187,14 +200,14 @@ impl Comm {
         &self,
         roll_call: Option<&RollCall>,
         what: &str,
-        text: &str,
+        (digest, text): (u64, &dyn Display),
         local: Result<T>,
         insists: bool,
     ) -> Result<T> {
         let both_ways = |value: u64| [value, !value].map(u64::cast_signed);
         let ballot = Ballot {
             first_failed: if local.is_err() { self.rank } else { self.size }.into(),
-            digest: both_ways(digest(text)),
+            digest: both_ways(digest),
             number: both_ways(self.number),
             do_all_insist: insists.into(),
         };
@@ -213,6 +226,7 @@ impl Comm {
             if all.do_all_insist == 1 {
                 end_job("the ranks close or drop their files in different orders");
             }
+            let text = text.to_string();
             let call = text.lines().next().unwrap_or("a call");
             let text = match self.number {
                 0 => call.into(),
@@ -221,7 +235,7 @@ impl Comm {
             return Err(common.disagreement("which call comes next", &text)?);
         }
         if differs(all.digest) {
-            return Err(common.disagreement(what, text)?);
+            return Err(common.disagreement(what, &text.to_string())?);
         }
         local
     }

@@ -1,6 +1,9 @@
 //! What a type found in a file is made of.
 
+mod memo;
 mod survey;
+
+use std::sync::Arc;
 
 use hdf5::{Dataspace, Datatype};
 #[cfg(not(hdf5_1_12))]
@@ -13,12 +16,11 @@ use hdf5_sys::h5t::H5Treclaim;
 use super::call::h5call;
 use crate::convert::Format;
 use crate::error::Result;
-use survey::Survey;
 
 /// The type of a dataset, an attribute or a committed type, as it lies in memory once read.
 #[derive(Clone, Debug)]
 pub(crate) struct Schema {
-    format: Format,
+    format: Arc<Format>,
     memory_type: Datatype,
     allocates: bool,
 }
@@ -27,13 +29,12 @@ impl Schema {
     /// Describes what `H5Dget_type`, `H5Aget_type` or `H5Topen` gave. These have the offsets and
     /// sizes of memory, where a variable-length part is a pointer.
     pub(crate) fn new(datatype: Datatype) -> Result<Self> {
-        let mut survey = Survey { allocates: false };
-        let format = hdf5::sync::sync(|| survey.format(&datatype, 0))?;
-        Ok(Self { format, memory_type: datatype, allocates: survey.allocates })
+        let memo::Findings { format, allocates } = memo::survey(&datatype)?;
+        Ok(Self { format, memory_type: datatype, allocates })
     }
 
     /// How a row lies in memory after a read with [`memory_type`](Self::memory_type).
-    pub(crate) fn format(&self) -> &Format {
+    pub(crate) fn format(&self) -> &Arc<Format> {
         &self.format
     }
 
