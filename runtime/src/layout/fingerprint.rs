@@ -69,7 +69,6 @@ pub(crate) fn quoted(name: &str) -> String {
 }
 
 /// A hash of `text` that, unlike the standard hasher's, is the same in every build.
-#[cfg(feature = "mpi")]
 pub(crate) const fn digest(text: &str) -> u64 {
     Hasher::new().text(text).0
 }

@@ -18,7 +18,7 @@ pub use field::{Field, Variant};
 pub use scalar::Scalar;
 pub use selection::Fields;
 
-#[cfg(feature = "mpi")]
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use fingerprint::digest;
 pub(crate) use message::Message;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
