@@ -155,16 +155,29 @@ fn large_uneven_grids_are_equal_and_compact_on_any_ranks() {
             let path = scratch().join(format!("{index}.h5"));
             write_then_read::<3>(world, &path, writers, &case, &storage(how));
         }
+
+        // The ranks of one slab have more rounds than those of the other, of which one has no cells.
+        let (shape, rank) = ([53, 61, 67], world.rank() as usize);
+        let start = [[0, 0, 0], [0, 0, 40], [50, 0, 0], [0; 3]][rank];
+        let [planes, lines, len] = [[50, 61, 40], [50, 61, 27], [3, 61, 67], [0; 3]][rank];
+        let cell =
+            |[i, j, k]: [usize; 3]| Cell::sample(number([start[0] + i, j, start[2] + k], shape));
+        let line = |i, j| Vec::from_iter((0..len).map(|k| cell([i, j, k])));
+        let nested =
+            Vec::from_iter((0..planes).map(|i| Vec::from_iter((0..lines).map(|j| line(i, j)))));
+        let file = File::create_parallel(world, scratch().join("slabs.h5")).unwrap();
+        file.write_grid("cells", h5mpi::NestedView::from(&nested).at(start, shape)).unwrap();
+        file.close().unwrap();
     });
-    check_with_h5py(WRITES.len());
+    check_with_h5py(WRITES.len() + 1);
     for index in [1, 2, 3, 5] {
         let other = format!("{index}.h5");
         assert_eq!(run(Command::new("h5diff").current_dir(scratch()).args(["0.h5", &other])), "");
         let len = scratch().join(other).metadata().unwrap().len() as usize;
         assert!(len < 53 * 61 * 67 * 44 * 110 / 100, "file {index} has {len} bytes");
     }
-    let chunks = python("print(*(h5py.File(f'{i}.h5')['cells'].chunks for i in range(2)))", &[]);
-    assert_eq!(chunks.trim(), "None (9, 31, 34)");
+    let chunks = python("print(*(h5py.File(f'{i}.h5')['cells'].chunks for i in range(3)))", &[]);
+    assert_eq!(chunks.trim(), "None None (53, 1, 67)");
 }
 
 #[test]

@@ -34,7 +34,6 @@ impl Strided {
     }
 
     /// Whether the cells lie as [`packed`](Self::packed) ones do.
-    #[cfg(any(feature = "mpi", feature = "hdf5"))]
     pub(crate) fn is_packed(&self, size: usize) -> bool {
         let packed = self.shape.row_major_strides(size);
         (0..packed.len()).all(|axis| self.shape[axis] <= 1 || self.strides[axis] == packed[axis])

@@ -11,4 +11,5 @@ pub(crate) mod records;
 mod roll_call;
 pub(crate) mod runtime;
 pub(crate) mod shared;
+pub(crate) mod slab;
 pub(crate) mod window;

@@ -1,12 +1,15 @@
 //! The chunks of a stored grid.
 //!
 //! A share that is cut along a late axis lies in many short runs of a contiguous dataset, which
-//! MPI-IO is slow to sort out. In chunks that follow the cuts, each rank writes long pieces.
+//! MPI-IO is slow to sort out. In chunks that follow the cuts, each rank writes long pieces. But
+//! all chunks have one shape, so they cannot follow uneven cuts.
 
-use crate::geometry::Axes;
+use crate::geometry::{Axes, Region};
 
 /// Runs this long are written as quickly as chunks, and so is a whole grid of this size.
 const LONG_RUN_BYTES: usize = 1 << 20;
+/// A system call for each run this short costs more than passing the cells to another rank.
+const SHORT_RUN_BYTES: usize = 32 << 10;
 /// HDF5's default cache holds a chunk of this size, and a reader of one plane wastes little.
 const CHUNK_BYTES: usize = 512 << 10;
 /// Every rank takes part in allocating every chunk, so those of a huge grid grow instead.
@@ -24,6 +27,18 @@ pub(super) fn has_short_runs(shape: Axes, share: Axes, cell_size: usize) -> bool
     share[..cut].iter().any(|&len| len > 1)
         && bytes(&share[cut..]) < LONG_RUN_BYTES
         && bytes(&shape) > LONG_RUN_BYTES
+}
+
+/// Whether a share fills some chunks only in part, and so lies in short runs even in those.
+pub(super) fn has_short_runs_in(chunk: Axes, share: Region, cell_size: usize) -> bool {
+    let is_ragged = |&axis: &usize| {
+        !(share.start[axis].is_multiple_of(chunk[axis])
+            && share.shape[axis].is_multiple_of(chunk[axis]))
+    };
+    (1..chunk.len()).rfind(is_ragged).is_some_and(|axis| {
+        let run = share.shape[axis] * chunk[axis + 1..].iter().product::<usize>() * cell_size;
+        share.cells() > 0 && run < SHORT_RUN_BYTES
+    })
 }
 
 /// Chunks that tile shares of up to this shape, as far as they can without wasting storage. The

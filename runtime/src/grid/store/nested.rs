@@ -150,16 +150,17 @@ impl Nest<'_> {
     /// # Safety
     ///
     /// [`part`](Self::part) must have succeeded, and `plan` must lead from the cells to `to`, which
-    /// is packed and has the shape of the region.
+    /// has the shape of the region and no gaps along the last axis.
     pub(super) unsafe fn transfer(&self, plan: &Plan, region: Region, to: &Strided) {
         let last = region.axes() - 1;
         let len = region.shape[last];
-        for (index, line) in region.shifted(self.ghosts).pieces(len).enumerate() {
-            let (_, first) = self.vectors.at(&line.start[..last]);
+        for line in Region::whole(region.shape).pieces(len) {
+            let start = line.shifted(region.start).shifted(self.ghosts).start;
+            let (_, first) = self.vectors.at(&start[..last]);
             // SAFETY: the line lies within its vector, and `to` has room for all the lines.
             unsafe {
-                let from = first.add(line.start[last] * plan.source_size());
-                plan.run(from, to.first.add(index * len * plan.target_size()), len)
+                let from = first.add(start[last] * plan.source_size());
+                plan.run(from, to.part(&line).first, len)
             }
             .expect("a valid record fits its own schema");
         }

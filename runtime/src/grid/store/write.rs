@@ -6,7 +6,7 @@ use super::nested::{Nest, NestedView};
 use super::{chunks, coverage, staged_boxes};
 use crate::convert::{Format, Plan};
 use crate::error::Result;
-use crate::geometry::Axes;
+use crate::geometry::{Axes, Region, Strided};
 use crate::grid::GridView;
 use crate::grid::part::Part;
 use crate::hdf5_backend::file::{Call, File};
@@ -17,6 +17,8 @@ use crate::hdf5_backend::storage::Storage;
 use crate::hdf5_backend::table::Table;
 use crate::hdf5_backend::team::Team;
 use crate::layout::{H5MpiType, Layout};
+#[cfg(feature = "parallel")]
+use crate::mpi_backend::slab::{Piece, Slab};
 
 /// What [`File::write_grid`] takes: a `&Grid` or anything else that makes a [`GridView`], a
 /// reference to nested `Vec`s, or a [`NestedView`].
@@ -98,27 +100,28 @@ impl File {
             let stored = Format::stored(layout);
             shape.checked_cells(stored.size)?;
             coverage::check(team, part.region, shape)?;
-            let storage = suited_to_shares(storage, team, &part, &stored)?;
+            let (storage, assembles) = suited_to_shares(storage, team, &part, &stored)?;
             let plan = Plan::write(&Format::memory(layout), &stored)?;
             create_whole(handle, name, |group, name| {
                 let table = Table::create(handle, group, name, &stored, &shape, &storage)?;
                 // SAFETY: the source is borrowed, and the plan leads from its cells to the table.
-                unsafe { write_part(handle, &table, &plan, &part, nest) }
+                unsafe { write_part(handle, &table, &plan, &part, nest, assembles) }
             })
         })
     }
 }
 
-/// Adds chunks that follow the shares, where the caller chose none and they help. Collective.
+/// Adds chunks that follow the shares, where the caller chose none and they help. Also tells whether
+/// the ranks must instead assemble long runs. Collective.
 fn suited_to_shares(
     storage: &Storage,
     team: &Team,
     part: &Part,
     stored: &Format,
-) -> Result<Storage> {
+) -> Result<(Storage, bool)> {
     let (shape, mut storage) = (part.global_shape, storage.clone());
     if storage.chunk.is_some() || shape.len() == 1 || shape.contains(&0) {
-        return Ok(storage);
+        return Ok((storage, false));
     }
     let mut share: Axes = part.region.shape;
     for len in share.iter_mut() {
@@ -131,35 +134,61 @@ fn suited_to_shares(
         storage.chunk = Some(chunks::following(shape, share, stored.size, true).to_vec());
     } else if chunks::has_short_runs(shape, share, stored.size) {
         let size = size.max(stored.size / 8);
-        storage.chunk = Some(chunks::following(shape, share, size, false).to_vec());
+        let chunk = chunks::following(shape, share, size, false);
+        if team.greatest(chunks::has_short_runs_in(chunk, part.region, size).into())? > 0 {
+            return Ok((storage, true));
+        }
+        storage.chunk = Some(chunk.to_vec());
     }
-    Ok(storage)
+    Ok((storage, false))
 }
 
 /// # Safety
 ///
 /// `plan` must lead from the cells, which are live, to the table's format.
+#[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
 unsafe fn write_part(
     handle: &Handle,
     table: &Table,
     plan: &Plan,
     part: &Part,
     nest: Option<Nest>,
+    assembles: bool,
 ) -> Result<()> {
     let (region, interior) = (part.region, part.interior());
+    // SAFETY: each box is a part of the interior, and has a place for its rows.
+    let mut pack = |cells: Region, to: Strided| unsafe {
+        match nest {
+            Some(nest) => nest.transfer(plan, cells, &to),
+            None => interior.part(&cells).transfer(plan, &to, cells.start)?,
+        }
+        Ok(())
+    };
+    #[cfg(feature = "parallel")]
+    if let (true, Team::Ranks(comm)) = (assembles, handle.team()) {
+        let slab = Slab::new(comm, region, part.global_shape, plan.target_size())?;
+        return write_slab(handle, table, slab, &mut pack);
+    }
     let selection = Selection::region(&region.start, &region.shape);
     if nest.is_none() && interior.is_packed(plan.source_size()) {
         // SAFETY: the cells are adjacent, in the order of the selection.
         return unsafe { table.write_records(handle, &selection, plan, interior.first, false) };
     }
     table.write_with(handle, &selection, &mut |span, rows| {
-        // SAFETY: each box is a part of the interior, and its rows are staged.
-        staged_boxes(region.shape, span, rows, plan.target_size(), |cells, staged| unsafe {
-            match nest {
-                Some(nest) => nest.transfer(plan, cells, &staged),
-                None => interior.part(&cells).transfer(plan, &staged, cells.start)?,
-            }
-            Ok(())
-        })
+        staged_boxes(region.shape, span, rows, plan.target_size(), &mut pack)
     })
+}
+
+/// Collective.
+#[cfg(feature = "parallel")]
+fn write_slab(handle: &Handle, table: &Table, mut slab: Slab, pack: Piece) -> Result<()> {
+    let (copy, rounds) = (Plan::verbatim(table.format().size), slab.rounds().count());
+    let idle_rounds = handle.team().greatest(rounds)? - rounds;
+    // SAFETY: the buffer holds the selected rows, as they are stored.
+    let write = |rows, from| unsafe { table.write_records(handle, &rows, &copy, from, false) };
+    // A write fails on all ranks in the same round, and packing valid records cannot fail.
+    slab.assemble(pack, &mut |block, from| {
+        write(Selection::region(&block.start, &block.shape), from)
+    })?;
+    (0..idle_rounds).try_for_each(|_| write(Selection::default(), std::ptr::null_mut()))
 }

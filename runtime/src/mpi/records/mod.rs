@@ -4,9 +4,9 @@
 //! apart, and `slab` turns the boxes of a grid into long runs.
 
 mod claim;
+mod grid;
 mod handle;
 mod options;
-mod slab;
 mod store;
 
 use std::fmt;
@@ -16,8 +16,8 @@ use std::path::Path;
 
 use mpi::traits::Communicator;
 
+pub(crate) use grid::Placed;
 pub use options::RecordFileOptions;
-pub(crate) use slab::Placed;
 
 use super::runtime::without_unwinding;
 use crate::convert::NewRecords;
