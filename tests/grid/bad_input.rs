@@ -1,3 +1,6 @@
+use std::thread::sleep;
+use std::time::Duration;
+
 use h5mpi::{Decomposition, Ghosts, Grid, GridView, GridViewMut, H5MpiType, Halo, fields};
 use h5mpi_suite::shapes::Cell;
 use h5mpi_suite::*;
@@ -47,6 +50,9 @@ fn every_rank_hears_of_a_mistake_in_planning() {
         let stray = Grid::new(&Decomposition::serial([3]).unwrap(), [1]).unwrap();
         let cells = [&grid, &stray][odd];
         assert_error!(Halo::new(&line, cells, Ghosts::All), "rank 1", "other cuts");
+        let twins = [line.clone(), Decomposition::new(world, [9]).unwrap()];
+        assert_error!(Halo::new(&twins[odd], &grid, Ghosts::All), "disagree", "rank 1");
+        assert_error!(Grid::<f64, 1>::new(&twins[odd], [1]), "disagree", "rank 1");
         let unplaced = GridView::new(grid.as_slice(), [5]).with_ghosts([1]);
         Halo::new(&line, [unplaced.share_of(&line), unplaced][odd], Ghosts::All).unwrap();
 
@@ -91,6 +97,17 @@ fn a_mistake_in_an_exchange_spreads_to_every_rank() {
             faces(&grid).exchange(&mut grid).unwrap();
             assert_ghosts(&grid, 0);
         }
+
+        // Rank 0 is a step behind when it plans again, yet a long wait for rank 3 is not endless.
+        let mut grid = numbered(&ring(world, 5), 0);
+        let dawdle = |time| sleep(Duration::from_millis(if world.rank() == 3 { time } else { 0 }));
+        if let Some(mut halo) = Some(faces(&grid)).filter(|_| world.rank() > 0) {
+            dawdle(700);
+            assert_eq!(halo.exchange(&mut grid).is_ok(), [2, 3].contains(&world.rank()));
+        }
+        let mut halo = faces(&grid);
+        dawdle(50);
+        halo.exchange(&mut grid).unwrap();
     });
 }
 

@@ -134,6 +134,23 @@ fn a_rank_that_gives_up_stops_the_others_on_any_route() {
 }
 
 #[test]
+fn a_rank_that_ends_mpi_with_its_halo_stops_the_others() {
+    let job = Job::new(3).run(|| {
+        let universe = h5mpi::mpi::initialize().unwrap();
+        // Rank 1 waits for it in shared memory, with its cells lent, and rank 2 for a message.
+        let mut grid = numbered(&ring(&universe.world(), 2), 0);
+        let mut halo = faces(&grid);
+        halo.exchange(&mut grid).unwrap();
+        if universe.world().rank() > 0 {
+            assert_error!(halo.exchange(&mut grid), "for ever", "rank 0 is ending MPI");
+            assert_ghosts(&grid, 0);
+        }
+        drop(universe);
+    });
+    job.succeeded();
+}
+
+#[test]
 fn a_panic_during_an_exchange_ends_the_job() {
     let job = Job::new(2).timeout(Duration::from_secs(30)).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();

@@ -46,7 +46,7 @@ pub(super) struct Ballot {
     /// These two come with their complements, whose least is the complement of the greatest.
     digest: [i64; 2],
     number: [i64; 2],
-    do_all_insist: i64,
+    pub(super) do_all_insist: i64,
 }
 
 impl Comm {
@@ -132,6 +132,12 @@ impl Comm {
     #[inline]
     pub(crate) fn begin_step(&self) {
         self.roll_call.inspect(|roll_call| roll_call.begin_step());
+    }
+
+    /// Says that this rank may leave out steps until the next agreement, and that those who would
+    /// wait for it have been told.
+    pub(crate) fn excuse(&self) {
+        self.roll_call.inspect(|roll_call| roll_call.excuse());
     }
 
     /// [`wait_until`] that fails if a rank has left out the last step, and so will never come.

@@ -10,7 +10,7 @@
 //! - An away rank has begun a *step*, such as a channel's collective call, that a present one has not.
 //! - All ranks are idle in two rounds, and a count in between finds no message on its way.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -82,6 +82,8 @@ pub(super) struct RollCall {
     communicators: AtomicU64,
     /// Begun since the last agreement.
     steps: AtomicU64,
+    /// It has left a halo since the last agreement, so having begun fewer steps proves nothing.
+    is_excused: AtomicBool,
     /// Of each [`Word`], how many have left for each rank, and how many have come to this one.
     told: Vec<[AtomicU64; 2]>,
     heard: [AtomicU64; 2],
@@ -145,6 +147,7 @@ impl RollCall {
             verdict: OnceLock::new(),
             communicators: AtomicU64::new(0),
             steps: AtomicU64::new(0),
+            is_excused: AtomicBool::new(false),
             told: (0..parent.size()).map(|_| Default::default()).collect(),
             heard: Default::default(),
         }));
@@ -161,6 +164,10 @@ impl RollCall {
     #[inline]
     pub(super) fn begin_step(&self) {
         increment(&self.steps);
+    }
+
+    pub(super) fn excuse(&self) {
+        self.is_excused.store(true, Relaxed);
     }
 
     #[inline]
@@ -196,12 +203,15 @@ impl RollCall {
     fn attend(&self, wait: &mut Wait, ballot: Option<Ballot>) -> Result<Option<Ballot>> {
         let (rounds, rank) = (&mut *lock(&self.rounds), self.comm.rank().into());
         if rounds.request.is_none() && rounds.ended.is_none() {
+            // A rank that is ending MPI or dropping a file is not about to recover.
+            let is_excused = self.is_excused.load(Relaxed)
+                && ballot.is_some_and(|ballot| ballot.do_all_insist == 0);
             let answer = Answer {
                 ballot: ballot.unwrap_or(Ballot::zeroed()),
                 are_all_present: 1,
                 first_present: rank,
                 first_ending: if ballot.is_none() { rank } else { NOBODY },
-                steps_of_present: self.steps.load(Relaxed) as i64,
+                steps_of_present: if is_excused { NOBODY } else { self.steps.load(Relaxed) as i64 },
                 minus_steps_of_away: 0,
                 calm: wait.calm(rounds, progress::is_idle(), true),
             };
@@ -275,6 +285,7 @@ impl RollCall {
             (rounds.answers[1], !std::mem::take(&mut rounds.counts).is_empty());
         if all.are_all_present == 1 {
             self.steps.store(0, Relaxed);
+            self.is_excused.store(false, Relaxed);
             rounds.ended = Some(all.first_ending).filter(|&rank| rank != NOBODY);
             if let Some(rank) = rounds.ended {
                 self.verdict.get_or_init(|| has_ended(rank));

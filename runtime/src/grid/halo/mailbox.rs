@@ -6,7 +6,7 @@
 //! Cells that are not read in place go through a buffer. The two ends trade buffers for each piece:
 //! the one that a rank has just read is known to be free, and is in that rank's cache.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use super::job::{Job, Plans};
@@ -15,7 +15,7 @@ use super::neighbours::Arrival;
 use crate::error::Result;
 use crate::geometry::{MAX_AXES, Region, Strided};
 use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::shared::{SharedMemory, wait_until};
+use crate::mpi_backend::shared::SharedMemory;
 
 /// A segment starts with the flags of every side.
 pub(super) const FIRST_BUFFER: usize = 3usize.pow(MAX_AXES as u32) * size_of::<Flags>();
@@ -25,7 +25,9 @@ const LEAST_LINE_BYTES: usize = 1024;
 /// A face across the first axis is one block of memory, and has its ghosts in another.
 const LEAST_LINE_BYTES_IN_A_BLOCK: usize = 128;
 /// In `taken`: this rank will read nothing more.
-const LEFT: u64 = u64::MAX;
+const LEFT: u64 = u64::MAX - 1;
+/// In `taken`: it has left, and its cells may no longer be read in place.
+const WITHDRAWN: u64 = u64::MAX;
 
 /// What a rank tells the neighbour on one side. Only that rank writes it.
 #[repr(C, align(128))]
@@ -38,6 +40,10 @@ struct Flags {
     flow: [AtomicU8; 2],
     /// Where the buffer is in the segment.
     buffer: AtomicUsize,
+    /// Keeps `reading` out of the cache line that the neighbour watches.
+    _gap: [u64; 3],
+    /// The last piece that this rank has begun to read in place.
+    reading: AtomicU64,
 }
 
 /// One end of a link. It points into the plan's shared memory.
@@ -100,7 +106,8 @@ impl Mailbox {
     /// # Safety
     ///
     /// The last piece must have been taken, and this one must fit in the buffer. If it is in
-    /// shared memory, it must not change before [`settle`](Self::settle) succeeds.
+    /// shared memory, it must not change before [`settle`](Self::settle) succeeds, or
+    /// [`withdraw`](Self::withdraw) returns.
     pub(super) unsafe fn offer(
         &mut self,
         job: &Job<'_>,
@@ -132,11 +139,12 @@ impl Mailbox {
     ) -> Result<Arrival> {
         let (theirs, parity) = (self.theirs(), (self.offered % 2) as usize);
         let has_come = || theirs.offered.load(Acquire) >= self.offered;
-        wait_until(comm, || has_come() || theirs.taken.load(Acquire) == LEFT)?;
+        comm.wait_in_step(|| has_come() || theirs.taken.load(Acquire) >= LEFT)?;
         let arrival = match () {
             () if !has_come() => Arrival::Left,
             () if theirs.flow[parity].load(Relaxed) != job.flow as u8 => Arrival::OtherCall,
             () if theirs.array[parity].load(Relaxed) != array_id(job) => Arrival::OtherArray,
+            () if self.lent && !self.may_read() => Arrival::Left,
             () => Arrival::Delivered,
         };
         if arrival == Arrival::Delivered {
@@ -159,17 +167,30 @@ impl Mailbox {
 
     /// Waits until the neighbour no longer reads our array. It may still read the buffer.
     pub(super) fn settle(&mut self, comm: &Comm) -> Result<()> {
-        wait_until(comm, || self.is_settled())?;
+        let is_taken = || self.theirs().taken.load(Acquire) >= self.offered;
+        comm.wait_in_step(|| !self.lent || is_taken())?;
         self.lent = false;
         Ok(())
     }
 
-    pub(super) fn is_settled(&self) -> bool {
-        !self.lent || self.theirs().taken.load(Acquire) >= self.offered
+    pub(super) fn leave(&mut self) {
+        self.ours().taken.fetch_max(LEFT, Release);
     }
 
-    pub(super) fn leave(&mut self) {
-        self.ours().taken.store(LEFT, Release);
+    /// Takes back cells that were offered in place. It waits only for a copy that has begun.
+    pub(super) fn withdraw(&mut self) {
+        self.ours().taken.store(WITHDRAWN, SeqCst);
+        let theirs = self.theirs();
+        while theirs.reading.load(SeqCst) > theirs.taken.load(Acquire) {
+            std::thread::yield_now();
+        }
+    }
+
+    /// This and [`withdraw`](Self::withdraw) each store a flag and then load the other's, in one
+    /// total order, so at least one of them sees the other.
+    fn may_read(&self) -> bool {
+        self.ours().reading.store(self.offered, SeqCst);
+        self.theirs().taken.load(SeqCst) != WITHDRAWN
     }
 
     /// Where we put a piece. We first use theirs once their first piece has told us where it is.

@@ -80,6 +80,7 @@ impl Messages {
     /// MPI must be ready, and the piece must be expected.
     pub(super) unsafe fn take(
         &mut self,
+        comm: &Comm,
         job: &Job<'_>,
         link: &Link,
         piece: &Region,
@@ -87,8 +88,12 @@ impl Messages {
         // SAFETY: a message of the right length is this piece, packed by an equal plan.
         unsafe {
             let mut status = std::mem::zeroed();
-            self.incoming.wait(&mut status)?;
-            let len = self.received(&status)?;
+            let mut tested = Ok(false);
+            comm.wait_in_step(|| {
+                tested = is_complete(&mut self.incoming.request, &mut status);
+                !matches!(tested, Ok(false))
+            })?;
+            let len = tested.and_then(|_| self.received(&status))?;
             if len != message_len(job, piece) {
                 return Ok(if len == 0 { Arrival::Left } else { Arrival::OtherCall });
             }
@@ -97,11 +102,12 @@ impl Messages {
         Ok(Arrival::Delivered)
     }
 
-    /// Waits until what was sent has left the buffer.
+    /// Waits until what was sent has left the buffer. The neighbour expects it, once its own has come.
     pub(super) fn settle(&mut self) -> Result<()> {
         ready()?;
-        // SAFETY: MPI is ready.
-        unsafe { self.outgoing.wait(ffi::RSMPI_STATUS_IGNORE) }
+        let Some(request) = self.outgoing.request.take() else { return Ok(()) };
+        // SAFETY: MPI is ready, and the request is live.
+        unsafe { progress::wait(request, ffi::RSMPI_STATUS_IGNORE) }
     }
 
     /// Answers the neighbour's next piece with the empty message, unless that is done.
@@ -154,13 +160,6 @@ impl Messages {
             call!(MPI_Isend(bytes, len, ffi::RSMPI_UINT8_T, rank, tag, comm.raw(), &mut new))?;
             Ok(new)
         }
-    }
-}
-
-impl Slot {
-    unsafe fn wait(&mut self, status: *mut MPI_Status) -> Result<()> {
-        // SAFETY: the request is live, and the caller vouches for MPI and the status.
-        self.request.take().map_or(Ok(()), |request| unsafe { progress::wait(request, status) })
     }
 }
 

@@ -25,6 +25,7 @@ pub(super) struct Neighbours {
     _boxes: Option<SharedMemory>,
     rounds: usize,
     comm: Comm,
+    has_left: bool,
 }
 
 // SAFETY: the pointers are to memory that it owns, and MPI's thread level is checked on each call.
@@ -76,7 +77,7 @@ impl Neighbours {
         });
         let peers = comm.together(peers.collect::<Result<Vec<_>>>())?;
         let rounds = peers.iter().map(|peer| peer.pieces.len()).max().unwrap_or(0);
-        Ok(Self { peers, _boxes: boxes, rounds, comm })
+        Ok(Self { peers, _boxes: boxes, rounds, comm, has_left: false })
     }
 
     /// # Safety
@@ -84,6 +85,7 @@ impl Neighbours {
     /// MPI must be ready. The cells of a shared job must not change until `finish` succeeds, or
     /// `withdraw` returns.
     pub(super) unsafe fn start(&mut self, job: &Job<'_>) -> Result<()> {
+        self.comm.begin_step();
         // SAFETY: passed on from the caller.
         unsafe { self.offer(job, 0) }
     }
@@ -107,7 +109,7 @@ impl Neighbours {
                 let arrival = unsafe {
                     match &mut peer.route {
                         Route::Mailbox(mailbox) => mailbox.take(&self.comm, job, link, piece),
-                        Route::Messages(messages) => messages.take(job, link, piece),
+                        Route::Messages(messages) => messages.take(&self.comm, job, link, piece),
                     }
                 }?;
                 if arrival != Arrival::Delivered {
@@ -149,6 +151,9 @@ impl Neighbours {
 
     /// Makes each neighbour's next wait for this rank end in an error. It waits for nobody.
     pub(super) fn leave(&mut self) {
+        if !std::mem::replace(&mut self.has_left, true) {
+            self.comm.excuse();
+        }
         for peer in &mut self.peers {
             match &mut peer.route {
                 Route::Mailbox(mailbox) => mailbox.leave(),
@@ -163,9 +168,10 @@ impl Neighbours {
     #[cold]
     pub(super) fn withdraw(&mut self) {
         self.leave();
-        let reads = |peer: &Peer| matches!(&peer.route, Route::Mailbox(it) if !it.is_settled());
-        while self.peers.iter().any(reads) {
-            std::thread::yield_now();
+        for peer in &mut self.peers {
+            if let Route::Mailbox(mailbox) = &mut peer.route {
+                mailbox.withdraw();
+            }
         }
     }
 
