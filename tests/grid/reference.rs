@@ -235,5 +235,16 @@ fn large_faces_and_edges_go_in_several_rounds() {
             };
             assert!(case.check(world));
         }
+        // Across the last axis, a fill has smaller pieces within a node than beyond it.
+        let case = Case {
+            lengths: [vec![5000], vec![1, 1, 1]],
+            widths: [0, 1],
+            periodic: [true; 2],
+            ghosts: Ghosts::Faces,
+            ranks_per_node: 2,
+            array: Array::Grid,
+            partly: false,
+        };
+        assert!(case.check(world) && 5000 * size_of::<Probe>() > 256 << 10);
     });
 }

@@ -4,7 +4,7 @@
 //! array. Round `n` offers piece `n` of every link, takes the neighbours' in a fixed order, and
 //! waits until ours are taken. Most exchanges are one round.
 
-use super::job::{Job, Plans};
+use super::job::{Flow, Job, Plans};
 use super::link::Link;
 use super::mailbox::{self, Mailbox};
 use super::message::Messages;
@@ -18,12 +18,17 @@ use crate::mpi_backend::shared::SharedMemory;
 /// With two buffers for each of 8 faces and 72 other sides, these add up to 50 MiB at most.
 const FACE_PIECE_BYTES: usize = 2 << 20;
 const EDGE_PIECE_BYTES: usize = 128 << 10;
+/// The two faces across the last axis, and their ghosts, lie side by side in short runs. If they
+/// overflow the cache, small pieces let all four be visited while their lines are still in it.
+const CACHE_BYTES: usize = 256 << 10;
+const CACHED_PIECE_BYTES: usize = 48 << 10;
 
 pub(super) struct Neighbours {
     /// Dropped before `_boxes`, into which they point.
     peers: Vec<Peer>,
     _boxes: Option<SharedMemory>,
-    rounds: usize,
+    /// For each flow.
+    rounds: [usize; 2],
     comm: Comm,
     has_left: bool,
 }
@@ -33,7 +38,8 @@ unsafe impl Send for Neighbours {}
 
 struct Peer {
     link: Link,
-    pieces: Vec<Region>,
+    /// For each flow.
+    pieces: [Vec<Region>; 2],
     route: Route,
     /// It has failed or left, or we have.
     closed: bool,
@@ -73,10 +79,14 @@ impl Neighbours {
                 }),
                 None => Route::Messages(Messages::new(room(&pieces))?),
             };
+            // The order of additions must not depend on the route.
+            let for_cache = matches!(route, Route::Mailbox(_)).then(|| cached_pieces(&link, size));
+            let pieces = [for_cache.flatten().unwrap_or_else(|| pieces.clone()), pieces];
             Ok(Peer { link, pieces, route, closed: false })
         });
         let peers = comm.together(peers.collect::<Result<Vec<_>>>())?;
-        let rounds = peers.iter().map(|peer| peer.pieces.len()).max().unwrap_or(0);
+        let rounds = |flow| peers.iter().map(|peer| peer.pieces[flow as usize].len()).max();
+        let rounds = [Flow::Fill, Flow::Add].map(|flow| rounds(flow).unwrap_or(0));
         Ok(Self { peers, _boxes: boxes, rounds, comm, has_left: false })
     }
 
@@ -98,13 +108,13 @@ impl Neighbours {
     pub(super) unsafe fn finish(&mut self, job: &Job<'_>) -> Result<()> {
         ready()?;
         let mut failure = None;
-        for round in 0..self.rounds {
+        for round in 0..self.rounds[job.flow as usize] {
             if round > 0 {
                 // SAFETY: as in `start`.
                 unsafe { self.offer(job, round) }?;
             }
-            for peer in self.peers.iter_mut().filter(|peer| peer.is_in(round)) {
-                let (link, piece) = (&peer.link, &peer.pieces[round]);
+            for peer in self.peers.iter_mut().filter(|peer| peer.is_in(job, round)) {
+                let (link, piece) = (&peer.link, &peer.pieces[job.flow as usize][round]);
                 // SAFETY: this round was offered, for this job.
                 let arrival = unsafe {
                     match &mut peer.route {
@@ -130,14 +140,14 @@ impl Neighbours {
 
     unsafe fn offer(&mut self, job: &Job<'_>, round: usize) -> Result<()> {
         // Every receive first, so that no message finds us unprepared.
-        for peer in self.peers.iter_mut().filter(|peer| peer.is_in(round)) {
+        for peer in self.peers.iter_mut().filter(|peer| peer.is_in(job, round)) {
             if let Route::Messages(messages) = &mut peer.route {
                 // SAFETY: MPI is ready, and the last round is complete.
                 unsafe { messages.expect(&self.comm, &peer.link) }?;
             }
         }
-        for peer in self.peers.iter_mut().filter(|peer| peer.is_in(round)) {
-            let (link, piece) = (&peer.link, &peer.pieces[round]);
+        for peer in self.peers.iter_mut().filter(|peer| peer.is_in(job, round)) {
+            let (link, piece) = (&peer.link, &peer.pieces[job.flow as usize][round]);
             // SAFETY: as above, and the buffers have room for any piece of their link.
             unsafe {
                 match &mut peer.route {
@@ -186,8 +196,8 @@ impl Neighbours {
 }
 
 impl Peer {
-    fn is_in(&self, round: usize) -> bool {
-        round < self.pieces.len() && !self.closed
+    fn is_in(&self, job: &Job<'_>, round: usize) -> bool {
+        round < self.pieces[job.flow as usize].len() && !self.closed
     }
 }
 
@@ -207,4 +217,11 @@ impl Arrival {
 fn pieces(link: &Link, size: usize) -> Vec<Region> {
     let bytes = if link.crossed_axes().count() == 1 { FACE_PIECE_BYTES } else { EDGE_PIECE_BYTES };
     Region::whole(link.ours.owned.shape).pieces(bytes / size.max(1)).collect()
+}
+
+/// Smaller [`pieces`], where those are quicker and cost no message.
+fn cached_pieces(link: &Link, size: usize) -> Option<Vec<Region>> {
+    let face = Region::whole(link.ours.owned.shape);
+    let gains = link.crossed_axes().eq([face.axes() - 1]) && face.cells() * size > CACHE_BYTES;
+    gains.then(|| face.pieces(CACHED_PIECE_BYTES / size).collect())
 }
