@@ -268,8 +268,7 @@ impl Column {
     /// Where the rows of `round` start in the file, if they are known to be one run.
     pub(super) fn start_of(&self, round: &Round) -> Option<u64> {
         let [tile] = &round.tiles[..] else { return None };
-        let [row] = tile.start[..] else { return None };
-        self.start?.checked_add((row * self.size()) as u64)
+        self.start?.checked_add((tile.first_row_of_run(&self.contents.shape)? * self.size()) as u64)
     }
 
     /// The dataspaces of a round in memory and in the file.

@@ -30,6 +30,12 @@ impl Region {
         self.shape.iter().product()
     }
 
+    /// Where it starts in the row-major order of a table of `shape`, if it is one run there.
+    pub(super) fn first_row_of_run(&self, shape: &[usize]) -> Option<usize> {
+        let row = || self.start.iter().zip(shape).fold(0, |row, (start, len)| row * len + start);
+        is_one_run(&self.shape, shape).then(row)
+    }
+
     /// Cuts it into boxes of at most `limit` rows, or of one `unit` if that is more, along the
     /// table's grid of units. Each comes with the position of its first row.
     fn tiles(&self, unit: &[usize], limit: usize) -> impl Iterator<Item = (usize, Self)> {
