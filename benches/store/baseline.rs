@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use h5mpi_suite::bench::Bench;
+use h5mpi_suite::bench::{Bench, Row};
 use hdf5::dataset::{DatasetTransfer, MpioTransferMode};
 use hdf5::{Dataset, Dataspace, Datatype, H5Type, OpenMode};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite};
@@ -26,6 +26,24 @@ pub(crate) fn create<T: H5Type>(
     packed: bool,
 ) -> Dataset {
     file.new_dataset::<T>().packed(packed).shape(shape).create(name).unwrap()
+}
+
+/// Times `write` beside a bare write of as many bytes, half on each rank.
+pub(crate) fn compare_raw(bench: &Bench, row: &Row, len: usize, write: impl Fn(&Path)) {
+    let (bytes, paths) = (vec![1; len / 2], ["baseline.bin", "h5mpi.h5"].map(|it| bench.path(it)));
+    let start = bench.world().rank() as usize * bytes.len();
+    row.compare(
+        "raw-write",
+        |timer| {
+            bench.remove(&paths[0]);
+            timer.once(|| bench.write_raw(&paths[0], start, &bytes));
+        },
+        |timer| {
+            bench.remove(&paths[1]);
+            timer.once(|| write(&paths[1]));
+        },
+    );
+    paths.iter().for_each(|path| bench.remove(path));
 }
 
 /// Selects a box of `space`.

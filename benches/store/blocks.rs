@@ -56,6 +56,9 @@ pub(crate) fn write<T: Shape>(bench: &Bench) {
         );
         bench.remove(&theirs);
         bench.remove(&ours);
+        let cells: usize = mesh.shapes.iter().map(|shape| shape.iter().product::<usize>()).sum();
+        let len = cells * T::LAYOUT.packed_size();
+        baseline::compare_raw(bench, &row, len, |path| mesh.write_blocks(bench, path));
     }
 }
 

@@ -43,6 +43,8 @@ pub(crate) fn write<T: Shape>(bench: &Bench) {
         let cube = Cube::<T>::new(bench, row.size(), axis);
         cube.compare_writes(bench, &row, "pencils", Baseline::Pencils);
         cube.compare_writes(bench, &row, "hyperslab-packed", Baseline::Packed);
+        let len = row.size().pow(3) * T::LAYOUT.packed_size();
+        baseline::compare_raw(bench, &row, len, |path| cube.write_grid(bench, path));
     }
 }
 

@@ -1,7 +1,5 @@
 //! A new file each time, timed from its creation until it and its name are in storage.
 
-use std::fs;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use h5mpi::Storage;
@@ -43,7 +41,7 @@ pub(crate) fn table_write<T: Shape>(team: Team) {
         let bytes = vec![1; share.len() * T::LAYOUT.packed_size()];
         let start = share.start * T::LAYOUT.packed_size();
         if len == SIZES[1] {
-            compare(team, &row, "raw-write", || write_raw(team, &theirs, start, &bytes), h5mpi);
+            compare(team, &row, "raw-write", || bench.write_raw(&theirs, start, &bytes), h5mpi);
             check(team, &[&ours], &records);
         }
     }
@@ -146,25 +144,6 @@ fn compare(team: Team, row: &Row, name: &str, baseline: impl Fn(), h5mpi: impl F
         timer.once(|| team.work(write));
     };
     row.compare(name, |timer| time(timer, THEIRS, &baseline), |timer| time(timer, OURS, &h5mpi));
-}
-
-/// The limit: as many bytes, already packed, with no HDF5 and with write-back started early.
-fn write_raw(team: Team, path: &Path, start: usize, bytes: &[u8]) {
-    const PIECE: usize = 2 << 20;
-    let file = fs::File::options().write(true).create(true).truncate(false).open(path).unwrap();
-    for (offset, piece) in (start..).step_by(PIECE).zip(bytes.chunks(PIECE)) {
-        file.write_all_at(piece, offset as u64).unwrap();
-        #[cfg(target_os = "linux")]
-        // SAFETY: the call takes an open file and numbers.
-        unsafe {
-            let file = std::os::fd::AsRawFd::as_raw_fd(&file);
-            libc::sync_file_range(file, offset as _, PIECE as _, libc::SYNC_FILE_RANGE_WRITE)
-        };
-    }
-    file.sync_all().unwrap();
-    if team.is_first() {
-        fs::File::open(path.parent().unwrap()).unwrap().sync_all().unwrap();
-    }
 }
 
 fn transfer_list(team: Team) -> DatasetTransfer {

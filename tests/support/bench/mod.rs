@@ -7,6 +7,7 @@ mod report;
 mod targets;
 mod timer;
 
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -127,6 +128,26 @@ impl<'a> Bench<'a> {
         if self.world.rank() == 0 {
             sync(path);
             sync(self.directory);
+        }
+    }
+
+    /// The limit of a write: this rank's bytes, already packed, with no HDF5 and with write-back
+    /// started early.
+    pub fn write_raw(&self, path: &Path, start: usize, bytes: &[u8]) {
+        const PIECE: usize = 2 << 20;
+        let file = fs::File::options().write(true).create(true).truncate(false).open(path).unwrap();
+        for (offset, piece) in (start..).step_by(PIECE).zip(bytes.chunks(PIECE)) {
+            file.write_all_at(piece, offset as u64).unwrap();
+            #[cfg(target_os = "linux")]
+            // SAFETY: the call takes an open file and numbers.
+            unsafe {
+                let file = std::os::fd::AsRawFd::as_raw_fd(&file);
+                libc::sync_file_range(file, offset as _, PIECE as _, libc::SYNC_FILE_RANGE_WRITE)
+            };
+        }
+        file.sync_all().unwrap();
+        if self.world.rank() == 0 {
+            fs::File::open(self.directory).unwrap().sync_all().unwrap();
         }
     }
 
