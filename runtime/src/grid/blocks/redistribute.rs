@@ -42,7 +42,8 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
         comm: &impl Communicator,
         owner: impl FnMut(&Block<T, D, M>) -> Rank,
     ) -> Result<()> {
-        let (cells, notices) = (Channel::<T>::new(comm)?, Channel::<u8>::new(comm)?);
+        let cells = Channel::<T>::new(comm)?;
+        let notices = Channel::<u8>::brief(cells.comm())?;
         let (comm, rank) = (notices.comm(), notices.rank());
         let owners: Vec<_> = notices.guarded(|| self.iter().map(owner).collect())?;
         let described =

@@ -60,7 +60,12 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(mut comm: Comm, layout: &'static Layout, pick: Pick) -> Result<Self> {
+    pub(super) fn new(
+        mut comm: Comm,
+        layout: &'static Layout,
+        pick: Pick,
+        shares_memory: bool,
+    ) -> Result<Self> {
         let greatest_tag = tags::greatest()?;
         let order = if cfg!(target_endian = "big") { "big" } else { "little" };
         let (lines, size) = (layout.schema_lines(), layout.packed_size());
@@ -69,7 +74,8 @@ impl Link {
         let is_verbatim = comm.all_have(layout.memory_fingerprint())? && !layout.has_skipped();
         let wire = if is_verbatim { Wire::verbatim(layout, pick) } else { packed };
         // Guests have a round of their own.
-        let nearby = Nearby::new(&comm, Butterfly::new(&comm).rounds + 1)?;
+        let rounds = Butterfly::new(&comm).rounds + 1;
+        let nearby = if shares_memory { Nearby::new(&comm, rounds)? } else { None };
         let balance = Balance::new(&mut comm);
         let (meetings, own_heads, has_moved, failure, in_collective) = Default::default();
         Ok(Self {

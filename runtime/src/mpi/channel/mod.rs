@@ -93,11 +93,16 @@ impl<T: H5MpiType> Channel<T> {
     /// If the ranks' types differ in the names, types or order of their fields, every rank gets an
     /// error that names the first such field.
     pub fn new(comm: &impl Communicator) -> Result<Self> {
-        Self::over(Comm::duplicate(comm)?)
+        Self::over(Comm::duplicate(comm)?, true)
     }
 
-    pub(crate) fn over(comm: Comm) -> Result<Self> {
-        let link = Link::new(comm, T::LAYOUT, wire::pick::<T>)?;
+    /// A channel for a few calls, which would not repay the making of shared memory. Collective.
+    pub(crate) fn brief(comm: &Comm) -> Result<Self> {
+        Self::over(comm.try_clone()?, false)
+    }
+
+    fn over(comm: Comm, shares_memory: bool) -> Result<Self> {
+        let link = Link::new(comm, T::LAYOUT, wire::pick::<T>, shares_memory)?;
         Ok(Self { mailbox: Mailbox::new(link), buckets: Buckets::default(), record: PhantomData })
     }
 }

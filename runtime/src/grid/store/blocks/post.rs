@@ -48,7 +48,7 @@ impl Post {
     pub(super) fn new(team: &Team) -> Result<Self> {
         #[cfg(feature = "parallel")]
         if let Team::Ranks(comm) = team {
-            return Ok(Self { channel: Some(Channel::over(comm.try_clone()?)?) });
+            return Ok(Self { channel: Some(Channel::brief(comm)?) });
         }
         Ok(Self::default())
     }
