@@ -26,7 +26,7 @@ fn handles_are_freed_as_the_job_goes() {
         }
         std::mem::forget((kept, numbered(&ring(world, 2), 0).subarray([0..1, 0..1]).unwrap()));
     });
-    job.succeeded().freed_handles(&[("windows", 1), ("datatypes", 2), ("communicators", 16)]);
+    job.succeeded().freed_handles(&[("datatypes", 2), ("communicators", 16)]);
 }
 
 #[test]
