@@ -49,7 +49,7 @@ fn bad_grids_are_refused_on_every_rank() {
         assert_error!(file.read_grid::<f64, 2>("grid", &larger, [usize::MAX, 1]), "overflows");
         let alone = Decomposition::serial([6, 5]).unwrap();
         let mixed = file.read_grid::<f64, 2>("grid", [&larger, &alone][on_last(1, 0)], [1, 1]);
-        assert_error!(mixed, "disagree", "rank 2");
+        assert_error!(mixed, "disagree", "rank 2 has one over other ranks");
         assert_error!(file.read_region::<f64, 3>("grid", [0..1, 0..1, 0..1]), "[6, 4]", "3 axes");
         let outside = file.read_region::<f64, 2>("grid", [0..on_last(7, 6), 0..1]);
         assert_error!(outside, "on rank 2", "[0..7, 0..1]", "[6, 4]");

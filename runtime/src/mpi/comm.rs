@@ -128,6 +128,13 @@ impl Comm {
         self.roll_call
     }
 
+    /// Whether both have the same ranks in the same order, as far as their roll calls tell.
+    #[cfg(feature = "parallel")]
+    pub(crate) fn has_ranks_of(&self, other: &Self) -> bool {
+        let roll_calls = [self, other].map(|comm| comm.roll_call.map(std::ptr::from_ref));
+        self.size == other.size && roll_calls[0] == roll_calls[1]
+    }
+
     /// Begins something other than an agreement that every rank does at this point. It sends nothing.
     #[inline]
     pub(crate) fn begin_step(&self) {

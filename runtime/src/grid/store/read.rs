@@ -7,11 +7,14 @@ use crate::convert::{Format, Plan};
 use crate::error::{Result, ensure};
 use crate::geometry::{Axes, Region, Strided};
 use crate::grid::part::Part;
+use crate::grid::partition::Partition;
 use crate::grid::{Decomposition, Grid, GridViewMut};
 use crate::hdf5_backend::file::{Call, File};
 use crate::hdf5_backend::read::new_records;
 use crate::hdf5_backend::selection::Selection;
 use crate::hdf5_backend::table::Table;
+#[cfg(feature = "parallel")]
+use crate::hdf5_backend::team::Team;
 use crate::layout::{H5MpiType, Layout};
 
 /// Given the stored shape, says which cells this rank reads and where they go.
@@ -41,6 +44,7 @@ impl File {
         decomposition: &Decomposition<D>,
         ghosts: [usize; D],
     ) -> Result<Grid<T, D>> {
+        self.check_decomposition(name, decomposition.partition())?;
         // The decomposition may have fewer ranks than the file, which must all learn of a failure.
         let mut grid = Grid::new(decomposition, ghosts);
         let part = grid.as_mut().map_err(|error| error.clone());
@@ -91,6 +95,23 @@ impl File {
     ) -> Result<()> {
         // SAFETY: the part is that of cells of `T` that are borrowed mutably.
         unsafe { self.read_part(name, T::LAYOUT, D, Some(start.into()), cells.into().part()) }
+    }
+
+    /// Making a grid is an agreement among the file's ranks for all of them, or for none. Otherwise
+    /// they would be out of step from then on.
+    #[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
+    fn check_decomposition(&self, name: &str, partition: &Partition) -> Result<()> {
+        self.call(Call::new("read the grid", name).with(&"a new grid"), |handle| {
+            #[cfg(feature = "parallel")]
+            if let Team::Ranks(comm) = handle.team() {
+                let is_alike =
+                    partition.communicators().is_some_and(|of| of.comm.has_ranks_of(comm));
+                let text =
+                    if is_alike { "one over the file's ranks" } else { "one over other ranks" };
+                return comm.agree("the decomposition", text, Ok(()));
+            }
+            Ok(())
+        })
     }
 
     /// # Safety
