@@ -191,7 +191,9 @@ fn a_full_disk_leaves_the_earlier_file() {
             assert_error!(file.write("later", [1]), "an earlier write failed");
             assert_error!(file.close(), "old.h5", "stays as it was", "no room");
         }
-        assert_error!(log.append("grown", Particle::samples(0..170_000)), "no room");
+        // Each of these would fit alone.
+        log.write("first", &noise[..750_000]).unwrap();
+        assert_error!(log.append("grown", Particle::samples(0..90_000)), "no room");
         assert_error!(log.close(), "a write failed");
     });
     check_particles(&[path("old"), path("log")], &["t"], 10);

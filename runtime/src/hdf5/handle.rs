@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use hdf5_sys::h5f::{
-    H5F_ACC_RDONLY, H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_intent,
-    H5Fget_obj_ids,
+    H5F_ACC_RDONLY, H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_file_image,
+    H5Fget_intent, H5Fget_obj_ids,
 };
 use hdf5_sys::h5i::H5Idec_ref;
 
@@ -32,6 +32,8 @@ pub(crate) struct Handle {
     path: PathBuf,
     access: Access,
     alignment: usize,
+    /// The bytes before HDF5's own, in a file that is changed.
+    user_block: u64,
     disk: Disk,
     /// Rank 0 holds it.
     draft: Option<Draft>,
@@ -85,6 +87,7 @@ impl Handle {
         };
         match open() {
             Ok((raw, place)) => Ok(Self {
+                user_block: if access == Access::Change { raw.userblock() } else { 0 },
                 raw: ManuallyDrop::new(raw),
                 team,
                 path: path.into(),
@@ -167,6 +170,14 @@ impl Handle {
         }
     }
 
+    /// Where the space that HDF5 has handed out ends. `H5Fget_filesize` would fail on a parallel
+    /// file that has been written to since it was flushed.
+    fn end(&self) -> u64 {
+        // SAFETY: the id is that of a file, and without a buffer the call only gives the length.
+        let len = unsafe { h5call!(H5Fget_file_image(self.raw.id(), std::ptr::null_mut(), 0)) };
+        self.user_block + len.unwrap_or(0) as u64
+    }
+
     /// Makes sure of room for `pieces` more datasets or chunks of `bytes` in all. A full disk must
     /// show here: HDF5 cannot close a file that it cannot write, and MPI-IO may hang on it.
     pub(crate) fn reserve(&self, bytes: usize, pieces: usize) -> Result<()> {
@@ -174,7 +185,7 @@ impl Handle {
         let more = [gaps, pieces.saturating_mul(128), METADATA_BYTES]
             .into_iter()
             .fold(bytes, usize::saturating_add);
-        let len = self.raw.size().saturating_add(more as u64);
+        let len = self.end().saturating_add(more as u64);
         // One process needs none for a disposable file, which `close` can empty to make room.
         let reserves =
             self.team.rank() == 0 && (self.team.is_parallel() || !self.is_disposable.get());
