@@ -5,6 +5,7 @@ mod attributes;
 mod bad_input;
 mod callbacks;
 mod faults;
+mod kills;
 mod lifetime;
 mod reading;
 mod resources;

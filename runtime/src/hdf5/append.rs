@@ -242,15 +242,15 @@ impl Queue {
                 let mine =
                     rows.iter().map(|rows| rows.start.max(part.start)..rows.end.min(part.end));
                 let selection = Selection::ranges(mine.clone());
-                table.grow(handle, part.len(), |table| {
-                    // SAFETY: `from` points to the sources of the rows from this part on.
-                    unsafe { table.write_records(handle, &selection, plan, from, false) }
-                })?;
+                let add = |table: &mut Table| {
+                    table.grow(handle, part.len(), |table| {
+                        // SAFETY: `from` points to the sources of the rows from this part on.
+                        unsafe { table.write_records(handle, &selection, plan, from, false) }
+                    })
+                };
+                if is_shared { table.change_last_chunks(handle, add) } else { add(&mut table) }?;
                 from = from
                     .wrapping_add(mine.map(|rows| rows.len()).sum::<usize>() * plan.source_size());
-                if is_shared {
-                    table.secure_chunks(handle)?;
-                }
             }
             Ok(())
         };

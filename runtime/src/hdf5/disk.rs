@@ -4,6 +4,8 @@ use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::superblock;
+
 /// Write-back starts each time so many bytes have been written.
 const WRITE_BACK_BYTES: usize = 2 << 20;
 
@@ -32,7 +34,7 @@ impl Disk {
         if let Some(file) = self.file.get() {
             return Ok(file);
         }
-        let file = fs::File::options().write(true).open(&self.path)?;
+        let file = fs::File::options().read(true).write(true).open(&self.path)?;
         Ok(self.file.get_or_init(|| file))
     }
 
@@ -84,6 +86,16 @@ impl Disk {
     /// Waits until all that this node wrote is in storage.
     pub(super) fn sync(&self) -> io::Result<()> {
         self.file()?.sync_data()
+    }
+
+    /// [`sync`](Self::sync), after which HDF5's part of the file is known to span `start..end`.
+    pub(super) fn sync_with_span(&self, start: u64, end: u64) -> io::Result<()> {
+        let file = self.file()?;
+        if file.metadata()?.len() < end {
+            file.set_len(end)?;
+        }
+        self.sync()?;
+        superblock::set_len(file, start, end - start)
     }
 
     /// [`sync`](Self::sync) for a file that parallel HDF5 has flushed, which syncs it, and closed.

@@ -123,6 +123,20 @@ impl Handle {
         self.access
     }
 
+    pub(super) fn alignment(&self) -> usize {
+        self.alignment
+    }
+
+    /// Whether it is a draft that was never flushed, so that a kill can lose nothing.
+    pub(super) fn is_disposable(&self) -> bool {
+        self.is_disposable.get()
+    }
+
+    /// Leaves the file on disk as it was last flushed. All ranks must call it, after a failure.
+    pub(super) fn never_flush(&self) {
+        self.is_stuck.set(true);
+    }
+
     pub(super) fn disk(&self) -> &Disk {
         &self.disk
     }
@@ -172,7 +186,7 @@ impl Handle {
 
     /// Where the space that HDF5 has handed out ends. `H5Fget_filesize` would fail on a parallel
     /// file that has been written to since it was flushed.
-    fn end(&self) -> u64 {
+    pub(super) fn end(&self) -> u64 {
         // SAFETY: the id is that of a file, and without a buffer the call only gives the length.
         let len = unsafe { h5call!(H5Fget_file_image(self.raw.id(), std::ptr::null_mut(), 0)) };
         self.user_block + len.unwrap_or(0) as u64
@@ -196,7 +210,7 @@ impl Handle {
     }
 
     /// Has HDF5 write its metadata, after which the file survives the end of the process.
-    pub(super) fn write_metadata(&self) -> Result<()> {
+    fn write_metadata(&self) -> Result<()> {
         self.changed(self.raw.flush().map_err(Error::from))?;
         // HDF5 may have cut the file to size, which drops what was reserved past its end.
         self.changed(self.disk.release().map_err(Error::from))
@@ -204,7 +218,11 @@ impl Handle {
 
     /// Makes the file survive a loss of power: first the rows, then what points to them.
     pub(super) fn flush(&self) -> Result<()> {
-        self.changed(self.disk.sync().map_err(Error::from))?;
+        let synced = match self.team.rank() {
+            0 => self.disk.sync_with_span(self.user_block, self.end()),
+            _ => self.disk.sync(),
+        };
+        self.changed(synced.map_err(Error::from))?;
         self.write_metadata()?;
         self.is_disposable.set(false);
         // Parallel HDF5 syncs as it flushes.
@@ -250,8 +268,8 @@ impl Handle {
     fn close_hdf5(&self) -> bool {
         let flush = || match self.access {
             Access::Read => Ok(()),
-            Access::Change => self.flush(),
-            Access::Create => self.write_metadata(),
+            _ if self.is_disposable.get() => self.write_metadata(),
+            _ => self.flush(),
         };
         // Clones of the `hdf5::File` share its id, and may keep only a serial reader open.
         let lingers = self.access == Access::Read && !self.team.is_parallel();

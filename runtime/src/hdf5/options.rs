@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use hdf5::file::{FileAccess, FileCloseDegree, FileCreate, MetadataCacheConfig};
+use hdf5::plist::file_access::MetadataWriteStrategy;
 use hdf5_sys::h5f::{H5F_ACC_RDONLY, H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
 #[cfg(feature = "parallel")]
 use mpi::traits::Communicator;
@@ -136,8 +137,12 @@ impl FileOptions {
                 max_size: METADATA_CACHE_BYTES,
                 dirty_bytes_threshold: METADATA_CACHE_BYTES,
                 min_clean_fraction: 0.0,
+                // Otherwise each rank writes a few entries, in no order.
+                metadata_write_strategy: MetadataWriteStrategy::ProcessZeroOnly,
                 ..Default::default()
             });
+            // Room that HDF5 keeps in hand is not listed as free, and makes a flush shrink the file.
+            list.meta_block_size(0).small_data_block_size(0);
         }
         if self.alignment > 1 {
             list.alignment(self.alignment as u64, self.alignment as u64);

@@ -113,12 +113,6 @@ impl Table {
         crate::split::check_rows(rows, self.len())
     }
 
-    /// Call it as soon as filtered chunks have been rewritten. HDF5 may have moved them and reused
-    /// their place, to which the metadata on disk still points.
-    pub(super) fn secure_chunks(&self, handle: &Handle) -> Result<()> {
-        if self.is_filtered() { handle.write_metadata() } else { Ok(()) }
-    }
-
     /// Whether it stays as it is while the file is open.
     pub(super) fn is_constant(&self, handle: &Handle) -> bool {
         handle.has_no_writer() && self.columns.iter().all(|column| column.lies_in(handle.raw()))
@@ -175,15 +169,19 @@ impl Table {
         let deflates = self.columns.iter().all(|column| column.has_filter(H5Z_FILTER_DEFLATE));
         let (bytes, chunks) = footprint(&[more], self.chunk(), self.format.size, deflates);
         handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
-        self.shape = vec![len + more];
-        let resize =
-            |column: &Column| handle.changed(column.resize(len + more).map_err(Error::from));
-        let filled = self.columns.iter().try_for_each(resize).and_then(|()| fill(self));
+        let resized = handle.changed(self.resize(len + more).map_err(Error::from));
+        let filled = resized.and_then(|()| fill(self));
         if filled.is_err() {
-            self.columns.iter().for_each(|column| handle.undo(|| column.resize(len)));
-            self.shape = vec![len];
+            handle.undo(|| self.resize(len));
         }
         filled
+    }
+
+    /// Gives a table of rank 1 a new length. It does not fail together.
+    pub(super) fn resize(&mut self, len: usize) -> hdf5::Result<()> {
+        self.shape = vec![len];
+        // Ranks would wait for one that left out a column.
+        self.columns.iter().map(|column| column.resize(len)).fold(Ok(()), Result::and)
     }
 }
 

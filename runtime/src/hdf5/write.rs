@@ -139,7 +139,8 @@ impl File {
             // SAFETY: the plan leads from the records to the table, and each has a row.
             unsafe { table.write_records(handle, &rows, &plan, records.first, keep_rest) }
                 .map_err(|error| handle.fail(error))?;
-            table.secure_chunks(handle)
+            // HDF5 may have moved filtered chunks, and reused the room that the index on disk names.
+            if table.is_filtered() && !handle.is_disposable() { handle.flush() } else { Ok(()) }
         })
     }
 }
