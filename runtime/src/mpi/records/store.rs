@@ -222,6 +222,7 @@ impl Store {
             sync()
                 .and_then(|()| sync())
                 .map_err(|error| self.cut_back(self.flushed.get(), error))?;
+            self.with_claim(Claim::check)?;
             self.commit(self.len(), self.len())?;
         }
         Ok(())
@@ -230,9 +231,7 @@ impl Store {
     /// Counts `len` records as written, and `flushed` of them as in storage. Collective.
     fn commit(&self, len: usize, flushed: usize) -> Result<()> {
         let size = self.record_size();
-        self.with_claim(|claim| {
-            claim.check().and_then(|()| claim.commit(len * size, flushed * size))
-        })?;
+        self.with_claim(|claim| claim.commit(len * size, flushed * size))?;
         self.len.set(len);
         self.flushed.set(flushed);
         Ok(())
