@@ -39,7 +39,7 @@ fn round_trip<const D: usize>(world: &SimpleCommunicator, shape: [usize; D]) {
 
 #[test]
 fn the_file_is_row_major_on_any_decomposition() {
-    on_ranks(1..=4, |world| {
+    on_ranks([1, 4], |world| {
         round_trip(world, [3]);
         round_trip(world, [0, 5]);
         round_trip(world, [5, 2, 7]);

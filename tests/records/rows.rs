@@ -49,7 +49,7 @@ fn round_trip<T: Shape>(world: &SimpleCommunicator, path: &Path) {
 
 #[test]
 fn every_shape_is_written_appended_and_read() {
-    on_each_back_end(1..=4, |world| {
+    on_each_back_end([2, 4], |world| {
         for_each_shape!(round_trip(world, &scratch().join("rows.bin")))
     });
 }

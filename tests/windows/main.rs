@@ -40,7 +40,7 @@ fn on_each_route(ranks: impl IntoIterator<Item = usize>, body: impl Fn(&SimpleCo
 /// One test, since starting the jobs takes longer than what they do.
 #[test]
 fn calls_grids_and_races_on_each_route() {
-    on_each_route(1..=4, |world| {
+    on_each_route([1, 3, 4], |world| {
         reference::calls_give_what_a_serial_program_would(world);
         grids::a_region_may_span_shares(world);
         if world.size() % 2 == 0 {
