@@ -79,13 +79,13 @@ impl Mapping {
             let room = (room != libc::MAP_FAILED).then_some(room)?;
             let lead = offset.wrapping_sub(room.addr()) % HUGE_PAGE;
             let target = room.add(lead);
+            libc::munmap(room, lead);
+            libc::munmap(target.add(len), HUGE_PAGE - lead);
+            // A move that fails may have freed its target, which another thread may then have taken.
             if remap(self.start, len, len, Some(target)) != target {
-                libc::munmap(room, len + HUGE_PAGE);
                 return None;
             }
             self.start = target.cast();
-            libc::munmap(room, lead);
-            libc::munmap(target.add(len), HUGE_PAGE - lead);
             (libc::madvise(target.add(part.start), part.len(), MADV_COLLAPSE) == 0).then_some(())
         }
     }
@@ -99,6 +99,10 @@ impl Drop for Mapping {
 }
 
 /// `mremap` as a bare system call: MPI libraries replace the function, and some lose its target.
+///
+/// # Safety
+///
+/// Nothing may use the `old` bytes at `start`, or the `new` bytes at `to`.
 #[cfg(target_os = "linux")]
 unsafe fn remap(start: *mut u8, old: usize, new: usize, to: Option<*mut c_void>) -> *mut c_void {
     let flags = libc::MREMAP_MAYMOVE | to.map_or(0, |_| libc::MREMAP_FIXED);
