@@ -111,7 +111,7 @@ impl Drop for Draft {
 }
 
 /// The absolute path that a write to `path` would reach, so that a symbolic link stays one.
-fn resolve(path: &Path) -> Result<PathBuf> {
+pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
     const MAX_LINKS: usize = 40;
     let mut path = std::path::absolute(path)?;
     for _ in 0..MAX_LINKS {

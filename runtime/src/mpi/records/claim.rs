@@ -10,6 +10,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::draft::resolve;
 use crate::error::{Error, Result, ensure, error};
 use crate::mpi_backend::io::try_lock;
 
@@ -43,8 +44,8 @@ struct Found {
 
 impl Claim {
     pub(super) fn take(target: &Path) -> Result<Self> {
-        let target = fs::canonicalize(target)?;
-        ensure!(target.is_file(), Input, "it is not a regular file");
+        let target = resolve(target)?;
+        ensure!(fs::metadata(&target)?.is_file(), Input, "it is not a regular file");
         let path = note_path(&target);
         let file = loop {
             match File::create_new(&path) {
@@ -116,7 +117,7 @@ impl Drop for Claim {
 /// Refuses a file that a job is adding to. If that job has ended, cuts off any append that it left
 /// half done, and removes its note.
 pub(super) fn settle(target: &Path) -> Result<()> {
-    let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
+    let target = resolve(target)?;
     let path = note_path(&target);
     let Some(found) = Found::at(&path, libc::LOCK_EX)? else { return Ok(()) };
     ensure!(!is_held(&found.lock), Io, "it is already open for writing, in this job or another");
@@ -143,7 +144,7 @@ pub(super) fn settle(target: &Path) -> Result<()> {
 
 /// How many bytes of `file`, which is open at `target`, are complete and will not change.
 pub(super) fn whole_len(target: &Path, file: &File) -> Result<u64> {
-    let path = note_path(&fs::canonicalize(target)?);
+    let path = note_path(&resolve(target)?);
     let look = || {
         let (found, data) = (Found::at(&path, libc::LOCK_SH)?, file.metadata()?);
         Ok::<_, Error>(match found {

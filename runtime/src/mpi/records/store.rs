@@ -278,7 +278,12 @@ impl Store {
             self.with_claim(Claim::check)
         })?;
         drop((self.handle, self.claim));
-        self.comm.together(self.draft.map_or(Ok(()), Draft::publish))
+        self.comm.together(match self.draft {
+            Some(draft) if self.len.get() == 0 => draft.publish(),
+            // Each rank has put its own records into storage.
+            Some(draft) => draft.publish_after(|_| Ok(())),
+            None => Ok(()),
+        })
     }
 }
 
