@@ -28,6 +28,6 @@ fn main() {
         ("deposit-remote", deposit),
         ("put-remote", put::<Cell>),
         ("get-remote", |bench| get::<Cell>(bench, true)),
-        ("request-remote", |bench| get::<Cell>(bench, false)),
+        ("get-later-remote", |bench| get::<Cell>(bench, false)),
     ]);
 }

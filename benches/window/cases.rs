@@ -277,7 +277,7 @@ fn get_runs<T: Shape>(bench: &Bench, row: &bench::Row, run: usize, waits: bool) 
             let fence = window.fence(|epoch| {
                 starts().zip(records.chunks_mut(run)).try_for_each(|(at, room)| match waits {
                     true => epoch.get_into((other, at..at + run), room),
-                    false => epoch.request_into((other, at..at + run), room),
+                    false => epoch.get_later((other, at..at + run), room),
                 })
             });
             fence.unwrap();

@@ -65,7 +65,7 @@ fn random_calls(world: &SimpleCommunicator) {
     let mut model = Cell::samples(0..len);
     for (round, calls) in (0..).zip(sample_values(8, prop::collection::vec(call, 30))) {
         let target = (rank + round) % size;
-        // A request after each call sees what that call has left, and nothing later.
+        // A `get_later` after each call sees what that call has left, and nothing later.
         let (mut asked, mut answers) = (vec![[Cell::default(); 4]; calls.len()], Vec::new());
         let fence = window.fence(|epoch| {
             for ((kind, region, seed, locked), asked) in calls.into_iter().zip(&mut asked) {
@@ -98,12 +98,12 @@ fn random_calls(world: &SimpleCommunicator) {
                 let corner = [seed % 3..seed % 3 + 2, 2..3, seed % 5..seed % 5 + 2];
                 let mut answer = Vec::from_iter(self::rows(&corner).iter().map(|&row| model[row]));
                 if seed % 4 == 0 {
-                    epoch.request_fields_into((target, corner), asked, fields!(Cell: energy))?;
+                    epoch.get_fields_later((target, corner), asked, fields!(Cell: energy))?;
                     answer
                         .iter_mut()
                         .for_each(|it| *it = Cell { energy: it.energy, ..Cell::default() });
                 } else {
-                    epoch.request_into((target, corner), asked)?;
+                    epoch.get_later((target, corner), asked)?;
                 }
                 answers.extend(answer);
             }
@@ -147,7 +147,7 @@ fn all_to_all(world: &SimpleCommunicator) {
             let len = len(rank, target);
             let place = || (target as i32, [rank..rank + 1, 0..len]);
             epoch.accumulate(place(), vec![100 + rank; len], Sum)?;
-            epoch.request_into(place(), &mut found[..len])
+            epoch.get_later(place(), &mut found[..len])
         })
     });
     fence.unwrap();
@@ -322,7 +322,7 @@ fn more_changes_than_the_queue_holds_stay_in_order() {
         let mut found = vec![0; LEN - LEN / 8];
         let fence = window.fence(|epoch| {
             (0..).step_by(RUN / 2).zip(found.chunks_mut(RUN / 2)).try_for_each(|(start, room)| {
-                epoch.request_into((other, start..start + room.len()), room)
+                epoch.get_later((other, start..start + room.len()), room)
             })
         });
         fence.unwrap();

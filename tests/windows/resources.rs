@@ -106,7 +106,7 @@ fn sixteen_ranks_add_to_a_struct_of_500_fields() {
             let cell = window.view()[[0]];
             assert_eq!((cell.0, cell.1, cell.300, cell.499), (17, 0.0, 66, 8.5));
             let mut all = [Vast::default(); 16];
-            window.fence(|epoch| epoch.request_into([16].map(|len| 0..len), &mut all)).unwrap();
+            window.fence(|epoch| epoch.get_later([16].map(|len| 0..len), &mut all)).unwrap();
             assert!(all.iter().all(|cell| cell.300 == 66));
         }
     });

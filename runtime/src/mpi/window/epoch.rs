@@ -24,13 +24,14 @@ type Locate<'a, P> = &'a dyn Fn(&P, &Exposure, &mut Vec<Piece>) -> Result<Axes>;
 ///
 /// Each call is atomic on each rank that it reaches: no other call sees it half done. The calls
 /// from one rank to another take effect in order. A get is complete when it returns, and any other
-/// call by the end of the [`lock`](Self::lock) or the fence around it. The records of a put or an
-/// accumulate are free again at once.
+/// call, [`get_later`](Self::get_later) too, by the end of the [`lock`](Self::lock) or the fence
+/// around it. The records of a put or an accumulate are free again at once.
 pub struct Epoch<'a, 'env, T, P> {
     exposure: &'a mut Exposure,
     locate: Locate<'a, P>,
-    /// What a request borrows outlives the fence.
-    record: PhantomData<fn(&'env (), T) -> (&'env (), T)>,
+    record: PhantomData<fn(T) -> T>,
+    /// What `get_later` borrows outlives the fence.
+    borrows: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 
 impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
@@ -63,14 +64,14 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     }
 
     /// [`get_into`](Self::get_into) that need not wait: the records are there when the fence has
-    /// returned. Between nodes, all the requests to one rank share one message and one answer.
+    /// returned. Between nodes, all such calls to one rank share one message and one answer.
     ///
     /// ```no_run
     /// # fn look_up(table: &mut h5mpi::Window<f64>, places: &[(i32, usize)]) -> h5mpi::Result<()> {
     /// let mut found = vec![0.0; places.len()];
     /// table.fence(|epoch| {
     ///     for (&(rank, row), room) in places.iter().zip(found.chunks_mut(1)) {
-    ///         epoch.request_into((rank, row..row + 1), room)?;
+    ///         epoch.get_later((rank, row..row + 1), room)?;
     ///     }
     ///     Ok(())
     /// })?;
@@ -85,16 +86,16 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// # fn look_up(table: &mut h5mpi::Window<f64>) -> h5mpi::Result<()> {
     /// table.fence(|epoch| {
     ///     let mut found = [0.0];
-    ///     epoch.request_into((0, 0..1), &mut found)
+    ///     epoch.get_later((0, 0..1), &mut found)
     /// })
     /// # }
     /// ```
-    pub fn request_into(&mut self, place: impl Into<P>, records: &'env mut [T]) -> Result<()> {
-        self.request_fields_into(place, records, Fields::ALL)
+    pub fn get_later(&mut self, place: impl Into<P>, records: &'env mut [T]) -> Result<()> {
+        self.get_fields_later(place, records, Fields::ALL)
     }
 
-    /// [`request_into`](Self::request_into) of some fields only.
-    pub fn request_fields_into(
+    /// [`get_later`](Self::get_later) of some fields only.
+    pub fn get_fields_later(
         &mut self,
         place: impl Into<P>,
         records: &'env mut [T],
@@ -189,8 +190,9 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         work: impl FnOnce(&mut Epoch<'_, 'env, T, P>) -> Result<R>,
     ) -> Result<R> {
         exposure.open()?;
-        let result =
-            without_unwinding(|| work(&mut Epoch { exposure, locate, record: PhantomData }));
+        let result = without_unwinding(|| {
+            work(&mut Epoch { exposure, locate, record: PhantomData, borrows: PhantomData })
+        });
         exposure.close(result)
     }
 

@@ -1,6 +1,6 @@
 //! The route for ranks that do not all share memory.
 //!
-//! A change or a request normally waits in the queue for its target to make it when the fence ends.
+//! A call normally waits in the queue for its target to make it when the fence ends.
 //! What cannot wait is done at once under MPI's lock: the cells are fetched, changed and stored.
 
 use std::mem::take;
