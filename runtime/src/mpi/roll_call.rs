@@ -21,7 +21,6 @@ use super::channel::discard_leftovers;
 use super::comm::{Ballot, Comm};
 use super::progress;
 use super::runtime::{Stage, call, ready, when_ending};
-use super::shared::wait_until;
 use crate::error::{Error, Result, error};
 use crate::lock::lock;
 
@@ -188,15 +187,16 @@ impl RollCall {
     /// Waits until all ranks are present, and gives the least of their ballots.
     pub(super) fn meet(&self, ballot: Ballot) -> Result<Ballot> {
         ready()?;
-        let (mut wait, mut outcome) = (Wait::default(), Ok(None));
-        wait_until(&self.comm, || {
-            outcome = self.attend(&mut wait, Some(ballot));
+        let mut wait = Wait::default();
+        loop {
+            if let Some(least) = self.attend(&mut wait, Some(ballot))? {
+                return Ok(least);
+            }
+            progress::advance_all();
             if wait.is_long() {
                 discard_leftovers();
             }
-            !matches!(outcome, Ok(None))
-        })?;
-        outcome.map(|least| least.expect("the wait ended"))
+        }
     }
 
     /// One try at [`meet`](Self::meet). A rank that is ending MPI has no ballot.

@@ -5,7 +5,8 @@ use mpi::{Rank, ffi};
 use super::Channel;
 use super::block::Block;
 use super::link::Link;
-use super::meeting::{Call, Parcel, Terms};
+use super::meeting::{Call, Terms};
+use super::parcel::Parcel;
 use super::room::{Fresh, Room};
 use super::stream::Cut;
 use super::wire::Outgoing;
@@ -40,10 +41,11 @@ impl Link {
         let terms = Terms::new(Call::Broadcast, Some(root));
         // SAFETY: the caller vouches for the records, and the room is made for all of them.
         unsafe {
-            let parcel = self.meet_the_root(terms, records, root)?;
+            let mut parcel = self.parcel_of_root(records, root);
+            self.meet(terms, Ok(()), &mut parcel, None)?;
             let to = room.make(parcel.len());
             let to = if parcel.is_large() { self.meet_again(terms, to) } else { self.note(to) }?;
-            self.spread(parcel, records, root, to)?;
+            self.spread(&parcel, records, root, to)?;
             if root == self.comm.rank() {
                 self.wire.copy(records, to);
             }
@@ -55,19 +57,24 @@ impl Link {
         let terms = Terms { len: Some(len), ..Terms::new(Call::BroadcastInto, Some(root)) };
         let records = Outgoing::at(first, self.wire.layout.size(), len);
         // SAFETY: the caller vouches for the slice, whose length all ranks have agreed on.
-        unsafe { self.spread(self.meet_the_root(terms, records, root)?, records, root, first) }
+        unsafe {
+            let mut parcel = self.parcel_of_root(records, root);
+            self.meet(terms, Ok(()), &mut parcel, None)?;
+            self.spread(&parcel, records, root, first)
+        }
     }
 
-    unsafe fn meet_the_root(&self, terms: Terms, records: Outgoing, root: Rank) -> Result<Parcel> {
+    #[inline(always)]
+    unsafe fn parcel_of_root(&self, records: Outgoing, root: Rank) -> Parcel {
         let parts = if root == self.comm.rank() { &[records][..] } else { &[] };
         // SAFETY: passed on from the caller.
-        self.meet(terms, Ok(()), unsafe { Parcel::new(self, parts, 1) }, None)
+        unsafe { Parcel::new(self, parts, 1) }
     }
 
     /// Puts the root's `records` at `to` on the other ranks.
     unsafe fn spread(
         &self,
-        mut parcel: Parcel,
+        parcel: &Parcel,
         records: Outgoing,
         root: Rank,
         to: *mut u8,

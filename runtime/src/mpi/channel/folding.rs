@@ -10,7 +10,8 @@ use mpi::Rank;
 use super::block::{BLOCK_BYTES, Block, TILE_BYTES, copy};
 use super::butterfly::Butterfly;
 use super::link::{Link, Span};
-use super::meeting::{Call, Fold, Parcel, Terms};
+use super::meeting::{Call, Terms};
+use super::parcel::{Fold, Parcel};
 use super::room::Room;
 use super::tags;
 use super::wire::Outgoing;
@@ -36,10 +37,10 @@ impl Link {
         room: &mut dyn Room,
     ) -> Result<()> {
         let plan = self.wire.combiner(operation);
-        let mut fold = |other, into, len, other_is_left| {
+        let mut fold = |left, right, into, len| {
             let plan = plan.as_ref().expect("no fold follows an error");
             // SAFETY: a fold is given whole records as they travel.
-            unsafe { combine(plan, other, into, len, other_is_left) }
+            unsafe { combine(plan, [left, right], into, len) }
         };
         let operation = plan.as_ref().map(|_| Some(operation)).map_err(Clone::clone);
         // SAFETY: passed on from the caller.
@@ -73,15 +74,15 @@ impl Link {
         let senders = if goal == Goal::Prefix { self.comm.size() as usize } else { 1 };
         // SAFETY: the caller vouches for the records, and `to` has room for as many.
         unsafe {
-            let parcel = Parcel::new(self, &[records], senders);
+            let mut parcel = Parcel::new(self, &[records], senders);
             let in_meeting = if goal == Goal::Prefix { None } else { Some(&mut *fold as Fold<'_>) };
-            let mut parcel = self.meet(terms, place.map(drop), parcel, in_meeting)?;
+            self.meet(terms, place.map(drop), &mut parcel, in_meeting)?;
             let Some(result) = parcel.records() else {
                 return self.fold_in_pieces(goal, records, fold, to);
             };
             if goal == Goal::Prefix {
                 for next in 1..=rank as usize {
-                    fold(result.add(next * len * wire.size), result, len, false);
+                    fold(result, result.add(next * len * wire.size), result, len);
                 }
             }
             to.into_iter().for_each(|to| wire.unpack(result, to, len));
@@ -127,21 +128,23 @@ impl Link {
 
 /// A plan takes its left operands from its destination. The order shows in signed zeros and NaNs,
 /// and two ranks that fold the same records must get the same bits.
-unsafe fn combine(plan: &Plan, other: *const u8, into: *mut u8, len: usize, other_is_left: bool) {
+unsafe fn combine(plan: &Plan, [left, right]: [*const u8; 2], into: *mut u8, len: usize) {
     let size = plan.target_size();
-    // SAFETY: the caller vouches for `len` records at both places, and the block holds a tile.
-    unsafe {
-        let run = |right, left, len| plan.run(right, left, len).expect("numbers always combine");
-        if !other_is_left {
-            return run(other, into, len);
-        }
-        let tile_len = (TILE_BYTES / size).max(1);
-        let mut left = Block::new(tile_len * size);
-        for tile in pieces(len, tile_len) {
-            let (offset, bytes) = (tile.start * size, tile.len() * size);
-            copy(other.add(offset), left.start(), bytes);
-            run(into.add(offset), left.start(), tile.len());
-            copy(left.start(), into.add(offset), bytes);
+    let tile_len = (TILE_BYTES / size).max(1);
+    let mut spare = (right == into).then(|| Block::new(tile_len * size));
+    for tile in pieces(len, tile_len) {
+        let (offset, bytes) = (tile.start * size, tile.len() * size);
+        // SAFETY: the caller vouches for `len` records at each place, and the block holds a tile.
+        unsafe {
+            let (left, into) = (left.add(offset), into.add(offset));
+            let work = spare.as_mut().map_or(into, Block::start);
+            if left != work {
+                copy(left, work, bytes);
+            }
+            plan.run(right.add(offset), work, tile.len()).expect("numbers always combine");
+            if work != into {
+                copy(work, into, bytes);
+            }
         }
     }
 }
@@ -230,18 +233,17 @@ impl Partial<'_> {
 
     /// Sends some records, and folds those that come into ours.
     unsafe fn absorb(&mut self, out: Leg, into: Leg) -> Result<()> {
-        // The first to come go straight to `work`, which saves copying the caller's records there.
-        let is_first = self.current != self.work;
-        let landing = if is_first { self.work } else { self.spare };
+        // The first to come go straight to `work`, which is still free.
+        let landing = if self.current == self.work { self.spare } else { self.work };
         let (out, span) = (self.span(self.current, out), self.span(landing, into.clone()));
         // SAFETY: passed on from the caller; what comes does not land on what goes.
         unsafe { self.link.swap(out, span, tags::COLLECTIVE) }?;
         if let Some((range, peer)) = into {
-            let (offset, peer_is_left) =
-                (range.start * self.link.wire.size, peer < self.link.comm.rank());
-            let other = if is_first { self.current } else { self.spare };
-            let (other, into) = (other.wrapping_add(offset), self.work.wrapping_add(offset));
-            (self.fold)(other, into, range.len(), peer_is_left != is_first);
+            let offset = range.start * self.link.wire.size;
+            let [ours, theirs] = [self.current, landing].map(|all| all.wrapping_add(offset));
+            let (left, right) =
+                if peer < self.link.comm.rank() { (theirs, ours) } else { (ours, theirs) };
+            (self.fold)(left, right, self.work.wrapping_add(offset), range.len());
             self.current = self.work;
             // The user's function could have ended MPI.
             self.link.ready()?;

@@ -19,6 +19,7 @@ mod mailbox;
 mod meeting;
 mod messages;
 mod nearby;
+mod parcel;
 mod pipe;
 mod queues;
 mod redistribute;
@@ -32,6 +33,7 @@ mod tags;
 mod transfer;
 mod wire;
 
+use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -49,7 +51,7 @@ use super::progress;
 use crate::{H5MpiType, Result};
 use link::Link;
 use mailbox::Mailbox;
-use redistribute::Buckets;
+use routing::Lists;
 
 /// Carries records of one type between the ranks of a communicator.
 ///
@@ -77,12 +79,12 @@ use redistribute::Buckets;
 /// ```
 pub struct Channel<T> {
     mailbox: Mailbox,
-    buckets: Buckets,
+    lists: RefCell<Lists>,
     record: PhantomData<fn(T) -> T>,
 }
 
-// SAFETY: between calls a channel holds no request, no pointer to a caller's records and no shared
-// receipt, and each call checks that its thread may use MPI.
+// SAFETY: between calls a channel holds no request, no shared receipt and no pointer that it will
+// follow, and each call checks that its thread may use MPI.
 unsafe impl<T> Send for Channel<T> {}
 
 impl<T: H5MpiType> Channel<T> {
@@ -103,7 +105,7 @@ impl<T: H5MpiType> Channel<T> {
 
     fn over(comm: Comm, shares_memory: bool) -> Result<Self> {
         let link = Link::new(comm, T::LAYOUT, wire::pick::<T>, shares_memory)?;
-        Ok(Self { mailbox: Mailbox::new(link), buckets: Buckets::default(), record: PhantomData })
+        Ok(Self { mailbox: Mailbox::new(link), lists: RefCell::default(), record: PhantomData })
     }
 }
 

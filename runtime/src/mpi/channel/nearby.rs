@@ -129,7 +129,7 @@ impl Nearby {
         let slot = self.table(self.memory.own_segment(), meeting, round);
         // SAFETY: passed on from the caller; no rank is still reading this slot.
         unsafe { copy(from, slot.start(), len) };
-        slot.publish(meeting, len as u32);
+        slot.publish(meeting, 0);
     }
 
     pub(super) fn own_pipe(&self) -> &Pipe {
@@ -186,11 +186,11 @@ impl<'a> Neighbour<'a> {
         true
     }
 
-    /// The neighbour's parcel and its length, once it is there. It stays until the next meeting.
+    /// The neighbour's parcel, once it is there. It stays until the next meeting.
     #[inline]
-    pub(super) fn parcel(self, meeting: u64, round: u32) -> Option<(*const u8, usize)> {
+    pub(super) fn parcel(self, meeting: u64, round: u32) -> Option<*const u8> {
         let table = self.nearby.table(self.nearby.memory.segment(self.index), meeting, round);
-        table.read(meeting).map(|(len, bytes)| (bytes, len as usize))
+        table.read(meeting).map(|(_, bytes)| bytes)
     }
 }
 

@@ -1,23 +1,20 @@
 //! Sending each record to the rank that owns it.
 
-use std::cell::Cell;
-
 use mpi::Rank;
 
 use super::Channel;
 use super::link::Link;
 use super::room::{Fresh, Reused, Room};
-use super::routing::Route;
+use super::routing::{Lists, Route};
 use super::wire::Outgoing;
 use crate::H5MpiType;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 
 /// So many positions are kept for the next call, which then touches no fresh memory.
 const MOST_KEPT: usize = 4 << 20;
 
-/// For each rank, the positions of the records that it owns. They are empty between calls.
-#[derive(Default)]
-pub(super) struct Buckets(Cell<Vec<Vec<u32>>>);
+/// The owners of so many records are asked for at a time.
+const TILE_LEN: usize = 128;
 
 impl<T: H5MpiType> Channel<T> {
     /// Sends each record to the rank that `owner` names, and gives the records that this rank owns:
@@ -62,36 +59,19 @@ impl<T: H5MpiType> Channel<T> {
         room: &mut dyn Room,
     ) -> Result<()> {
         self.collective(|link| {
-            let mut buckets = self.buckets.take(self.size());
+            let lists = &mut *self.lists.borrow_mut();
+            lists.buckets.resize(self.size() as usize, Vec::new());
+            lists.buckets.iter_mut().for_each(Vec::clear);
             let sorted = check_len(records.len()).and_then(|()| {
-                records.iter().zip(0..).try_for_each(|(record, position)| {
-                    let rank = owner(record);
-                    let bucket = buckets.get_mut(rank as usize);
-                    bucket
-                        .map(|bucket| bucket.push(position))
-                        .ok_or_else(|| stray(link, position, rank))
+                let mut owners = [0; TILE_LEN];
+                records.chunks(TILE_LEN).enumerate().try_for_each(|(index, tile)| {
+                    owners.iter_mut().zip(tile).for_each(|(rank, record)| *rank = owner(record));
+                    sort(&owners[..tile.len()], (index * TILE_LEN) as u32, &mut lists.buckets)
                 })
             });
             // SAFETY: the buckets hold positions in the records, which are of the channel's type.
-            let moved = unsafe { deliver(link, sorted, Outgoing::of(records), &buckets, room) };
-            self.buckets.keep(buckets);
-            moved
+            unsafe { deliver(link, sorted, Outgoing::of(records), lists, room) }
         })
-    }
-}
-
-impl Buckets {
-    fn take(&self, ranks: Rank) -> Vec<Vec<u32>> {
-        let mut buckets = self.0.take();
-        buckets.resize(ranks as usize, Vec::new());
-        buckets
-    }
-
-    fn keep(&self, mut buckets: Vec<Vec<u32>>) {
-        if buckets.iter().map(Vec::capacity).sum::<usize>() <= MOST_KEPT {
-            buckets.iter_mut().for_each(Vec::clear);
-            self.0.set(buckets);
-        }
     }
 }
 
@@ -101,20 +81,52 @@ fn check_len(len: usize) -> Result<()> {
     Ok(())
 }
 
-#[cold]
-fn stray(link: &Link, position: u32, owner: Rank) -> Error {
-    let size = link.comm.size();
-    error!(Input, "the owner of record {position} is rank {owner}, but there are {size} ranks")
+/// Adds the positions from `first` on to the buckets of their `owners`.
+fn sort(owners: &[Rank], first: u32, buckets: &mut [Vec<u32>]) -> Result<()> {
+    /// With so few buckets, each push would wait for the last one to the same bucket.
+    const FEW_RANKS: usize = 4;
+    let size = buckets.len();
+    let is_stray = |owner: &Rank| owner.cast_unsigned() >= size as u32;
+    if owners.iter().fold(false, |any, owner| any | is_stray(owner)) {
+        let index = owners.iter().position(is_stray).expect("there is one");
+        let (position, owner) = (first as usize + index, owners[index]);
+        return Err(error!(
+            Input,
+            "the owner of record {position} is rank {owner}, but there are {size} ranks"
+        ));
+    }
+    if size > FEW_RANKS {
+        owners
+            .iter()
+            .zip(first..)
+            .for_each(|(&owner, position)| buckets[owner as usize].push(position));
+        return Ok(());
+    }
+    let mut found = [0; TILE_LEN];
+    for (bucket, rank) in buckets.iter_mut().zip(0..) {
+        let mut len = 0;
+        for (index, &owner) in owners.iter().enumerate() {
+            found[len % TILE_LEN] = first + index as u32;
+            len += usize::from(owner == rank);
+        }
+        bucket.extend_from_slice(&found[..len]);
+    }
+    Ok(())
 }
 
 unsafe fn deliver(
     link: &Link,
     sorted: Result<()>,
     records: Outgoing,
-    buckets: &[Vec<u32>],
+    Lists { parts, ends, buckets }: &mut Lists,
     room: &mut dyn Room,
 ) -> Result<()> {
-    let parts: Vec<_> = buckets.iter().map(|positions| records.picked(positions)).collect();
+    parts.clear();
+    parts.extend(buckets.iter().map(|positions| records.picked(positions)));
     // SAFETY: passed on from the caller.
-    unsafe { link.route(Route::Redistribute, sorted.map(|()| &parts[..]), room) }.map(drop)
+    let moved = unsafe { link.route(Route::Redistribute, sorted.map(|()| &parts[..]), room, ends) };
+    if buckets.iter().map(Vec::capacity).sum::<usize>() > MOST_KEPT {
+        buckets.clear();
+    }
+    moved
 }

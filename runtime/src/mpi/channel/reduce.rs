@@ -146,12 +146,12 @@ impl<T: H5MpiType> Channel<T> {
                     link.fold_fields(goal, records, operation, room)
                 }
                 sealed::Method::Function(function) => {
-                    let mut fold = |other, into, len, other_is_left| {
+                    let mut fold = |left, right, into, len| {
                         // A type with skipped fields never travels verbatim, so it needs no code for that.
                         if const { !T::LAYOUT.has_skipped() } && link.wire.is_verbatim() {
-                            fold_verbatim(&function, other, into, len, other_is_left);
+                            fold_verbatim(&function, [left, right], into, len);
                         } else {
-                            fold_packed(&function, &link.wire, other, into, len, other_is_left);
+                            fold_packed(&function, &link.wire, [left, right], into, len);
                         }
                     };
                     link.fold(goal, records, Ok(None), &mut fold, room)
@@ -164,16 +164,14 @@ impl<T: H5MpiType> Channel<T> {
 /// The records are not aligned, so the function is shown copies, which are never dropped.
 unsafe fn fold_verbatim<T>(
     function: impl Fn(&T, &T) -> T,
-    other: *const u8,
+    operands: [*const u8; 2],
     into: *mut u8,
     len: usize,
-    other_is_left: bool,
 ) {
-    let (other, into) = (other.cast::<ManuallyDrop<T>>(), into.cast::<ManuallyDrop<T>>());
-    let (left, right) =
-        if other_is_left { (other, into.cast_const()) } else { (into.cast_const(), other) };
+    let [left, right] = operands.map(<*const u8>::cast::<ManuallyDrop<T>>);
+    let into = into.cast::<ManuallyDrop<T>>();
     for index in 0..len {
-        // SAFETY: the caller vouches for `len` valid records at both places.
+        // SAFETY: the caller vouches for `len` valid records at each place.
         unsafe {
             let (left, right) =
                 (left.add(index).read_unaligned(), right.add(index).read_unaligned());
@@ -186,13 +184,12 @@ unsafe fn fold_verbatim<T>(
 unsafe fn fold_packed<T: H5MpiType>(
     function: impl Fn(&T, &T) -> T,
     wire: &Wire,
-    other: *const u8,
+    operands: [*const u8; 2],
     into: *mut u8,
     len: usize,
-    other_is_left: bool,
 ) {
     for tile in pieces(len, (TILE_BYTES / size_of::<T>().max(1)).max(1)) {
-        // SAFETY: the caller vouches for `len` packed records at both places.
+        // SAFETY: the caller vouches for `len` packed records at each place.
         unsafe {
             let unpack = |first: *const u8| {
                 let mut records =
@@ -200,9 +197,7 @@ unsafe fn fold_packed<T: H5MpiType>(
                 wire.unpack(first.add(tile.start * wire.size), records.as_mut_ptr(), tile.len());
                 records.finish()
             };
-            let (left, right) =
-                if other_is_left { (other, into.cast_const()) } else { (into.cast_const(), other) };
-            let (mut left, right) = (unpack(left), unpack(right));
+            let [mut left, right] = operands.map(unpack);
             left.iter_mut().zip(&right).for_each(|(left, right)| *left = function(left, right));
             wire.pack(Outgoing::of(&left), into.add(tile.start * wire.size));
         }

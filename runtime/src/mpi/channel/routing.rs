@@ -6,7 +6,8 @@ use std::ops::Range;
 use mpi::{Rank, ffi};
 
 use super::link::Link;
-use super::meeting::{Call, Parcel, Terms};
+use super::meeting::{Call, Terms};
+use super::parcel::Parcel;
 use super::room::Room;
 use super::stream::{Cut, End, Stream};
 use super::tags;
@@ -29,66 +30,85 @@ pub(super) enum Route {
     Redistribute,
 }
 
-/// A route among so many ranks.
+/// Lists with an entry for each rank, which a channel keeps so that a call need allocate none.
+#[derive(Default)]
+pub(super) struct Lists {
+    /// Those of a call that has returned are never read.
+    pub(super) parts: Vec<Outgoing>,
+    pub(super) ends: Vec<usize>,
+    /// The positions of the records that each rank owns, in `redistribute`.
+    pub(super) buckets: Vec<Vec<u32>>,
+}
+
+/// Who sends and who receives on a route.
 #[derive(Clone, Copy)]
 struct Map {
     route: Route,
     size: usize,
+    first_sender: usize,
+    senders: usize,
+    /// How many each sender has: one for all who receive, or one for each.
+    parts: usize,
+}
+
+impl Route {
+    #[inline]
+    fn terms(self) -> Terms {
+        match self {
+            Self::Gather(root) => Terms::new(Call::Gather, Some(root)),
+            Self::AllGather => Terms::new(Call::AllGather, None),
+            Self::Scatter(root) => Terms::new(Call::Scatter, Some(root)),
+            Self::AllToAll => Terms::new(Call::AllToAll, None),
+            Self::Redistribute => Terms::new(Call::Redistribute, None),
+        }
+    }
 }
 
 impl Map {
-    fn terms(self) -> Terms {
-        match self.route {
-            Route::Gather(root) => Terms::new(Call::Gather, Some(root)),
-            Route::AllGather => Terms::new(Call::AllGather, None),
-            Route::Scatter(root) => Terms::new(Call::Scatter, Some(root)),
-            Route::AllToAll => Terms::new(Call::AllToAll, None),
-            Route::Redistribute => Terms::new(Call::Redistribute, None),
-        }
+    #[inline]
+    fn new(route: Route, size: usize) -> Self {
+        let (first_sender, senders, parts) = match route {
+            Route::Gather(_) | Route::AllGather => (0, size, 1),
+            Route::Scatter(root) => (root.cast_unsigned() as usize, 1, size),
+            Route::AllToAll | Route::Redistribute => (0, size, size),
+        };
+        Self { route, size, first_sender, senders, parts }
     }
 
-    /// The ranks that send.
+    #[inline]
     fn senders(self) -> Range<usize> {
-        match self.route {
-            Route::Scatter(root) => root as u32 as usize..root as u32 as usize + 1,
-            _ => 0..self.size,
-        }
-    }
-
-    /// How many parts each sender has.
-    fn parts(self) -> usize {
-        match self.route {
-            Route::Gather(_) | Route::AllGather => 1,
-            Route::Scatter(_) | Route::AllToAll | Route::Redistribute => self.size,
-        }
+        self.first_sender..self.first_sender + self.senders
     }
 
     /// Which of each sender's parts `rank` gets.
+    #[inline]
     fn part_for(self, rank: usize) -> Option<usize> {
         match self.route {
-            Route::Gather(root) => (rank == root as usize).then_some(0),
-            Route::AllGather => Some(0),
-            Route::Scatter(_) | Route::AllToAll | Route::Redistribute => Some(rank),
+            Route::Gather(root) if rank != root as usize => None,
+            _ => Some(rank.min(self.parts - 1)),
         }
     }
 
     /// Where the numbers of `rank` begin among those of a meeting. Each rank gives the length of its
     /// slice plus one, or zero if it has none, and then the lengths of its parts.
+    #[inline]
     fn first_number(self, rank: usize) -> usize {
-        let senders = self.senders();
-        rank + (rank.clamp(senders.start, senders.end) - senders.start) * self.parts()
+        rank + rank.saturating_sub(self.first_sender).min(self.senders) * self.parts
     }
 
     /// The length of one part of each sender.
+    #[inline]
     fn lengths(self, number: impl Fn(usize) -> usize, part: usize) -> impl Iterator<Item = usize> {
-        self.senders().map(move |sender| number(self.first_number(sender) + 1 + part))
+        let first = self.first_sender + 1 + part;
+        (0..self.senders).map(move |index| number(first + index * (1 + self.parts)))
     }
 
     /// Whether every rank's slice is right for what it will get, out of `total` records.
+    #[inline]
     fn slices_fit(self, number: impl Fn(usize) -> usize + Copy, total: usize) -> bool {
         (0..self.size).all(|rank| {
             match (number(self.first_number(rank)).checked_sub(1), self.part_for(rank)) {
-                (Some(len), Some(_)) if self.parts() == 1 => len == total,
+                (Some(len), Some(_)) if self.parts == 1 => len == total,
                 (Some(len), Some(part)) => len == self.lengths(number, part).sum::<usize>(),
                 _ => true,
             }
@@ -98,7 +118,7 @@ impl Map {
 
 impl Link {
     /// Sends this rank's `parts` along the route, and fills `room` with what comes, in rank order.
-    /// Gives where each sender's records end there; nothing on a rank that the route passes by.
+    /// Puts in `ends` where each sender's records end there; nothing on a rank that gets none.
     ///
     /// # Safety
     ///
@@ -108,61 +128,64 @@ impl Link {
         route: Route,
         parts: Result<&[Outgoing]>,
         room: &mut dyn Room,
-    ) -> Result<Vec<usize>> {
-        let (map, rank) =
-            (Map { route, size: self.comm.size() as usize }, self.comm.rank() as usize);
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        let (map, rank) = (Map::new(route, self.comm.size() as usize), self.comm.rank() as usize);
         let parts = parts.and_then(|parts| self.check_parts(map, parts));
         let (local, parts) =
             parts.map_or_else(|error| (Err(error), &[][..]), |parts| (Ok(()), parts));
 
         // SAFETY: passed on from the caller.
-        let mut parcel = unsafe { Parcel::new(self, parts, map.senders().len()) };
-        let own = [room.fixed_len().map_or(0, |len| len + 1)];
-        let numbers = own.into_iter().chain(parts.iter().map(|part| part.len));
-        parcel.add_numbers(numbers, map.first_number(map.size));
-        let mut parcel = self.meet(map.terms(), local, parcel, None)?;
+        let mut parcel = unsafe { Parcel::new(self, parts, map.senders) };
+        let own = room.fixed_len().map_or(0, |len| len + 1);
+        parcel.add_numbers(own, parts, map.first_number(map.size));
+        self.meet(route.terms(), local, &mut parcel, None)?;
 
-        let (mine, total, is_large) = (map.part_for(rank), parcel.len(), parcel.is_large());
-        let (mut ends, is_settled) = match parcel.numbers() {
-            Some(number) => (
-                mine.map_or(Vec::new(), |part| map.lengths(number, part).collect()),
-                !is_large && map.slices_fit(number, total),
-            ),
-            None => (self.swap_lengths(map, parts)?, false),
-        };
+        let mine = map.part_for(rank);
+        ends.clear();
+        match (parcel.numbers(), mine) {
+            (Some(number), Some(part)) => ends.extend(map.lengths(number, part)),
+            (Some(_), None) => {}
+            (None, _) => *ends = self.swap_lengths(map, parts)?,
+        }
         (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
 
         let to = ends.last().map_or(Ok(std::ptr::null_mut()), |&len| room.make(len));
-        let to = if is_settled { self.note(to) } else { self.meet_again(map.terms(), to) }?;
+        let is_settled = !parcel.is_large()
+            && parcel.numbers().is_some_and(|number| map.slices_fit(number, parcel.len()));
+        let to = if is_settled { self.note(to) } else { self.meet_again(route.terms(), to) }?;
         // SAFETY: `to` has room for all that `ends` counts, and the parcel holds what it numbers.
         unsafe {
-            if let Some(mut from) = parcel.records()
-                && let Some(number) = parcel.numbers()
-            {
-                for (index, sender) in map.senders().enumerate() {
-                    for part in 0..map.parts() {
-                        let len = number(map.first_number(sender) + 1 + part);
-                        if Some(part) == mine {
-                            self.wire.unpack(from, self.wire.record(to, start(&ends, index)), len);
+            match (parcel.records().zip(parcel.numbers()), route) {
+                (Some((mut from, number)), _) => {
+                    for (index, sender) in map.senders().take(ends.len()).enumerate() {
+                        for part in 0..map.parts {
+                            let len = number(map.first_number(sender) + 1 + part);
+                            if Some(part) == mine {
+                                self.wire.unpack(
+                                    from,
+                                    self.wire.record(to, start(ends, index)),
+                                    len,
+                                );
+                            }
+                            from = from.add(len * self.wire.size);
                         }
-                        from = from.add(len * self.wire.size);
                     }
+                    Ok(())
                 }
-            } else if let Route::AllGather = route {
-                self.pass_around(parts[0], &ends, to)?;
-            } else {
-                self.send_directly(map, parts, &ends, to)?;
+                (None, Route::AllGather) => self.pass_around(parts[0], ends, to),
+                (None, _) => self.send_directly(map, parts, ends, to),
             }
         }
-        Ok(ends)
     }
 
+    #[inline]
     fn check_parts<'a>(&self, map: Map, parts: &'a [Outgoing]) -> Result<&'a [Outgoing]> {
         if !map.senders().contains(&(self.comm.rank() as usize)) {
             return Ok(&[]);
         }
         let (len, size) = (parts.len(), map.size);
-        ensure!(len == map.parts(), Input, "there are {len} parts, but {size} ranks need one each");
+        ensure!(len == map.parts, Input, "there are {len} parts, but {size} ranks need one each");
         Ok(parts)
     }
 
@@ -170,7 +193,7 @@ impl Link {
     fn swap_lengths(&self, map: Map, parts: &[Outgoing]) -> Result<Vec<usize>> {
         let ours: Vec<_> = parts.iter().map(|part| part.len as u64).collect();
         let gets_any = map.part_for(self.comm.rank() as usize).is_some();
-        let mut theirs = vec![0u64; if gets_any { map.senders().len() } else { 0 }];
+        let mut theirs = vec![0u64; if gets_any { map.senders } else { 0 }];
         let (from, to, comm) = (ours.as_ptr().cast(), theirs.as_mut_ptr().cast(), self.comm.raw());
         // SAFETY: there is a length for each part and, where any come, room for one per sender.
         self.note(unsafe {
@@ -199,8 +222,7 @@ impl Link {
         let are_picked = matches!(map.route, Route::Redistribute);
         let part_for = |peer| parts.get(map.part_for(peer)?).copied().filter(|part| part.len > 0);
         let share_of = |peer: usize| {
-            let index =
-                peer.checked_sub(map.senders().start).filter(|&index| index < ends.len())?;
+            let index = peer.checked_sub(map.first_sender).filter(|&index| index < ends.len())?;
             Some(start(ends, index)..ends[index]).filter(|share| !share.is_empty())
         };
         // SAFETY: the caller vouches for the parts and for the room, in which shares do not overlap.

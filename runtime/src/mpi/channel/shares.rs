@@ -6,7 +6,7 @@ use mpi::Rank;
 
 use super::Channel;
 use super::room::{Fresh, Given, Room};
-use super::routing::{Route, start};
+use super::routing::{Lists, Route, start};
 use super::wire::Outgoing;
 use crate::{H5MpiType, Result};
 
@@ -52,22 +52,22 @@ impl<T> AsRef<[T]> for Shares<T> {
 impl<T: H5MpiType> Channel<T> {
     /// Gives `root` the records of all ranks, however many each has, and the others none. Collective.
     pub fn gather(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Shares<T>> {
-        self.route_to_new(Route::Gather(root), &[Outgoing::of(records.as_ref())])
+        self.route_to_new(Route::Gather(root), &[records])
     }
 
     /// [`gather`](Self::gather) into the root's slice of exactly the total length.
     pub fn gather_into(&self, records: impl AsRef<[T]>, root: Rank, all: &mut [T]) -> Result<()> {
-        self.route_into(Route::Gather(root), &[Outgoing::of(records.as_ref())], all)
+        self.route_into(Route::Gather(root), &[records], all)
     }
 
     /// Gives every rank the records of all ranks, however many each has. Collective.
     pub fn all_gather(&self, records: impl AsRef<[T]>) -> Result<Shares<T>> {
-        self.route_to_new(Route::AllGather, &[Outgoing::of(records.as_ref())])
+        self.route_to_new(Route::AllGather, &[records])
     }
 
     /// [`all_gather`](Self::all_gather) into a slice of exactly the total length.
     pub fn all_gather_into(&self, records: impl AsRef<[T]>, all: &mut [T]) -> Result<()> {
-        self.route_into(Route::AllGather, &[Outgoing::of(records.as_ref())], all)
+        self.route_into(Route::AllGather, &[records], all)
     }
 
     /// Gives each rank its own among the `parts` of `root`, which has one for each rank, of any
@@ -80,7 +80,7 @@ impl<T: H5MpiType> Channel<T> {
     /// # }
     /// ```
     pub fn scatter(&self, parts: &[impl AsRef<[T]>], root: Rank) -> Result<Vec<T>> {
-        self.route_to_new(Route::Scatter(root), &list(parts)).map(Shares::into_vec)
+        self.route_to_new(Route::Scatter(root), parts).map(Shares::into_vec)
     }
 
     /// [`scatter`](Self::scatter) into a slice of exactly the length of this rank's part.
@@ -90,36 +90,44 @@ impl<T: H5MpiType> Channel<T> {
         root: Rank,
         share: &mut [T],
     ) -> Result<()> {
-        self.route_into(Route::Scatter(root), &list(parts), share)
+        self.route_into(Route::Scatter(root), parts, share)
     }
 
     /// Sends one of `parts`, of any length, to each rank, and gives what came from each. Collective.
     pub fn all_to_all(&self, parts: &[impl AsRef<[T]>]) -> Result<Shares<T>> {
-        self.route_to_new(Route::AllToAll, &list(parts))
+        self.route_to_new(Route::AllToAll, parts)
     }
 
     /// [`all_to_all`](Self::all_to_all) into a slice of exactly the total length.
     pub fn all_to_all_into(&self, parts: &[impl AsRef<[T]>], incoming: &mut [T]) -> Result<()> {
-        self.route_into(Route::AllToAll, &list(parts), incoming)
+        self.route_into(Route::AllToAll, parts, incoming)
     }
 
-    fn route_to_new(&self, route: Route, parts: &[Outgoing]) -> Result<Shares<T>> {
-        let mut room = Fresh::new();
-        let ends = self.route(route, parts, &mut room)?;
+    fn route_to_new(&self, route: Route, parts: &[impl AsRef<[T]>]) -> Result<Shares<T>> {
+        let (mut room, mut ends) = (Fresh::new(), Vec::new());
+        self.route(route, parts, &mut room, Some(&mut ends))?;
         // SAFETY: success means that the room was filled.
         Ok(Shares { records: unsafe { room.finish() }, ends })
     }
 
-    fn route_into(&self, route: Route, parts: &[Outgoing], records: &mut [T]) -> Result<()> {
-        self.route(route, parts, &mut Given::new(records)).map(drop)
+    fn route_into(&self, route: Route, parts: &[impl AsRef<[T]>], records: &mut [T]) -> Result<()> {
+        self.route(route, parts, &mut Given::new(records), None)
     }
 
-    fn route(&self, route: Route, parts: &[Outgoing], room: &mut dyn Room) -> Result<Vec<usize>> {
-        // SAFETY: the methods above borrow their parts and rooms, which are of the channel's type.
-        self.collective(|link| unsafe { link.route(route, Ok(parts), room) })
+    #[inline]
+    fn route(
+        &self,
+        route: Route,
+        parts: &[impl AsRef<[T]>],
+        room: &mut dyn Room,
+        ends: Option<&mut Vec<usize>>,
+    ) -> Result<()> {
+        self.collective(|link| {
+            let Lists { parts: listed, ends: unwanted, .. } = &mut *self.lists.borrow_mut();
+            listed.clear();
+            listed.extend(parts.iter().map(|part| Outgoing::of(part.as_ref())));
+            // SAFETY: the methods above borrow their parts and rooms, which are of the channel's type.
+            unsafe { link.route(route, Ok(listed), room, ends.unwrap_or(unwanted)) }
+        })
     }
-}
-
-fn list<T>(parts: &[impl AsRef<[T]>]) -> Vec<Outgoing> {
-    parts.iter().map(|part| Outgoing::of(part.as_ref())).collect()
 }
