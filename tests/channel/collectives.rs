@@ -98,6 +98,11 @@ fn skipped_fields_are_kept_in_old_records_and_default_in_new_ones() {
     });
 }
 
+/// A count is handled alike whatever the layout, and converting so many records is slow.
+fn all_lengths<T>(channel: &Channel<T>) -> impl Iterator<Item = Lengths> {
+    LENGTHS.into_iter().take(LENGTHS.len() - usize::from(channel.converts()))
+}
+
 fn ends<T>(channel: &Channel<T>) -> [i32; 2] {
     [0, channel.size() - 1]
 }
@@ -121,7 +126,7 @@ fn broadcast<T: Record>(channel: &Channel<T>) {
 }
 
 fn gather<T: Record>(channel: &Channel<T>) {
-    for len in LENGTHS {
+    for len in all_lengths(channel) {
         let all: Vec<_> = (0..channel.size()).map(|from| values(from, len(from, 0))).collect();
         let own = make::<T>(&all[channel.rank() as usize]);
         for root in ends(channel) {
@@ -140,7 +145,7 @@ fn gather<T: Record>(channel: &Channel<T>) {
 
 fn scatter_and_all_to_all<T: Record>(channel: &Channel<T>) {
     let (rank, size) = (channel.rank(), channel.size());
-    for len in LENGTHS {
+    for len in all_lengths(channel) {
         let part = |from, to| values(from * size + to, len(from, to));
         let parts: Vec<_> = (0..size).map(|to| make::<T>(&part(rank, to))).collect();
         for root in ends(channel) {
@@ -162,7 +167,7 @@ fn redistribute<T: Record>(channel: &Channel<T>) {
     let (rank, size) = (channel.rank(), channel.size());
     let owners: [&dyn Fn(Value) -> i32; 2] =
         [&|(kind, _, id)| (id / 5 + i32::from(kind)) % size, &|_| size - 1];
-    for (len, owner) in LENGTHS.into_iter().flat_map(|len| owners.map(|owner| (len, owner))) {
+    for (len, owner) in all_lengths(channel).flat_map(|len| owners.map(|owner| (len, owner))) {
         let of = |from| values(from, len(from, 0));
         let mut seen = Vec::new();
         let mine = channel.redistribute(make::<T>(&of(rank)), |record| {

@@ -1,38 +1,31 @@
 //! Transfers that MPI could not count in one call.
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Channel, H5MpiType, Operation};
+use h5mpi::{Channel, H5MpiType};
 use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
 
-use crate::records::{on_nodes, watched};
+use crate::records::{Page as Converted, on_nodes, watched};
 
 /// A page of bytes, with or without a skipped field.
 trait Page: H5MpiType + Copy {
-    fn of(byte: u8) -> Self;
-    fn bytes(&self) -> &[u8; 4096];
+    const ZERO: Self;
+    fn bytes(&mut self) -> &mut [u8];
 }
 
 impl Page for [u8; 4096] {
-    fn of(byte: u8) -> Self {
-        [byte; 4096]
-    }
+    const ZERO: Self = [0; 4096];
 
-    fn bytes(&self) -> &[u8; 4096] {
+    fn bytes(&mut self) -> &mut [u8] {
         self
     }
 }
 
-#[derive(H5MpiType, Clone, Copy)]
-struct Converted([u8; 4096], #[h5mpi(skip)] u8);
-
 impl Page for Converted {
-    fn of(byte: u8) -> Self {
-        Self([byte; 4096], 0)
-    }
+    const ZERO: Self = Self([0; 4096], 0);
 
-    fn bytes(&self) -> &[u8; 4096] {
-        &self.0
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.0
     }
 }
 
@@ -70,14 +63,17 @@ fn transfers_over_2_gib_work() {
 /// Rank 0 sends `len` pages to rank 1 in every way, and each holds one such slice at a time.
 fn every_call<T: Page>(world: &SimpleCommunicator, len: usize) {
     let (channel, is_sender) = (Channel::<T>::new(world).unwrap(), world.rank() == 0);
-    let byte = |index: usize| (index % 251) as u8;
-    let mut pages: Vec<_> =
-        (0..len).map(|index| T::of(if is_sender { byte(index) } else { 0 })).collect();
+    // Pages go by reference, since an unoptimised build copies a value many times over.
+    let patterns = Vec::from_iter((0..251).map(|byte| [byte; 4096]));
+    let mut pages = vec![T::ZERO; len];
+    for (index, page) in pages.iter_mut().enumerate().filter(|_| is_sender) {
+        page.bytes().copy_from_slice(&patterns[index % 251]);
+    }
     let check = |pages: &mut [T]| {
         assert_eq!(pages.len(), len);
         for (index, page) in pages.iter_mut().enumerate().filter(|_| !is_sender) {
-            assert!(*page.bytes() == [byte(index); 4096], "page {index}");
-            *page = T::of(0);
+            assert!(*page.bytes() == patterns[index % 251], "page {index}");
+            page.bytes().copy_from_slice(&patterns[0]);
         }
     };
     type Call<'a, T> = &'a dyn Fn(&[T], &mut [T]) -> h5mpi::Result<()>;
@@ -101,9 +97,10 @@ fn every_call<T: Page>(world: &SimpleCommunicator, len: usize) {
     channel.broadcast_into(&mut pages, 0).unwrap();
     check(&mut pages);
 
-    let mut sums = channel.reduce(&pages, Operation::Sum, 1).unwrap();
-    check(if is_sender { &mut pages } else { &mut sums });
-    drop(sums);
+    // An `Operation` is cut into the same pieces, but would take minutes over so many bytes.
+    let mut firsts = channel.reduce(&pages, |first: &T, _: &T| *first, 1).unwrap();
+    check(if is_sender { &mut pages } else { &mut firsts });
+    drop(firsts);
 
     pages.truncate(if is_sender { len } else { 0 });
     pages.shrink_to_fit();

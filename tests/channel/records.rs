@@ -51,6 +51,13 @@ record!(
 );
 record!(Noted { note: String });
 
+/// Few of these make a long message, on a channel that converts.
+#[derive(H5MpiType, Clone, Copy)]
+pub struct Page(pub [u8; 4096], #[h5mpi(skip)] pub u8);
+
+/// More pages than a thread keeps in flight.
+pub const MANY_PAGES: usize = 5000;
+
 /// More pieces than a blocking call keeps in flight.
 pub const LONG: usize = 42_000;
 
@@ -74,19 +81,17 @@ pub fn watched(ranks: usize, per_node: usize) -> Job {
     job.env("H5MPI_RANKS_PER_NODE", per_node.to_string())
 }
 
-/// Runs `check(&channel)` with one layout on all ranks, with a skipped field, and with a different
-/// layout on each rank.
+/// Runs `check(&channel)` with one layout on all ranks, and with another on each, of which the first
+/// has a skipped field.
 macro_rules! on_each_channel {
     ($world:expr, $check:ident) => {{
         use h5mpi::mpi::traits::Communicator;
         use $crate::records::*;
-        let is_alone = $world.size() == 1;
         $check(&open::<Padded>($world, false));
-        $check(&open::<Noted>($world, true));
         match $world.rank() % 3 {
-            0 => $check(&open::<Padded>($world, !is_alone)),
+            0 => $check(&open::<Noted>($world, true)),
             1 => $check(&open::<Aligned>($world, true)),
-            _ => $check(&open::<Noted>($world, true)),
+            _ => $check(&open::<Padded>($world, true)),
         }
     }};
 }
@@ -138,8 +143,11 @@ pub fn blank<T: Record>(len: usize) -> Vec<T> {
 #[track_caller]
 pub fn check<T: Record>(records: &[T], expected: &[Value]) {
     assert_eq!(records.len(), expected.len());
-    for (index, (record, expected)) in records.iter().zip(expected).enumerate() {
-        assert_eq!(record.value(), *expected, "record {index} of {}", records.len());
+    // Tests are not optimised, and iterators would take most of their time.
+    let mut index = 0;
+    while index < records.len() {
+        assert_eq!(records[index].value(), expected[index], "record {index} of {}", records.len());
+        index += 1;
     }
 }
 

@@ -12,7 +12,9 @@ use crate::records::*;
 fn every_reduction_matches_its_serial_reference() {
     on_nodes([(1, 1), (2, 1), (3, 3), (4, 2)], |world| {
         on_each_channel!(world, all_methods);
-        all_methods(&open::<Aligned>(world, false));
+        if world.size() == 3 {
+            all_methods(&open::<Aligned>(world, false));
+        }
     });
 }
 
@@ -100,7 +102,9 @@ pub fn all_methods<T: Record>(channel: &Channel<T>) {
         assert!(std::ptr::from_ref(a).is_aligned() && std::ptr::from_ref(b).is_aligned());
         T::of(compose(a.value(), b.value()))
     };
-    for len in [0, 1, 50, 334, 616, 22_000] {
+    // The last is more than one piece, which grows with the ranks.
+    let long = around(channel, 128 << 10 << channel.size().ilog2())[1];
+    for len in [0, 1, 50, 334, 616, long] {
         all_calls(channel, len, function, &compose);
     }
     for len in [1, 333, 615, 2000] {

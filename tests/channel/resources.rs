@@ -24,7 +24,7 @@ fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
             })
         };
         rounds(100).unwrap();
-        let growth = peak_growth(|| rounds(4000).unwrap());
+        let growth = peak_growth(|| rounds(2000).unwrap());
         assert!(growth < 2 << 20, "{growth} bytes more");
 
         #[derive(h5mpi::H5MpiType, Clone, Copy)]

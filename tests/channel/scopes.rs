@@ -6,9 +6,6 @@ use h5mpi_suite::*;
 
 use crate::records::*;
 
-/// More pieces than a thread keeps in flight, on a channel that converts.
-const VERY_LONG: usize = 1_400_000;
-
 #[test]
 fn requests_complete_in_any_order() {
     on_nodes([(1, 1), (2, 1), (3, 2)], |world| {
@@ -22,19 +19,22 @@ fn requests_complete_in_any_order() {
 #[test]
 fn a_wait_on_one_channel_serves_the_others() {
     on_nodes([(2, 1), (2, 2)], |world| {
-        let (first, second) = (open::<Noted>(world, true), open::<Padded>(world, false));
+        let (first, second) = (Channel::<Page>::new(world).unwrap(), open::<Padded>(world, false));
+        let are_all = |pages: Vec<Page>, byte, len| {
+            pages.len() == len && pages.iter().all(|page| page.0 == [byte; 4096])
+        };
         if world.rank() == 0 {
-            let outgoing = records::<Noted>(1, VERY_LONG);
+            let outgoing = vec![Page([1; 4096], 0); MANY_PAGES];
             let sent = first.scope(|scope| {
                 scope.send(&outgoing, 1)?;
                 let reply = scope.receive(1)?;
                 second.receive(1)?;
                 reply.wait()
             });
-            check(&sent.unwrap().0, &values(2, LONG));
+            assert!(are_all(sent.unwrap().0, 2, 200));
         } else {
-            check(&first.receive(0).unwrap(), &values(1, VERY_LONG));
-            first.send(records::<Noted>(2, LONG), 0).unwrap();
+            assert!(are_all(first.receive(0).unwrap(), 1, MANY_PAGES));
+            first.send(vec![Page([2; 4096], 0); 200], 0).unwrap();
             second.send([], 0).unwrap();
         }
     });
@@ -43,11 +43,9 @@ fn a_wait_on_one_channel_serves_the_others() {
 #[test]
 fn a_refused_message_does_not_keep_its_receiver_from_a_collective_call() {
     on_nodes([(2, 2)], |world| {
-        #[derive(h5mpi::H5MpiType, Clone, Copy)]
-        struct Page([u8; 4096], #[h5mpi(skip)] ());
         let (channel, is_sender) = (Channel::<Page>::new(world).unwrap(), world.rank() == 0);
-        // More than a thread keeps in flight.
-        let (outgoing, mut common) = (vec![Page([7; 4096], ()); 5000], [Page([0; 4096], ()); 99]);
+        let (outgoing, mut common) =
+            (vec![Page([7; 4096], 0); MANY_PAGES], [Page([0; 4096], 0); 99]);
         let done = channel.scope(|scope| {
             match is_sender {
                 true => drop(scope.send(&outgoing, 1)?),
@@ -63,9 +61,9 @@ fn a_refused_message_does_not_keep_its_receiver_from_a_collective_call() {
         if is_sender {
             return done.unwrap();
         }
-        assert_error!(done, "5000 records arrive");
+        assert_error!(done, MANY_PAGES, "records arrive");
         let pages = channel.receive(0).unwrap();
-        assert!(pages.len() == 5000 && pages.iter().all(|page| page.0 == [7; 4096]));
+        assert!(pages.len() == MANY_PAGES && pages.iter().all(|page| page.0 == [7; 4096]));
     });
 }
 
