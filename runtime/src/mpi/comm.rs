@@ -52,19 +52,19 @@ pub(super) struct Ballot {
 impl Comm {
     pub(crate) fn duplicate(comm: &impl Communicator) -> Result<Self> {
         // SAFETY: the borrow keeps the communicator alive.
-        unsafe { Self::duplicate_raw(comm.as_raw()) }
+        unsafe { Self::duplicate_raw(comm.as_raw(), None) }
     }
 
     /// Another communicator of the same ranks.
     pub(crate) fn try_clone(&self) -> Result<Self> {
         // SAFETY: the handle is live while MPI is running.
-        unsafe { Self::duplicate_raw(self.raw()) }
+        unsafe { Self::duplicate_raw(self.raw(), self.roll_call) }
     }
 
     /// # Safety
     ///
     /// `raw` must be a live communicator, if MPI is running.
-    unsafe fn duplicate_raw(raw: ffi::MPI_Comm) -> Result<Self> {
+    unsafe fn duplicate_raw(raw: ffi::MPI_Comm, known: Option<&'static RollCall>) -> Result<Self> {
         ready()?;
         let mut is_inter = 0;
         // SAFETY: MPI is running, and the communicator is live.
@@ -75,7 +75,7 @@ impl Comm {
                 Input,
                 "an inter-communicator is not supported: `merge` it first"
             );
-            let known = RollCall::find(raw);
+            let known = known.or_else(|| RollCall::find(raw));
             match known {
                 Some(roll_call) => {
                     let what = "a call to make a channel, file, grid or window";

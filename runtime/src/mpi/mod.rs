@@ -5,6 +5,7 @@ pub(crate) mod comm;
 pub(crate) mod datatype;
 pub(crate) mod info;
 pub(crate) mod io;
+mod leftovers;
 mod mapping;
 pub(crate) mod progress;
 pub(crate) mod records;

@@ -10,17 +10,18 @@
 //! - An away rank has begun a *step*, such as a channel's collective call, that a present one has not.
 //! - All ranks are idle in two rounds, and a count in between finds no message on its way.
 
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
 use mpi::{Rank, Threading, ffi};
 
-use super::channel::discard_leftovers;
 use super::comm::{Ballot, Comm};
+use super::leftovers::discard_leftovers;
 use super::progress;
-use super::runtime::{Stage, call, ready, when_ending};
+use super::runtime::{Stage, attribute_key, call, ready, when_ending};
 use crate::error::{Error, Result, error};
 use crate::lock::lock;
 
@@ -33,6 +34,10 @@ const MOST_GROUPS: usize = 64;
 const NOBODY: i64 = i64::MAX;
 
 static ALL: Mutex<Vec<&'static RollCall>> = Mutex::new(Vec::new());
+
+/// A communicator remembers its roll call, since Open MPI compares two in O(ranks²) steps.
+// SAFETY: it is first used while MPI is running.
+static CACHE_KEY: LazyLock<c_int> = LazyLock::new(|| unsafe { attribute_key(None) });
 
 /// What is counted, to know whether any is still on its way through MPI.
 #[derive(Clone, Copy)]
@@ -120,14 +125,23 @@ impl RollCall {
     ///
     /// MPI must be running, and the communicator live.
     pub(super) unsafe fn find(comm: ffi::MPI_Comm) -> Option<&'static Self> {
-        lock(&ALL).iter().copied().find(|known| {
-            let mut likeness = 0;
-            // SAFETY: passed on from the caller; ours lasts as long as MPI.
-            unsafe {
+        let all = lock(&ALL);
+        all.first()?;
+        let (key, mut found, mut is_cached) = (*CACHE_KEY, None::<&'static Self>, 0);
+        // SAFETY: passed on from the caller. The attribute is such a reference, which never dangles.
+        unsafe {
+            ffi::MPI_Comm_get_attr(comm, key, (&raw mut found).cast(), &mut is_cached);
+            if is_cached != 0 {
+                return found;
+            }
+            let found = *all.iter().find(|known| {
+                let mut likeness = 0;
                 call!(MPI_Comm_compare(known.comm.raw(), comm, &mut likeness)).is_ok()
                     && likeness == ffi::RSMPI_CONGRUENT
-            }
-        })
+            })?;
+            ffi::MPI_Comm_set_attr(comm, key, std::ptr::from_ref(found).cast_mut().cast());
+            Some(found)
+        }
     }
 
     /// Collective. There is none if threads may make calls in another order on each rank.

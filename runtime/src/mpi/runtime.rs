@@ -14,6 +14,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::lock::lock;
 
 type Release = Box<dyn FnOnce() + Send>;
+type OnDelete = extern "C" fn(ffi::MPI_Comm, c_int, *mut c_void, *mut c_void) -> c_int;
 /// A handle's stage, when it was made, and a number that orders those of the same time.
 type Key = (Stage, u64, u64);
 
@@ -95,6 +96,30 @@ pub(crate) fn end_before_mpi_io() {
 
 /// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while MPI still works.
 fn watch_for_the_end() {
+    extern "C" fn at_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+        abort_if_panicking();
+        super::progress::stop_serving();
+        // One at a time and unlocked, because freeing one handle may drop another.
+        for (_, release) in std::iter::from_fn(|| lock(&RELEASES).pop_last()) {
+            release();
+        }
+        ENDED.store(true, Ordering::Relaxed);
+        0
+    }
+    // SAFETY: MPI is running, and a key outlives its freeing for as long as it is in use.
+    unsafe {
+        let mut key = attribute_key(Some(at_the_end));
+        ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, std::ptr::null_mut());
+        ffi::MPI_Comm_free_keyval(&mut key);
+    }
+}
+
+/// A key for an attribute of communicators, which their duplicates do not inherit.
+///
+/// # Safety
+///
+/// MPI must be running.
+pub(super) unsafe fn attribute_key(on_delete: Option<OnDelete>) -> c_int {
     unsafe extern "C" fn never_copy(
         _: ffi::MPI_Comm,
         _: c_int,
@@ -107,23 +132,20 @@ fn watch_for_the_end() {
         unsafe { copied.write(0) };
         0
     }
-    extern "C" fn at_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-        abort_if_panicking();
-        super::progress::stop_serving();
-        // One at a time and unlocked, because freeing one handle may drop another.
-        for (_, release) in std::iter::from_fn(|| lock(&RELEASES).pop_last()) {
-            release();
-        }
-        ENDED.store(true, Ordering::Relaxed);
+    extern "C" fn do_nothing(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
         0
     }
-    let (mut key, nothing) = (0, std::ptr::null_mut());
-    // SAFETY: MPI is running, and a key outlives its freeing for as long as it is in use.
+    let (mut key, on_delete) = (0, on_delete.unwrap_or(do_nothing));
+    // SAFETY: passed on from the caller.
     unsafe {
-        ffi::MPI_Comm_create_keyval(Some(never_copy), Some(at_the_end), &mut key, nothing);
-        ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, nothing);
-        ffi::MPI_Comm_free_keyval(&mut key);
-    }
+        ffi::MPI_Comm_create_keyval(
+            Some(never_copy),
+            Some(on_delete),
+            &mut key,
+            std::ptr::null_mut(),
+        )
+    };
+    key
 }
 
 /// Ends the job if this thread is unwinding. Call it before anything collective in a `Drop`: the
@@ -163,13 +185,20 @@ pub(super) fn when_ending(stage: Stage, release: fn()) {
 
 /// Ends the job if `work` panics: other ranks wait for this one, or use its memory.
 pub(crate) fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
-    struct Guard;
-    impl Drop for Guard {
+    on_unwind(|| (), work)
+}
+
+/// [`without_unwinding`], and `clean_up` where a panic goes on because there is no other rank.
+#[inline]
+pub(super) fn on_unwind<R>(clean_up: impl FnMut(), work: impl FnOnce() -> R) -> R {
+    struct Guard<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for Guard<F> {
         fn drop(&mut self) {
             abort_if_panicking();
+            self.0();
         }
     }
-    let guard = Guard;
+    let guard = Guard(clean_up);
     let result = work();
     std::mem::forget(guard);
     result

@@ -1,37 +1,49 @@
 //! Typed messages between ranks.
 //!
-//! From the bottom up: `wire` says how records lie in a message. `link` moves bytes through MPI,
-//! and `nearby` and `pipe` through the memory of a node. `stream` moves any number of records in
-//! pieces. On those stand `mailbox`, for calls between two ranks, and `meeting`, with which every
-//! collective call begins. The work is done on pointers, so that only the public methods are
-//! compiled for each record type.
+//! Both kinds of call stand on `transport`, and neither uses the other. Only the public methods are
+//! compiled for each record type: they turn what goes out into an `Outgoing` and the place for what
+//! comes in into a `Room`, and the rest works on those pointers.
+//!
+//! ```text
+//! address         ranks, tags and envelopes
+//! room            a slice or vector to be filled
+//! transport/
+//!   wire            records as they travel: verbatim (as in memory) or packed
+//!   block           buffers that stay in the cache
+//!   link, tags      bytes through MPI, waiting, and a channel's failure
+//!   nearby, pipe    bytes through a node's shared memory: short ones, and pieces of a stream
+//!   stream          any number of records, cut into pieces, by either way
+//!   butterfly       who is whose partner in each of log2(ranks) rounds
+//! pair/
+//!   blocking, scope the public calls
+//!   mailbox         starts sends and receives, and waits for them
+//!   queues          matches messages with receives
+//!   head            what a message begins with; its body follows as a stream, unless it is short
+//!   arrival         a message whose head has come
+//!   transfer        a message whose bytes are still moving
+//! collective/
+//!   broadcast, shares, redistribute, reduce   the public calls
+//!   meeting, parcel how each call begins, and what the ranks pass each other then
+//!   routing         the rest of a gather, scatter or all-to-all
+//!   folding         the rest of a reduction
+//! ```
+//!
+//! A send posts a head to the receiver's inbox, or through MPI. The receiver's next call on the
+//! channel makes it an arrival, and a receive that matches asks for the body. A body that no receive
+//! has room for is *held*: copied to a buffer of ours, so that its sender can go on.
+//!
+//! A collective call begins with a meeting, in which partners swap and join their parcels until each
+//! rank has that of all. It tells them whether they agree, and a short call's records ride in it.
+//! A longer call then moves its records in streams.
+//!
+//! Beside this module, `progress` lets any wait serve the thread's channels, `roll_call` ends a wait
+//! that never could, and `leftovers` clears up after a channel that is dropped.
 
 mod address;
-mod arrival;
-mod block;
-mod broadcast;
-mod butterfly;
-mod folding;
-mod head;
-mod leftovers;
-mod link;
-mod mailbox;
-mod meeting;
-mod messages;
-mod nearby;
-mod parcel;
-mod pipe;
-mod queues;
-mod redistribute;
-mod reduce;
+mod collective;
+mod pair;
 mod room;
-mod routing;
-mod scope;
-mod shares;
-mod stream;
-mod tags;
-mod transfer;
-mod wire;
+mod transport;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -41,17 +53,16 @@ use mpi::Rank;
 use mpi::traits::Communicator;
 
 pub use address::{Address, Envelope, Origin, Tag};
-pub(super) use leftovers::discard_leftovers;
-pub use reduce::Reduction;
-pub use scope::{Request, Scope};
-pub use shares::Shares;
+pub use collective::{Reduction, Shares};
+pub use pair::{Request, Scope};
 
 use super::comm::Comm;
 use super::progress;
 use crate::{H5MpiType, Result};
-use link::Link;
-use mailbox::Mailbox;
-use routing::Lists;
+use collective::Lists;
+use pair::Mailbox;
+use transport::link::Link;
+use transport::wire;
 
 /// Carries records of one type between the ranks of a communicator.
 ///

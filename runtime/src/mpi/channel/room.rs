@@ -4,6 +4,7 @@ use crate::H5MpiType;
 use crate::convert::{NewRecords, init_skipped};
 use crate::error::{Result, ensure, error};
 
+/// A slice or a vector, with its type erased.
 pub(super) trait Room {
     /// The number of records that must arrive, unless any will do.
     fn fixed_len(&self) -> Option<usize>;
@@ -13,12 +14,12 @@ pub(super) trait Room {
 }
 
 /// A slice of the caller's. Whoever passes it on vouches that the slice is still borrowed.
-pub(super) struct Given {
+pub(super) struct GivenSlice {
     first: *mut u8,
     len: usize,
 }
 
-impl Given {
+impl GivenSlice {
     pub(super) fn new<T>(records: &mut [T]) -> Self {
         Self { first: records.as_mut_ptr().cast(), len: records.len() }
     }
@@ -32,7 +33,7 @@ impl Given {
     }
 }
 
-impl Room for Given {
+impl Room for GivenSlice {
     fn fixed_len(&self) -> Option<usize> {
         Some(self.len)
     }
@@ -46,9 +47,9 @@ impl Room for Given {
 }
 
 /// A vector that is allocated once its length is known.
-pub(super) struct Fresh<T>(Option<NewRecords<T>>);
+pub(super) struct NewVec<T>(Option<NewRecords<T>>);
 
-impl<T: H5MpiType> Fresh<T> {
+impl<T: H5MpiType> NewVec<T> {
     pub(super) fn new() -> Self {
         Self(None)
     }
@@ -62,7 +63,7 @@ impl<T: H5MpiType> Fresh<T> {
     }
 }
 
-impl<T: H5MpiType> Room for Fresh<T> {
+impl<T: H5MpiType> Room for NewVec<T> {
     fn fixed_len(&self) -> Option<usize> {
         None
     }
@@ -73,12 +74,12 @@ impl<T: H5MpiType> Room for Fresh<T> {
 }
 
 /// A vector of the caller's, whose memory is used again.
-pub(super) struct Reused<'a, T> {
+pub(super) struct ReusedVec<'a, T> {
     records: &'a mut Vec<T>,
     len: usize,
 }
 
-impl<'a, T: H5MpiType> Reused<'a, T> {
+impl<'a, T: H5MpiType> ReusedVec<'a, T> {
     pub(super) fn new(records: &'a mut Vec<T>) -> Self {
         records.clear();
         Self { records, len: 0 }
@@ -96,7 +97,7 @@ impl<'a, T: H5MpiType> Reused<'a, T> {
     }
 }
 
-impl<T> Room for Reused<'_, T> {
+impl<T> Room for ReusedVec<'_, T> {
     fn fixed_len(&self) -> Option<usize> {
         None
     }

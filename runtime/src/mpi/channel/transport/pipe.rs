@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use mpi::Rank;
 
-pub(super) const PIECE_BYTES: usize = 32 << 10;
+pub(crate) const PIECE_BYTES: usize = 32 << 10;
 const SLOTS: usize = 8;
 const FREE: u64 = 0;
 /// The low bits of a label count the pieces of a stream, of which only a few are here at a time.
@@ -20,17 +20,17 @@ const PIECE_BITS: u32 = 8;
 /// The pieces that one rank is sending. Only a call that stays until they have been taken may use
 /// it, so no piece is left over, and a receiver and a tag are enough to name a stream.
 #[repr(C, align(128))]
-pub(super) struct Pipe {
+pub(crate) struct Pipe {
     labels: [AtomicU64; SLOTS],
     slots: [UnsafeCell<MaybeUninit<[u8; PIECE_BYTES]>>; SLOTS],
 }
 
 /// Names one piece of one stream.
 #[derive(Clone, Copy)]
-pub(super) struct Label(u64);
+pub(crate) struct PieceLabel(u64);
 
-impl Label {
-    pub(super) fn new(receiver: Rank, tag: c_int, piece: usize) -> Self {
+impl PieceLabel {
+    pub(crate) fn new(receiver: Rank, tag: c_int, piece: usize) -> Self {
         let stream = (receiver as u64 + 1) << 24 | tag as u64;
         Self((stream << PIECE_BITS) | (piece as u64 % (1 << PIECE_BITS)))
     }
@@ -38,17 +38,17 @@ impl Label {
 
 impl Pipe {
     /// Has `write` fill a free slot, if there is one. For the pipe's own rank alone.
-    pub(super) fn put(&self, label: Label, write: impl FnOnce(*mut u8)) -> bool {
+    pub(crate) fn put(&self, label: PieceLabel, write: impl FnOnce(*mut u8)) -> bool {
         self.turn(FREE, label.0, write)
     }
 
     /// Shows a piece to `read`, if it has come. For the rank that the label names alone.
-    pub(super) fn take(&self, label: Label, read: impl FnOnce(*mut u8)) -> bool {
+    pub(crate) fn take(&self, label: PieceLabel, read: impl FnOnce(*mut u8)) -> bool {
         self.turn(label.0, FREE, read)
     }
 
     /// Whether any piece of the label's stream is still to be taken.
-    pub(super) fn holds_stream(&self, label: Label) -> bool {
+    pub(crate) fn holds_stream(&self, label: PieceLabel) -> bool {
         self.labels.iter().any(|held| held.load(Acquire) >> PIECE_BITS == label.0 >> PIECE_BITS)
     }
 

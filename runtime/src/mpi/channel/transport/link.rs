@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 use mpi::{Rank, ffi};
 
-use super::address::Tag;
 use super::butterfly::Butterfly;
-use super::leftovers::Balance;
 use super::nearby::{Nearby, Neighbour};
 use super::tags;
 use super::wire::{Pick, Wire};
 use crate::error::{Error, Result, ensure};
 use crate::layout::Layout;
+use crate::mpi_backend::channel::address::Tag;
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::leftovers::Balance;
 use crate::mpi_backend::progress;
 use crate::mpi_backend::roll_call::{Awaited, Wait, Word, any_verdict};
-use crate::mpi_backend::runtime::{abort_if_panicking, call, end_job, ready};
+use crate::mpi_backend::runtime::{call, end_job, on_unwind, ready};
 use crate::mpi_backend::shared::wait_until;
 
 /// Records travel whole, so this keeps each message and each buffer small.
@@ -26,41 +26,42 @@ const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// One end of one message: its bytes, of which there are far fewer than 2 GiB, and the other rank.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub(super) start: *mut u8,
-    pub(super) len: usize,
-    pub(super) peer: Rank,
+pub(crate) struct Span {
+    pub(crate) start: *mut u8,
+    pub(crate) len: usize,
+    pub(crate) peer: Rank,
 }
 
 impl Span {
     #[inline]
-    pub(super) fn new(start: *const u8, len: usize, peer: Rank) -> Self {
+    pub(crate) fn new(start: *const u8, len: usize, peer: Rank) -> Self {
         Self { start: start.cast_mut(), len, peer }
     }
 }
 
 /// A message in flight. MPI has let go of its bytes once this is complete, or dropped.
-pub(super) struct Flight(Option<ffi::MPI_Request>);
+pub(crate) struct MpiRequest(Option<ffi::MPI_Request>);
 
-pub(super) struct Link {
-    pub(super) comm: Comm,
-    pub(super) wire: Wire,
-    pub(super) nearby: Option<Nearby>,
+/// What all calls on one channel share. Each layer above adds its methods to it.
+pub(crate) struct Link {
+    pub(crate) comm: Comm,
+    pub(crate) wire: Wire,
+    pub(crate) nearby: Option<Nearby>,
     greatest_tag: Tag,
     balance: Balance,
     /// How many have begun.
-    pub(super) meetings: Cell<u64>,
+    pub(crate) meetings: Cell<u64>,
     /// The heads that this rank has sent to itself, and that have yet to come.
-    pub(super) own_heads: Cell<usize>,
+    pub(crate) own_heads: Cell<usize>,
     /// Set whenever a head has come or records have moved.
-    pub(super) has_moved: Cell<bool>,
+    pub(crate) has_moved: Cell<bool>,
     /// After a failure in MPI, no one knows which messages are still to come.
     failure: OnceCell<Error>,
     in_collective: Cell<bool>,
 }
 
 impl Link {
-    pub(super) fn new(
+    pub(crate) fn new(
         mut comm: Comm,
         layout: &'static Layout,
         pick: Pick,
@@ -76,7 +77,7 @@ impl Link {
         // Guests have a round of their own.
         let rounds = Butterfly::new(&comm).rounds + 1;
         let nearby = if shares_memory { Nearby::new(&comm, rounds)? } else { None };
-        let balance = Balance::new(&mut comm);
+        let balance = Balance::new(&mut comm, tags::HEAD);
         let (meetings, own_heads, has_moved, failure, in_collective) = Default::default();
         Ok(Self {
             comm,
@@ -105,44 +106,44 @@ impl Link {
 
     /// Succeeds if this thread may call MPI, and the channel has not failed for good.
     #[inline]
-    pub(super) fn ready(&self) -> Result<()> {
+    pub(crate) fn ready(&self) -> Result<()> {
         ready()?;
         self.failure.get().map_or(Ok(()), |error| Err(error.clone()))?;
-        self.note(self.comm.roll_call().map_or(Ok(()), |roll_call| roll_call.verdict()))
+        self.remember(self.comm.roll_call().map_or(Ok(()), |roll_call| roll_call.verdict()))
     }
 
     #[inline]
-    pub(super) fn count_head_from(&self, rank: Rank) {
+    pub(crate) fn count_head_from(&self, rank: Rank) {
         self.own_heads.set(self.own_heads.get() - usize::from(rank == self.comm.rank()));
         self.has_moved.set(true);
     }
 
     /// Counts a word that is on its way to a rank through MPI, for the roll call.
     #[inline]
-    pub(super) fn tell(&self, word: Word, to: Rank) {
+    pub(crate) fn tell(&self, word: Word, to: Rank) {
         self.comm.roll_call().inspect(|roll_call| roll_call.tell(word, to));
     }
 
     #[inline]
-    pub(super) fn hear(&self, word: Word) {
+    pub(crate) fn hear(&self, word: Word) {
         self.comm.roll_call().inspect(|roll_call| roll_call.hear(word));
     }
 
     #[inline]
-    pub(super) fn check_tag(&self, tag: Tag) -> Result<()> {
+    pub(crate) fn check_tag(&self, tag: Tag) -> Result<()> {
         let most = self.greatest_tag;
         ensure!(tag <= most, Limit, "tag {tag} is too great: this MPI has room for up to {most}");
         Ok(())
     }
 
     #[inline]
-    pub(super) fn neighbour(&self, rank: Rank) -> Option<Neighbour<'_>> {
+    pub(crate) fn neighbour(&self, rank: Rank) -> Option<Neighbour<'_>> {
         self.nearby.as_ref()?.neighbour(rank)
     }
 
     /// Passes on the result of a step that the protocol cannot do without, and remembers a failure.
     #[inline]
-    pub(super) fn note<R>(&self, result: Result<R>) -> Result<R> {
+    pub(crate) fn remember<R>(&self, result: Result<R>) -> Result<R> {
         result.map_err(|error| self.fail(error))
     }
 
@@ -154,30 +155,21 @@ impl Link {
 
     /// Runs a collective call. If the user's code panics in it, the job ends.
     #[inline]
-    pub(super) fn collective<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        struct Unwinding<'a>(&'a Cell<bool>);
-        impl Drop for Unwinding<'_> {
-            fn drop(&mut self) {
-                abort_if_panicking();
-                self.0.set(false);
-            }
-        }
+    pub(crate) fn collective<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
         self.ready()?;
         ensure!(
             !self.in_collective.replace(true),
             Input,
             "a collective call cannot start inside another on the same channel"
         );
-        let unwinding = Unwinding(&self.in_collective);
-        let result = body();
-        std::mem::forget(unwinding);
+        let result = on_unwind(|| self.in_collective.set(false), body);
         self.in_collective.set(false);
         result
     }
 
     /// Tries until there is an answer, and serves the thread's channels between tries.
     #[inline]
-    pub(super) fn until<R>(
+    pub(crate) fn until<R>(
         &self,
         awaited: impl Fn() -> Awaited,
         mut attempt: impl FnMut() -> Result<Option<R>>,
@@ -185,14 +177,14 @@ impl Link {
         loop {
             let (mut answer, mut wait) = (None, Wait::default());
             // A wait gives up the core after a while, so it begins anew while records are moving.
-            self.note(wait_until(&self.comm, || {
+            self.remember(wait_until(&self.comm, || {
                 answer = attempt().transpose();
                 if answer.is_none() {
                     progress::advance_all();
                     if self.has_moved.take() {
                         return true;
                     }
-                    answer = self.note(wait.check(&self.comm, &awaited)).err().map(Err);
+                    answer = self.remember(wait.check(&self.comm, &awaited)).err().map(Err);
                 }
                 answer.is_some()
             }))?;
@@ -206,65 +198,65 @@ impl Link {
     ///
     /// # Safety
     ///
-    /// The bytes must stay readable and unchanged while the flight lasts.
+    /// The bytes must stay readable and unchanged while the request lasts.
     #[inline]
-    pub(super) unsafe fn start_send(
+    pub(crate) unsafe fn start_send(
         &self,
         span: Span,
         tag: c_int,
         confirmed: bool,
-    ) -> Result<Flight> {
+    ) -> Result<MpiRequest> {
         let (start, len, peer) = (span.start.cast(), span.len as c_int, span.peer);
         // SAFETY: passed on from the caller.
         unsafe {
             let (byte, comm, mut raw) =
                 (ffi::RSMPI_UINT8_T, self.comm.raw(), ffi::RSMPI_REQUEST_NULL);
-            self.note(match confirmed {
+            self.remember(match confirmed {
                 true => call!(MPI_Issend(start, len, byte, peer, tag, comm, &mut raw)),
                 false => call!(MPI_Isend(start, len, byte, peer, tag, comm, &mut raw)),
             })?;
             self.balance.add(1);
-            Ok(Flight(Some(raw)))
+            Ok(MpiRequest(Some(raw)))
         }
     }
 
     /// # Safety
     ///
-    /// The bytes must stay writable and untouched while the flight lasts.
+    /// The bytes must stay writable and untouched while the request lasts.
     #[inline]
-    pub(super) unsafe fn start_receive(&self, span: Span, tag: c_int) -> Result<Flight> {
+    pub(crate) unsafe fn start_receive(&self, span: Span, tag: c_int) -> Result<MpiRequest> {
         let (start, len, peer) = (span.start.cast(), span.len as c_int, span.peer);
         // SAFETY: passed on from the caller.
         unsafe {
             let (byte, comm, mut raw) =
                 (ffi::RSMPI_UINT8_T, self.comm.raw(), ffi::RSMPI_REQUEST_NULL);
-            self.note(call!(MPI_Irecv(start, len, byte, peer, tag, comm, &mut raw)))?;
+            self.remember(call!(MPI_Irecv(start, len, byte, peer, tag, comm, &mut raw)))?;
             self.balance.add(-1);
-            Ok(Flight(Some(raw)))
+            Ok(MpiRequest(Some(raw)))
         }
     }
 
     #[inline]
-    pub(super) fn has_landed(&self, flight: &mut Flight) -> Result<bool> {
-        let Some(raw) = &mut flight.0 else { return Ok(true) };
-        let mut landed = 0;
+    pub(crate) fn is_complete(&self, request: &mut MpiRequest) -> Result<bool> {
+        let Some(raw) = &mut request.0 else { return Ok(true) };
+        let mut is_complete = 0;
         // SAFETY: the request is live.
-        self.note(unsafe { call!(MPI_Test(raw, &mut landed, ffi::RSMPI_STATUS_IGNORE)) })?;
-        if landed != 0 {
-            flight.0 = None;
+        self.remember(unsafe { call!(MPI_Test(raw, &mut is_complete, ffi::RSMPI_STATUS_IGNORE)) })?;
+        if is_complete != 0 {
+            request.0 = None;
             self.has_moved.set(true);
         }
-        Ok(landed != 0)
+        Ok(is_complete != 0)
     }
 
     /// A rank, `from` if that is given, whose next message with the tag has come.
-    pub(super) fn probe(&self, from: Option<Rank>, tag: c_int) -> Result<Option<Rank>> {
+    pub(crate) fn probe(&self, from: Option<Rank>, tag: c_int) -> Result<Option<Rank>> {
         let (mut found, mut status) = (0, MaybeUninit::<ffi::MPI_Status>::zeroed());
         // SAFETY: a status is plain numbers.
         unsafe {
             let from = from.unwrap_or(ffi::RSMPI_ANY_SOURCE);
             let comm = self.comm.raw();
-            self.note(call!(MPI_Iprobe(from, tag, comm, &mut found, status.as_mut_ptr())))?;
+            self.remember(call!(MPI_Iprobe(from, tag, comm, &mut found, status.as_mut_ptr())))?;
             Ok((found != 0).then(|| status.assume_init().MPI_SOURCE))
         }
     }
@@ -275,7 +267,7 @@ impl Link {
     ///
     /// The bytes must be writable.
     #[inline]
-    pub(super) unsafe fn receive(
+    pub(crate) unsafe fn receive(
         &self,
         start: *mut u8,
         len: usize,
@@ -283,26 +275,26 @@ impl Link {
         tag: c_int,
     ) -> Result<Option<Rank>> {
         const TRIES: usize = 4000;
-        let (mut status, mut landed, mut cancelled) =
+        let (mut status, mut is_complete, mut cancelled) =
             (MaybeUninit::<ffi::MPI_Status>::zeroed(), 0, 0);
-        // SAFETY: passed on from the caller, since the flight ends here; a status is plain numbers.
+        // SAFETY: passed on from the caller, since the request ends here; a status is plain numbers.
         unsafe {
             let span = Span::new(start, len, from.unwrap_or(ffi::RSMPI_ANY_SOURCE));
-            let (mut flight, into) = (self.start_receive(span, tag)?, status.as_mut_ptr());
-            let raw = flight.0.as_mut().expect("it has just started");
+            let (mut request, into) = (self.start_receive(span, tag)?, status.as_mut_ptr());
+            let raw = request.0.as_mut().expect("it has just started");
             for _ in 0..TRIES {
-                self.note(call!(MPI_Test(raw, &mut landed, into)))?;
-                if landed != 0 {
+                self.remember(call!(MPI_Test(raw, &mut is_complete, into)))?;
+                if is_complete != 0 {
                     break;
                 }
             }
-            if landed == 0 {
-                self.note(call!(MPI_Cancel(raw)))?;
-                self.note(call!(MPI_Wait(raw, into)))?;
-                self.note(call!(MPI_Test_cancelled(into, &mut cancelled)))?;
+            if is_complete == 0 {
+                self.remember(call!(MPI_Cancel(raw)))?;
+                self.remember(call!(MPI_Wait(raw, into)))?;
+                self.remember(call!(MPI_Test_cancelled(into, &mut cancelled)))?;
                 self.balance.add((cancelled != 0).into());
             }
-            flight.0 = None;
+            request.0 = None;
             Ok((cancelled == 0).then(|| status.assume_init().MPI_SOURCE))
         }
     }
@@ -313,34 +305,34 @@ impl Link {
     ///
     /// The two must be readable and writable, and not overlap.
     #[inline]
-    pub(super) unsafe fn swap(
+    pub(crate) unsafe fn swap(
         &self,
         out: Option<Span>,
         into: Option<Span>,
         tag: c_int,
     ) -> Result<()> {
-        // SAFETY: passed on from the caller; both flights end here.
-        let flights = unsafe {
+        // SAFETY: passed on from the caller; both requests end here.
+        let requests = unsafe {
             [
                 out.map(|span| self.start_send(span, tag, false)).transpose()?,
                 into.map(|span| self.start_receive(span, tag)).transpose()?,
             ]
         };
         let mut wait = Wait::default();
-        for mut flight in flights.into_iter().flatten() {
-            while !self.has_landed(&mut flight)? {
+        for mut request in requests.into_iter().flatten() {
+            while !self.is_complete(&mut request)? {
                 progress::advance_all();
-                self.note(wait.check(&self.comm, || Awaited::Step))?;
+                self.remember(wait.check(&self.comm, || Awaited::Step))?;
             }
         }
         Ok(())
     }
 }
 
-impl Drop for Flight {
+impl Drop for MpiRequest {
     #[inline]
     fn drop(&mut self) {
-        // Only a failure leaves a flight unfinished.
+        // Only a failure leaves a request unfinished.
         if let Some(raw) = self.0 {
             take_back(raw);
         }
@@ -351,14 +343,16 @@ impl Drop for Flight {
 #[cold]
 fn take_back(mut raw: ffi::MPI_Request) {
     const GRACE: Duration = Duration::from_secs(2);
-    let (start, mut landed) = (Instant::now(), 0);
+    let (start, mut is_complete) = (Instant::now(), 0);
     // SAFETY: MPI is running, and the request is live unless MPI has made it null.
     unsafe {
         if ready().is_err() || raw == ffi::RSMPI_REQUEST_NULL {
             return;
         }
         ffi::MPI_Cancel(&mut raw);
-        while ffi::MPI_Test(&mut raw, &mut landed, ffi::RSMPI_STATUS_IGNORE) == 0 && landed == 0 {
+        while ffi::MPI_Test(&mut raw, &mut is_complete, ffi::RSMPI_STATUS_IGNORE) == 0
+            && is_complete == 0
+        {
             if start.elapsed() > GRACE {
                 let cause = any_verdict().err().map_or("MPI failed".into(), |why| why.to_string());
                 end_job(format_args!("a message cannot be taken back, and {cause}"));

@@ -2,10 +2,10 @@
 
 use mpi::Rank;
 
-use super::block::{BLOCK_BYTES, Block, copy};
-use super::link::{Link, Span};
-use super::nearby::PARCEL_ROOM;
-use super::wire::Outgoing;
+use crate::mpi_backend::channel::transport::block::{BLOCK_BYTES, Block, copy};
+use crate::mpi_backend::channel::transport::link::{Link, Span};
+use crate::mpi_backend::channel::transport::nearby::PARCEL_ROOM;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 
 /// The most bytes of records in a parcel.
 const RECORD_BYTES: usize = 8000;

@@ -4,14 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::address::{Envelope, Origin};
 use super::arrival::Arrival;
-use super::head::Lane;
-use super::link::Link;
-use super::room::Room;
-use super::tags::{self, LANES};
 use super::transfer::Transfer;
 use crate::error::{Error, Result, error};
+use crate::mpi_backend::channel::address::{Envelope, Origin};
+use crate::mpi_backend::channel::room::Room;
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::tags::{self, LANES, Lane};
 
 /// Names a send or a receive, within the scope or the blocking call that owns it.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,12 +30,14 @@ pub(super) struct Receipt<R: ?Sized> {
     pub(super) room: RefCell<R>,
 }
 
+/// A receive that no message has met yet.
 pub(super) struct Waiting {
     pub(super) ticket: Ticket,
     pub(super) source: Origin,
     pub(super) receipt: Rc<Receipt<dyn Room>>,
 }
 
+/// A send, or a receive that has met its message, whose bytes are still on their way.
 pub(super) struct Moving {
     pub(super) ticket: Ticket,
     pub(super) transfer: Transfer,
@@ -102,7 +103,7 @@ impl Queues {
             self.waiting.iter().position(|waiting| waiting.source.accepts(&arrival.envelope))
             && let Some(waiting) = self.waiting.remove(place)
         {
-            match self.meet(link, waiting, arrival)? {
+            match self.deliver(link, waiting, arrival)? {
                 Some(refused) => arrival = refused,
                 None => return Ok(None),
             }
@@ -111,7 +112,7 @@ impl Queues {
     }
 
     /// Starts to deliver a message to a receive, or gives it back if the receive has no room for it.
-    pub(super) fn meet(
+    pub(super) fn deliver(
         &mut self,
         link: &Link,
         waiting: Waiting,
@@ -154,7 +155,7 @@ impl Queues {
     pub(super) fn must_hold(&mut self, link: &Link, arrival: &mut Arrival) -> Result<()> {
         self.hold(link, arrival)?;
         match arrival.is_coming() {
-            true => link.note(Err(error!(Limit, "not enough memory for {}", arrival.envelope))),
+            true => link.remember(Err(error!(Limit, "not enough memory for {}", arrival.envelope))),
             false => Ok(()),
         }
     }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use mpi::Rank;
 
 use super::block::{BLOCK_BYTES, Block, copy};
-use super::link::{Flight, Link, Span};
-use super::pipe::{self, Label};
+use super::link::{Link, MpiRequest, Span};
+use super::pipe::{self, PieceLabel};
 use super::wire::{Outgoing, Wire};
 use crate::error::Result;
 
@@ -20,7 +20,7 @@ const MOST_PIPED_SLICE_BYTES: usize = 16 << 10;
 const LEAST_WINDOW: usize = 2;
 
 #[derive(Clone, Copy)]
-pub(super) enum End {
+pub(crate) enum End {
     Send(Outgoing),
     /// Into the stored fields of so many records.
     Receive(*mut u8, usize),
@@ -29,7 +29,7 @@ pub(super) enum End {
 }
 
 impl End {
-    pub(super) fn len(self) -> usize {
+    pub(crate) fn len(self) -> usize {
         let (Self::Send(Outgoing { len, .. }) | Self::Receive(_, len) | Self::Hold(_, len)) = self;
         len
     }
@@ -37,21 +37,21 @@ impl End {
 
 /// How a stream is cut up, and which way it goes. Its two ends may differ only in the window.
 #[derive(Clone, Copy)]
-pub(super) struct Cut {
-    pub(super) piece_len: usize,
+pub(crate) struct Cut {
+    pub(crate) piece_len: usize,
     /// The most pieces in flight.
     window: usize,
-    pub(super) is_piped: bool,
+    pub(crate) is_piped: bool,
 }
 
 impl Cut {
     /// Pieces that fit the cache, a few at a time.
-    pub(super) fn staged(wire: &Wire) -> Self {
+    pub(crate) fn staged(wire: &Wire) -> Self {
         Self { piece_len: wire.fit(BLOCK_BYTES), window: 4, is_piped: false }
     }
 
     /// For a slice: long pieces, all at once, unless they have to be converted.
-    pub(super) fn of_slice(wire: &Wire) -> Self {
+    pub(crate) fn of_slice(wire: &Wire) -> Self {
         match wire.is_verbatim() {
             true => Self {
                 piece_len: wire.fit(DIRECT_PIECE_BYTES),
@@ -62,16 +62,16 @@ impl Cut {
         }
     }
 
-    pub(super) fn piped(wire: &Wire) -> Self {
+    pub(crate) fn piped(wire: &Wire) -> Self {
         Self { piece_len: wire.fit(pipe::PIECE_BYTES), window: usize::MAX, is_piped: true }
     }
 
-    pub(super) fn can_pipe(link: &Link, peer: Rank) -> bool {
+    pub(crate) fn can_pipe(link: &Link, peer: Rank) -> bool {
         link.wire.size <= pipe::PIECE_BYTES && link.neighbour(peer).is_some()
     }
 
     /// The quickest cut for `len` records whose sender stays until they have arrived.
-    pub(super) fn best(link: &Link, peer: Rank, len: usize, are_picked: bool) -> Self {
+    pub(crate) fn best(link: &Link, peer: Rank, len: usize, are_picked: bool) -> Self {
         let wire = &link.wire;
         let is_staged = are_picked || !wire.is_verbatim();
         let suits_pipe = is_staged || len * wire.size <= MOST_PIPED_SLICE_BYTES;
@@ -85,23 +85,23 @@ impl Cut {
     }
 
     /// The same pieces, as many at a time as there are blocks for.
-    pub(super) fn far_ahead(self) -> Self {
+    pub(crate) fn far_ahead(self) -> Self {
         Self { window: usize::MAX, ..self }
     }
 }
 
 struct Piece {
     /// Before the block, so that it is dropped first.
-    flight: Flight,
+    request: MpiRequest,
     block: Option<Block>,
     records: Range<usize>,
 }
 
-pub(super) struct Stream {
+pub(crate) struct Stream {
     end: End,
-    pub(super) peer: Rank,
-    pub(super) tag: c_int,
-    pub(super) cut: Cut,
+    pub(crate) peer: Rank,
+    pub(crate) tag: c_int,
+    pub(crate) cut: Cut,
     /// Whether a send ends only once the peer has asked for its last piece.
     confirmed: bool,
     unstarted: Range<usize>,
@@ -112,7 +112,7 @@ impl Stream {
     /// # Safety
     ///
     /// The records of `end` must be the stream's own until it is complete or dropped.
-    pub(super) unsafe fn new(end: End, peer: Rank, tag: c_int, cut: Cut) -> Self {
+    pub(crate) unsafe fn new(end: End, peer: Rank, tag: c_int, cut: Cut) -> Self {
         Self {
             end,
             peer,
@@ -124,21 +124,21 @@ impl Stream {
         }
     }
 
-    pub(super) fn confirmed(self, confirmed: bool) -> Self {
+    pub(crate) fn confirmed(self, confirmed: bool) -> Self {
         Self { confirmed, ..self }
     }
 
-    pub(super) fn is_send(&self) -> bool {
+    pub(crate) fn is_send(&self) -> bool {
         matches!(self.end, End::Send(_))
     }
 
     /// Whether the peer can finish without any more help from this end.
-    pub(super) fn is_all_started(&self) -> bool {
+    pub(crate) fn is_all_started(&self) -> bool {
         self.unstarted.is_empty()
     }
 
     /// Starts as many pieces as the window allows.
-    pub(super) fn start(&mut self, link: &Link) -> Result<()> {
+    pub(crate) fn start(&mut self, link: &Link) -> Result<()> {
         while !self.is_all_started() && !self.cut.is_piped && self.may_start(&link.wire) {
             let records = self.next_piece();
             self.unstarted.start = records.end;
@@ -149,12 +149,12 @@ impl Stream {
     }
 
     /// Does what can be done without waiting, and says whether the stream is complete.
-    pub(super) fn advance(&mut self, link: &Link) -> Result<bool> {
+    pub(crate) fn advance(&mut self, link: &Link) -> Result<bool> {
         if self.cut.is_piped {
             return Ok(self.advance_piped(link));
         }
         while let Some(piece) = self.pieces.front_mut()
-            && link.has_landed(&mut piece.flight)?
+            && link.is_complete(&mut piece.request)?
         {
             if let (End::Receive(first, _), Some(block)) = (self.end, &mut piece.block) {
                 let to = link.wire.record(first, piece.records.start);
@@ -173,7 +173,8 @@ impl Stream {
         let (Some(nearby), Some(peer)) = (&link.nearby, link.neighbour(self.peer)) else {
             unreachable!("a pipe leads to a neighbour")
         };
-        let label = |receiver| Label::new(receiver, self.tag, records.start / self.cut.piece_len);
+        let label =
+            |receiver| PieceLabel::new(receiver, self.tag, records.start / self.cut.piece_len);
         let (start, len) = (records.start, records.len());
         let take = |read: &dyn Fn(*mut u8)| peer.pipe().take(label(link.comm.rank()), read);
         // SAFETY: a slot has room for a piece, and these records are the stream's.
@@ -229,8 +230,8 @@ impl Stream {
         let in_place = self.in_place(wire, records.clone());
         let start = in_place.unwrap_or_else(|| block.insert(Block::new(len)).start());
         let span = Span::new(start, len, self.peer);
-        // SAFETY: the bytes are the stream's records, or a block that outlives the flight.
-        let flight = unsafe {
+        // SAFETY: the bytes are the stream's records, or a block that outlives the request.
+        let request = unsafe {
             if let End::Send(all) = self.end {
                 if in_place.is_none() {
                     wire.pack(all.slice(records.clone()), span.start);
@@ -240,6 +241,6 @@ impl Stream {
                 link.start_receive(span, self.tag)?
             }
         };
-        Ok(Piece { flight, block, records })
+        Ok(Piece { request, block, records })
     }
 }

@@ -9,10 +9,10 @@ use crate::error::Result;
 use crate::layout::{Kind, Layout};
 
 /// Copies the records at some positions of a slice, end to end.
-pub(super) type Pick = unsafe fn(*const u8, &[u32], *mut u8);
+pub(crate) type Pick = unsafe fn(*const u8, &[u32], *mut u8);
 
 /// The [`Pick`] of one type. With a constant size, each copy is a few instructions.
-pub(super) unsafe fn pick<T>(from: *const u8, positions: &[u32], to: *mut u8) {
+pub(crate) unsafe fn pick<T>(from: *const u8, positions: &[u32], to: *mut u8) {
     // SAFETY: passed on from the caller.
     unsafe { pick_bytes(from, positions, to, size_of::<T>(), size_of::<T>()) }
 }
@@ -35,29 +35,29 @@ unsafe fn pick_bytes(from: *const u8, positions: &[u32], to: *mut u8, size: usiz
 /// Records of the caller's that are to be sent. Whoever passes it on vouches that they, and the
 /// positions, stay alive and unchanged, and that they are of the channel's type.
 #[derive(Clone, Copy)]
-pub(super) struct Outgoing {
+pub(crate) struct Outgoing {
     first: *const u8,
     size: usize,
-    pub(super) len: usize,
+    pub(crate) len: usize,
     /// Which of the records from `first` on, unless it is all in order.
     positions: Option<*const u32>,
 }
 
 impl Outgoing {
-    pub(super) fn of<T>(records: &[T]) -> Self {
+    pub(crate) fn of<T>(records: &[T]) -> Self {
         Self::at(records.as_ptr().cast(), size_of::<T>(), records.len())
     }
 
-    pub(super) fn at(first: *const u8, size: usize, len: usize) -> Self {
+    pub(crate) fn at(first: *const u8, size: usize, len: usize) -> Self {
         Self { first, size, len, positions: None }
     }
 
     /// Only the records at `positions`.
-    pub(super) fn picked(self, positions: &[u32]) -> Self {
+    pub(crate) fn picked(self, positions: &[u32]) -> Self {
         Self { len: positions.len(), positions: Some(positions.as_ptr()), ..self }
     }
 
-    pub(super) fn slice(self, range: Range<usize>) -> Self {
+    pub(crate) fn slice(self, range: Range<usize>) -> Self {
         let len = range.len();
         match self.positions {
             Some(all) => Self { len, positions: Some(all.wrapping_add(range.start)), ..self },
@@ -66,10 +66,11 @@ impl Outgoing {
     }
 }
 
-pub(super) struct Wire {
+/// The form of a record in a message, and the way to and from it.
+pub(crate) struct Wire {
     /// The bytes of a record in a message, the same on all ranks.
-    pub(super) size: usize,
-    pub(super) layout: &'static Layout,
+    pub(crate) size: usize,
+    pub(crate) layout: &'static Layout,
     conversion: Option<Conversion>,
     pick: Pick,
     combiners: [OnceCell<Result<Plan>>; 3],
@@ -84,11 +85,11 @@ struct Conversion {
 }
 
 impl Wire {
-    pub(super) fn verbatim(layout: &'static Layout, pick: Pick) -> Self {
+    pub(crate) fn verbatim(layout: &'static Layout, pick: Pick) -> Self {
         Self { size: layout.size(), layout, conversion: None, pick, combiners: Default::default() }
     }
 
-    pub(super) fn packed(layout: &'static Layout, pick: Pick) -> Result<Self> {
+    pub(crate) fn packed(layout: &'static Layout, pick: Pick) -> Result<Self> {
         let (memory, packed) = (Format::memory(layout), Format::stored(layout));
         // What arrives came out of records with the same schema, and so needs no validation.
         let conversion = Conversion {
@@ -101,12 +102,12 @@ impl Wire {
     }
 
     #[inline]
-    pub(super) fn is_verbatim(&self) -> bool {
+    pub(crate) fn is_verbatim(&self) -> bool {
         self.conversion.is_none()
     }
 
     /// The plan that folds records into others as they travel.
-    pub(super) fn combiner(&self, operation: Operation) -> &Result<Plan> {
+    pub(crate) fn combiner(&self, operation: Operation) -> &Result<Plan> {
         self.combiners[operation as usize].get_or_init(|| {
             let memory = Format::memory(self.layout);
             let format = if self.is_verbatim() { memory } else { memory.packed() };
@@ -115,19 +116,19 @@ impl Wire {
     }
 
     /// How many records go into a piece of about `bytes`.
-    pub(super) fn fit(&self, bytes: usize) -> usize {
+    pub(crate) fn fit(&self, bytes: usize) -> usize {
         (bytes / self.size).max(1)
     }
 
     /// Where the records are, if they are a message as they lie.
     #[inline]
-    pub(super) fn in_place(&self, records: Outgoing) -> Option<*const u8> {
+    pub(crate) fn in_place(&self, records: Outgoing) -> Option<*const u8> {
         (self.is_verbatim() && records.positions.is_none()).then_some(records.first)
     }
 
     /// The place of record `index` in a slice that starts at `first`.
     #[inline]
-    pub(super) fn record(&self, first: *mut u8, index: usize) -> *mut u8 {
+    pub(crate) fn record(&self, first: *mut u8, index: usize) -> *mut u8 {
         first.wrapping_add(index * self.layout.size())
     }
 
@@ -137,7 +138,7 @@ impl Wire {
     ///
     /// `to` must have room for them.
     #[inline]
-    pub(super) unsafe fn pack(&self, records: Outgoing, to: *mut u8) {
+    pub(crate) unsafe fn pack(&self, records: Outgoing, to: *mut u8) {
         // SAFETY: passed on from the caller.
         unsafe { self.transfer(self.conversion.as_ref().map(|plans| &plans.pack), records, to) }
     }
@@ -147,7 +148,7 @@ impl Wire {
     /// # Safety
     ///
     /// `to` must have room for them.
-    pub(super) unsafe fn copy(&self, records: Outgoing, to: *mut u8) {
+    pub(crate) unsafe fn copy(&self, records: Outgoing, to: *mut u8) {
         // SAFETY: passed on from the caller.
         unsafe { self.transfer(self.conversion.as_ref().map(|plans| &plans.copy), records, to) }
     }
@@ -158,7 +159,7 @@ impl Wire {
     ///
     /// `from` must hold `len` records, and `to` have room for them.
     #[inline]
-    pub(super) unsafe fn unpack(&self, from: *const u8, to: *mut u8, len: usize) {
+    pub(crate) unsafe fn unpack(&self, from: *const u8, to: *mut u8, len: usize) {
         let plan = self.conversion.as_ref().map(|plans| &plans.unpack);
         // SAFETY: passed on from the caller.
         unsafe { self.transfer(plan, Outgoing::at(from, self.size, len), to) }

@@ -1,14 +1,14 @@
 //! Blocking calls between two ranks.
 
-use super::Channel;
-use super::address::{Address, Envelope, Origin};
 use super::head::Head;
 use super::mailbox::Mailbox;
 use super::queues::{Claim, Ticket, refusal};
-use super::room::{Fresh, Given, Room};
-use super::wire::Outgoing;
 use crate::H5MpiType;
 use crate::error::{Error, Result, error};
+use crate::mpi_backend::channel::Channel;
+use crate::mpi_backend::channel::address::{Address, Envelope, Origin};
+use crate::mpi_backend::channel::room::{GivenSlice, NewVec, Room};
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 
 impl<T: H5MpiType> Channel<T> {
     /// Sends records to a `rank` or a `(rank, tag)`, and returns once they may be changed again.
@@ -22,7 +22,7 @@ impl<T: H5MpiType> Channel<T> {
 
     /// Receives the next message from a `rank`, a `(rank, tag)` or a wildcard, however long it is.
     pub fn receive(&self, from: impl Into<Origin>) -> Result<Vec<T>> {
-        let mut room = Fresh::new();
+        let mut room = NewVec::new();
         // SAFETY: the room is for the channel's type, and success means that it was filled.
         unsafe {
             self.mailbox.receive(from.into(), &mut room)?;
@@ -37,7 +37,7 @@ impl<T: H5MpiType> Channel<T> {
     /// If the length is wrong, the slice is untouched and the message is left for the next receive.
     pub fn receive_into(&self, from: impl Into<Origin>, incoming: &mut [T]) -> Result<Envelope> {
         // SAFETY: the slice is borrowed, and of the channel's type.
-        unsafe { self.mailbox.receive(from.into(), &mut Given::new(incoming)) }
+        unsafe { self.mailbox.receive(from.into(), &mut GivenSlice::new(incoming)) }
     }
 
     /// Waits for a message, and says who sent it and how long it is, without receiving it.
@@ -67,7 +67,7 @@ impl<T: H5MpiType> Channel<T> {
         peer: impl Into<Address>,
         incoming: &mut [T],
     ) -> Result<()> {
-        let (outgoing, mut incoming) = (Outgoing::of(outgoing.as_ref()), Given::new(incoming));
+        let (outgoing, mut incoming) = (Outgoing::of(outgoing.as_ref()), GivenSlice::new(incoming));
         // SAFETY: both slices are borrowed, and of the channel's type.
         unsafe { self.mailbox.exchange(outgoing, peer.into(), &mut incoming) }
     }
@@ -107,7 +107,12 @@ impl Mailbox {
         probed
     }
 
-    unsafe fn exchange(&self, outgoing: Outgoing, peer: Address, room: &mut Given) -> Result<()> {
+    unsafe fn exchange(
+        &self,
+        outgoing: Outgoing,
+        peer: Address,
+        room: &mut GivenSlice,
+    ) -> Result<()> {
         let (ticket, room_len) = (self.ticket(), room.fixed_len());
         // SAFETY: the ticket is waited for.
         unsafe { self.start_send(ticket, outgoing, peer, room_len) }?;

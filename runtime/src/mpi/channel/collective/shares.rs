@@ -4,10 +4,10 @@ use std::ops::Deref;
 
 use mpi::Rank;
 
-use super::Channel;
-use super::room::{Fresh, Given, Room};
 use super::routing::{Lists, Route, start};
-use super::wire::Outgoing;
+use crate::mpi_backend::channel::Channel;
+use crate::mpi_backend::channel::room::{GivenSlice, NewVec, Room};
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::{H5MpiType, Result};
 
 /// Records from all ranks, end to end in rank order. It dereferences to the slice of them all.
@@ -104,14 +104,14 @@ impl<T: H5MpiType> Channel<T> {
     }
 
     fn route_to_new(&self, route: Route, parts: &[impl AsRef<[T]>]) -> Result<Shares<T>> {
-        let (mut room, mut ends) = (Fresh::new(), Vec::new());
+        let (mut room, mut ends) = (NewVec::new(), Vec::new());
         self.route(route, parts, &mut room, Some(&mut ends))?;
         // SAFETY: success means that the room was filled.
         Ok(Shares { records: unsafe { room.finish() }, ends })
     }
 
     fn route_into(&self, route: Route, parts: &[impl AsRef<[T]>], records: &mut [T]) -> Result<()> {
-        self.route(route, parts, &mut Given::new(records), None)
+        self.route(route, parts, &mut GivenSlice::new(records), None)
     }
 
     #[inline]

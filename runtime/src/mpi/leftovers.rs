@@ -4,19 +4,19 @@
 //! and so to a channel of another type. A communicator is therefore freed only once all its ranks
 //! have dropped it and thrown away what was left. They find that out without waiting for each other.
 
+use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use mpi::ffi;
 
-use super::tags;
+use super::comm::Comm;
+use super::roll_call::{RollCall, Word};
+use super::runtime::{Stage, call, when_ending};
 use crate::convert::Buffer;
 use crate::error::Result;
 use crate::lock::lock;
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::roll_call::{RollCall, Word};
-use crate::mpi_backend::runtime::{Stage, call, when_ending};
 
 static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
 
@@ -26,6 +26,7 @@ pub(super) struct Balance(Arc<AtomicI64>);
 struct Retired {
     comm: ffi::MPI_Comm,
     balance: i64,
+    counted_tag: c_int,
     roll_call: Option<&'static RollCall>,
     /// Adds up the balances: this rank's is the first number, and the sum lands in the second.
     sum: Option<(ffi::MPI_Request, Vec<i64>)>,
@@ -35,14 +36,16 @@ struct Retired {
 unsafe impl Send for Retired {}
 
 impl Balance {
-    /// Takes over the freeing of `comm`, as all its ranks must.
-    pub(super) fn new(comm: &mut Comm) -> Self {
+    /// Takes over the freeing of `comm`, as all its ranks must. The roll call counts the messages
+    /// that have `counted_tag`.
+    pub(super) fn new(comm: &mut Comm, counted_tag: c_int) -> Self {
         let balance = Arc::new(AtomicI64::new(0));
         let (last, roll_call) = (Arc::clone(&balance), comm.roll_call());
         comm.release_with(move |comm| {
             lock(&RETIRED).push(Retired {
                 comm,
                 balance: last.load(Relaxed),
+                counted_tag,
                 roll_call,
                 sum: None,
             });
@@ -69,7 +72,7 @@ impl Balance {
 }
 
 /// Throws away what has come for dropped channels, and frees the communicators that nothing is left in.
-pub(in crate::mpi_backend) fn discard_leftovers() {
+pub(super) fn discard_leftovers() {
     lock(&RETIRED).retain_mut(|retired| {
         // SAFETY: a communicator is retired only while MPI works, and the communicator is freed once.
         unsafe {
@@ -120,7 +123,9 @@ impl Retired {
                 let (from, tag) = ((*status).MPI_SOURCE, (*status).MPI_TAG);
                 call!(MPI_Recv(bytes.as_mut_ptr().cast(), len, byte, from, tag, comm, status))?;
                 self.balance -= 1;
-                self.roll_call.filter(|_| tag == tags::HEAD).inspect(|all| all.hear(Word::Sent));
+                self.roll_call
+                    .filter(|_| tag == self.counted_tag)
+                    .inspect(|all| all.hear(Word::Sent));
             }
         }
     }

@@ -2,14 +2,14 @@
 
 use mpi::{Rank, ffi};
 
-use super::Channel;
-use super::block::Block;
-use super::link::Link;
 use super::meeting::{Call, Terms};
 use super::parcel::Parcel;
-use super::room::{Fresh, Room};
-use super::stream::Cut;
-use super::wire::Outgoing;
+use crate::mpi_backend::channel::Channel;
+use crate::mpi_backend::channel::room::{NewVec, Room};
+use crate::mpi_backend::channel::transport::block::Block;
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::stream::Cut;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::mpi_backend::runtime::call;
 use crate::split::pieces;
 use crate::{H5MpiType, Result};
@@ -17,7 +17,7 @@ use crate::{H5MpiType, Result};
 impl<T: H5MpiType> Channel<T> {
     /// Gives every rank the `records` of `root`. Those of the others are ignored. Collective.
     pub fn broadcast(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Vec<T>> {
-        let mut room = Fresh::new();
+        let mut room = NewVec::new();
         // SAFETY: the records and the room are of the channel's type, and success fills the room.
         unsafe {
             self.collective(|link| {
@@ -44,7 +44,8 @@ impl Link {
             let mut parcel = self.parcel_of_root(records, root);
             self.meet(terms, Ok(()), &mut parcel, None)?;
             let to = room.make(parcel.len());
-            let to = if parcel.is_large() { self.meet_again(terms, to) } else { self.note(to) }?;
+            let to =
+                if parcel.is_large() { self.meet_again(terms, to) } else { self.remember(to) }?;
             self.spread(&parcel, records, root, to)?;
             if root == self.comm.rank() {
                 self.wire.copy(records, to);
@@ -100,7 +101,7 @@ impl Link {
                     wire.pack(records, start);
                 }
                 let (count, byte) = ((piece.len() * wire.size) as i32, ffi::RSMPI_UINT8_T);
-                self.note(call!(MPI_Bcast(start.cast(), count, byte, root, self.comm.raw())))?;
+                self.remember(call!(MPI_Bcast(start.cast(), count, byte, root, self.comm.raw())))?;
                 if !is_root && staged.is_some() {
                     wire.unpack(start, to, piece.len());
                 }

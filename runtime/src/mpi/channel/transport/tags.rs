@@ -7,33 +7,34 @@ use std::ffi::c_int;
 
 use mpi::ffi;
 
-use super::address::Tag;
-use super::head::Lane;
 use crate::error::Result;
+use crate::mpi_backend::channel::address::Tag;
 use crate::mpi_backend::runtime::{call, ready};
 
-pub(super) const HEAD: c_int = 0;
-pub(super) const MEETING: c_int = 1;
-pub(super) const COLLECTIVE: c_int = 2;
+pub(crate) const HEAD: c_int = 0;
+pub(crate) const MEETING: c_int = 1;
+pub(crate) const COLLECTIVE: c_int = 2;
 /// A second stream to the same rank in one collective call.
-pub(super) const WRAPPED: c_int = 3;
+pub(crate) const WRAPPED: c_int = 3;
 const FIRST_BODY: c_int = 4;
 
-pub(super) const LANES: Lane = 16_000;
+/// Names one of a rank's bodies that are started bit by bit, which could otherwise interleave.
+pub(crate) type Lane = u16;
+pub(crate) const LANES: Lane = 16_000;
 const PROMISED: c_int = 32_767;
 const _: () = assert!(of_lane(LANES) < PROMISED);
 
 /// For a body with one of the user's tags.
-pub(super) const fn of_body(tag: Tag) -> c_int {
+pub(crate) const fn of_body(tag: Tag) -> c_int {
     FIRST_BODY + 2 * tag as c_int
 }
 
-pub(super) const fn of_lane(lane: Lane) -> c_int {
+pub(crate) const fn of_lane(lane: Lane) -> c_int {
     of_body(lane) + 1
 }
 
 /// The greatest of the user's tags that this MPI has room for.
-pub(super) fn greatest() -> Result<Tag> {
+pub(crate) fn greatest() -> Result<Tag> {
     ready()?;
     let (mut bound, mut found) = (std::ptr::null::<c_int>(), 0);
     // SAFETY: MPI is running, and this attribute is a pointer to an `int`.

@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use mpi::Rank;
 
-use super::block::{BLOCK_BYTES, Block, TILE_BYTES, copy};
-use super::butterfly::Butterfly;
-use super::link::{Link, Span};
 use super::meeting::{Call, Terms};
 use super::parcel::{Fold, Parcel};
-use super::room::Room;
-use super::tags;
-use super::wire::Outgoing;
 use crate::convert::Plan;
+use crate::mpi_backend::channel::room::Room;
+use crate::mpi_backend::channel::transport::block::{BLOCK_BYTES, Block, TILE_BYTES, copy};
+use crate::mpi_backend::channel::transport::butterfly::Butterfly;
+use crate::mpi_backend::channel::transport::link::{Link, Span};
+use crate::mpi_backend::channel::transport::tags;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::split::pieces;
 use crate::{Operation, Result};
 

@@ -5,14 +5,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::Channel;
-use super::address::{Address, Envelope, Origin};
 use super::mailbox::Mailbox;
 use super::queues::{Receipt, Ticket};
-use super::room::{Fresh, Given, Room};
-use super::wire::Outgoing;
+use crate::mpi_backend::channel::Channel;
+use crate::mpi_backend::channel::address::{Address, Envelope, Origin};
+use crate::mpi_backend::channel::room::{GivenSlice, NewVec, Room};
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::mpi_backend::progress;
-use crate::mpi_backend::runtime::abort_if_panicking;
+use crate::mpi_backend::runtime::on_unwind;
 use crate::{H5MpiType, Result};
 
 impl<T: H5MpiType> Channel<T> {
@@ -49,31 +49,16 @@ impl<T: H5MpiType> Channel<T> {
     ) -> Result<R> {
         let (mailbox, owner) = (&self.mailbox, self.mailbox.ticket().owner);
         let scope = Scope { mailbox, owner, invariant: PhantomData };
-        let unwinding = Unwinding { mailbox, owner };
-        let result = progress::serving(mailbox, || body(&scope));
-        std::mem::forget(unwinding);
-        let ended = end(mailbox, owner, result.is_err());
+        let end = |has_failed| {
+            if has_failed {
+                mailbox.withdraw(owner);
+            }
+            mailbox.wait(|ticket| ticket.owner == owner)
+        };
+        // A panic says more than any error could.
+        let result = on_unwind(|| drop(end(true)), || progress::serving(mailbox, || body(&scope)));
+        let ended = end(result.is_err());
         result.and_then(|value| ended.map(|()| value))
-    }
-}
-
-fn end(mailbox: &Mailbox, owner: u64, has_failed: bool) -> Result<()> {
-    if has_failed {
-        mailbox.withdraw(owner);
-    }
-    mailbox.wait(|ticket| ticket.owner == owner)
-}
-
-struct Unwinding<'a> {
-    mailbox: &'a Mailbox,
-    owner: u64,
-}
-
-impl Drop for Unwinding<'_> {
-    fn drop(&mut self) {
-        abort_if_panicking();
-        // The panic says more than any error could.
-        let _ = end(self.mailbox, self.owner, true);
     }
 }
 
@@ -112,7 +97,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
         from: impl Into<Origin>,
     ) -> Result<Request<'scope, (Vec<T>, Envelope)>> {
         // SAFETY: a receive that has succeeded has filled its room.
-        self.start_receive(from.into(), Fresh::new(), |room| unsafe { room.finish() })
+        self.start_receive(from.into(), NewVec::new(), |room| unsafe { room.finish() })
     }
 
     /// Starts a [`Channel::receive_into`]. Waiting for it gives the slice back before the scope ends.
@@ -122,7 +107,9 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
         incoming: &'scope mut [T],
     ) -> Result<Request<'scope, (&'scope mut [T], Envelope)>> {
         // SAFETY: the slice is borrowed for the whole scope, and the receive has finished with it.
-        self.start_receive(from.into(), Given::new(incoming), |room| unsafe { room.give_back() })
+        self.start_receive(from.into(), GivenSlice::new(incoming), |room| unsafe {
+            room.give_back()
+        })
     }
 
     fn start_receive<R: Room + 'static, Out>(

@@ -17,8 +17,8 @@ use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::shared::{Node, SharedMemory};
 
 /// The longest head and the longest parcel.
-pub(super) const HEAD_ROOM: usize = 4024;
-pub(super) const PARCEL_ROOM: usize = (10 << 10) - 8;
+pub(crate) const HEAD_ROOM: usize = 4024;
+pub(crate) const PARCEL_ROOM: usize = (10 << 10) - 8;
 const INBOX_LEN: u64 = 32;
 
 /// Keeps what different ranks write on different cache lines.
@@ -54,26 +54,26 @@ struct Segment {
 /// rank that begins one has finished the last, so all others have finished the one before.
 type Table = [Slot<PARCEL_ROOM>; 2];
 
-pub(super) struct Nearby {
+pub(crate) struct Nearby {
     node: Node,
     memory: SharedMemory,
     rank: Rank,
     rounds: u32,
     /// For each rank here, how many heads it had taken when last asked.
     known_taken: Vec<Cell<u64>>,
-    pub(super) has_all_ranks: bool,
+    pub(crate) has_all_ranks: bool,
 }
 
 /// A rank on this node, which may be this one.
 #[derive(Clone, Copy)]
-pub(super) struct Neighbour<'a> {
+pub(crate) struct Neighbour<'a> {
     nearby: &'a Nearby,
     index: usize,
 }
 
 impl Nearby {
     /// Collective. There is none for a rank that shares memory with no other.
-    pub(super) fn new(comm: &Comm, rounds: u32) -> Result<Option<Self>> {
+    pub(crate) fn new(comm: &Comm, rounds: u32) -> Result<Option<Self>> {
         let node = Node::new(comm, None)?;
         let memory = node.allocate(size_of::<Segment>() + rounds as usize * size_of::<Table>())?;
         let (rank, known_taken) = (comm.rank(), vec![Cell::new(0); node.size()]);
@@ -82,14 +82,14 @@ impl Nearby {
     }
 
     #[inline]
-    pub(super) fn neighbour(&self, rank: Rank) -> Option<Neighbour<'_>> {
+    pub(crate) fn neighbour(&self, rank: Rank) -> Option<Neighbour<'_>> {
         let index = if self.has_all_ranks { rank as usize } else { self.node.index_of(rank)? };
         Some(Neighbour { nearby: self, index })
     }
 
     /// The sender and the bytes of the oldest head in the inbox, which stay until it is removed.
     #[inline]
-    pub(super) fn first_head(&self) -> Option<(Rank, *const u8)> {
+    pub(crate) fn first_head(&self) -> Option<(Rank, *const u8)> {
         let inbox = self.own_inbox();
         let number = inbox.taken.0.load(Relaxed);
         let (sender, bytes) = inbox.slots[(number % INBOX_LEN) as usize].read(number)?;
@@ -98,19 +98,19 @@ impl Nearby {
 
     /// Frees the slot of the head that [`first_head`](Self::first_head) gave.
     #[inline]
-    pub(super) fn remove_head(&self) {
+    pub(crate) fn remove_head(&self) {
         let taken = &self.own_inbox().taken.0;
         taken.store(taken.load(Relaxed) + 1, Release);
     }
 
     /// Whether a rank of this node has a head for us with MPI.
     #[inline]
-    pub(super) fn has_diverted_heads(&self) -> bool {
+    pub(crate) fn has_diverted_heads(&self) -> bool {
         self.own_inbox().diverted.0.load(Acquire) > 0
     }
 
     /// Whether a diverted head that MPI holds is next in order. If so, it must be received.
-    pub(super) fn admit_diverted_head(&self) -> bool {
+    pub(crate) fn admit_diverted_head(&self) -> bool {
         let inbox = self.own_inbox();
         let is_empty = inbox.reserved.0.load(SeqCst) == inbox.taken.0.load(Relaxed);
         if is_empty {
@@ -125,14 +125,14 @@ impl Nearby {
     ///
     /// `from` must point to `len` bytes, which are at most [`PARCEL_ROOM`].
     #[inline]
-    pub(super) unsafe fn show_parcel(&self, meeting: u64, round: u32, from: *const u8, len: usize) {
+    pub(crate) unsafe fn show_parcel(&self, meeting: u64, round: u32, from: *const u8, len: usize) {
         let slot = self.table(self.memory.own_segment(), meeting, round);
         // SAFETY: passed on from the caller; no rank is still reading this slot.
         unsafe { copy(from, slot.start(), len) };
         slot.publish(meeting, 0);
     }
 
-    pub(super) fn own_pipe(&self) -> &Pipe {
+    pub(crate) fn own_pipe(&self) -> &Pipe {
         &self.segment(self.memory.own_segment()).pipe
     }
 
@@ -158,14 +158,14 @@ impl Nearby {
 }
 
 impl<'a> Neighbour<'a> {
-    pub(super) fn pipe(self) -> &'a Pipe {
+    pub(crate) fn pipe(self) -> &'a Pipe {
         &self.nearby.segment(self.nearby.memory.segment(self.index)).pipe
     }
 
     /// Has `write` put a head of at most [`HEAD_ROOM`] bytes into the neighbour's inbox. If that
     /// cannot be done now, the answer is no, and the head must be sent through MPI.
     #[inline]
-    pub(super) fn post_head(self, write: impl FnOnce(*mut u8)) -> bool {
+    pub(crate) fn post_head(self, write: impl FnOnce(*mut u8)) -> bool {
         let Self { nearby, index } = self;
         let (inbox, known_taken) =
             (&nearby.segment(nearby.memory.segment(index)).inbox, &nearby.known_taken[index]);
@@ -188,7 +188,7 @@ impl<'a> Neighbour<'a> {
 
     /// The neighbour's parcel, once it is there. It stays until the next meeting.
     #[inline]
-    pub(super) fn parcel(self, meeting: u64, round: u32) -> Option<*const u8> {
+    pub(crate) fn parcel(self, meeting: u64, round: u32) -> Option<*const u8> {
         let table = self.nearby.table(self.nearby.memory.segment(self.index), meeting, round);
         table.read(meeting).map(|(_, bytes)| bytes)
     }

@@ -4,16 +4,16 @@ use std::rc::Rc;
 
 use mpi::Rank;
 
-use super::address::Envelope;
-use super::block::{Block, copy};
 use super::head::Head;
-use super::link::Link;
-use super::nearby::HEAD_ROOM;
-use super::stream::{End, Stream};
-use super::tags;
 use super::transfer::Transfer;
 use crate::convert::Buffer;
 use crate::error::Result;
+use crate::mpi_backend::channel::address::Envelope;
+use crate::mpi_backend::channel::transport::block::{Block, copy};
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::nearby::HEAD_ROOM;
+use crate::mpi_backend::channel::transport::stream::{End, Stream};
+use crate::mpi_backend::channel::transport::tags;
 use crate::mpi_backend::roll_call::Word;
 
 /// A message whose head has come.
@@ -110,7 +110,7 @@ impl Arrival {
     /// Gives up the block, for a message that may wait a long time among many.
     pub(super) fn compact(mut self, link: &Link) -> Result<Self> {
         if let Body::Inline(block) = &mut self.body {
-            let mut held = link.note(Buffer::uninit(self.head.len, link.wire.size))?;
+            let mut held = link.remember(Buffer::uninit(self.head.len, link.wire.size))?;
             // SAFETY: the block holds as many records after the head.
             unsafe {
                 copy(block.start().add(self.head.size()), held.as_mut_ptr(), held.len());

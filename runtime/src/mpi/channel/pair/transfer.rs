@@ -2,20 +2,20 @@
 
 use std::rc::Rc;
 
-use super::address::Address;
 use super::head::Head;
-use super::link::{Flight, Link, Span};
-use super::stream::{End, Stream};
-use super::tags;
-use super::wire::Outgoing;
 use crate::convert::Buffer;
 use crate::error::Result;
+use crate::mpi_backend::channel::address::Address;
+use crate::mpi_backend::channel::transport::link::{Link, MpiRequest, Span};
+use crate::mpi_backend::channel::transport::stream::{End, Stream};
+use crate::mpi_backend::channel::transport::tags;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::mpi_backend::roll_call::Word;
 
 /// What is still in flight of one message, at either end.
 #[derive(Default)]
 pub(super) struct Transfer {
-    head: Option<(Flight, Buffer)>,
+    head: Option<(MpiRequest, Buffer)>,
     /// Before the buffer that it fills, so that it is dropped first.
     pub(super) body: Option<Stream>,
     /// The buffer of ours that the body goes to. It is full once the transfer has let go of it.
@@ -50,10 +50,10 @@ impl Transfer {
         link.own_heads.set(link.own_heads.get() + usize::from(to.rank == link.comm.rank()));
         if !link.neighbour(to.rank).is_some_and(|neighbour| neighbour.post_head(write)) {
             let mut bytes =
-                link.note(Buffer::uninit(head.size() + inline_bytes.unwrap_or(0), 1))?;
+                link.remember(Buffer::uninit(head.size() + inline_bytes.unwrap_or(0), 1))?;
             write(bytes.as_mut_ptr());
             let span = Span::new(bytes.as_ptr(), bytes.len(), to.rank);
-            // SAFETY: the buffer outlives the flight.
+            // SAFETY: the buffer outlives the request.
             transfer.head = Some((unsafe { link.start_send(span, tags::HEAD, false) }?, bytes));
             link.tell(Word::Sent, to.rank);
         }
@@ -93,8 +93,8 @@ impl Transfer {
     /// Does what can be done without waiting, and says whether the transfer is complete.
     #[inline]
     pub(super) fn advance(&mut self, link: &Link) -> Result<bool> {
-        if let Some((flight, _)) = &mut self.head
-            && link.has_landed(flight)?
+        if let Some((request, _)) = &mut self.head
+            && link.is_complete(request)?
         {
             self.head = None;
         }

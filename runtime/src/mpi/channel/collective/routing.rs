@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use mpi::{Rank, ffi};
 
-use super::link::Link;
 use super::meeting::{Call, Terms};
 use super::parcel::Parcel;
-use super::room::Room;
-use super::stream::{Cut, End, Stream};
-use super::tags;
-use super::wire::Outgoing;
 use crate::error::{Result, ensure};
+use crate::mpi_backend::channel::room::Room;
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::stream::{Cut, End, Stream};
+use crate::mpi_backend::channel::transport::tags;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::mpi_backend::roll_call::Awaited;
 use crate::mpi_backend::runtime::call;
 use crate::split::pieces;
@@ -32,7 +32,7 @@ pub(super) enum Route {
 
 /// Lists with an entry for each rank, which a channel keeps so that a call need allocate none.
 #[derive(Default)]
-pub(super) struct Lists {
+pub(crate) struct Lists {
     /// Those of a call that has returned are never read.
     pub(super) parts: Vec<Outgoing>,
     pub(super) ends: Vec<usize>,
@@ -153,7 +153,7 @@ impl Link {
         let to = ends.last().map_or(Ok(std::ptr::null_mut()), |&len| room.make(len));
         let is_settled = !parcel.is_large()
             && parcel.numbers().is_some_and(|number| map.slices_fit(number, parcel.len()));
-        let to = if is_settled { self.note(to) } else { self.meet_again(route.terms(), to) }?;
+        let to = if is_settled { self.remember(to) } else { self.meet_again(route.terms(), to) }?;
         // SAFETY: `to` has room for all that `ends` counts, and the parcel holds what it numbers.
         unsafe {
             match (parcel.records().zip(parcel.numbers()), route) {
@@ -196,7 +196,7 @@ impl Link {
         let mut theirs = vec![0u64; if gets_any { map.senders } else { 0 }];
         let (from, to, comm) = (ours.as_ptr().cast(), theirs.as_mut_ptr().cast(), self.comm.raw());
         // SAFETY: there is a length for each part and, where any come, room for one per sender.
-        self.note(unsafe {
+        self.remember(unsafe {
             let len = ffi::RSMPI_UINT64_T;
             match map.route {
                 Route::Gather(root) => call!(MPI_Gather(from, 1, len, to, 1, len, root, comm)),

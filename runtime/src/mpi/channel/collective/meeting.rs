@@ -7,12 +7,12 @@ use std::fmt::Write;
 
 use mpi::Rank;
 
-use super::butterfly::Butterfly;
-use super::link::Link;
 use super::parcel::{Fold, Parcel};
-use super::tags;
 use crate::Operation;
 use crate::error::{Result, error};
+use crate::mpi_backend::channel::transport::butterfly::Butterfly;
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::tags;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Call {
@@ -74,7 +74,7 @@ impl Terms {
 
 /// What passes between two ranks in one round of a meeting.
 #[derive(Clone, Copy)]
-struct Step {
+struct Swap {
     meeting: u64,
     round: u32,
     peer: Rank,
@@ -111,7 +111,7 @@ impl Link {
         let (butterfly, meeting) = (Butterfly::new(&self.comm), self.meetings.get());
         self.meetings.set(meeting + 1);
         self.comm.begin_step();
-        let both = |round, peer| Step { meeting, round, peer, sends: true, gets: true };
+        let both = |round, peer| Swap { meeting, round, peer, sends: true, gets: true };
         // SAFETY: what a swap gives is a parcel of this channel, and stays until the next.
         unsafe {
             if let Some(host) = butterfly.host() {
@@ -120,8 +120,8 @@ impl Link {
                 return Ok(());
             }
             let guest = butterfly.guest().map(|guest| both(butterfly.rounds, guest));
-            if let Some(step) = guest {
-                let other = self.swap_parcels(parcel, Step { sends: false, ..step })?;
+            if let Some(swap) = guest {
+                let other = self.swap_parcels(parcel, Swap { sends: false, ..swap })?;
                 parcel.join(other, true, has_len, fold);
             }
             for round in 0..butterfly.rounds {
@@ -129,8 +129,8 @@ impl Link {
                 let other = self.swap_parcels(parcel, both(round, peer))?;
                 parcel.join(other, peer < self.comm.rank(), has_len, fold);
             }
-            if let Some(step) = guest {
-                self.swap_parcels(parcel, Step { gets: false, ..step })?;
+            if let Some(swap) = guest {
+                self.swap_parcels(parcel, Swap { gets: false, ..swap })?;
             }
         }
         Ok(())
@@ -138,8 +138,8 @@ impl Link {
 
     /// Sends our parcel to the peer, or gets the peer's, or both. Gives where that is.
     #[inline(always)]
-    fn swap_parcels(&self, parcel: &mut Parcel, step: Step) -> Result<*const u8> {
-        let Step { meeting, round, peer, sends, gets } = step;
+    fn swap_parcels(&self, parcel: &mut Parcel, swap: Swap) -> Result<*const u8> {
+        let Swap { meeting, round, peer, sends, gets } = swap;
         let (out, into) = (parcel.bytes(peer), parcel.room(peer));
         let Some((nearby, neighbour)) = self.nearby.as_ref().zip(self.neighbour(peer)) else {
             // SAFETY: a parcel has room for another beside its own bytes.
@@ -152,7 +152,7 @@ impl Link {
         }
         let mut theirs = None;
         if gets {
-            self.note(self.comm.wait_in_step(|| {
+            self.remember(self.comm.wait_in_step(|| {
                 theirs = neighbour.parcel(meeting, round);
                 theirs.is_some()
             }))?;

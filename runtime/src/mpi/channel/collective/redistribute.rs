@@ -2,13 +2,13 @@
 
 use mpi::Rank;
 
-use super::Channel;
-use super::link::Link;
-use super::room::{Fresh, Reused, Room};
 use super::routing::{Lists, Route};
-use super::wire::Outgoing;
 use crate::H5MpiType;
 use crate::error::{Result, ensure, error};
+use crate::mpi_backend::channel::Channel;
+use crate::mpi_backend::channel::room::{NewVec, ReusedVec, Room};
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 
 /// So many positions are kept for the next call, which then touches no fresh memory.
 const MOST_KEPT: usize = 4 << 20;
@@ -31,7 +31,7 @@ impl<T: H5MpiType> Channel<T> {
         records: impl AsRef<[T]>,
         owner: impl FnMut(&T) -> Rank,
     ) -> Result<Vec<T>> {
-        let mut room = Fresh::new();
+        let mut room = NewVec::new();
         self.send_to_owners(records.as_ref(), owner, &mut room)?;
         // SAFETY: success means that the room was filled.
         Ok(unsafe { room.finish() })
@@ -45,7 +45,7 @@ impl<T: H5MpiType> Channel<T> {
         owner: impl FnMut(&T) -> Rank,
         mine: &mut Vec<T>,
     ) -> Result<()> {
-        let mut room = Reused::new(mine);
+        let mut room = ReusedVec::new(mine);
         self.send_to_owners(records.as_ref(), owner, &mut room)?;
         // SAFETY: success means that the room was filled.
         unsafe { room.finish() };

@@ -4,11 +4,11 @@
 
 use std::ffi::c_int;
 
-use super::address::Tag;
-use super::nearby::HEAD_ROOM;
-use super::stream::Cut;
-use super::tags;
-use super::wire::Wire;
+use crate::mpi_backend::channel::address::Tag;
+use crate::mpi_backend::channel::transport::nearby::HEAD_ROOM;
+use crate::mpi_backend::channel::transport::stream::Cut;
+use crate::mpi_backend::channel::transport::tags::{self, Lane};
+use crate::mpi_backend::channel::transport::wire::Wire;
 
 /// Records of up to so many bytes ride in the head, which MPI then sends without a handshake.
 const INLINE_BYTES: usize = 4000;
@@ -16,8 +16,6 @@ const _: () = assert!(size_of::<[u64; 3]>() + INLINE_BYTES <= HEAD_ROOM);
 /// Stands in the first word for a length that is in the second.
 const LONG: u16 = u16::MAX;
 
-/// Names one of a rank's bodies that are started bit by bit, which could otherwise interleave.
-pub(super) type Lane = u16;
 /// The lane of a body that goes through its sender's pipe.
 pub(super) const PIPE: Lane = Lane::MAX;
 

@@ -3,9 +3,9 @@
 use std::cell::{Cell, RefCell};
 
 /// The size of a reused block, and so of a piece that is staged in one.
-pub(super) const BLOCK_BYTES: usize = 128 << 10;
+pub(crate) const BLOCK_BYTES: usize = 128 << 10;
 /// What is worked on twice goes through in tiles of this size, which fit the first-level cache.
-pub(super) const TILE_BYTES: usize = 8 << 10;
+pub(crate) const TILE_BYTES: usize = 8 << 10;
 /// A thread keeps no more blocks than this, and works ahead only while it uses fewer.
 const MANY_BLOCKS: usize = (16 << 20) / BLOCK_BYTES;
 
@@ -15,12 +15,12 @@ thread_local! {
 }
 
 /// Uninitialised bytes at a fixed address, reached only through pointers.
-pub(super) struct Block(Vec<u8>);
+pub(crate) struct Block(Vec<u8>);
 
 impl Block {
     /// Room for at least `len` bytes.
     #[inline]
-    pub(super) fn new(len: usize) -> Self {
+    pub(crate) fn new(len: usize) -> Self {
         IN_USE.set(IN_USE.get() + 1);
         let spare = || SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
         let reused = if len <= BLOCK_BYTES { spare() } else { None };
@@ -28,12 +28,12 @@ impl Block {
     }
 
     /// Whether this thread should take only the blocks that it cannot do without.
-    pub(super) fn are_scarce() -> bool {
+    pub(crate) fn are_scarce() -> bool {
         IN_USE.get() >= MANY_BLOCKS
     }
 
     #[inline]
-    pub(super) fn start(&mut self) -> *mut u8 {
+    pub(crate) fn start(&mut self) -> *mut u8 {
         self.0.as_mut_ptr()
     }
 }
@@ -59,7 +59,7 @@ impl Drop for Block {
 ///
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline]
-pub(super) unsafe fn copy(mut from: *const u8, mut to: *mut u8, mut len: usize) {
+pub(crate) unsafe fn copy(mut from: *const u8, mut to: *mut u8, mut len: usize) {
     const STEP: usize = 2 << 10;
     // SAFETY: passed on from the caller.
     unsafe {

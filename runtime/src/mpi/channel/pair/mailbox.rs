@@ -5,28 +5,29 @@ use std::rc::Rc;
 
 use mpi::Rank;
 
-use super::address::{Address, Envelope, Origin};
 use super::arrival::Arrival;
 use super::head::{Head, PIPE};
-use super::link::Link;
 use super::queues::{Claim, Moving, Queues, Receipt, Ticket, Waiting};
-use super::room::Room;
-use super::stream::Cut;
-use super::tags;
 use super::transfer::Transfer;
-use super::wire::Outgoing;
 use crate::error::{Result, ensure};
+use crate::mpi_backend::channel::address::{Address, Envelope, Origin};
+use crate::mpi_backend::channel::room::Room;
+use crate::mpi_backend::channel::transport::link::Link;
+use crate::mpi_backend::channel::transport::stream::Cut;
+use crate::mpi_backend::channel::transport::tags;
+use crate::mpi_backend::channel::transport::wire::Outgoing;
 use crate::mpi_backend::progress::{self, Progress};
 use crate::mpi_backend::roll_call::Awaited;
 
-pub(super) struct Mailbox {
-    pub(super) link: Link,
+/// What is under way between this rank and others. Each send and receive has a ticket to wait for.
+pub(crate) struct Mailbox {
+    pub(crate) link: Link,
     queues: RefCell<Queues>,
     serial: Cell<u64>,
 }
 
 impl Mailbox {
-    pub(super) fn new(link: Link) -> Self {
+    pub(crate) fn new(link: Link) -> Self {
         Self { link, queues: RefCell::default(), serial: Cell::new(0) }
     }
 
@@ -88,7 +89,7 @@ impl Mailbox {
             queues.waiting.push_back(waiting);
             return Ok(());
         };
-        if let Some(arrival) = queues.meet(&self.link, waiting, arrival)? {
+        if let Some(arrival) = queues.deliver(&self.link, waiting, arrival)? {
             queues.arrived.insert(place, arrival);
         }
         Ok(())
@@ -211,7 +212,7 @@ impl Mailbox {
 
     /// Ends a call that may have begun to [`hold`](Self::hold) a message. The link keeps a failure.
     #[inline]
-    pub(super) fn finish_holding(&self) {
+    pub(crate) fn finish_holding(&self) {
         if !self.queues.borrow().are_complete(|_| false) {
             let _ = self.wait_for_some(&|_| false);
         }

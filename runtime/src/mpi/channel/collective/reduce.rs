@@ -4,12 +4,12 @@ use std::mem::ManuallyDrop;
 
 use mpi::Rank;
 
-use super::Channel;
-use super::block::TILE_BYTES;
 use super::folding::Goal;
-use super::room::{Fresh, Given, Room};
-use super::wire::{Outgoing, Wire};
 use crate::convert::NewRecords;
+use crate::mpi_backend::channel::Channel;
+use crate::mpi_backend::channel::room::{GivenSlice, NewVec, Room};
+use crate::mpi_backend::channel::transport::block::TILE_BYTES;
+use crate::mpi_backend::channel::transport::wire::{Outgoing, Wire};
 use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
 
@@ -84,7 +84,7 @@ impl<T: H5MpiType> Channel<T> {
         how: impl Reduction<T>,
         result: &mut [T],
     ) -> Result<()> {
-        self.fold(Goal::All, records.as_ref(), how, &mut Given::new(result))
+        self.fold(Goal::All, records.as_ref(), how, &mut GivenSlice::new(result))
     }
 
     /// Gives `root` what [`all_reduce`](Self::all_reduce) would, and the others nothing. Collective.
@@ -105,7 +105,7 @@ impl<T: H5MpiType> Channel<T> {
         root: Rank,
         result: &mut [T],
     ) -> Result<()> {
-        self.fold(Goal::Root(root), records.as_ref(), how, &mut Given::new(result))
+        self.fold(Goal::Root(root), records.as_ref(), how, &mut GivenSlice::new(result))
     }
 
     /// Gives each rank the fold of the records of rank 0 up to and including itself. Collective.
@@ -120,11 +120,11 @@ impl<T: H5MpiType> Channel<T> {
         how: impl Reduction<T>,
         result: &mut [T],
     ) -> Result<()> {
-        self.fold(Goal::Prefix, records.as_ref(), how, &mut Given::new(result))
+        self.fold(Goal::Prefix, records.as_ref(), how, &mut GivenSlice::new(result))
     }
 
     fn fold_to_new(&self, goal: Goal, records: &[T], how: impl Reduction<T>) -> Result<Vec<T>> {
-        let mut room = Fresh::new();
+        let mut room = NewVec::new();
         self.fold(goal, records, how, &mut room)?;
         // SAFETY: success means that the room was filled.
         Ok(unsafe { room.finish() })
