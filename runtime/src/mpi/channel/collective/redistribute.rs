@@ -4,6 +4,7 @@ use mpi::Rank;
 
 use super::routing::{Lists, Route};
 use crate::H5MpiType;
+use crate::convert::prefetch;
 use crate::error::{Result, ensure, error};
 use crate::mpi_backend::channel::Channel;
 use crate::mpi_backend::channel::room::{NewVec, ReusedVec, Room};
@@ -15,6 +16,8 @@ const MOST_KEPT: usize = 4 << 20;
 
 /// The owners of so many records are asked for at a time.
 const TILE_LEN: usize = 128;
+/// The hardware does not read ahead into the next page.
+const AHEAD_BYTES: usize = 4096;
 
 impl<T: H5MpiType> Channel<T> {
     /// Sends each record to the rank that `owner` names, and gives the records that this rank owns:
@@ -65,7 +68,13 @@ impl<T: H5MpiType> Channel<T> {
             let sorted = check_len(records.len()).and_then(|()| {
                 let mut owners = [0; TILE_LEN];
                 records.chunks(TILE_LEN).enumerate().try_for_each(|(index, tile)| {
-                    owners.iter_mut().zip(tile).for_each(|(rank, record)| *rank = owner(record));
+                    for (rank, record) in owners.iter_mut().zip(tile) {
+                        prefetch(
+                            std::ptr::from_ref(record).cast::<u8>().wrapping_add(AHEAD_BYTES),
+                            1,
+                        );
+                        *rank = owner(record);
+                    }
                     sort(&owners[..tile.len()], (index * TILE_LEN) as u32, &mut lists.buckets)
                 })
             });
