@@ -335,26 +335,31 @@ fn a_call_over_2_gib() {
     if !large() {
         return;
     }
-    // Numbered copies of one block, which unoptimised code makes and compares at memory's speed.
-    const BLOCK: usize = 100_003;
-    const LEN: usize = (2100usize << 17).next_multiple_of(BLOCK);
-    let check_doubled = |values: &[u64]| {
-        let doubled = Vec::from_iter((1..BLOCK as u64).map(|at| 2 * at));
-        for (block, number) in values.chunks(BLOCK).zip(0..) {
-            assert!(block[0] == 2 * number && block[1..] == doubled, "block {number}");
+    // Numbered copies of one block of long records, since unoptimised code is slow over each number.
+    type Long = (u64, [u64; 15]);
+    const BLOCK: usize = 10_007;
+    const LEN: usize = ((2100 << 20) / size_of::<Long>()).next_multiple_of(BLOCK);
+    let block = |times: u64| -> Vec<Long> {
+        (0..BLOCK as u64).map(|at| (times * at, std::array::from_fn(|i| at + i as u64))).collect()
+    };
+    let check_doubled = |values: &[Long]| {
+        let mut doubled = block(2);
+        for (copy, number) in values.chunks(BLOCK).zip(0..) {
+            doubled[0].0 = 2 * number;
+            assert!(copy == doubled, "block {number}");
         }
     };
     for job in [Job::new(2), apart(2)] {
         let job = job.on_world(|world| {
             let is_origin = world.rank() == 0;
             let mut window =
-                Window::new(world, vec![0u64; if is_origin { 0 } else { LEN }]).unwrap();
+                Window::new(world, vec![Long::default(); if is_origin { 0 } else { LEN }]).unwrap();
             let fence = window.fence(|epoch| {
                 if is_origin {
-                    let mut values = Vec::from_iter(0..BLOCK as u64).repeat(LEN / BLOCK);
-                    values.chunks_mut(BLOCK).zip(0..).for_each(|(block, number)| block[0] = number);
+                    let mut values = block(1).repeat(LEN / BLOCK);
+                    values.chunks_mut(BLOCK).zip(0..).for_each(|(copy, number)| copy[0].0 = number);
                     epoch.put((1, 0..LEN), &values)?;
-                    epoch.accumulate((1, 0..LEN), &values, Sum)?;
+                    epoch.accumulate_fields((1, 0..LEN), &values, fields!(Long: 0), Sum)?;
                     epoch.get_into((1, 0..LEN), &mut values)?;
                     check_doubled(&values);
                 }
