@@ -1,6 +1,7 @@
 //! Memory, MPI's handles, many ranks and wide records.
 
 use h5mpi::mpi::Threading;
+use h5mpi::mpi::traits::*;
 use h5mpi::{ErrorKind, File, Storage, fields};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
@@ -38,26 +39,31 @@ fn no_uninitialised_byte_reaches_a_file() {
 
 #[test]
 fn memory_is_flat_over_many_calls() {
-    let job = Job::new(1).run(|| {
-        let file = File::create(scratch().join("t.h5")).unwrap();
+    let exercise = |file: File, rank: usize, (appends, count): (usize, i32)| {
         file.write("t", Small::samples(0..9)).unwrap();
         file.write_attribute("t", "step", &0).unwrap();
         let rounds = |count| {
             for step in 0..count {
-                (0..95).for_each(|row| file.append("log", [Small::sample(row)]).unwrap());
-                file.update("t", 1, [Small::sample(1)]).unwrap();
+                (0..appends).for_each(|row| file.append("log", [Small::sample(row)]).unwrap());
+                file.update("t", rank, [Small::sample(rank)]).unwrap();
                 file.update_attribute("t", "step", &step).unwrap();
                 assert_eq!(file.read_attribute::<i32>("t", "step").unwrap(), step);
                 assert_eq!(file.read::<Small>("t").unwrap().len(), 9);
                 file.read::<Small>("absent").unwrap_err();
             }
         };
-        rounds(100);
-        let growth = lasting_growth(|| rounds(1000));
+        rounds(50);
+        let growth = lasting_growth(|| rounds(count));
         assert!(growth < 256 << 10, "{growth} bytes more");
         file.close().unwrap();
+    };
+    on_ranks([2], |world| {
+        let (path, rank) = (scratch().join("t.h5"), world.rank() as usize);
+        exercise(File::create_parallel(world, &path).unwrap(), rank, (1, 200));
+        if rank == 0 {
+            exercise(File::create(&path).unwrap(), 0, (95, 1000));
+        }
     });
-    job.succeeded();
 }
 
 #[test]

@@ -93,11 +93,30 @@ impl Team {
         either!(self, Ok(bytes), |comm| comm.broadcast(0, bytes))
     }
 
-    /// Every rank's `rows`, in rank order.
-    pub(crate) fn all_rows(&self, rows: &Range<usize>) -> Result<Vec<Range<usize>>> {
-        either!(self, Ok(vec![rows.clone()]), |comm| {
-            let ends = comm.all_gather(&[rows.start, rows.end])?;
-            Ok(ends.chunks(2).map(|ends| ends[0]..ends[1]).collect())
-        })
+    /// An error if the `rows` of two ranks overlap.
+    pub(super) fn check_apart(&self, rows: &Range<usize>) -> Result<()> {
+        either!(self, Ok(()), |comm| check_apart(comm, rows))
     }
+}
+
+/// Only rows that are out of rank order are gathered.
+#[cfg(feature = "parallel")]
+fn check_apart(comm: &Comm, rows: &Range<usize>) -> Result<()> {
+    let end_below = comm.greatest_below(if rows.is_empty() { 0 } else { rows.end })?;
+    if comm.all(rows.is_empty() || end_below <= rows.start)? {
+        return Ok(());
+    }
+    let ends = comm.all_gather(&[rows.start, rows.end])?;
+    let all = ends.chunks(2).map(|ends| ends[0]..ends[1]).enumerate();
+    let mut all = Vec::from_iter(all.filter(|(_, rows)| !rows.is_empty()));
+    all.sort_by_key(|(_, rows)| rows.start);
+    for pair in all.windows(2) {
+        let ((rank, rows), (other, next)) = (&pair[0], &pair[1]);
+        crate::error::ensure!(
+            rows.end <= next.start,
+            Input,
+            "rank {rank} has the rows {rows:?} and rank {other} has {next:?}, which overlap"
+        );
+    }
+    Ok(())
 }

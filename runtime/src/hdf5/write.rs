@@ -1,7 +1,6 @@
 //! New tables, and changes to rows that exist.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 
 use super::file::{Call, File};
 use super::handle::Handle;
@@ -10,7 +9,7 @@ use super::selection::Selection;
 use super::storage::Storage;
 use super::table::Table;
 use crate::convert::{Format, Plan};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::layout::{Fields, H5MpiType, Layout, Paths};
 
 /// A slice of records with its type forgotten, so that the work is compiled once.
@@ -134,7 +133,7 @@ impl File {
                 Ok((table, plan, keep_rest))
             };
             let (table, plan, keep_rest) = handle.team().together(prepare())?;
-            check_apart(handle.team().all_rows(&rows)?)?;
+            handle.team().check_apart(&rows)?;
             let rows = Selection::rows(table.shape(), rows);
             // SAFETY: the plan leads from the records to the table, and each has a row.
             unsafe { table.write_records(handle, &rows, &plan, records.first, keep_rest) }
@@ -161,19 +160,4 @@ pub(super) fn write_new(
             table.write_records(handle, &Selection::ranges([rows]), &plan, records.first, false)
         }
     })
-}
-
-fn check_apart(rows: Vec<Range<usize>>) -> Result<()> {
-    let mut rows: Vec<_> =
-        rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
-    rows.sort_by_key(|(_, rows)| rows.start);
-    for pair in rows.windows(2) {
-        let ((rank, rows), (other, next)) = (&pair[0], &pair[1]);
-        ensure!(
-            rows.end <= next.start,
-            Input,
-            "rank {rank} has the rows {rows:?} and rank {other} has {next:?}, which overlap"
-        );
-    }
-    Ok(())
 }

@@ -309,6 +309,19 @@ impl Comm {
         Ok(Share { rows: (end - count) as usize..end as usize, total: total as usize })
     }
 
+    /// The greatest `count` on any lower rank, or zero.
+    #[cfg(feature = "parallel")]
+    pub(crate) fn greatest_below(&self, count: usize) -> Result<usize> {
+        ready()?;
+        let (count, mut greatest) = (count as i64, 0_i64);
+        let (mine, below) = ((&raw const count).cast(), (&raw mut greatest).cast());
+        // SAFETY: each buffer holds one `i64`.
+        unsafe {
+            call!(MPI_Exscan(mine, below, 1, ffi::RSMPI_INT64_T, ffi::RSMPI_MAX, self.raw()))
+        }?;
+        Ok(if self.rank == 0 { 0 } else { greatest as usize })
+    }
+
     /// The greatest `count` on any rank, such as the number of rounds that all must make.
     pub(crate) fn greatest(&self, count: usize) -> Result<usize> {
         Ok(!self.least([!(count as i64)])?[0] as usize)
