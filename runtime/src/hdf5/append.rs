@@ -12,7 +12,7 @@ use super::names::{exists, find};
 use super::selection::Selection;
 use super::storage::Storage;
 use super::table::Table;
-use super::write::{Records, write_new};
+use super::write::{AnyRecords, write_new};
 use crate::convert::{Format, Plan};
 use crate::error::{Result, ensure};
 use crate::layout::H5MpiType;
@@ -44,10 +44,10 @@ impl File {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn append<T: H5MpiType>(&self, name: &str, records: impl AsRef<[T]>) -> Result<()> {
-        self.append_records(name, TypeId::of::<T>(), Records::of(records.as_ref()))
+        self.append_records(name, TypeId::of::<T>(), AnyRecords::of(records.as_ref()))
     }
 
-    fn append_records(&self, name: &str, type_id: TypeId, records: Records) -> Result<()> {
+    fn append_records(&self, name: &str, type_id: TypeId, records: AnyRecords) -> Result<()> {
         self.enter(
             Call::new("append to", name).of(records.layout),
             |State { handle, appends, .. }| {
@@ -91,7 +91,7 @@ impl Appends {
         handle: &Handle,
         name: &str,
         type_id: TypeId,
-        records: Records,
+        records: AnyRecords,
     ) -> Result<()> {
         let team = handle.team();
         let is_known = self.queues.get(name).is_some_and(|queue| queue.type_id == type_id);
@@ -131,7 +131,7 @@ impl Appends {
         handle: &Handle,
         name: &str,
         type_id: TypeId,
-        records: Records,
+        records: AnyRecords,
     ) -> Result<()> {
         let team = handle.team();
         if !team.together(exists(handle.raw(), name))? {
@@ -175,7 +175,7 @@ impl Queue {
     /// # Safety
     ///
     /// The records must be of the queue's type, and have been rehearsed.
-    unsafe fn push(&mut self, records: Records, rows: Range<usize>, total: usize) {
+    unsafe fn push(&mut self, records: AnyRecords, rows: Range<usize>, total: usize) {
         let start = self.bytes.len();
         self.bytes.resize(start + records.count * self.stored.size, 0);
         // SAFETY: there is room, and a plan to a stored format writes no uninitialised byte.

@@ -10,11 +10,11 @@ use super::column::simple_space;
 use super::contents::{Contents, storable_type};
 use super::file::{Call, File};
 use super::handle::Handle;
-use super::names::{c_name, find, not_among};
+use super::names::{c_name, find, others};
 use super::read::new_records;
-use super::write::Records;
+use super::write::AnyRecords;
 use crate::convert::{Buffer, Format, Plan};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::layout::{H5MpiType, Layout};
 
 impl File {
@@ -34,7 +34,7 @@ impl File {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
-        self.store_attribute(object, name, Records::of(std::slice::from_ref(value)), true)
+        self.store_attribute(object, name, AnyRecords::of(std::slice::from_ref(value)), true)
     }
 
     /// Gives an attribute a new value, which its stored type must hold exactly.
@@ -44,7 +44,7 @@ impl File {
         name: &str,
         value: &T,
     ) -> Result<()> {
-        self.store_attribute(object, name, Records::of(std::slice::from_ref(value)), false)
+        self.store_attribute(object, name, AnyRecords::of(std::slice::from_ref(value)), false)
     }
 
     /// Reads an attribute that has one value, by the rules of [`read`](Self::read). Every rank gets it.
@@ -76,7 +76,7 @@ impl File {
         &self,
         object: &str,
         name: &str,
-        value: Records,
+        value: AnyRecords,
         is_new: bool,
     ) -> Result<()> {
         let verb = format!("{} attribute `{name}` of", if is_new { "write" } else { "update" });
@@ -147,7 +147,8 @@ pub(super) fn open(
     one: bool,
 ) -> Result<(Attribute, Contents)> {
     if !has(owner, name)? {
-        return Err(not_among(name, &owner.attr_names()?, "its set of attributes"));
+        let others = others(name, &owner.attr_names()?);
+        return Err(error!(NotFound, "it has no attribute `{name}`: it has {others}"));
     }
     let attribute = owner.attr(name)?;
     let contents = Contents::of(&attribute, ours)?;
@@ -178,7 +179,8 @@ unsafe fn load(
     let to = room(count)?;
     // SAFETY: the plan starts from the stored values, and there is room for them all.
     read_with(&attribute, &contents, &mut |stored| unsafe {
-        plan.run(stored, to, count).map_err(|fault| fault.at_row(0))
+        plan.run(stored, to, count)
+            .map_err(|fault| if one { fault.at("the value") } else { fault.at_row(0) })
     })
 }
 

@@ -1,8 +1,10 @@
 //! Raw HDF5 calls, and HDF5's errors in one line.
 
+use std::ffi::CString;
+
 use hdf5::{ErrorFrame, MinorErrorCode};
 
-use crate::error::{Error, ErrorKind, error};
+use crate::error::{Error, ErrorKind, Result, error};
 
 /// Calls an HDF5 function under the library's lock, and turns a negative result into an error:
 /// `h5call!(H5Tset_size(id, 8))?`. It needs an `unsafe` block. A new id is given an owner with
@@ -13,6 +15,11 @@ macro_rules! h5call {
     };
 }
 pub(crate) use h5call;
+
+/// The name of an object, a member or a label, as HDF5 takes it.
+pub(super) fn c_text(name: &str) -> Result<CString> {
+    CString::new(name).map_err(|_| error!(Input, "HDF5 cannot hold the NUL in the name {name:?}"))
+}
 
 impl From<hdf5::Error> for Error {
     fn from(error: hdf5::Error) -> Self {

@@ -20,7 +20,7 @@ use super::call::h5call;
 use super::collective::Collective;
 use super::contents::Contents;
 use super::names::c_name;
-use super::selection::{Region, Round};
+use super::selection::{Hyperslab, Round};
 use super::storage::chunk_count;
 use crate::convert::Format;
 use crate::error::{Result, ensure, error};
@@ -293,7 +293,7 @@ impl Column {
 
 /// Selects `tiles`, each with all of the `folded` axes. HDF5 copies the whole selection to add to
 /// it, so many tiles are joined half to half.
-fn select(space: &Dataspace, tiles: &[Region], folded: &[usize]) -> Result<()> {
+fn select(space: &Dataspace, tiles: &[Hyperslab], folded: &[usize]) -> Result<()> {
     const FEW_TILES: usize = 16;
     use H5S_seloper_t::{H5S_SELECT_OR, H5S_SELECT_SET};
     if tiles.len() > FEW_TILES {

@@ -22,8 +22,7 @@ pub(super) struct Contents {
 impl Contents {
     /// Rows that are `wanted` as arrays take in the last axes, if those have the array's shape.
     pub(super) fn of(container: &Container, wanted: Option<&Format>) -> Result<Self> {
-        let (schema, space) = (Schema::new(container.dtype()?)?, container.space()?);
-        let mut shape = if space.is_null() { vec![0] } else { space.shape() };
+        let (schema, mut shape) = (Schema::new(container.dtype()?)?, shape_of(container)?);
         let mut format = schema.format().clone();
         check_size(&shape, format.size)?;
         let dims = |format: Option<&Format>| match format.map(|format| &format.class) {
@@ -45,6 +44,12 @@ impl Contents {
     pub(super) fn values(&self, rows: usize) -> usize {
         rows * self.folded.iter().product::<usize>()
     }
+}
+
+/// A container with no dataspace has no rows.
+pub(super) fn shape_of(container: &Container) -> Result<Vec<usize>> {
+    let space = container.space()?;
+    Ok(if space.is_null() { vec![0] } else { space.shape() })
 }
 
 /// An error unless the bytes of a table can be counted.

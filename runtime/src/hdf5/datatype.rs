@@ -1,14 +1,12 @@
 //! HDF5 datatypes from formats.
 
-use std::ffi::CString;
-
 use hdf5::Datatype;
 use hdf5::globals as known;
 use hdf5_sys::h5::hsize_t;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5t::{self, H5T_class_t, H5T_cset_t, H5T_order_t, H5T_str_t};
 
-use super::call::h5call;
+use super::call::{c_text, h5call};
 use crate::convert::{Class, Format, Member, Order, TextPadding};
 use crate::error::{Result, error};
 use crate::layout::{H5MpiType, Layout, Scalar};
@@ -116,7 +114,7 @@ fn enumeration<'a>(
     // SAFETY: the call takes a live id, and returns a new one.
     let datatype = unsafe { own(h5call!(h5t::H5Tenum_create(base.id()))?) }?;
     for (name, value) in labels {
-        let (name, mut bytes) = (c_name(name)?, value.to_le_bytes());
+        let (name, mut bytes) = (c_text(name)?, value.to_le_bytes());
         if order == Order::Big {
             bytes[..repr.size()].reverse();
         }
@@ -150,15 +148,11 @@ fn compound(size: usize, members: &[Member]) -> Result<Datatype> {
     for Member { name, offset, format, .. } in members {
         let part =
             of_format(format).map_err(|error| error.within(format_args!("member `{name}`")))?;
-        let name = c_name(name)?;
+        let name = c_text(name)?;
         // SAFETY: the ids are live, and the name ends in a NUL.
         unsafe { h5call!(h5t::H5Tinsert(datatype.id(), name.as_ptr(), *offset, part.id())) }?;
     }
     Ok(datatype)
-}
-
-fn c_name(name: &str) -> Result<CString> {
-    CString::new(name).map_err(|_| error!(Input, "HDF5 cannot hold the NUL in the name {name:?}"))
 }
 
 /// # Safety

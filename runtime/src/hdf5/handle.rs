@@ -155,7 +155,8 @@ impl Handle {
         ensure!(
             self.access != Access::Read,
             Input,
-            "the file is open for reading only: use `open_rw` to change it"
+            "the file is open for reading only: use `open_rw{}` to change it",
+            if self.team.is_parallel() { "_parallel" } else { "" }
         );
         match self.failure.get() {
             Some(failure) => Err(failure.clone().within("an earlier write failed")),

@@ -8,7 +8,7 @@ use hdf5_sys::h5t::{H5T_COMPOUND, H5Tdetect_class};
 
 use super::call::h5call;
 use super::column::Column;
-use super::contents::Contents;
+use super::contents::{Contents, shape_of};
 use super::file::{Call, File};
 use super::names::find;
 use super::schema::Schema;
@@ -150,8 +150,7 @@ fn attribute_entries(
 
 fn stored_entry(name: String, kind: &'static str, container: &Container) -> Result<Option<Entry>> {
     let Some(entry) = entry(name, kind, &container.dtype()?)? else { return Ok(None) };
-    let space = container.space()?;
-    Ok(Some(Entry { shape: Some(if space.is_null() { vec![0] } else { space.shape() }), ..entry }))
+    Ok(Some(Entry { shape: Some(shape_of(container)?), ..entry }))
 }
 
 fn entry(name: String, kind: &'static str, datatype: &Datatype) -> Result<Option<Entry>> {

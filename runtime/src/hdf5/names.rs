@@ -8,7 +8,7 @@ use hdf5::{Group, Location, LocationType};
 use hdf5_sys::h5o::H5Oopen;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
-use super::call::h5call;
+use super::call::{c_text, h5call};
 use super::handle::Handle;
 use crate::convert::{list, nearest};
 use crate::error::{Error, Result, ensure, error};
@@ -20,7 +20,7 @@ pub(super) fn c_name(name: &str) -> Result<CString> {
     ensure!(!name.is_empty(), Input, "the name is empty");
     let len = name.len();
     ensure!(len <= MAX_NAME_BYTES, Limit, "the name has {len} bytes, more than {MAX_NAME_BYTES}");
-    CString::new(name).map_err(|_| error!(Input, "HDF5 cannot hold the NUL in the name {name:?}"))
+    c_text(name)
 }
 
 fn steps(name: &str) -> impl Iterator<Item = &str> {
@@ -38,8 +38,9 @@ pub(crate) fn find(root: &Group, name: &str) -> Result<Location> {
     found.or_else(|error| match descend(root, name)? {
         (_, missing) if missing.is_empty() => Err(error),
         (group, missing) => {
-            let place = format!("the group `{}`", group.name());
-            Err(not_among(missing[0], &group.member_names()?, &place))
+            let (name, others) = (missing[0], others(missing[0], &group.member_names()?));
+            let group = group.name();
+            Err(error!(NotFound, "there is no `{name}` in the group `{group}`, which has {others}"))
         }
     })
 }
@@ -63,12 +64,11 @@ fn descend<'a>(root: &Group, name: &'a str) -> Result<(Group, Vec<&'a str>)> {
     Ok((group, steps.collect()))
 }
 
-/// The error for a name that is not one of `names`, which `place` has.
-pub(super) fn not_among(name: &str, names: &[String], place: &str) -> Error {
+/// Lists `names`, which lack `name`, and suggests one that is like it.
+pub(super) fn others(name: &str, names: &[String]) -> String {
     let names = || names.iter().map(String::as_str);
     let hint = nearest(name, names()).map(|near| format!("; did you mean `{near}`?"));
-    let (names, hint) = (list(names()), hint.unwrap_or_default());
-    error!(NotFound, "there is no `{name}` in {place}, which has {names}{hint}")
+    format!("{}{}", list(names()), hint.unwrap_or_default())
 }
 
 /// A group that keeps its members in the order of their creation.
@@ -91,7 +91,7 @@ pub(crate) fn create_whole<T>(
     handle.check_writable()?;
     let (existing, missing) = handle.team().together(descend(handle.raw(), name))?;
     let Some((last, groups)) = missing.split_last() else {
-        return Err(error!(Exists, "the name is taken: use another, or `append` or `update`"));
+        return Err(error!(Exists, "the name is taken: use another"));
     };
     let made = (groups.iter())
         .try_fold(existing.clone(), |group, step| create_group(handle, &group, step))

@@ -7,25 +7,25 @@ const MAX_TILES: usize = 1 << 15;
 
 /// A box of rows.
 #[derive(Clone, Debug)]
-pub(super) struct Region {
+pub(super) struct Hyperslab {
     pub(super) start: Vec<usize>,
     pub(super) shape: Vec<usize>,
 }
 
 /// Some rows of a table of any rank. Their *positions* count from zero, in row-major order.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Selection(Vec<Region>);
+pub(crate) struct Selection(Vec<Hyperslab>);
 
 /// What one call of HDF5 moves: a box, or several ranges of a table of rank 1.
 pub(super) struct Round {
-    pub(super) tiles: Vec<Region>,
+    pub(super) tiles: Vec<Hyperslab>,
     pub(super) count: usize,
     first: usize,
     /// The shape of the region that the box was cut from.
     within: Vec<usize>,
 }
 
-impl Region {
+impl Hyperslab {
     fn len(&self) -> usize {
         self.shape.iter().product()
     }
@@ -74,7 +74,7 @@ impl Region {
 impl Selection {
     /// The box of `shape` whose first corner is `start`. It must lie within the table.
     pub(crate) fn region(start: &[usize], shape: &[usize]) -> Self {
-        let region = Region { start: start.to_vec(), shape: shape.to_vec() };
+        let region = Hyperslab { start: start.to_vec(), shape: shape.to_vec() };
         Self(if region.len() == 0 { Vec::new() } else { vec![region] })
     }
 
@@ -87,13 +87,13 @@ impl Selection {
 
     /// Ascending, disjoint ranges of a table of rank 1.
     pub(crate) fn ranges(ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
-        let mut regions = Vec::<Region>::new();
+        let mut regions = Vec::<Hyperslab>::new();
         for rows in ranges.into_iter().filter(|rows| !rows.is_empty()) {
             match regions.last_mut() {
                 Some(last) if last.start[0] + last.shape[0] == rows.start => {
                     last.shape[0] += rows.len();
                 }
-                _ => regions.push(Region { start: vec![rows.start], shape: vec![rows.len()] }),
+                _ => regions.push(Hyperslab { start: vec![rows.start], shape: vec![rows.len()] }),
             }
         }
         Self(regions)
@@ -106,7 +106,7 @@ impl Selection {
             return;
         }
         let Some((_, inner)) = shape.split_first() else {
-            return self.0.push(Region { start: Vec::new(), shape: Vec::new() });
+            return self.0.push(Hyperslab { start: Vec::new(), shape: Vec::new() });
         };
         let plane: usize = inner.iter().product();
         let (first, last) = (rows.start.div_ceil(plane), rows.end / plane);
@@ -119,7 +119,7 @@ impl Selection {
         }
         add_part(self, rows.start / plane, rows.start..first * plane);
         if first < last {
-            self.0.push(Region {
+            self.0.push(Hyperslab {
                 start: [outer, &[first], &vec![0; inner.len()]].concat(),
                 shape: [&vec![1; outer.len()], &[last - first][..], inner].concat(),
             });
@@ -200,7 +200,7 @@ mod tests {
     use super::*;
 
     /// The row-major numbers of a box's rows in a table of `shape`.
-    fn rows_of(region: &Region, shape: &[usize]) -> Vec<usize> {
+    fn rows_of(region: &Hyperslab, shape: &[usize]) -> Vec<usize> {
         (0..shape.len()).fold(vec![0], |rows, axis| {
             let along = region.start[axis]..region.start[axis] + region.shape[axis];
             rows.iter().flat_map(|row| along.clone().map(move |i| row * shape[axis] + i)).collect()
@@ -239,7 +239,7 @@ mod tests {
                 Vec::from_iter(axes.iter().map(part))
             };
             let (shape, unit) = (pick(|axis| axis.0 + axis.1 + axis.2), pick(|axis| axis.3));
-            let region = Region { start: pick(|axis| axis.0), shape: pick(|axis| axis.1) };
+            let region = Hyperslab { start: pick(|axis| axis.0), shape: pick(|axis| axis.1) };
             let selection = Selection::region(&region.start, &region.shape);
             check(&selection, &shape, &unit, limit, &rows_of(&region, &shape));
 

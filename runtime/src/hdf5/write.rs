@@ -14,14 +14,14 @@ use crate::layout::{Fields, H5MpiType, Layout, Paths};
 
 /// A slice of records with its type forgotten, so that the work is compiled once.
 #[derive(Clone, Copy)]
-pub(super) struct Records<'a> {
+pub(super) struct AnyRecords<'a> {
     pub(super) layout: &'static Layout,
     pub(super) first: *const u8,
     pub(super) count: usize,
     borrow: PhantomData<&'a ()>,
 }
 
-impl<'a> Records<'a> {
+impl<'a> AnyRecords<'a> {
     pub(super) fn of<T: H5MpiType>(records: &'a [T]) -> Self {
         let (first, count) = (records.as_ptr().cast(), records.len());
         Self { layout: T::LAYOUT, first, count, borrow: PhantomData }
@@ -62,10 +62,10 @@ impl File {
         records: impl AsRef<[T]>,
         storage: &Storage,
     ) -> Result<()> {
-        self.write_table(name, Records::of(records.as_ref()), storage)
+        self.write_table(name, AnyRecords::of(records.as_ref()), storage)
     }
 
-    fn write_table(&self, name: &str, records: Records, storage: &Storage) -> Result<()> {
+    fn write_table(&self, name: &str, records: AnyRecords, storage: &Storage) -> Result<()> {
         self.call(Call::new("write", name).of(records.layout).with(&storage.line()), |handle| {
             write_new(handle, name, records, storage)
         })
@@ -105,14 +105,14 @@ impl File {
         records: impl AsRef<[T]>,
         fields: Fields<T>,
     ) -> Result<()> {
-        self.update_table(name, first_row, Records::of(records.as_ref()), fields.paths())
+        self.update_table(name, first_row, AnyRecords::of(records.as_ref()), fields.paths())
     }
 
     fn update_table(
         &self,
         name: &str,
         first_row: usize,
-        records: Records,
+        records: AnyRecords,
         paths: Paths,
     ) -> Result<()> {
         let ours = Format::memory(records.layout).selected(paths);
@@ -147,7 +147,7 @@ impl File {
 pub(super) fn write_new(
     handle: &Handle,
     name: &str,
-    records: Records,
+    records: AnyRecords,
     storage: &Storage,
 ) -> Result<()> {
     let stored = Format::stored(records.layout);

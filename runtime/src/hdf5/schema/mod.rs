@@ -9,7 +9,6 @@ use hdf5::{Dataspace, Datatype};
 #[cfg(not(hdf5_1_12))]
 use hdf5_sys::h5d::H5Dvlen_reclaim as H5Treclaim;
 use hdf5_sys::h5p::H5P_DEFAULT;
-use hdf5_sys::h5s::H5Screate_simple;
 #[cfg(hdf5_1_12)]
 use hdf5_sys::h5t::H5Treclaim;
 
@@ -76,11 +75,9 @@ pub(crate) struct Reclaim<'a> {
 
 impl Reclaim<'_> {
     fn run(&self) -> Result<()> {
-        let dims = [self.count as u64];
+        let space = Dataspace::try_new(self.count)?;
         // SAFETY: each of the rows is zero or was read with this type, and is not used again.
         unsafe {
-            let space = h5call!(H5Screate_simple(1, dims.as_ptr(), std::ptr::null()))?;
-            let space: Dataspace = hdf5::from_id(space)?;
             h5call!(H5Treclaim(self.memory_type.id(), space.id(), H5P_DEFAULT, self.rows.cast()))?;
         }
         Ok(())
