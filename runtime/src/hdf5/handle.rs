@@ -141,8 +141,8 @@ impl Handle {
         &self.disk
     }
 
-    /// Whether nothing can change the file through HDF5, which shares it with any writer in this
-    /// process. One that comes later is refused.
+    /// Whether HDF5's view of the file stays as it is. It shares that of a serial file with a writer
+    /// in this process that came first, and refuses one that comes later.
     pub(super) fn has_no_writer(&self) -> bool {
         let mut intent = 0;
         // SAFETY: the id is that of a file, and there is a place for the answer.
@@ -186,11 +186,11 @@ impl Handle {
     }
 
     /// Where the space that HDF5 has handed out ends. `H5Fget_filesize` would fail on a parallel
-    /// file that has been written to since it was flushed.
-    pub(super) fn end(&self) -> u64 {
+    /// file that has been written to since it was flushed. Not collective.
+    pub(super) fn end(&self) -> Result<u64> {
         // SAFETY: the id is that of a file, and without a buffer the call only gives the length.
-        let len = unsafe { h5call!(H5Fget_file_image(self.raw.id(), std::ptr::null_mut(), 0)) };
-        self.user_block + len.unwrap_or(0) as u64
+        let len = unsafe { h5call!(H5Fget_file_image(self.raw.id(), std::ptr::null_mut(), 0)) }?;
+        Ok(self.user_block + len as u64)
     }
 
     /// Makes sure of room for `pieces` more datasets or chunks of `bytes` in all. A full disk must
@@ -200,14 +200,17 @@ impl Handle {
         let more = [gaps, pieces.saturating_mul(128), METADATA_BYTES]
             .into_iter()
             .fold(bytes, usize::saturating_add);
-        let len = self.end().saturating_add(more as u64);
         // One process needs none for a disposable file, which `close` can empty to make room.
         let reserves =
             self.team.rank() == 0 && (self.team.is_parallel() || !self.is_disposable.get());
-        let local = check_size_limit(len)
-            .and_then(|()| if reserves { self.disk.reserve(len) } else { Ok(()) });
         let no_room = |error| Error::from(error).within(format_args!("no room for {more} bytes"));
-        self.team.together(local.map_err(no_room)).map_err(|error| self.fail(error))
+        let local = self.end().and_then(|end| {
+            let len = end.saturating_add(more as u64);
+            check_size_limit(len)
+                .and_then(|()| if reserves { self.disk.reserve(len) } else { Ok(()) })
+                .map_err(no_room)
+        });
+        self.team.together(local).map_err(|error| self.fail(error))
     }
 
     /// Has HDF5 write its metadata, after which the file survives the end of the process.
@@ -219,11 +222,10 @@ impl Handle {
 
     /// Makes the file survive a loss of power: first the rows, then what points to them.
     pub(super) fn flush(&self) -> Result<()> {
-        let synced = match self.team.rank() {
-            0 => self.disk.sync_with_span(self.user_block, self.end()),
-            _ => self.disk.sync(),
-        };
-        self.changed(synced.map_err(Error::from))?;
+        self.changed(match self.team.rank() {
+            0 => self.end().and_then(|end| Ok(self.disk.sync_with_span(self.user_block, end)?)),
+            _ => self.disk.sync().map_err(Error::from),
+        })?;
         self.write_metadata()?;
         self.is_disposable.set(false);
         // Parallel HDF5 syncs as it flushes.

@@ -12,7 +12,7 @@ use super::handle::Handle;
 use super::selection::Selection;
 use super::table::Table;
 use crate::convert::{Buffer, Plan};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Each holder takes a freed section or, now and then, another of the same size.
 const MAX_HOLDERS_PER_COLUMN: usize = 64;
@@ -52,8 +52,7 @@ impl Table {
         handle.reserve(3 * chunk_len * row_size, 3 * self.columns.len())?;
 
         let most = MAX_HOLDERS_PER_COLUMN * self.columns.len();
-        let holders =
-            handle.changed(hold_freed(handle, most, || self.resize(first)).map_err(Error::from));
+        let holders = handle.changed(hold_freed(handle, most, || self.resize(first)));
         let moved = holders.and_then(|holders| {
             self.grow(handle, len - first, |table| {
                 // SAFETY: the buffer has the rows that were read above.
@@ -71,15 +70,15 @@ fn hold_freed(
     handle: &Handle,
     most: usize,
     free: impl FnOnce() -> hdf5::Result<()>,
-) -> hdf5::Result<Vec<Dataset>> {
+) -> Result<Vec<Dataset>> {
     let file = handle.raw();
     let hold = |bytes: u64| {
         let builder = file.new_dataset::<u8>().fill_time(FillTime::Never);
         builder.alloc_time(Some(AllocTime::Early)).shape(bytes as usize).create(None)
     };
     // Room at the end of the file is given up rather than listed, so something must lie behind it.
-    let (end, mut fence) = (handle.end(), Vec::new());
-    while fence.len() < most && handle.end() == end {
+    let (end, mut fence) = (handle.end()?, Vec::new());
+    while fence.len() < most && handle.end()? == end {
         fence.push(hold(0)?);
     }
     let old = file.free_sections()?;
