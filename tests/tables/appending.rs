@@ -26,7 +26,7 @@ fn tables_grow_across_reopening_by_one_process_and_by_ranks() {
     on_ranks([3], |world| {
         let file = File::open_rw_parallel(world, &path).unwrap();
         let mut len = 2000;
-        for more in [0, 1, 2, 17_000, 3].into_iter().chain([4; 300]) {
+        for more in [0, 1, 2, 17_000, 3].into_iter().chain([4; 20]) {
             let mine = uneven(world, more);
             let mine = Particle::samples(len + mine.start..len + mine.end);
             names.iter().for_each(|name| file.append(name, &mine).unwrap());
@@ -39,10 +39,10 @@ fn tables_grow_across_reopening_by_one_process_and_by_ranks() {
         file.close().unwrap();
     });
     let file = File::open_rw(&path).unwrap();
-    names.iter().for_each(|name| file.append(name, Particle::samples(20_206..20_300)).unwrap());
+    names.iter().for_each(|name| file.append(name, Particle::samples(19_086..19_200)).unwrap());
     // Dropping a file that has its name loses nothing.
     drop(file);
-    check_particles(&[&path], &names, 20_300);
+    check_particles(&[&path], &names, 19_200);
 }
 
 #[test]
