@@ -84,7 +84,7 @@ fn a_channel_works_where_shared_memory_is_short() {
 
 #[test]
 fn a_channel_respects_the_thread_level_and_outlives_mpi() {
-    for level in [Threading::Funneled, Threading::Multiple] {
+    for level in [Threading::Serialized, Threading::Multiple] {
         let outcome = Job::new(2).run(|| {
             let (universe, granted) = h5mpi::mpi::initialize_with_threading(level).unwrap();
             let channels = [(); 3].map(|()| Channel::<u64>::new(&universe.world()).unwrap());
@@ -98,7 +98,7 @@ fn a_channel_respects_the_thread_level_and_outlives_mpi() {
                 if granted == Threading::Multiple {
                     assert!(sums.unwrap() == [4; 5000]);
                 } else {
-                    assert_error!(sums, "thread level Funneled");
+                    assert_error!(sums, "thread level Serialized");
                 }
                 channel
             });

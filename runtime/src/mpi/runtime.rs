@@ -75,10 +75,11 @@ fn first_use() -> Result<()> {
     let (level, mut is_main) = (mpi::environment::threading_support(), 0);
     // SAFETY: MPI is running, and any thread may ask.
     unsafe { call!(MPI_Is_thread_main(&mut is_main)) }?;
+    // `Serialized` is not enough: nothing would keep two threads from calling at once.
     ensure!(
-        is_main != 0 || level >= Threading::Serialized,
+        is_main != 0 || level == Threading::Multiple,
         Mpi,
-        "MPI runs at thread level {level:?}, where only the thread that started it may call it: \
+        "MPI runs at thread level {level:?}, so only the thread that started it may use h5mpi with it: \
          start it with `mpi::initialize_with_threading(Threading::Multiple)`"
     );
     static WATCH: Once = Once::new();
