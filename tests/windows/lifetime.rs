@@ -46,6 +46,10 @@ fn on_one_node_a_fence_notices_a_rank_that_has_dropped_the_window() {
         for deserter in 0..3 {
             let mut window = Window::new(world, [0]).unwrap();
             window.fence(|epoch| epoch.accumulate((0, 0..1), [1], Sum)).unwrap();
+            if (deserter, world.rank()) == (0, 1) {
+                // Rank 2 waits long for this one, while rank 0 is already making the next window.
+                std::thread::sleep(std::time::Duration::from_millis(700));
+            }
             if world.rank() != deserter {
                 let fence = window.fence(|epoch| {
                     assert_error!(epoch.put((deserter, 0..1), [1]), "has dropped");

@@ -86,7 +86,7 @@ pub(super) struct RollCall {
     communicators: AtomicU64,
     /// Begun since the last agreement.
     steps: AtomicU64,
-    /// It has left a halo since the last agreement, so having begun fewer steps proves nothing.
+    /// It has left a halo or a window since the last agreement, so having begun fewer steps proves nothing.
     is_excused: AtomicBool,
     /// Of each [`Word`], how many have left for each rank, and how many have come to this one.
     told: Vec<[AtomicU64; 2]>,

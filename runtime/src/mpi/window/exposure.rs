@@ -76,7 +76,7 @@ impl Exposure {
         let shared = shared.filter(|_| node.size() == comm.size() as usize);
         let is_one_memory = comm.all_have(shared.map_or(0, SharedMemory::id))?;
         let near = match shared {
-            Some(shared) if is_one_memory => Near::new(node)?.map(|near| (near, shared)),
+            Some(shared) if is_one_memory => Near::new(&comm, node)?.map(|near| (near, shared)),
             _ => None,
         };
         let origin = near.as_ref().map_or(0, |(_, shared)| shared.own_segment().addr());

@@ -6,6 +6,7 @@ use mpi::Rank;
 
 use crate::error::{Result, ensure};
 use crate::mpi_backend::comm::Comm;
+use crate::mpi_backend::roll_call::RollCall;
 use crate::mpi_backend::shared::{Node, SharedMemory, wait_until};
 
 /// Writers count in the low half of a lock's counters, and readers in the high half.
@@ -20,6 +21,7 @@ pub(super) struct Near {
     fence: u64,
     /// Whether a fence has found a rank gone.
     is_deserted: bool,
+    roll_call: Option<&'static RollCall>,
 }
 
 /// Each rank has these.
@@ -50,11 +52,12 @@ struct Progress {
 
 impl Near {
     /// Collective. All get `None` if shared memory is short.
-    pub(super) fn new(node: &Node) -> Result<Option<Self>> {
+    pub(super) fn new(comm: &Comm, node: &Node) -> Result<Option<Self>> {
         Ok(node.allocate(size_of::<Signals>())?.map(|signals| Self {
             signals,
             fence: 0,
             is_deserted: false,
+            roll_call: comm.roll_call(),
         }))
     }
 
@@ -140,6 +143,8 @@ impl Near {
 
 impl Drop for Near {
     fn drop(&mut self) {
+        // No fence waits for this rank any more, so a slow one must not be blamed on it.
+        self.roll_call.inspect(|roll_call| roll_call.excuse());
         if self.own().entered.swap(GONE, Release) != GONE {
             self.signals(0).progress.gone.fetch_add(1, Release);
         }
