@@ -42,6 +42,8 @@ mod error;
 mod lock;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod split;
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod system;
 
 pub mod layout;
 

@@ -9,9 +9,6 @@ use crate::layout::Layout;
 #[cfg(feature = "mpi")]
 use crate::mpi_backend::shared::SharedMemory;
 
-/// No page is smaller, so shared memory is aligned to this.
-#[cfg(feature = "mpi")]
-const LEAST_PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
 
 /// Room for one rank's cells, ghosts included. It does not know whether they are initialised.
@@ -39,7 +36,7 @@ impl CellMemory {
         #[cfg(feature = "mpi")]
         // Different builds may lay a cell out differently, and then cannot read each other's.
         if partition.all_have(cell.memory_fingerprint() ^ cell.align() as u64)?
-            && cell.align() <= LEAST_PAGE
+            && cell.align() <= SharedMemory::ALIGN
             && let Some(ranks) = partition.communicators()
             && let Some(memory) = ranks.node.allocate(cells * cell.size())?
         {

@@ -14,12 +14,13 @@ use hdf5_sys::h5f::{
 use hdf5_sys::h5i::H5Idec_ref;
 
 use super::call::h5call;
-use super::disk::{Disk, check_size_limit, identity};
+use super::disk::Disk;
 use super::options::{Access, FileOptions};
 use super::team::Team;
 use crate::draft::Draft;
 use crate::error::{Error, Result, ensure};
 use crate::lock::lock;
+use crate::system::{check_size_limit, identity};
 
 /// Room for the metadata that comes with any change.
 const METADATA_BYTES: usize = 64 << 10;

@@ -132,6 +132,9 @@ impl Node {
 }
 
 impl SharedMemory {
+    /// Each segment starts on a page, and no page is smaller.
+    pub(crate) const ALIGN: usize = 4096;
+
     /// The start of the segment of the rank at `index` on the node.
     #[inline]
     pub(crate) fn segment(&self, index: usize) -> *mut u8 {

@@ -17,6 +17,7 @@ use crate::error::{Result, ensure, error};
 use crate::mpi_backend::info::Hints;
 use crate::mpi_backend::io::{descriptor_name, open, plain_name};
 use crate::mpi_backend::runtime::{Owned, call, ready};
+use crate::system;
 
 /// The most that one call of MPI moves, well below its limit of 2 GiB.
 const CALL_BYTES: usize = 1 << 30;
@@ -53,7 +54,7 @@ impl Handle {
         // Open MPI's own MPI-IO calls a failed write a short one.
         let cause = match done {
             Ok(done) if done == len => {
-                self.start_writeback(offset, len);
+                self.start_write_back(offset, len);
                 return Ok(());
             }
             Ok(done) => format!("only {done} were written"),
@@ -89,18 +90,11 @@ impl Handle {
     }
 
     /// Lets the disk work while the next block is packed, rather than only in `sync`.
-    fn start_writeback(&self, offset: usize, len: usize) {
+    fn start_write_back(&self, offset: usize, len: usize) {
         /// Less than this is better left to join what follows.
         const LEAST_BYTES: usize = 256 << 10;
         if len >= LEAST_BYTES {
-            #[cfg(target_os = "linux")]
-            // SAFETY: the file is open, and this changes no contents. `sync` reports any failure.
-            unsafe {
-                let flags = libc::SYNC_FILE_RANGE_WRITE;
-                libc::sync_file_range(self.file.as_raw_fd(), offset as _, len as _, flags);
-            }
-            #[cfg(not(target_os = "linux"))]
-            let _ = offset;
+            system::start_write_back(&self.file, offset as u64, len as u64);
         }
     }
 

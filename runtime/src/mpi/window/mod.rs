@@ -146,8 +146,6 @@ fn prepare(
     shape: Axes,
     len: usize,
 ) -> Result<(Node, Option<SharedMemory>)> {
-    /// No page is smaller, so shared memory is aligned to this.
-    const LEAST_PAGE: usize = 4096;
     let fits = shape.checked_cells(layout.size()).and_then(|cells| {
         ensure!(
             cells == len,
@@ -158,7 +156,7 @@ fn prepare(
     });
     Exposure::agree(comm, layout, shape.len(), fits)?;
     let node = Node::new(comm, None)?;
-    let can_share = node.size() == comm.size() as usize && layout.align() <= LEAST_PAGE;
+    let can_share = node.size() == comm.size() as usize && layout.align() <= SharedMemory::ALIGN;
     let shared =
         if can_share { node.allocate(lead(layout.align()) + len * layout.size())? } else { None };
     Ok((node, shared))
