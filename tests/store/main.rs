@@ -6,6 +6,7 @@ mod costs;
 mod grids;
 #[path = "../../examples/multiblock.rs"]
 mod multiblock;
+mod valgrind;
 
 use h5mpi_suite::shapes::Cell;
 use mpi::topology::{Color, SimpleCommunicator};
