@@ -40,6 +40,9 @@ fn only_the_chosen_rows_and_fields_change() {
         repair(&file, uneven(world, 2000), uneven(world, 1500));
         let (rank, wrong) = (world.rank() as usize, [Particle::default(); 2]);
         assert_error!(file.update("rows", rank, wrong), "rank 0", "0..2", "1..3", "overlap");
+        assert_error!(file.update("rows", [0, 5, 1][rank], wrong), "rank 2", "1..3", "overlap");
+        let backwards = 4 - 2 * rank..6 - 2 * rank;
+        file.update("rows", backwards.start, Particle::samples(backwards)).unwrap();
         assert_error!(file.update("rows", 2000 * rank, wrong), "on rank 2", "4000..4002");
         file.close().unwrap();
     });
