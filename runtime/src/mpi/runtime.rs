@@ -7,6 +7,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, Once};
+use std::time::Duration;
 
 use mpi::{Threading, ffi};
 
@@ -171,6 +172,13 @@ pub(crate) fn end_job(why: impl Display) -> ! {
 }
 
 fn abort(exit_code: c_int) -> ! {
+    // MPICH's launcher throws away what it has not yet read, which is the reason for the abort.
+    let is_unread = |_: &_| {
+        let mut bytes: c_int = 0;
+        // SAFETY: this request writes one `int`.
+        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &mut bytes) == 0 && bytes > 0 }
+    };
+    (0..1000).take_while(is_unread).for_each(|_| std::thread::sleep(Duration::from_millis(2)));
     // SAFETY: the process ends either way.
     unsafe {
         ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, exit_code);
