@@ -24,6 +24,9 @@ fn flushed_rows_survive_a_kill_at_any_write_of_an_append_or_a_flush() {
             ("plain", chunks.clone()),
             ("deflated", chunks.clone().deflate(1)),
             ("summed", chunks.clone().checksum()),
+            // So many chunks that their index must grow, again and again.
+            ("fine", Storage::new().chunk(2)),
+            ("fine_summed", Storage::new().chunk(3).checksum()),
             ("columns", chunks.columns().shuffle().deflate(1)),
         ] {
             let file = File::create(path(name)).unwrap();
@@ -42,7 +45,7 @@ fn flushed_rows_survive_a_kill_at_any_write_of_an_append_or_a_flush() {
     });
     let job = Job::new(2).preload(snapshots).on_world(|world| {
         let (watched, is_first) = (path("watched"), world.rank() == 0);
-        let cases = ["plain", "deflated", "summed", "columns"].into_iter();
+        let cases = ["plain", "deflated", "summed", "fine", "fine_summed", "columns"].into_iter();
         let cases = cases.flat_map(|name| [(name, 1, 0), (name, 2, 0)]);
         for (name, ranks, alignment) in cases.chain([("foreign", 1, 0), ("summed", 1, 1024)]) {
             let case = format!("{name}{ranks}{alignment}");
@@ -96,7 +99,7 @@ fn flushed_rows_survive_a_kill_at_any_write_of_an_append_or_a_flush() {
             except Exception as error:
                 raise AssertionError(path) from error
             assert os.path.getsize(path) < 64 << 10, f'{path} wastes room'
-        assert len(cuts) == 10 and min(cuts.values()) >= 10, cuts
+        assert len(cuts) == 14 and min(cuts.values()) >= 10, cuts
         ",
         &[],
     );

@@ -8,6 +8,8 @@ use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
 use hdf5::plist::{CharEncoding, LinkCreate};
 use hdf5::{Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2, H5Dread, H5Dwrite};
+use hdf5_sys::h5f::H5F_LIBVER_LATEST;
+use hdf5_sys::h5f::H5F_libver_t::{self, H5F_LIBVER_V18, H5F_LIBVER_V110};
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_filter_by_id2, H5Pget_filter2, H5Pget_nfilters};
 use hdf5_sys::h5s::{
@@ -49,18 +51,19 @@ impl Column {
         creation: &DatasetCreate,
     ) -> Result<Self> {
         let chunk = creation.chunk();
-        let space = simple_space(shape, chunk.is_some() && shape.len() == 1)?;
+        let grows = chunk.is_some() && shape.len() == 1;
+        let space = simple_space(shape, grows)?;
         let link = LinkCreate::build().char_encoding(CharEncoding::Utf8).finish()?;
         let (name, access) = (c_name(name)?, access_list(chunk.as_deref(), 0)?);
         // SAFETY: the name ends in a NUL, the ids are live, and the result is a new id.
-        let dataset = unsafe {
+        let create = || unsafe {
             let (parent, name, datatype) = (parent.id(), name.as_ptr(), datatype.id());
             let (space, link, creation, access) =
                 (space.id(), link.id(), creation.id(), access.id());
-            hdf5::from_id(h5call!(H5Dcreate2(
-                parent, name, datatype, space, link, creation, access
-            ))?)
+            let id = h5call!(H5Dcreate2(parent, name, datatype, space, link, creation, access))?;
+            Ok(hdf5::from_id(id)?)
         };
+        let dataset = if grows { with_array_index(parent, create) } else { create() };
         Self::new(dataset?, None)
     }
 
@@ -345,4 +348,19 @@ fn access_list(chunk: Option<&[usize]>, kept_bytes: usize) -> Result<DatasetAcce
     const BOX_CACHE_BYTES: usize = 4 << 20;
     let bytes = if chunk.is_some_and(|chunk| chunk.len() > 1) { BOX_CACHE_BYTES } else { 0 };
     Ok(DatasetAccess::build().chunk_cache(521, bytes.max(kept_bytes), 1.0).finish()?)
+}
+
+/// Has `create` make a dataset whose chunks are indexed by an array, as they are from HDF5 1.10 on.
+/// The older tree moves entries from node to node as it grows, and a kill in between loses them. The
+/// rest of the file keeps the older format, which needs no repair after a kill.
+fn with_array_index(parent: &Group, create: impl FnOnce() -> Result<Dataset>) -> Result<Dataset> {
+    unsafe extern "C" {
+        fn H5Fset_libver_bounds(file: hid_t, low: H5F_libver_t, high: H5F_libver_t) -> c_int;
+    }
+    let file = parent.file()?;
+    // SAFETY: the id is that of an open file.
+    let oldest = |low| unsafe { h5call!(H5Fset_libver_bounds(file.id(), low, H5F_LIBVER_LATEST)) };
+    oldest(H5F_LIBVER_V110)?;
+    let dataset = create();
+    oldest(H5F_LIBVER_V18).and(dataset)
 }
