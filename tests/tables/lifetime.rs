@@ -84,6 +84,16 @@ fn a_changed_file_is_unlocked_by_close_whatever_else_is_held() {
 }
 
 #[test]
+fn closing_a_file_leaves_alone_one_that_has_taken_its_place() {
+    let path = scratch().join("t.h5");
+    save(&path, Particle::samples(0..9));
+    let old = File::open_rw(&path).unwrap();
+    save(&path, Particle::samples(0..900));
+    old.close().unwrap();
+    check_particles(&[&path], &["t"], 900);
+}
+
+#[test]
 fn threads_use_files_at_once_and_pass_them_on() {
     let directory = scratch();
     std::thread::scope(|scope| {

@@ -23,8 +23,14 @@ pub(super) struct Disk {
 }
 
 impl Disk {
-    pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, ..Self::default() }
+    /// It opens the file `at_once` if another could take its name, and so get what is meant for it.
+    pub(super) fn new(path: PathBuf, at_once: bool) -> Self {
+        let disk = Self { path, ..Self::default() };
+        if at_once {
+            // A failure comes again at the first use.
+            let _ = disk.file();
+        }
+        disk
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -90,11 +90,11 @@ impl Handle {
             Ok((raw, place)) => Ok(Self {
                 user_block: if access == Access::Change { raw.userblock() } else { 0 },
                 raw: ManuallyDrop::new(raw),
+                disk: Disk::new(place, access == Access::Change && team.rank() == 0),
                 team,
                 path: path.into(),
                 access,
                 alignment: options.alignment,
-                disk: Disk::new(place),
                 draft,
                 is_disposable: Cell::new(access == Access::Create),
                 failure: OnceCell::new(),
