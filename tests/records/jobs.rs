@@ -56,6 +56,7 @@ fn no_record_is_lost_or_torn_by_another_job_or_a_kill() {
     });
     let job = Job::new(2).preload(shim).on_world(|world| {
         after_a_kill(world, &path);
+        after_a_loss_of_power(world, &scratch().join("crashed.bin"));
         for locks in ["", "no-locks"] {
             meddle(locks);
             one_writer_at_a_time(world, &scratch().join("shared.bin"));
@@ -78,6 +79,22 @@ fn after_a_kill(world: &SimpleCommunicator, path: &Path) {
     let file = Bytes::open_rw_parallel(world, path).unwrap();
     file.append([4]).and_then(|()| file.close()).unwrap();
     assert_eq!(fs::read(path).unwrap(), [1, 2, 3, 4, 4]);
+}
+
+/// The system has written the note back in the middle of an append.
+fn after_a_loss_of_power(world: &SimpleCommunicator, path: &Path) {
+    let note = path.with_extension("bin.appending");
+    for closes in [false, true] {
+        once(world, || fs::write(path, [1]));
+        let file = Bytes::open_rw_parallel(world, path).unwrap();
+        meddle("storage");
+        file.append([2]).unwrap();
+        if closes { file.close() } else { file.flush().map(|()| drop(file)) }.unwrap();
+        meddle("");
+        once(world, || fs::rename(path.with_extension("bin.appending.stored"), &note));
+        Bytes::open_rw_parallel(world, path).unwrap().close().unwrap();
+        assert_eq!(read_all(world, path).unwrap(), [1, 2, 2]);
+    }
 }
 
 fn one_writer_at_a_time(world: &SimpleCommunicator, path: &Path) {

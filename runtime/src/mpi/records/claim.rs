@@ -89,10 +89,21 @@ impl Claim {
         self.write(Note { reserved: len as u64, ..self.note.get() })
     }
 
-    /// Declares that the file is `len` bytes long, all whole, and that `flushed` are in storage.
-    pub(super) fn commit(&self, len: usize, flushed: usize) -> Result<()> {
-        let (whole, flushed) = (len as u64, flushed as u64);
-        self.write(Note { flushed, whole, reserved: whole, ..self.note.get() })
+    /// Declares that the file is `len` bytes long, all whole.
+    pub(super) fn commit(&self, len: usize) -> Result<()> {
+        self.write(Note { whole: len as u64, reserved: len as u64, ..self.note.get() })
+    }
+
+    /// Declares that all that is whole is in storage. The note must be too: one that a crash had
+    /// left as it was during the last append would have that append cut off.
+    pub(super) fn flush(&self) -> Result<()> {
+        self.check()?;
+        let note = self.note.get();
+        if note.flushed < note.whole {
+            self.write(Note { flushed: note.whole, ..note })?;
+            self.file.sync_data().map_err(|error| at(&self.path, error))?;
+        }
+        Ok(())
     }
 
     fn write(&self, note: Note) -> Result<()> {

@@ -212,7 +212,9 @@ impl Store {
         ensure!(total <= most - end, Limit, "a file holds at most {most} such records");
         self.with_claim(|claim| claim.reserve((end + total) * self.record_size()))?;
         self.comm.together(write(end)).map_err(|error| self.cut_back(end, error))?;
-        self.commit(end + total, self.flushed.get())
+        self.with_claim(|claim| claim.commit((end + total) * self.record_size()))?;
+        self.len.set(end + total);
+        Ok(())
     }
 
     pub(super) fn flush(&self) -> Result<()> {
@@ -222,18 +224,9 @@ impl Store {
             sync()
                 .and_then(|()| sync())
                 .map_err(|error| self.cut_back(self.flushed.get(), error))?;
-            self.with_claim(Claim::check)?;
-            self.commit(self.len(), self.len())?;
+            self.with_claim(Claim::flush)?;
+            self.flushed.set(self.len());
         }
-        Ok(())
-    }
-
-    /// Counts `len` records as written, and `flushed` of them as in storage. Collective.
-    fn commit(&self, len: usize, flushed: usize) -> Result<()> {
-        let size = self.record_size();
-        self.with_claim(|claim| claim.commit(len * size, flushed * size))?;
-        self.len.set(len);
-        self.flushed.set(flushed);
         Ok(())
     }
 
@@ -253,7 +246,7 @@ impl Store {
         let bytes = len * self.record_size();
         let cut = match &self.claim {
             Some(claim) => (claim.check().and_then(|()| self.handle.truncate(bytes)))
-                .and_then(|()| claim.commit(bytes, self.flushed.get() * self.record_size())),
+                .and_then(|()| claim.commit(bytes)),
             None if self.comm.rank() == 0 => self.handle.truncate(bytes),
             None => Ok(()),
         };
@@ -275,7 +268,7 @@ impl Store {
                 let synced = self.comm.together(self.handle.sync());
                 synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
             }
-            self.with_claim(Claim::check)
+            self.with_claim(Claim::flush)
         })?;
         drop((self.handle, self.claim));
         self.comm.together(match self.draft {
