@@ -141,6 +141,10 @@ fn intruders(world: &SimpleCommunicator, path: &Path) {
     assert_error!(file.append([9]), "another program", "2 bytes long, not 1");
     drop(file);
 
+    // A reader holds the note's lock for a moment, just as the note is made.
+    meddle("reader");
+    Bytes::open_rw_parallel(world, path).unwrap().close().unwrap();
+
     meddle("local-locks");
     let [first, second] = [(); 2].map(|()| Bytes::open_rw_parallel(world, path).unwrap());
     second.append([3]).unwrap();

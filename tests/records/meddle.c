@@ -37,6 +37,8 @@ int fdatasync(int file) {
 
 int flock(int file, int kind) {
     if (kind & LOCK_EX) note = file;
+    static int refusals;
+    if (asked("reader") && kind & LOCK_EX && refusals++ < 2) return errno = EWOULDBLOCK, -1;
     if (asked("no-locks")) return errno = ENOSYS, -1;
     if (asked("local-locks")) return 0;
     return ((int (*)(int, int))dlsym(RTLD_NEXT, "flock"))(file, kind);

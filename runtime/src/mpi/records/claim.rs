@@ -9,12 +9,15 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::draft::resolve;
 use crate::error::{Error, Result, ensure, error};
 use crate::mpi_backend::io::try_lock;
 
 const HEADING: &str = "h5mpi: inode, bytes flushed, appended and being appended:";
+/// How often a writer waits a millisecond for readers to let go of the note.
+const MOST_TRIES: usize = 5000;
 
 /// The right to add to a file. In a parallel job one rank holds it.
 pub(super) struct Claim {
@@ -130,7 +133,18 @@ impl Drop for Claim {
 pub(super) fn settle(target: &Path) -> Result<()> {
     let target = resolve(target)?;
     let path = note_path(&target);
-    let Some(found) = Found::at(&path, libc::LOCK_EX)? else { return Ok(()) };
+    let mut tries = 0;
+    let found = loop {
+        let Some(found) = Found::at(&path, libc::LOCK_EX)? else { return Ok(()) };
+        // A lock that can be shared is only that of a reader, who soon lets go.
+        let is_read = is_held(&found.lock) && try_lock(&found.file, libc::LOCK_SH).is_ok();
+        if !is_read || tries == MOST_TRIES {
+            break found;
+        }
+        drop(found);
+        tries += 1;
+        std::thread::sleep(Duration::from_millis(1));
+    };
     ensure!(!is_held(&found.lock), Io, "it is already open for writing, in this job or another");
     let data = fs::metadata(&target).ok();
     let cut = found.note.zip(data).and_then(|(note, data)| note.torn_at(&data));
