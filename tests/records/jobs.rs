@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use h5mpi::{RecordFile, Result};
@@ -100,7 +101,11 @@ fn after_a_loss_of_power(world: &SimpleCommunicator, path: &Path) {
 fn one_writer_at_a_time(world: &SimpleCommunicator, path: &Path) {
     let link = path.with_extension("link");
     once(world, || fs::write(path, [1]).and_then(|()| std::os::unix::fs::symlink(path, &link)));
+    // Only root or a member can give the file to this group. For others it keeps theirs.
+    once(world, || chown(path, None, Some(1)).or(Ok(())));
     let file = Bytes::open_rw_parallel(world, path).unwrap();
+    let access = |path: &Path| fs::metadata(path).map(|data| (data.gid(), data.mode())).unwrap();
+    assert_eq!(access(&path.with_extension("bin.appending")), access(path));
     assert_error!(Bytes::open_rw_parallel(world, &link), "shared.link", "already open for writing");
     assert_error!(Bytes::create_parallel(world, path), "already open for writing");
     file.append([2]).unwrap();

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -64,6 +64,7 @@ impl Claim {
         let claim = Self { target, path, file, note };
         let data = fs::metadata(&claim.target)?;
         // Whoever may read the file must read the note. Some file systems have no permissions.
+        let _ = fchown(&claim.file, None, Some(data.gid()));
         let _ = claim.file.set_permissions(data.permissions());
         let (inode, len) = (data.ino(), data.len());
         claim.write(Note { inode, flushed: len, whole: len, reserved: len })?;
