@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_uint};
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
@@ -268,10 +269,13 @@ impl Column {
         Ok(())
     }
 
-    /// Where the rows of `round` start in the file, if they are known to be one run.
-    pub(super) fn start_of(&self, round: &Round) -> Option<u64> {
-        let [tile] = &round.tiles[..] else { return None };
-        self.start?.checked_add((tile.first_row_of_run(&self.contents.shape)? * self.size()) as u64)
+    /// The bytes of the file from the first row of `round` to its last, if they are known.
+    pub(super) fn span_of(&self, round: &Round) -> Option<Range<u64>> {
+        let (first, last, shape) =
+            (round.tiles.first()?, round.tiles.last()?, &self.contents.shape);
+        let end = last.first_row_of_run(shape)? + last.shape.iter().product::<usize>();
+        let offset = |row: usize| self.start?.checked_add((row * self.size()) as u64);
+        Some(offset(first.first_row_of_run(shape)?)?..offset(end)?)
     }
 
     /// The dataspaces of a round in memory and in the file.

@@ -1,6 +1,7 @@
 //! What the operating system can do for a file that HDF5 writes.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -9,6 +10,8 @@ use crate::system;
 
 /// Write-back starts each time so many bytes have been written.
 const WRITE_BACK_BYTES: usize = 2 << 20;
+/// It stays so far behind rows with gaps between them, which other ranks may yet fill.
+const GAP_LAG_BYTES: u64 = 4 << 20;
 
 /// A second way into the file. Most ranks never open it.
 #[derive(Default)]
@@ -67,14 +70,16 @@ impl Disk {
         Ok(())
     }
 
-    /// Notes that `bytes` were written, as one run from `start` if that is given. The device gets
-    /// them while the next are made ready, so little is left to wait for in the end.
-    pub(super) fn wrote(&self, start: Option<u64>, bytes: usize) {
-        let (start, len) = match start {
-            // The system caches a file in large pieces, and would write an unfinished one twice.
-            Some(start) => {
-                let whole = |offset| offset - offset % WRITE_BACK_BYTES as u64;
-                match whole(start + bytes as u64) - whole(start) {
+    /// Notes that `bytes` were written, within `span` if that is given. The device gets them while
+    /// the next are made ready, so little is left to wait for in the end.
+    pub(super) fn wrote(&self, span: Option<Range<u64>>, bytes: usize) {
+        let (start, len) = match span {
+            Some(Range { start, end }) => {
+                // The system caches a file in large pieces, and would write an unfinished one twice.
+                let lag = if end > start + bytes as u64 { GAP_LAG_BYTES } else { 0 };
+                let whole =
+                    |offset: u64| (offset - offset % WRITE_BACK_BYTES as u64).saturating_sub(lag);
+                match whole(end).saturating_sub(whole(start)) {
                     0 => return,
                     len => (whole(start), len),
                 }

@@ -283,7 +283,7 @@ impl<'a> Transfer<'a> {
             if let Err(error) = unsafe { column.write(round, place(column), together) } {
                 self.failure.get_or_insert(error);
             } else if let Some(round) = round {
-                self.handle.disk().wrote(column.start_of(round), round.count * column.size());
+                self.handle.disk().wrote(column.span_of(round), round.count * column.size());
             }
         }
     }
