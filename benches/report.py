@@ -76,7 +76,7 @@ def draw(ratios: Ratios, path: str) -> None:
     axes.set_xlabel("baseline's time / h5mpi's time, a point for each size")
     axes.invert_yaxis()
     axes.grid(axis="x", alpha=0.3)
-    axes.legend()
+    figure.legend(loc="outside upper right", ncols=2)
     figure.savefig(path)
 
 

@@ -1,4 +1,6 @@
 //! Windows between nodes, imitated by loopback TCP with no shared memory on either side.
+//!
+//! The baselines of Open MPI 5 copy through memory all the same, so its ratios mean nothing.
 
 #[path = "window/cases.rs"]
 mod cases;

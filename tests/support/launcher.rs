@@ -48,8 +48,8 @@ pub(crate) fn pinned() -> Command {
     let mut command = command();
     // Open MPI binds two ranks to cores by itself.
     command.envs(unset(&[("HYDRA_BINDING", "core")]));
-    // glibc raises these up to here as a program runs. Until then, HDF5's conversion buffer comes as
-    // fresh pages on every call, which can slow a baseline a hundredfold.
+    // glibc raises these up to here as a program runs. Starting there keeps a baseline from paying
+    // for fresh pages on every call, as HDF5's conversion buffer otherwise can.
     let settled = [("MALLOC_MMAP_THRESHOLD_", "33554432"), ("MALLOC_TRIM_THRESHOLD_", "67108864")];
     command.envs(unset(&settled));
     command
