@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use crate::H5MpiType;
 use crate::error::{Result, ensure, error};
-use crate::mpi_backend::comm::{Comm, Share};
+use crate::mpi_backend::comm::Comm;
 use crate::mpi_backend::datatype::Datatype;
+use crate::mpi_backend::tallies::Share;
 use crate::split::even_part;
 
 /// Calls an MPI function on every rank, and fails together. It needs an `unsafe` block.

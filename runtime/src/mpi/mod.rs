@@ -13,4 +13,5 @@ mod roll_call;
 pub(crate) mod runtime;
 pub(crate) mod shared;
 pub(crate) mod slab;
+pub(crate) mod tallies;
 pub(crate) mod window;
