@@ -167,12 +167,12 @@ fn any_ranks_read_what_any_others_moved_and_wrote() {
 }
 
 #[test]
-fn a_hundred_thousand_blocks_make_the_same_file_on_any_ranks() {
-    const BLOCKS: usize = 100_000;
+fn many_blocks_make_the_same_file_on_any_ranks() {
+    let count = if large() { 100_000 } else { 5000 };
     let small = |id: usize| block(3 * id as u64, [1 + id % 3], [id % 2]);
     on_ranks([3], |world| {
         let rank = world.rank() as usize;
-        let mut blocks: Blocks<_, 1, _> = (rank..BLOCKS).step_by(3).map(small).collect();
+        let mut blocks: Blocks<_, 1, _> = (rank..count).step_by(3).map(small).collect();
         let file = File::create_parallel(world, scratch().join("3.h5")).unwrap();
         file.write_blocks("mesh", &blocks).unwrap();
         let ids = blocks.iter().map(Block::id);
@@ -187,7 +187,7 @@ fn a_hundred_thousand_blocks_make_the_same_file_on_any_ranks() {
         }
     });
     assert_eq!(run(Command::new("h5diff").current_dir(scratch()).args(["1.h5", "3.h5"])), "");
-    assert_eq!(check_with_h5py(["3.h5".into()].into_iter()), [BLOCKS]);
+    assert_eq!(check_with_h5py(["3.h5".into()].into_iter()), [count]);
 }
 
 #[test]
