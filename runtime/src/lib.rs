@@ -35,15 +35,13 @@
 // The derive writes `::h5mpi`, here as anywhere.
 extern crate self as h5mpi;
 
-#[cfg(any(feature = "mpi", feature = "hdf5"))]
-mod draft;
 mod error;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-mod lock;
+mod fs;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod split;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-mod system;
+mod sync;
 
 pub mod layout;
 
@@ -56,17 +54,23 @@ mod convert;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod geometry;
 
-// The plain names of the two back ends belong to the crates re-exported below.
-#[cfg(feature = "mpi")]
-#[path = "mpi/mod.rs"]
-mod mpi_backend;
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod comm;
 
-#[cfg(feature = "hdf5")]
-#[path = "hdf5/mod.rs"]
-mod hdf5_backend;
+#[cfg(feature = "mpi")]
+mod channel;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod grid;
+
+#[cfg(feature = "mpi")]
+mod window;
+
+#[cfg(feature = "mpi")]
+mod record_file;
+
+#[cfg(feature = "hdf5")]
+mod h5;
 
 mod export;
 
@@ -79,40 +83,39 @@ mod command;
 #[cfg(feature = "hdf5")]
 pub use hdf5;
 #[cfg(feature = "mpi")]
-#[path = "mpi/upstream.rs"]
 pub mod mpi;
 
+#[cfg(feature = "mpi")]
+pub use channel::{Address, Channel, Envelope, Origin, Reduction, Request, Scope, Shares, Tag};
+#[cfg(feature = "mpi")]
+pub use comm::datatype::mpi_datatype;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use convert::Operation;
 #[cfg(feature = "parallel")]
 pub use doctor::doctor;
 pub use error::{Error, ErrorKind, Result};
 pub use export::Export;
+#[cfg(feature = "mpi")]
+pub use grid::Subarray;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "hdf5")]
-pub use grid::{GridSource, NestedView};
-#[cfg(feature = "mpi")]
-pub use grid::{GridWindow, Subarray};
+pub use h5::grid::{GridSource, NestedView};
+#[cfg(feature = "hdf5")]
+pub use h5::types::datatype::{hdf5_file_type, hdf5_memory_type};
+#[cfg(feature = "hdf5")]
+pub use h5::{
+    file::File, file::options::FileOptions, table::read::Batches, table::storage::Storage,
+};
 pub use h5mpi_derive::H5MpiType;
-#[cfg(feature = "hdf5")]
-pub use hdf5_backend::datatype::{hdf5_file_type, hdf5_memory_type};
-#[cfg(feature = "hdf5")]
-pub use hdf5_backend::{file::File, options::FileOptions, read::Batches, storage::Storage};
 pub use layout::{Fields, H5MpiType};
 #[cfg(feature = "mpi")]
-pub use mpi_backend::channel::{
-    Address, Channel, Envelope, Origin, Reduction, Request, Scope, Shares, Tag,
-};
-#[cfg(feature = "mpi")]
-pub use mpi_backend::datatype::mpi_datatype;
-#[cfg(feature = "mpi")]
-pub use mpi_backend::records::{RecordFile, RecordFileOptions};
-#[cfg(feature = "mpi")]
-pub use mpi_backend::window::{Epoch, Target, Window};
+pub use record_file::{RecordFile, RecordFileOptions};
 pub use types::{FixedStr, FixedVec};
+#[cfg(feature = "mpi")]
+pub use window::{Epoch, GridWindow, Target, Window};
 
 /// What the derive's output and the command use.
 #[doc(hidden)]
@@ -120,10 +123,10 @@ pub mod __private {
     pub use bytemuck::Pod;
     pub use memoffset::offset_of;
 
+    #[cfg(feature = "mpi")]
+    pub use crate::comm::datatype::bridged_datatype;
     #[cfg(feature = "cli")]
     pub use crate::command::command;
     #[cfg(feature = "hdf5")]
-    pub use crate::hdf5_backend::bridge::bridged_descriptor;
-    #[cfg(feature = "mpi")]
-    pub use crate::mpi_backend::datatype::bridged_datatype;
+    pub use crate::h5::types::bridge::bridged_descriptor;
 }

@@ -6,7 +6,7 @@ use super::{print, report};
 use crate::File;
 use crate::error::Result;
 use crate::export::rust::{Usage, declare, is_type_name, type_name_for};
-use crate::hdf5_backend::inspect::Object;
+use crate::h5::inspect::Object;
 
 /// How much of a table is looked at. A capacity must hold for every row, whereas text that is not
 /// UTF-8 or an enum's unnamed number would most likely show early.

@@ -7,7 +7,7 @@ use super::{print, printable, report};
 use crate::File;
 use crate::convert::{Class, Format, Order, TextPadding, list};
 use crate::error::{Result, ensure};
-use crate::hdf5_backend::inspect::{Entry, Object};
+use crate::h5::inspect::{Entry, Object};
 use crate::layout::{Part, quoted};
 
 #[derive(clap::Args)]

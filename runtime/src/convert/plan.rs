@@ -229,7 +229,7 @@ impl Plan {
     /// # Safety
     ///
     /// As for the source in `run_strided`.
-    pub(crate) unsafe fn rehearse(
+    pub(crate) unsafe fn validate(
         &self,
         from: *const u8,
         stride: usize,

@@ -11,8 +11,8 @@ use mpi::topology::SimpleCommunicator;
 
 use super::exam::{Exam, Record, Spread, all_same, same};
 use crate::error::{Error, Result, ensure};
-use crate::hdf5_backend::call::h5call;
-use crate::hdf5_backend::file::Call;
+use crate::h5::file::Call;
+use crate::h5::sys::call::h5call;
 use crate::{File, Storage};
 
 /// The rows of the array whose columns the ranks divide.
@@ -67,13 +67,13 @@ pub(super) fn write_columns(exam: &Exam, chunk: Option<[usize; 2]>) -> Result<()
             let builder = builder.shape([HEIGHT, width]);
             let builder = chunk.into_iter().fold(builder, |builder, chunk| builder.chunk(chunk));
             let array = handle.changed(builder.create("array").map_err(Error::from))?;
-            let (ids, list) = exam.comm.together(Selected::new(&array, columns))?;
+            let (ids, list) = exam.comm.all_ok(Selected::new(&array, columns))?;
             // SAFETY: the ids are live, and the buffer holds the selected numbers.
             handle.changed(unsafe {
                 let ([number, memory, stored], from) = (ids.raw(), values.as_ptr().cast());
                 h5call!(H5Dwrite(array.id(), number, memory, stored, list.id(), from))
             })?;
-            exam.comm.together(was_collective(&list))
+            exam.comm.all_ok(was_collective(&list))
         })
     })?;
     let rows = exam.rows_to_verify(HEIGHT);
@@ -94,18 +94,18 @@ pub(super) fn read_columns(exam: &Exam) -> Result<()> {
         array.create("array")?.write_raw(&cells(0..HEIGHT, 0..width, width))?;
         file.close()
     };
-    exam.comm.together(if exam.rank() == 0 { write() } else { Ok(()) })?;
+    exam.comm.all_ok(if exam.rank() == 0 { write() } else { Ok(()) })?;
     let expected = cells(0..HEIGHT, columns.clone(), width);
     let mut values = vec![0_u64; expected.len()];
     with_file(exam, Mode::Open, CALL, |file| {
-        let array = exam.comm.together(file.hdf5().dataset("array").map_err(Error::from))?;
-        let (ids, list) = exam.comm.together(Selected::new(&array, columns))?;
+        let array = exam.comm.all_ok(file.hdf5().dataset("array").map_err(Error::from))?;
+        let (ids, list) = exam.comm.all_ok(Selected::new(&array, columns))?;
         // SAFETY: the ids are live, and the buffer has room for the selected numbers.
-        exam.comm.together(unsafe {
+        exam.comm.all_ok(unsafe {
             let ([number, memory, stored], to) = (ids.raw(), values.as_mut_ptr().cast());
             h5call!(H5Dread(array.id(), number, memory, stored, list.id(), to))
         })?;
-        exam.comm.together(was_collective(&list))
+        exam.comm.all_ok(was_collective(&list))
     })?;
     all_same(CALL, 0, expected, &values)
 }
@@ -180,5 +180,5 @@ fn verify(exam: &Exam, call: &str, name: &str, total: usize) -> Result<()> {
         let records = file.read_rows(name, rows.clone()).map_err(within(&call))?;
         all_same(&call, rows.start, rows.map(Record::at), &records)
     };
-    exam.comm.together(compare())
+    exam.comm.all_ok(compare())
 }

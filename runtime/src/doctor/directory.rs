@@ -4,9 +4,9 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
+use crate::comm::communicator::Comm;
+use crate::comm::io::plain_name;
 use crate::error::{Error, Result, ensure};
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::io::plain_name;
 
 /// Rank 0 removes it, with all that it holds, at the latest when this is dropped.
 pub(super) struct Directory {
@@ -36,8 +36,8 @@ impl Directory {
             }
             Ok(())
         };
-        comm.together(create().map_err(|error| error.within(format!("cannot write to {shown}"))))?;
-        comm.together(fs::File::options().write(true).open(&probe).map_err(|error| {
+        comm.all_ok(create().map_err(|error| error.within(format!("cannot write to {shown}"))))?;
+        comm.all_ok(fs::File::options().write(true).open(&probe).map_err(|error| {
             Error::from(error).within(format_args!(
                 "give a directory that all ranks share, since the file that rank 0 made is not to \
                  be opened in {shown}"

@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::H5MpiType;
+use crate::comm::communicator::Comm;
+use crate::comm::datatype::Datatype;
+use crate::comm::scalar::Share;
 use crate::error::{Result, ensure, error};
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::datatype::Datatype;
-use crate::mpi_backend::tallies::Share;
 use crate::split::even_part;
 
 /// Calls an MPI function on every rank, and fails together. It needs an `unsafe` block.
 macro_rules! step {
     ($exam:expr, $($call:tt)+) => {
-        $exam.comm.together($crate::mpi_backend::runtime::call!($($call)+))
+        $exam.comm.all_ok($crate::comm::runtime::call!($($call)+))
     };
 }
 pub(super) use step;
@@ -68,7 +68,7 @@ impl Exam<'_> {
         &self,
         build: impl FnOnce(Datatype) -> Result<Datatype>,
     ) -> Result<Datatype> {
-        self.comm.together(Datatype::of(Record::LAYOUT).and_then(build).and_then(Datatype::commit))
+        self.comm.all_ok(Datatype::of(Record::LAYOUT).and_then(build).and_then(Datatype::commit))
     }
 }
 

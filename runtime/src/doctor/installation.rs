@@ -7,9 +7,9 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
 use super::exam::Exam;
+use crate::comm::communicator::Comm;
+use crate::comm::shared::same_node;
 use crate::error::{Result, ensure, error};
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::shared::same_node;
 
 /// Where launchers tell a process the size of its job. Slurm is last, as the others run within it.
 const JOB_SIZES: [(&str, &str); 3] = [

@@ -5,9 +5,9 @@ use std::array;
 use mpi::ffi;
 
 use super::exam::{Exam, Record, all_same, same, step, with_slack};
+use crate::comm::datatype::Datatype;
+use crate::comm::runtime::call;
 use crate::error::Result;
-use crate::mpi_backend::datatype::Datatype;
-use crate::mpi_backend::runtime::call;
 
 const RECORD: usize = size_of::<Record>();
 
@@ -38,7 +38,7 @@ pub(super) fn structs(exam: &Exam) -> Result<()> {
         let first = exam.neighbours().0 * len;
         let expected = with_slack((first..first + len).map(Record::at));
         let call = format!("MPI_Sendrecv of {len} resized structs");
-        exam.comm.together(all_same(call, 0, expected, &arrived))?;
+        exam.comm.all_ok(all_same(call, 0, expected, &arrived))?;
     }
     Ok(())
 }
@@ -50,7 +50,7 @@ pub(super) fn counts(exam: &Exam) -> Result<()> {
     for (sent, pairs) in [(0, 0), (4, 2), (5, undefined)] {
         let (_, status) = pass_on(exam, 8, (sent, &record), (4, &pair))?;
         let after = format!("after receiving {sent} structs of 3 fields as pairs");
-        exam.comm.together(check_status(&status, &pair, pairs, sent * Record::FIELDS, &after))?;
+        exam.comm.all_ok(check_status(&status, &pair, pairs, sent * Record::FIELDS, &after))?;
     }
     Ok(())
 }
@@ -142,6 +142,6 @@ fn pass_on(
             exam.comm.raw(),
             &mut status,
         ));
-        exam.comm.together(passed.map(|()| (incoming, status)))
+        exam.comm.all_ok(passed.map(|()| (incoming, status)))
     }
 }

@@ -21,9 +21,9 @@ use self::exam::{Exam, Spread};
 pub(crate) use self::installation::doubt_about_launcher;
 use self::windows::Memory;
 use crate::Storage;
+use crate::comm::communicator::Comm;
+use crate::comm::runtime::{call, ready};
 use crate::error::{Error, Result, ensure};
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::runtime::{call, ready};
 
 /// What a check cannot run without.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,16 +103,16 @@ pub fn doctor(
 
 fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
     installation::own_launcher()?;
-    let _handlers = comm.together(ReturnedErrors::new())?;
+    let _handlers = comm.all_ok(ReturnedErrors::new())?;
     // The ranks wait for each piece, so that none can crash before the name of its check is out.
     let mut say = |text: &dyn Display| {
-        comm.together(if comm.rank() == 0 { write_now(report, text) } else { Ok(()) })
+        comm.all_ok(if comm.rank() == 0 { write_now(report, text) } else { Ok(()) })
     };
     say(&installation::summary(&comm)?)?;
     let mut directory = Directory::create(&comm, parent)?;
     say(&format_args!("files  {}\n\n", directory.path().display()))?;
 
-    let has_hdf5 = comm.together(installation::one_mpi()).is_ok();
+    let has_hdf5 = comm.all_ok(installation::one_mpi()).is_ok();
     let has_zlib = comm.all(hdf5::filters::deflate_available())?;
     let (mut passed, mut failed) = (0, Vec::new());
     for (number, &(name, need, check)) in CHECKS.iter().enumerate() {
@@ -126,7 +126,7 @@ fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
             Need::Zlib if failed.iter().any(|&(_, need)| need == Need::Hdf5) => {
                 "skipped: HDF5 would hang after the failures above".into()
             }
-            _ => match exam.comm.together(check(&exam)) {
+            _ => match exam.comm.all_ok(check(&exam)) {
                 Ok(()) => {
                     passed += 1;
                     "ok".into()
@@ -141,7 +141,7 @@ fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
     }
     let skipped = CHECKS.len() - passed - failed.len();
     say(&format_args!("\n{passed} passed, {} failed, {skipped} skipped\n", failed.len()))?;
-    let removed = comm.together(directory.remove());
+    let removed = comm.all_ok(directory.remove());
     let names = Vec::from_iter(failed.into_iter().map(|(name, _)| name));
     ensure!(names.is_empty(), Value, "these checks failed: {}", names.join("; "));
     removed

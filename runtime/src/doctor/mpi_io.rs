@@ -8,10 +8,10 @@ use mpi::ffi::{self, MPI_Offset};
 
 use super::exam::{Exam, Record, Spread, all_same, same, step, with_slack};
 use super::messages::check_status;
+use crate::comm::datatype::Datatype;
+use crate::comm::info::Hints;
+use crate::comm::runtime::call;
 use crate::error::{Result, error};
-use crate::mpi_backend::datatype::Datatype;
-use crate::mpi_backend::info::Hints;
-use crate::mpi_backend::runtime::call;
 
 const ROW: usize = Record::PACKED_SIZE;
 
@@ -71,7 +71,7 @@ pub(super) fn collective_read(exam: &Exam) -> Result<()> {
         file.write_all_at(&bytes, (given.start * ROW) as u64)?;
         Ok(file.sync_all()?)
     };
-    exam.comm.together(write())?;
+    exam.comm.all_ok(write())?;
     let mut records = with_slack(vec![Record::default(); rows.len()]);
     with_file(exam, |file| {
         let (at, to, len) = (offset(rows.start), records.as_mut_ptr().cast(), rows.len() as _);
@@ -94,7 +94,7 @@ pub(super) fn counts(exam: &Exam) -> Result<()> {
     let mut bytes = vec![1_u8; len * size_of::<Record>()];
     let check = |status: &_, call| {
         let after = format!("after {call} of a vector of {len} times {ROW} bytes");
-        exam.comm.together(check_status(status, &runs, 1, len * ROW, &after))
+        exam.comm.all_ok(check_status(status, &runs, 1, len * ROW, &after))
     };
     // SAFETY: the buffer spans the datatype, and a status is all integers.
     with_file(exam, |file| unsafe {
@@ -116,9 +116,9 @@ fn with_file(exam: &Exam, work: impl FnOnce(ffi::MPI_File) -> Result<()>) -> Res
     let mut hints = Hints::default();
     // So that these small transfers take several rounds, as large ones do.
     hints.set("cb_buffer_size", 64 << 10);
-    let info = exam.comm.together(hints.to_info())?;
+    let info = exam.comm.all_ok(hints.to_info())?;
     let name = CString::new(exam.path.as_os_str().as_encoded_bytes());
-    let name = exam.comm.together(name.map_err(|_| error!(Input, "the path holds a NUL")))?;
+    let name = exam.comm.all_ok(name.map_err(|_| error!(Input, "the path holds a NUL")))?;
     // SAFETY: the name ends in a NUL, and the file is closed once, and only if all ranks have it.
     unsafe {
         let (mode, mut file) = (ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR, ffi::RSMPI_FILE_NULL);
@@ -128,7 +128,7 @@ fn with_file(exam: &Exam, work: impl FnOnce(ffi::MPI_File) -> Result<()>) -> Res
         )?;
         let worked = step!(exam, MPI_File_set_errhandler(file, ffi::RSMPI_ERRORS_RETURN))
             .and_then(|()| work(file));
-        exam.comm.together(worked.and(call!(MPI_File_close(&mut file))))
+        exam.comm.all_ok(worked.and(call!(MPI_File_close(&mut file))))
     }
 }
 

@@ -6,13 +6,13 @@ use std::ptr::null_mut;
 use mpi::ffi::{self, MPI_Aint};
 
 use super::exam::{Exam, all_same, same, step};
+use crate::comm::communicator::Comm;
+use crate::comm::datatype::Datatype;
+use crate::comm::runtime::{Owned, call};
+use crate::comm::shared::same_node;
 use crate::error::Result;
 use crate::layout::Scalar;
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::datatype::Datatype;
-use crate::mpi_backend::runtime::{Owned, call};
-use crate::mpi_backend::shared::same_node;
-use crate::mpi_backend::window::take_turn;
+use crate::window::take_turn;
 
 /// The numbers that each rank exposes.
 const LEN: usize = 1024;
@@ -80,7 +80,7 @@ pub(super) fn fetch_and_add(exam: &Exam) -> Result<()> {
     let window = Window::new(exam, exam.comm, Memory::Allocated)?;
     let (raw, one, mut ticket) = (window.handle.raw(), 1.0_f64, 0.0_f64);
     // SAFETY: both buffers hold a number, and outlive the lock.
-    exam.comm.together(unsafe {
+    exam.comm.all_ok(unsafe {
         call!(MPI_Win_lock(ffi::MPI_LOCK_SHARED as _, 0, 0, raw)).and_then(|()| {
             let (from, to) = ((&raw const one).cast(), (&raw mut ticket).cast());
             call!(MPI_Fetch_and_op(from, to, ffi::RSMPI_DOUBLE, 0, 0, ffi::RSMPI_SUM, raw))
@@ -99,7 +99,7 @@ pub(super) fn fetch_and_add(exam: &Exam) -> Result<()> {
 
 /// Each rank doubles the numbers of the next on its node, by plain loads and stores.
 pub(super) fn shared(exam: &Exam) -> Result<()> {
-    let node = exam.comm.together(same_node(exam.comm))?;
+    let node = exam.comm.all_ok(same_node(exam.comm))?;
     let window = Window::new(exam, &node, Memory::Shared)?;
     let (next, mut len, mut theirs) = ((node.rank() + 1) % node.size(), 0, null_mut::<Numbers>());
     // SAFETY: each answer has a place.
@@ -111,7 +111,7 @@ pub(super) fn shared(exam: &Exam) -> Result<()> {
     let distance = theirs.addr().wrapping_sub(window.first.addr()) as MPI_Aint;
     let expected = (BYTES, (next - node.rank()) as MPI_Aint * BYTES);
     let call = "MPI_Win_shared_query: the size of the next segment and the distance to it";
-    exam.comm.together(same(call, expected, (len, distance)))?;
+    exam.comm.all_ok(same(call, expected, (len, distance)))?;
     window.epoch(|_| {
         // SAFETY: the segment holds `LEN` numbers, which no other rank touches in this epoch.
         unsafe { theirs.write_unaligned(theirs.read_unaligned().map(|value| 2.0 * value)) };
@@ -140,7 +140,7 @@ impl<'a> Window<'a> {
         let handle = unsafe {
             let (info, all, place) = (ffi::RSMPI_INFO_NULL, comm.raw(), (&raw mut first).cast());
             let mut raw = ffi::RSMPI_WIN_NULL;
-            exam.comm.together(match memory {
+            exam.comm.all_ok(match memory {
                 Memory::Allocated => call!(MPI_Win_allocate(BYTES, 1, info, all, place, &mut raw)),
                 Memory::Attached => call!(MPI_Win_create_dynamic(info, all, &mut raw)),
                 Memory::Shared => {
@@ -170,7 +170,7 @@ impl<'a> Window<'a> {
             step!(self.exam, MPI_Win_fence(0, raw))?;
             let accessed = access(raw);
             let closed = call!(MPI_Win_fence(ffi::MPI_MODE_NOSUCCEED as _, raw));
-            self.exam.comm.together(accessed.and(closed))
+            self.exam.comm.all_ok(accessed.and(closed))
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::partition::{Partition, Request};
 use crate::error::Result;
 #[cfg(feature = "mpi")]
-use crate::{mpi::traits::Communicator, mpi_backend::comm::Comm};
+use crate::{comm::communicator::Comm, mpi::traits::Communicator};
 
 /// A global array of `D` dimensions, cut into one box for each rank: its *share*.
 ///

@@ -7,13 +7,13 @@ use crate::geometry::Axes;
 
 /// Which local positions exist, and how far apart their cells are.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Frame<const D: usize> {
+pub(crate) struct Frame<const D: usize> {
     /// The position of the first cell: minus the ghost width, in a whole array.
-    pub(super) lowest: [isize; D],
+    pub(crate) lowest: [isize; D],
     /// The number of cells along each axis, ghosts included.
-    pub(super) extent: [usize; D],
+    pub(crate) extent: [usize; D],
     /// In cells.
-    pub(super) strides: [usize; D],
+    pub(crate) strides: [usize; D],
 }
 
 impl<const D: usize> Frame<D> {
@@ -22,7 +22,7 @@ impl<const D: usize> Frame<D> {
     /// A loop along the last axis vectorises only if its every exit is a bound on that axis. So a
     /// bad position on another axis empties the line, by a mask that cannot turn into a branch.
     #[inline(always)]
-    pub(super) fn offset(self, position: [isize; D]) -> Option<usize> {
+    pub(crate) fn offset(self, position: [isize; D]) -> Option<usize> {
         let (mut offset, mut line) = (0usize, self.extent[D - 1]);
         for axis in 0..D - 1 {
             let index = self.index(position, axis);
@@ -38,7 +38,7 @@ impl<const D: usize> Frame<D> {
     /// [`offset`](Self::offset) for indexing.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn expect_offset(self, position: [isize; D]) -> usize {
+    pub(crate) fn expect_offset(self, position: [isize; D]) -> usize {
         if let Some(offset) = self.offset(position) {
             return offset;
         }
@@ -54,13 +54,13 @@ impl<const D: usize> Frame<D> {
     /// The offset of `position`, and the number of cells from it to the end of the last axis.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn line(self, position: [isize; D]) -> (usize, usize) {
+    pub(crate) fn line(self, position: [isize; D]) -> (usize, usize) {
         let (start, len) = (self.expect_offset(position), self.extent[D - 1]);
         assert!(self.strides[D - 1] == 1 || len == 1, "a line needs a row-major array");
         (start, len - self.index(position, D - 1))
     }
 
-    pub(super) fn bounds(self) -> [Range<isize>; D] {
+    pub(crate) fn bounds(self) -> [Range<isize>; D] {
         std::array::from_fn(|axis| span(self.lowest[axis], self.extent[axis]))
     }
 
@@ -92,7 +92,7 @@ pub(crate) fn with_ghosts(shape: Axes, ghosts: Axes, size: usize) -> Result<Axes
 }
 
 /// The local positions in an interior that are at least a ghost's width from every side.
-pub(super) fn inner<const D: usize>(shape: [usize; D], ghosts: [usize; D]) -> [Range<isize>; D] {
+pub(crate) fn inner<const D: usize>(shape: [usize; D], ghosts: [usize; D]) -> [Range<isize>; D] {
     std::array::from_fn(|axis| {
         let (len, width) = (shape[axis] as isize, ghosts[axis] as isize);
         width.min(len)..(len - width).max(width.min(len))
@@ -100,7 +100,7 @@ pub(super) fn inner<const D: usize>(shape: [usize; D], ghosts: [usize; D]) -> [R
 }
 
 /// Every position in a box, in row-major order.
-pub(super) fn positions<const D: usize>(
+pub(crate) fn positions<const D: usize>(
     bounds: [Range<isize>; D],
 ) -> impl Iterator<Item = [isize; D]> {
     let first = bounds.each_ref().map(|range| range.start);

@@ -2,17 +2,17 @@
 
 use super::frame::with_ghosts;
 use super::partition::Partition;
+#[cfg(feature = "mpi")]
+use crate::comm::shared::SharedMemory;
 use crate::convert::Buffer;
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::layout::Layout;
-#[cfg(feature = "mpi")]
-use crate::mpi_backend::shared::SharedMemory;
 
 const CACHE_LINE: usize = 64;
 
 /// Room for one rank's cells, ghosts included. It does not know whether they are initialised.
-pub(super) enum CellMemory {
+pub(crate) enum CellMemory {
     Private(Buffer),
     #[cfg(feature = "mpi")]
     Shared(SharedMemory),
@@ -20,7 +20,7 @@ pub(super) enum CellMemory {
 
 impl CellMemory {
     /// Collective. Also gives the shape with ghosts.
-    pub(super) fn new(partition: &Partition, ghosts: Axes, cell: &Layout) -> Result<(Self, Axes)> {
+    pub(crate) fn new(partition: &Partition, ghosts: Axes, cell: &Layout) -> Result<(Self, Axes)> {
         let extent = cell
             .require_data()
             .and_then(|()| with_ghosts(partition.share().shape, ghosts, cell.size()));
@@ -47,12 +47,12 @@ impl CellMemory {
     }
 
     #[cfg(feature = "mpi")]
-    pub(super) fn shared(&self) -> Option<&SharedMemory> {
+    pub(crate) fn shared(&self) -> Option<&SharedMemory> {
         if let Self::Shared(memory) = self { Some(memory) } else { None }
     }
 
     /// Where the first cell goes.
-    pub(super) fn first(&mut self, cell: &Layout) -> *mut u8 {
+    pub(crate) fn first(&mut self, cell: &Layout) -> *mut u8 {
         match self {
             Self::Private(buffer) => {
                 buffer.as_mut_ptr().map_addr(|at| at.next_multiple_of(alignment(cell)))

@@ -4,36 +4,26 @@
 //! [`Region`](crate::geometry::Region), [`Strided`](crate::geometry::Strided) and
 //! [`Partition`](partition::Partition), which are not generic.
 
-mod array;
-mod blocks;
-mod decomposition;
-mod frame;
-mod halo;
-mod memory;
+pub(crate) mod array;
+pub(crate) mod blocks;
+pub(crate) mod decomposition;
+pub(crate) mod frame;
+pub(crate) mod halo;
+pub(crate) mod memory;
 #[cfg(feature = "ndarray")]
-mod ndarray;
-mod part;
-mod partition;
-#[cfg(feature = "mpi")]
-mod record_file;
+pub(crate) mod ndarray;
+pub(crate) mod part;
+pub(crate) mod partition;
 #[cfg(feature = "hdf5")]
-mod scramble;
-#[cfg(feature = "hdf5")]
-mod store;
+pub(crate) mod scramble;
 #[cfg(feature = "mpi")]
-mod subarray;
-mod view;
-#[cfg(feature = "mpi")]
-mod window;
+pub(crate) mod subarray;
+pub(crate) mod view;
 
 pub use array::Grid;
 pub use blocks::{Block, Blocks};
 pub use decomposition::{Decomposition, DecompositionBuilder};
 pub use halo::{Ghosts, Halo, HaloInFlight};
-#[cfg(feature = "hdf5")]
-pub use store::{GridSource, NestedView};
 #[cfg(feature = "mpi")]
 pub use subarray::Subarray;
 pub use view::{GridView, GridViewMut};
-#[cfg(feature = "mpi")]
-pub use window::GridWindow;

@@ -18,7 +18,7 @@ pub(crate) struct Part {
 
 /// Where a view says that its interior is.
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(crate) enum Place<'a> {
     Whole,
     Share(&'a Partition),
     At { start: Axes, global: Axes },
@@ -26,7 +26,7 @@ pub(super) enum Place<'a> {
 
 /// Why a view has no cells. It is kept for the collective call, which tells every rank.
 #[derive(Clone, Copy)]
-pub(super) enum Flaw {
+pub(crate) enum Flaw {
     Length {
         len: usize,
         shape: Axes,
@@ -39,7 +39,7 @@ pub(super) enum Flaw {
 }
 
 impl Part {
-    pub(super) fn new(
+    pub(crate) fn new(
         cells: Strided,
         ghosts: Axes,
         place: Place<'_>,

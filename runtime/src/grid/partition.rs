@@ -3,11 +3,11 @@
 #[cfg(feature = "mpi")]
 use std::sync::{Mutex, MutexGuard};
 
+#[cfg(feature = "mpi")]
+use crate::comm::{communicator::Comm, shared::Node};
 use crate::error::{Result, ensure, error};
 use crate::geometry::{Axes, Region};
 use crate::layout::digest;
-#[cfg(feature = "mpi")]
-use crate::mpi_backend::{comm::Comm, shared::Node};
 use crate::split::even_part;
 
 /// A global array cut along each axis. Ranks take the boxes in row-major order.
@@ -35,17 +35,17 @@ pub(crate) struct Communicators {
 
 /// What the user asked for.
 #[derive(Clone, Debug)]
-pub(super) struct Request {
-    pub(super) shape: Axes,
+pub(crate) struct Request {
+    pub(crate) shape: Axes,
     /// Zero where we choose.
-    pub(super) ranks: Axes,
-    pub(super) periodic: Option<Vec<bool>>,
+    pub(crate) ranks: Axes,
+    pub(crate) periodic: Option<Vec<bool>>,
     /// An axis, and the length of each share along it.
-    pub(super) lengths: Vec<(usize, Vec<usize>)>,
+    pub(crate) lengths: Vec<(usize, Vec<usize>)>,
 }
 
 impl Partition {
-    pub(super) fn new(request: &Request, size: usize, rank: usize) -> Result<Self> {
+    pub(crate) fn new(request: &Request, size: usize, rank: usize) -> Result<Self> {
         let Request { shape, mut ranks, .. } = *request;
         shape.checked_cells(1)?;
         let mut cuts = vec![Vec::new(); shape.len()];
@@ -75,7 +75,7 @@ impl Partition {
 
     /// Collective.
     #[cfg(feature = "mpi")]
-    pub(super) fn over(comm: Comm, request: &Request, per_node: Option<usize>) -> Result<Self> {
+    pub(crate) fn over(comm: Comm, request: &Request, per_node: Option<usize>) -> Result<Self> {
         let local = request
             .with_topology_of(&comm)
             .and_then(|request| Self::new(&request, comm.size() as usize, comm.rank() as usize));
@@ -88,7 +88,7 @@ impl Partition {
     /// An error if an array is a share of a decomposition in which some rank has another share or
     /// other neighbours.
     #[inline]
-    pub(super) fn check_serves(&self, of_array: Option<&Self>) -> Result<()> {
+    pub(crate) fn check_serves(&self, of_array: Option<&Self>) -> Result<()> {
         ensure!(
             of_array.is_none_or(|other| (other.digest, other.rank) == (self.digest, self.rank)),
             Input,
@@ -105,7 +105,7 @@ impl Partition {
 
     #[cfg(feature = "mpi")]
     pub(crate) fn communicators(&self) -> Option<MutexGuard<'_, Communicators>> {
-        self.communicators.as_ref().map(crate::lock::lock)
+        self.communicators.as_ref().map(crate::sync::lock)
     }
 
     /// [`Comm::agree`] among the ranks of the decomposition, if it has any.
@@ -163,7 +163,7 @@ impl Partition {
 impl Request {
     /// Takes what is not given from a Cartesian communicator.
     fn with_topology_of(&self, comm: &Comm) -> Result<Self> {
-        use crate::mpi_backend::runtime::call;
+        use crate::comm::runtime::call;
         const LEN: usize = crate::geometry::MAX_AXES;
 
         let (mut request, mut kind, mut axes) = (self.clone(), 0, 0);

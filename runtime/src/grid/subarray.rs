@@ -9,10 +9,10 @@ use mpi::raw::AsRaw;
 
 use super::array::Grid;
 use super::view::GridView;
+use crate::comm::datatype::Datatype;
 use crate::error::{Result, ensure};
 use crate::geometry::{Region, Strided};
 use crate::layout::{H5MpiType, Layout};
-use crate::mpi_backend::datatype::Datatype;
 
 /// The committed MPI datatype of a region of an array, for plain `mpi` calls.
 ///

@@ -31,18 +31,18 @@ use crate::geometry::Strided;
 /// Making a view never fails. If the numbers do not fit together, the call that takes the view
 /// says so, on every rank.
 pub struct GridView<'a, T, const D: usize> {
-    pub(super) first: *mut T,
-    pub(super) frame: Frame<D>,
-    pub(super) ghosts: [usize; D],
-    pub(super) place: Place<'a>,
-    pub(super) flaw: Option<Flaw>,
+    pub(crate) first: *mut T,
+    pub(crate) frame: Frame<D>,
+    pub(crate) ghosts: [usize; D],
+    pub(crate) place: Place<'a>,
+    pub(crate) flaw: Option<Flaw>,
     cells: PhantomData<&'a [T]>,
 }
 
 /// [`GridView`] for calls that change cells. It comes from a `&mut Grid` or a mutable array.
 pub struct GridViewMut<'a, T, const D: usize> {
     view: GridView<'a, T, D>,
-    pub(super) loan: Option<Loan<'a>>,
+    pub(crate) loan: Option<Loan<'a>>,
     cells: PhantomData<&'a mut [T]>,
 }
 
@@ -50,10 +50,10 @@ pub struct GridViewMut<'a, T, const D: usize> {
 ///
 /// While they may, the grid's extent is set to zero. If the exchange is then forgotten and never
 /// finished, the grid is left with no cells, and safe code cannot race with the neighbours.
-pub(super) struct Loan<'a> {
-    pub(super) memory: &'a CellMemory,
-    pub(super) partition: &'a Partition,
-    pub(super) extent: &'a mut [usize],
+pub(crate) struct Loan<'a> {
+    pub(crate) memory: &'a CellMemory,
+    pub(crate) partition: &'a Partition,
+    pub(crate) extent: &'a mut [usize],
 }
 
 // SAFETY: a view is a `&[T]` with a shape.
@@ -116,7 +116,7 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
     /// # Safety
     ///
     /// Every cell of the frame must be readable for `'a`.
-    pub(super) unsafe fn from_raw(first: *mut T, frame: Frame<D>) -> Self {
+    pub(crate) unsafe fn from_raw(first: *mut T, frame: Frame<D>) -> Self {
         Self { first, frame, ghosts: [0; D], place: Place::Whole, flaw: None, cells: PhantomData }
     }
 
@@ -146,7 +146,7 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
     }
 
     /// [`part`](Self::part) as a share of the decomposition that a call was given.
-    pub(super) fn part_of(&self, partition: &Partition) -> Result<Part> {
+    pub(crate) fn part_of(&self, partition: &Partition) -> Result<Part> {
         let part = GridView { place: Place::Share(partition), ..*self }.part();
         partition.check_serves(self.partition()).and(part)
     }
@@ -211,12 +211,12 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     /// # Safety
     ///
     /// The cells must be ours alone to change for `'a`, and no two positions may name the same one.
-    pub(super) unsafe fn from_view(view: GridView<'a, T, D>, loan: Option<Loan<'a>>) -> Self {
+    pub(crate) unsafe fn from_view(view: GridView<'a, T, D>, loan: Option<Loan<'a>>) -> Self {
         Self { view, loan, cells: PhantomData }
     }
 
     /// See [`GridView::partition`].
-    pub(super) fn partition(&self) -> Option<&'a Partition> {
+    pub(crate) fn partition(&self) -> Option<&'a Partition> {
         self.view.partition()
     }
 

@@ -108,7 +108,7 @@ fn the_earliest_fault_is_named_and_only_valid_values_are_left() {
                 );
             }
             // SAFETY: there are `count` adjacent records.
-            let rehearsal = unsafe { plan.rehearse(source.as_ptr(), stored.size, count, 1000) };
+            let rehearsal = unsafe { plan.validate(source.as_ptr(), stored.size, count, 1000) };
             assert_eq!(rehearsal, Err(error));
         },
     );
@@ -166,7 +166,7 @@ fn copies_of_every_length_move_exactly_their_bytes() {
 #[cfg(feature = "hdf5")]
 #[test]
 fn hdf5_converts_to_the_same_values() {
-    use crate::hdf5_backend::datatype::of_format;
+    use crate::h5::types::datatype::of_format;
 
     let compared = std::cell::Cell::new(0);
     for_all(200, (pairs(), 1..40usize), |((stored, ours), count)| {

@@ -18,7 +18,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(id: u64, shape: &[usize], ghosts: &[usize]) -> Self {
+    pub(crate) fn new(id: u64, shape: &[usize], ghosts: &[usize]) -> Self {
         let wide =
             |lens: &[usize]| std::array::from_fn(|at| lens.get(at).map_or(0, |&len| len as u64));
         Self { id, shape: wide(shape), ghosts: wide(ghosts), ..Self::default() }

@@ -1,9 +1,9 @@
 //! Separately allocated arrays of different shapes, any number of them on each rank.
 
-mod block;
-mod entry;
+pub(crate) mod block;
+pub(crate) mod entry;
 #[cfg(feature = "mpi")]
-mod redistribute;
+pub(crate) mod redistribute;
 
 use std::collections::{BTreeMap, btree_map};
 use std::fmt;
@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 pub use block::Block;
 #[cfg(feature = "hdf5")]
-pub(super) use entry::Entry;
+pub(crate) use entry::Entry;
 
 /// A block's id, and a number that tells apart blocks that wrongly share one.
 type Key = (u64, usize);

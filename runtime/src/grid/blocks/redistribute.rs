@@ -5,10 +5,10 @@ use mpi::traits::Communicator;
 
 use super::entry::Entry;
 use super::{Block, Blocks};
+use crate::channel::Channel;
 use crate::convert::{Format, NewRecords, Plan};
 use crate::error::{Result, ensure};
 use crate::layout::{H5MpiType, Layout};
-use crate::mpi_backend::channel::Channel;
 
 /// So many blocks are on their way to or from a rank at a time.
 const WAVE: usize = 32;
@@ -65,13 +65,13 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
             // SAFETY: `open` has filled in the records.
             Ok((Block::<T, D>::all_like(&entries)?, senders, unsafe { metadata.finish() }))
         };
-        let (mut arrivals, senders, metadata) = comm.together(notices.guarded(prepare)?)?;
+        let (mut arrivals, senders, metadata) = comm.all_ok(notices.guarded(prepare)?)?;
 
         let leaving = self.iter().zip(&owners).filter(|&(_, &owner)| owner != rank);
         let sends = leaving.map(|(block, &to)| Leg::Send(block.as_slice(), to));
         let arriving = arrivals.iter_mut().zip(senders);
         let receives = arriving.map(|(block, from)| Leg::Receive(block.as_mut_slice(), from));
-        comm.together(travel(&cells, sends.chain(receives)))?;
+        comm.all_ok(travel(&cells, sends.chain(receives)))?;
 
         let mut owners = owners.into_iter();
         self.blocks.retain(|_, _| owners.next() == Some(rank));

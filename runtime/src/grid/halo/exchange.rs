@@ -112,7 +112,7 @@ impl Exchange {
         let cells = part.and_then(|part| {
             #[cfg(feature = "mpi")]
             if self.ties.is_some() {
-                crate::mpi_backend::runtime::ready()?;
+                crate::comm::runtime::ready()?;
             }
             self.arrays.plans(flow)?;
             self.arrays.accept(&part, partition)

@@ -82,7 +82,7 @@ impl<T, const D: usize> Drop for HaloInFlight<'_, T, D> {
     fn drop(&mut self) {
         if !self.finished {
             #[cfg(feature = "mpi")]
-            crate::mpi_backend::runtime::abort_if_panicking();
+            crate::comm::runtime::abort_if_panicking();
             // The plan keeps an error for the next call.
             let _ = self.complete();
         }

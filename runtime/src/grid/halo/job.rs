@@ -34,7 +34,7 @@ pub(super) struct Job<'a> {
     pub(super) cells: Strided,
     /// The memory that `cells` is all of, if the neighbours on the node can reach it.
     #[cfg(feature = "mpi")]
-    pub(super) shared: Option<&'a crate::mpi_backend::shared::SharedMemory>,
+    pub(super) shared: Option<&'a crate::comm::shared::SharedMemory>,
 }
 
 impl Flow {

@@ -12,10 +12,10 @@ use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use super::job::{Job, Plans};
 use super::link::Link;
 use super::neighbours::Arrival;
+use crate::comm::communicator::Comm;
+use crate::comm::shared::SharedMemory;
 use crate::error::Result;
 use crate::geometry::{MAX_AXES, Region, Strided};
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::shared::SharedMemory;
 
 /// A segment starts with the flags of every side.
 pub(super) const FIRST_BUFFER: usize = 3usize.pow(MAX_AXES as u32) * size_of::<Flags>();

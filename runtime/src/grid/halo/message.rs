@@ -10,12 +10,12 @@ use mpi::ffi::{self, MPI_Request, MPI_Status};
 use super::job::{Flow, Job};
 use super::link::Link;
 use super::neighbours::Arrival;
+use crate::comm::communicator::Comm;
+use crate::comm::progress;
+use crate::comm::runtime::{call, ready};
 use crate::convert::Buffer;
 use crate::error::{Result, ensure};
 use crate::geometry::Region;
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::progress;
-use crate::mpi_backend::runtime::{call, ready};
 
 pub(super) struct Messages {
     outgoing: Slot,

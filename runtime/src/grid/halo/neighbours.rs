@@ -8,12 +8,12 @@ use super::job::{Flow, Job, Plans};
 use super::link::Link;
 use super::mailbox::{self, Mailbox};
 use super::message::Messages;
+use crate::comm::communicator::Comm;
+use crate::comm::runtime::ready;
+use crate::comm::shared::SharedMemory;
 use crate::error::{Error, Result, error};
 use crate::geometry::Region;
 use crate::grid::partition::Communicators;
-use crate::mpi_backend::comm::Comm;
-use crate::mpi_backend::runtime::ready;
-use crate::mpi_backend::shared::SharedMemory;
 
 /// With two buffers for each of 8 faces and 72 other sides, these add up to 50 MiB at most.
 const FACE_PIECE_BYTES: usize = 2 << 20;
@@ -84,7 +84,7 @@ impl Neighbours {
             let pieces = [for_cache.flatten().unwrap_or_else(|| pieces.clone()), pieces];
             Ok(Peer { link, pieces, route, closed: false })
         });
-        let peers = comm.together(peers.collect::<Result<Vec<_>>>())?;
+        let peers = comm.all_ok(peers.collect::<Result<Vec<_>>>())?;
         let rounds = |flow| peers.iter().map(|peer| peer.pieces[flow as usize].len()).max();
         let rounds = [Flow::Fill, Flow::Add].map(|flow| rounds(flow).unwrap_or(0));
         Ok(Self { peers, _boxes: boxes, rounds, comm, has_left: false })

@@ -6,8 +6,8 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::neighbours::Neighbours;
-use crate::lock::lock;
-use crate::mpi_backend::runtime::Owned;
+use crate::comm::runtime::Owned;
+use crate::sync::lock;
 
 /// The links of dropped plans that have yet to part.
 static PARTING: Mutex<Vec<Hold>> = Mutex::new(Vec::new());

@@ -1,0 +1,122 @@
+//! The processes that hold a file: one alone, or the ranks of a communicator.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+#[cfg(feature = "parallel")]
+use crate::comm::communicator::Comm;
+use crate::error::Result;
+use crate::h5::file::Call;
+use crate::split::even_part;
+
+/// The agreements of `Comm`, which a lone process reaches without MPI and at no cost.
+pub(crate) enum ProcessGroup {
+    Alone,
+    #[cfg(feature = "parallel")]
+    Ranks(Comm),
+}
+
+/// Evaluates to the second expression alone, and to the third, which sees the `Comm`, on ranks.
+macro_rules! either {
+    ($group:expr, $alone:expr, |$comm:pat_param| $ranks:expr) => {
+        match $group {
+            ProcessGroup::Alone => $alone,
+            #[cfg(feature = "parallel")]
+            ProcessGroup::Ranks($comm) => $ranks,
+        }
+    };
+}
+
+#[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
+impl ProcessGroup {
+    pub(crate) fn is_parallel(&self) -> bool {
+        either!(self, false, |_| true)
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        either!(self, 0, |comm| comm.rank() as usize)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        either!(self, 1, |comm| comm.size() as usize)
+    }
+
+    /// This rank's part of `0..len`. Not collective.
+    pub(crate) fn even_share(&self, len: usize) -> Range<usize> {
+        even_part(len, self.size(), self.rank())
+    }
+
+    /// Passes `local` through if it is `Ok` on every rank. Otherwise all get the same error.
+    pub(crate) fn all_ok<T>(&self, local: Result<T>) -> Result<T> {
+        either!(self, local, |comm| comm.all_ok(local))
+    }
+
+    /// [`all_ok`](Self::all_ok), and also an error unless `text` is the same on all ranks.
+    pub(crate) fn agree<T>(&self, what: &str, text: &dyn Display, local: Result<T>) -> Result<T> {
+        either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
+    }
+
+    /// Waits until all ranks make this call. Any other that they make meanwhile fails.
+    pub(crate) fn insist(&self, text: &str) -> Result<()> {
+        either!(self, Ok(()), |comm| comm.insist(text))
+    }
+
+    /// [`agree`](Self::agree) on a call, without spelling out its type unless the ranks differ.
+    pub(crate) fn agree_on_call(&self, call: Call, local: Result<()>) -> Result<()> {
+        either!(self, local, |comm| comm.agree_by_digest("the call", call.digest(), &call, local))
+    }
+
+    /// Does `work` on rank 0 only, and fails together.
+    pub(crate) fn on_first<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        self.all_ok((self.rank() == 0).then(work).transpose())
+    }
+
+    /// Lays the ranks' `count` records end to end: this rank's rows, and the total.
+    pub(crate) fn share(&self, count: usize) -> Result<(Range<usize>, usize)> {
+        either!(self, Ok((0..count, count)), |comm| {
+            comm.share(count).map(|share| (share.rows, share.total))
+        })
+    }
+
+    /// The greatest `count` on any rank.
+    pub(crate) fn greatest(&self, count: usize) -> Result<usize> {
+        either!(self, Ok(count), |comm| comm.greatest(count))
+    }
+
+    /// Each of `numbers` added up over the ranks, wrapping around.
+    pub(crate) fn sums<const N: usize>(&self, numbers: [u64; N]) -> Result<[u64; N]> {
+        either!(self, Ok(numbers), |comm| comm.sums(numbers))
+    }
+
+    /// The few `bytes` that rank 0 passed.
+    pub(crate) fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        either!(self, Ok(bytes), |comm| comm.broadcast(0, bytes))
+    }
+
+    /// An error if the `rows` of two ranks overlap.
+    pub(crate) fn check_apart(&self, rows: &Range<usize>) -> Result<()> {
+        either!(self, Ok(()), |comm| check_apart(comm, rows))
+    }
+}
+
+/// Only rows that are out of rank order are gathered.
+#[cfg(feature = "parallel")]
+fn check_apart(comm: &Comm, rows: &Range<usize>) -> Result<()> {
+    let end_below = comm.greatest_below(if rows.is_empty() { 0 } else { rows.end })?;
+    if comm.all(rows.is_empty() || end_below <= rows.start)? {
+        return Ok(());
+    }
+    let ends = comm.all_gather(&[rows.start, rows.end])?;
+    let all = ends.chunks(2).map(|ends| ends[0]..ends[1]).enumerate();
+    let mut all = Vec::from_iter(all.filter(|(_, rows)| !rows.is_empty()));
+    all.sort_by_key(|(_, rows)| rows.start);
+    for pair in all.windows(2) {
+        let ((rank, rows), (other, next)) = (&pair[0], &pair[1]);
+        crate::error::ensure!(
+            rows.end <= next.start,
+            Input,
+            "rank {rank} has the rows {rows:?} and rank {other} has {next:?}, which overlap"
+        );
+    }
+    Ok(())
+}

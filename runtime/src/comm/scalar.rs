@@ -1,0 +1,118 @@
+//! MPI's own collectives on a few numbers or bytes, for the ranks of a [`Comm`].
+
+use std::ops::Range;
+
+use mpi::{Rank, ffi};
+
+use super::runtime::{call, ready};
+use crate::comm::communicator::Comm;
+use crate::error::Result;
+
+/// Where one rank's records fall among those of all ranks, in rank order.
+#[derive(Clone, Debug)]
+pub(crate) struct Share {
+    pub(crate) rows: Range<usize>,
+    pub(crate) total: usize,
+}
+
+impl Comm {
+    /// Lays the ranks' `count` records end to end.
+    pub(crate) fn share(&self, count: usize) -> Result<Share> {
+        ready()?;
+        let (count, mut end, mut total) = (count as i64, 0i64, 0i64);
+        // SAFETY: each buffer holds one `i64`.
+        unsafe {
+            let (mine, integer, sum) =
+                ((&raw const count).cast(), ffi::RSMPI_INT64_T, ffi::RSMPI_SUM);
+            call!(MPI_Scan(mine, (&raw mut end).cast(), 1, integer, sum, self.raw()))?;
+            call!(MPI_Allreduce(mine, (&raw mut total).cast(), 1, integer, sum, self.raw()))?;
+        }
+        Ok(Share { rows: (end - count) as usize..end as usize, total: total as usize })
+    }
+
+    /// The greatest `count` on any lower rank, or zero.
+    #[cfg(feature = "parallel")]
+    pub(crate) fn greatest_below(&self, count: usize) -> Result<usize> {
+        ready()?;
+        let (count, mut greatest) = (count as i64, 0_i64);
+        let (mine, below) = ((&raw const count).cast(), (&raw mut greatest).cast());
+        // SAFETY: each buffer holds one `i64`.
+        unsafe {
+            call!(MPI_Exscan(mine, below, 1, ffi::RSMPI_INT64_T, ffi::RSMPI_MAX, self.raw()))
+        }?;
+        Ok(if self.rank() == 0 { 0 } else { greatest as usize })
+    }
+
+    /// The greatest `count` on any rank, such as the number of rounds that all must make.
+    pub(crate) fn greatest(&self, count: usize) -> Result<usize> {
+        Ok(!self.least([!(count as i64)])?[0] as usize)
+    }
+
+    /// Whether `holds` is true on every rank.
+    pub(crate) fn all(&self, holds: bool) -> Result<bool> {
+        Ok(self.least([holds.into()])? == [1])
+    }
+
+    /// Whether all ranks pass the same value.
+    pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
+        let [least, not_greatest] = self.least([value, !value].map(u64::cast_signed))?;
+        Ok(least == !not_greatest)
+    }
+
+    /// The least of each value over all ranks.
+    pub(crate) fn least<const N: usize>(&self, values: [i64; N]) -> Result<[i64; N]> {
+        // SAFETY: the datatype is `i64`.
+        unsafe { self.reduce(values, ffi::RSMPI_INT64_T, ffi::RSMPI_MIN) }
+    }
+
+    /// The sum of each value over all ranks, wrapping around.
+    pub(crate) fn sums<const N: usize>(&self, values: [u64; N]) -> Result<[u64; N]> {
+        // SAFETY: the datatype is `u64`.
+        unsafe { self.reduce(values, ffi::RSMPI_UINT64_T, ffi::RSMPI_SUM) }
+    }
+
+    /// # Safety
+    ///
+    /// `number` must be the datatype of `T`.
+    unsafe fn reduce<T: Copy, const N: usize>(
+        &self,
+        values: [T; N],
+        number: ffi::MPI_Datatype,
+        operation: ffi::MPI_Op,
+    ) -> Result<[T; N]> {
+        ready()?;
+        let mut results = values;
+        let (mine, all) = (values.as_ptr().cast(), results.as_mut_ptr().cast());
+        // SAFETY: both buffers hold `N` such numbers.
+        unsafe { call!(MPI_Allreduce(mine, all, N as i32, number, operation, self.raw())) }?;
+        Ok(results)
+    }
+
+    /// The few `numbers` of each rank, as many on all, in rank order. It takes O(ranks) memory.
+    pub(crate) fn all_gather(&self, numbers: &[usize]) -> Result<Vec<usize>> {
+        ready()?;
+        let mut all = vec![0; numbers.len() * self.size() as usize];
+        // SAFETY: `all` has room for the bytes of every rank's numbers.
+        unsafe {
+            let (len, byte) = (size_of_val(numbers) as i32, ffi::RSMPI_UINT8_T);
+            let (mine, room) = (numbers.as_ptr().cast(), all.as_mut_ptr().cast());
+            call!(MPI_Allgather(mine, len, byte, room, len, byte, self.raw()))?;
+        }
+        Ok(all)
+    }
+
+    /// The few `bytes` that `root` passed, such as a name or a message.
+    pub(crate) fn broadcast(&self, root: Rank, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+        ready()?;
+        let mut len = i32::try_from(bytes.len()).unwrap_or(i32::MAX);
+        // SAFETY: the first buffer is one `i32`, and the second is resized to `len` bytes.
+        unsafe {
+            call!(MPI_Bcast((&raw mut len).cast(), 1, ffi::RSMPI_INT32_T, root, self.raw()))?;
+            // An empty vector's address is 1, which Open MPI takes for `MPI_IN_PLACE`.
+            bytes.reserve(1);
+            bytes.resize(len as usize, 0);
+            call!(MPI_Bcast(bytes.as_mut_ptr().cast(), len, ffi::RSMPI_UINT8_T, root, self.raw()))?;
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,153 @@
+//! The table that says where each block is.
+
+use std::mem::offset_of;
+use std::ops::Range;
+
+use hdf5::Group;
+
+use super::INDEX;
+use crate::convert::{Class, Format, Member, Plan, Role};
+use crate::error::{Error, Result, ensure, error};
+use crate::grid::blocks::Entry;
+use crate::h5::handle::Handle;
+use crate::h5::table::Table;
+use crate::h5::table::selection::Selection;
+use crate::h5::table::storage::Storage;
+use crate::layout::H5MpiType;
+
+/// Planning a read takes time for each row, and a small file may claim any number of them.
+const ROWS_PER_READ: usize = 1 << 20;
+
+/// A stored index, which is not trusted.
+pub(super) struct Index {
+    table: Table,
+    plan: Plan,
+    axes: usize,
+    /// The length of the table of cells.
+    cells: usize,
+}
+
+/// The members of the index, where they are in an [`Entry`].
+fn entry_format(axes: usize) -> Format {
+    let number = || Format::memory(u64::LAYOUT);
+    let members = [
+        ("id", offset_of!(Entry, id), number()),
+        ("offset", offset_of!(Entry, offset), number()),
+        ("shape", offset_of!(Entry, shape), Format::array(&[axes], number())),
+        ("ghosts", offset_of!(Entry, ghosts), Format::array(&[axes], number())),
+    ];
+    let member = |(name, offset, format): (&str, _, _)| Member {
+        name: name.into(),
+        offset,
+        format,
+        field: None,
+    };
+    let class = Class::Struct { members: members.map(member).into(), role: Role::Plain };
+    Format { size: size_of::<Entry>(), class }
+}
+
+/// Creates an index of `len` rows, of which this rank has those of `entries`, in order. Collective.
+pub(super) fn write(
+    handle: &Handle,
+    group: &Group,
+    axes: usize,
+    entries: Vec<Entry>,
+    len: usize,
+    storage: &Storage,
+) -> Result<()> {
+    let (ours, stored) = (entry_format(axes), entry_format(axes).packed());
+    let plan = Plan::write(&ours, &stored)?;
+    let table = Table::create(handle, group, INDEX, &stored, &[len], storage)?;
+    let rows = entries.first().map(|first| first.row as usize..first.row as usize + entries.len());
+    // SAFETY: the plan leads from the entries to the table, and each has a row.
+    unsafe {
+        table.write_records(handle, &Selection::ranges(rows), &plan, entries.as_ptr().cast(), false)
+    }
+}
+
+impl Index {
+    /// `table` is the index of so many `cells`.
+    pub(super) fn new(table: Table, axes: usize, cells: usize) -> Result<Self> {
+        let shape = table.format().member("shape").map(|shape| &shape.format.class);
+        if let Some(Class::Array { dims, .. }) = shape
+            && let &[stored] = &dims[..]
+        {
+            ensure!(stored == axes, Input, "the blocks have {stored} axes, not {axes}");
+        }
+        let plan = Plan::read(table.format(), &entry_format(axes));
+        Ok(Self { plan: plan.map_err(|error| error.within("the index"))?, table, axes, cells })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// The number of cells in a checked entry.
+    pub(super) fn cells_of(&self, entry: &Entry) -> usize {
+        entry.shape(self.axes).iter().product()
+    }
+
+    /// Shows each of the `rows` to `visit`, once it is checked against the cells and the row before.
+    /// Collective.
+    ///
+    /// If the ranks scan all rows between them, the ids ascend and the blocks' cells do, too.
+    pub(super) fn scan(
+        &self,
+        handle: &Handle,
+        rows: Range<usize>,
+        visit: &mut dyn FnMut(Entry),
+    ) -> Result<()> {
+        let reads = handle.ranks().greatest(rows.len().div_ceil(ROWS_PER_READ))?;
+        let edge = |read: usize| (rows.start + read * ROWS_PER_READ).min(rows.end);
+        (0..reads).try_for_each(|read| self.scan_at_once(handle, edge(read)..edge(read + 1), visit))
+    }
+
+    fn scan_at_once(
+        &self,
+        handle: &Handle,
+        rows: Range<usize>,
+        visit: &mut dyn FnMut(Entry),
+    ) -> Result<()> {
+        let first = if rows.is_empty() { rows.end } else { rows.start.saturating_sub(1) };
+        let (mut entries, mut before) = (Vec::new(), None);
+        let selection = Selection::rows(self.table.shape(), first..rows.end);
+        let scanned = self.table.read_with(handle, &selection, &mut |span, stored| {
+            entries.resize(span.len(), Entry::default());
+            // SAFETY: the plan leads from the staged rows to entries, and there is one for each.
+            unsafe { self.plan.run(stored, entries.as_mut_ptr().cast(), span.len()) }
+                .map_err(|fault| fault.at_row(first + span.start))?;
+            for (&entry, row) in entries.iter().zip(first + span.start..) {
+                let in_row = |error: Error| error.within(format_args!("row {row}"));
+                before = Some((entry.id, self.check(&entry, before).map_err(in_row)?));
+                if row >= rows.start {
+                    visit(Entry { row: row as u64, ..entry });
+                }
+            }
+            Ok(())
+        });
+        scanned.map_err(|error| error.within("the index"))
+    }
+
+    /// Gives the end of the entry's cells. `before` is the id and the end of the row before.
+    fn check(&self, entry: &Entry, before: Option<(u64, u64)>) -> Result<u64> {
+        let (id, offset, shape, cells) =
+            (entry.id, entry.offset, entry.shape(self.axes), self.cells);
+        let end = shape.checked_cells(1).ok().and_then(|len| offset.checked_add(len as u64));
+        let end = end.filter(|&end| end <= cells as u64).ok_or_else(|| {
+            error!(
+                Format,
+                "block {id}, of shape {shape:?} at offset {offset}, is not within the {cells} cells"
+            )
+        })?;
+        if let Some((other, other_end)) = before {
+            ensure!(id != other, Format, "the block id {id} is a duplicate");
+            ensure!(id > other, Format, "the ids are out of order: {id} follows {other}");
+            ensure!(
+                offset >= other_end,
+                Format,
+                "block {id} begins at offset {offset}, before block {other} ends at {other_end}"
+            );
+        }
+        Ok(end)
+    }
+}

@@ -1,0 +1,11 @@
+//! HDF5: datatypes, files, and the tables, grids and blocks in them.
+
+pub(crate) mod blocks;
+pub(crate) mod file;
+pub(crate) mod grid;
+pub(crate) mod handle;
+#[cfg(feature = "cli")]
+pub(crate) mod inspect;
+pub(crate) mod sys;
+pub(crate) mod table;
+pub(crate) mod types;

@@ -1,0 +1,34 @@
+//! Asking parallel HDF5 to move data in a collective call.
+
+use hdf5::dataset::DatasetTransfer;
+use hdf5_sys::h5i::hid_t;
+use hdf5_sys::h5p::H5P_DEFAULT;
+
+use crate::error::Result;
+
+/// The transfer list of collective calls. Calls without one are independent.
+pub(crate) struct Collective(DatasetTransfer);
+
+impl Collective {
+    pub(crate) fn new() -> Result<Self> {
+        let list = &mut DatasetTransfer::build();
+        #[cfg(feature = "parallel")]
+        list.mpio(hdf5::dataset::MpioTransferMode::Collective);
+        Ok(Self(list.finish()?))
+    }
+
+    pub(crate) fn list(this: Option<&Self>) -> hid_t {
+        this.map_or(H5P_DEFAULT, |this| this.0.id())
+    }
+
+    /// HDF5 falls back to independent calls without a word, so debug builds ask how the last one
+    /// moved its rows.
+    pub(crate) fn debug_assert_honoured(&self) {
+        #[cfg(feature = "parallel")]
+        debug_assert!(matches!(
+            self.0.actual_io_mode(),
+            Ok(hdf5::dataset::MpioActualTransferMode::ChunkCollective
+                | hdf5::dataset::MpioActualTransferMode::ContiguousCollective)
+        ));
+    }
+}

@@ -1,0 +1,4 @@
+//! Thin wrappers of the HDF5 calls that the `hdf5` crate lacks.
+
+pub(crate) mod call;
+pub(crate) mod collective;

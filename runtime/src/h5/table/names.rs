@@ -1,0 +1,104 @@
+//! Finding objects by name, and making room for new ones.
+
+use std::ffi::CString;
+
+use hdf5::plist::group_create::LinkCreationOrder;
+use hdf5::plist::link_create::CharEncoding;
+use hdf5::{Group, Location, LocationType};
+use hdf5_sys::h5o::H5Oopen;
+use hdf5_sys::h5p::H5P_DEFAULT;
+
+use crate::convert::{list, nearest};
+use crate::error::{Error, Result, ensure, error};
+use crate::h5::handle::Handle;
+use crate::h5::sys::call::{c_text, h5call};
+
+/// HDF5 counts the bytes of an attribute's name in 16 bits, and does not check.
+const MAX_NAME_BYTES: usize = 65_000;
+
+pub(crate) fn c_name(name: &str) -> Result<CString> {
+    ensure!(!name.is_empty(), Input, "the name is empty");
+    let len = name.len();
+    ensure!(len <= MAX_NAME_BYTES, Limit, "the name has {len} bytes, more than {MAX_NAME_BYTES}");
+    c_text(name)
+}
+
+fn steps(name: &str) -> impl Iterator<Item = &str> {
+    name.split('/').filter(|step| !matches!(*step, "" | "."))
+}
+
+/// Opens the dataset, group or committed type at `name`. Not collective.
+pub(crate) fn find(root: &Group, name: &str) -> Result<Location> {
+    let path = c_name(name)?;
+    // SAFETY: the name ends in a NUL, and the result is a new id.
+    let found = unsafe {
+        h5call!(H5Oopen(root.id(), path.as_ptr(), H5P_DEFAULT))
+            .and_then(|id| Ok(hdf5::from_id(id)?))
+    };
+    found.or_else(|error| match descend(root, name)? {
+        (_, missing) if missing.is_empty() => Err(error),
+        (group, missing) => {
+            let (name, others) = (missing[0], others(missing[0], &group.member_names()?));
+            let group = group.name();
+            Err(error!(NotFound, "there is no `{name}` in the group `{group}`, which has {others}"))
+        }
+    })
+}
+
+/// Whether anything is called `name`. Not collective.
+pub(crate) fn exists(root: &Group, name: &str) -> Result<bool> {
+    Ok(descend(root, name)?.1.is_empty())
+}
+
+/// The last group on the way to `name`, and the steps from it that do not exist.
+fn descend<'a>(root: &Group, name: &'a str) -> Result<(Group, Vec<&'a str>)> {
+    c_name(name)?;
+    let (mut group, mut steps) = (root.clone(), steps(name).peekable());
+    while let Some(step) = steps.next_if(|step| group.link_exists(step)) {
+        if steps.peek().is_some() {
+            let object = find(&group, step)?;
+            ensure!(object.loc_type()? == LocationType::Group, Input, "`{step}` is not a group");
+            group = object.as_group()?;
+        }
+    }
+    Ok((group, steps.collect()))
+}
+
+/// Lists `names`, which lack `name`, and suggests one that is like it.
+pub(crate) fn others(name: &str, names: &[String]) -> String {
+    let names = || names.iter().map(String::as_str);
+    let hint = nearest(name, names()).map(|near| format!("; did you mean `{near}`?"));
+    format!("{}{}", list(names()), hint.unwrap_or_default())
+}
+
+/// A group that keeps its members in the order of their creation.
+pub(crate) fn create_group(handle: &Handle, parent: &Group, name: &str) -> Result<Group> {
+    let builder = (parent.create_group_builder())
+        .obj_track_times(false)
+        .char_encoding(CharEncoding::Utf8)
+        .with_gcpl(|list| list.link_creation_order(LinkCreationOrder::Tracked));
+    handle.changed(builder.create(name).map_err(Error::from))
+}
+
+/// Has `make` create and fill the object at `name`, given its group and the last step of the name.
+/// It is an error if the name is taken. If `make` fails, which it must do on all ranks, nothing of
+/// the object is left.
+pub(crate) fn create_whole<T>(
+    handle: &Handle,
+    name: &str,
+    make: impl FnOnce(&Group, &str) -> Result<T>,
+) -> Result<T> {
+    handle.check_writable()?;
+    let (existing, missing) = handle.ranks().all_ok(descend(handle.raw(), name))?;
+    let Some((last, groups)) = missing.split_last() else {
+        return Err(error!(Exists, "the name is taken: use another"));
+    };
+    let made = (groups.iter())
+        .try_fold(existing.clone(), |group, step| create_group(handle, &group, step))
+        .and_then(|group| make(&group, last));
+    if made.is_err() {
+        let first = missing[0];
+        handle.undo(|| if existing.link_exists(first) { existing.unlink(first) } else { Ok(()) });
+    }
+    made
+}

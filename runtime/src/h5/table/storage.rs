@@ -1,0 +1,170 @@
+//! How a new table is stored.
+
+use std::fmt;
+
+use hdf5::dataset::{AllocTime, DatasetCreate, FillTime};
+
+use crate::error::{Result, ensure};
+
+/// Bounds on a default chunk: small enough to rewrite or skip, and few enough to index.
+const DEFAULT_CHUNK_BYTES: (usize, usize) = (256 << 10, 4 << 20);
+/// Past the least size, a default chunk is this fraction of the table.
+const DEFAULT_CHUNKS: usize = 256;
+/// A bound on the default chunks of all columns together, which are written at once.
+const DEFAULT_CHUNK_SET_BYTES: usize = 8 << 20;
+const MAX_CHUNK_BYTES: usize = 1 << 30;
+
+/// How [`File::write_with`](crate::File::write_with) stores a table. The default is one contiguous
+/// dataset of compound rows.
+///
+/// A table with a chunk size or a filter is chunked, and every chunked table can be appended to.
+///
+/// ```
+/// use h5mpi::Storage;
+///
+/// let archive = Storage::new().columns().shuffle().deflate(4).checksum();
+/// let log = Storage::new().appendable();
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Storage {
+    pub(crate) columns: bool,
+    /// The length along each axis.
+    pub(crate) chunk: Option<Vec<usize>>,
+    appendable: bool,
+    shuffle: bool,
+    pub(crate) deflate: Option<u8>,
+    checksum: bool,
+}
+
+impl Storage {
+    /// The default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A group with one dataset for each field, so that reading a few fields touches no others.
+    pub fn columns(self) -> Self {
+        Self { columns: true, ..self }
+    }
+
+    /// Chunks of the default size, so that [`append`](crate::File::append) can add rows.
+    pub fn appendable(self) -> Self {
+        Self { appendable: true, ..self }
+    }
+
+    /// Chunks of so many rows.
+    pub fn chunk(self, rows: usize) -> Self {
+        self.chunk_shape([rows])
+    }
+
+    /// Chunks of so many cells along each axis of a grid.
+    pub fn chunk_shape(self, shape: impl AsRef<[usize]>) -> Self {
+        Self { chunk: Some(shape.as_ref().to_vec()), ..self }
+    }
+
+    /// Groups the bytes of each chunk by their place in the row, which helps compression.
+    pub fn shuffle(self) -> Self {
+        Self { shuffle: true, ..self }
+    }
+
+    /// Compresses each chunk as gzip does, at a level from 1 (fast) to 9 (small).
+    pub fn deflate(self, level: u8) -> Self {
+        Self { deflate: Some(level), ..self }
+    }
+
+    /// Gives each chunk a Fletcher-32 checksum, so that a read notices damage.
+    pub fn checksum(self) -> Self {
+        Self { checksum: true, ..self }
+    }
+
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.shuffle || self.deflate.is_some() || self.checksum
+    }
+
+    /// The shape of the chunks, if any, for rows of `row_size` bytes whose widest column has
+    /// `column_size`. The size of the whole table must not overflow.
+    pub(crate) fn chunks_for(
+        &self,
+        shape: &[usize],
+        row_size: usize,
+        column_size: usize,
+    ) -> Result<Option<Vec<usize>>> {
+        if let Some(level) = self.deflate {
+            ensure!((1..=9).contains(&level), Input, "the deflate level {level} is not 1 to 9");
+            ensure!(hdf5::filters::deflate_available(), Hdf5, "this HDF5 was built without zlib");
+        }
+        let grows = shape.len() == 1;
+        let mut chunk = match &self.chunk {
+            Some(chunk) => chunk.clone(),
+            None if self.appendable || self.is_filtered() => {
+                default_chunk(shape, row_size, column_size)
+            }
+            None => return Ok(None),
+        };
+        ensure!(
+            chunk.len() == shape.len() && !chunk.contains(&0),
+            Input,
+            "a chunk of shape {chunk:?} does not suit data of shape {shape:?}"
+        );
+        if !grows {
+            if shape.is_empty() || shape.contains(&0) {
+                return Ok(None);
+            }
+            chunk.iter_mut().zip(shape).for_each(|(len, &whole)| *len = whole.min(*len));
+        }
+        let bytes = chunk.iter().fold(column_size, |bytes, &len| bytes.saturating_mul(len));
+        ensure!(
+            bytes <= MAX_CHUNK_BYTES,
+            Limit,
+            "a chunk of shape {chunk:?} has {bytes} bytes, but the limit is {MAX_CHUNK_BYTES}"
+        );
+        Ok(Some(chunk))
+    }
+
+    pub(crate) fn creation_list(&self, chunk: Option<&[usize]>) -> Result<DatasetCreate> {
+        let mut list = DatasetCreate::build();
+        // Ranks can write only storage that is allocated, also in a table that one process began.
+        list.obj_track_times(false).fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early));
+        if let Some(chunk) = chunk {
+            list.chunk(chunk.to_vec());
+            if self.shuffle {
+                list.shuffle();
+            }
+            if let Some(level) = self.deflate {
+                list.deflate(level);
+            }
+            if self.checksum {
+                list.fletcher32();
+            }
+        }
+        Ok(list.finish()?)
+    }
+
+    /// One line, for the ranks to compare.
+    pub(crate) fn line(&self) -> impl fmt::Display {
+        format!("{self:?}")
+    }
+}
+
+/// How many chunks it takes to cover `shape`.
+pub(crate) fn chunk_count(shape: &[usize], chunk: &[usize]) -> usize {
+    shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product()
+}
+
+fn default_chunk(shape: &[usize], row_size: usize, column_size: usize) -> Vec<usize> {
+    let (least, most) = DEFAULT_CHUNK_BYTES;
+    let bytes = (shape.iter().product::<usize>() * column_size / DEFAULT_CHUNKS).clamp(least, most);
+    let rows = (bytes / column_size).min(DEFAULT_CHUNK_SET_BYTES / row_size).max(1);
+    if shape.len() == 1 {
+        return vec![1 << rows.ilog2()];
+    }
+    let mut chunk: Vec<_> = shape.iter().map(|&len| len.max(1)).collect();
+    while chunk.iter().product::<usize>() > rows {
+        // Of equal axes the first is cut, so that runs along the last stay long.
+        if let Some(longest) = chunk.iter_mut().rev().max() {
+            *longest = longest.div_ceil(2);
+        }
+    }
+    chunk
+}

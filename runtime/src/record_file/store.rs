@@ -1,0 +1,338 @@
+//! A record file with no type: opening, adding, reading and closing, with all ranks in step.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use super::claim::{self, Claim};
+use super::handle::Handle;
+use super::options::Settings;
+use crate::comm::communicator::Comm;
+use crate::comm::info::Hints;
+use crate::comm::io::restripe;
+use crate::convert::{Buffer, Format, Plan};
+use crate::error::{Error, Result, ensure, error};
+use crate::fs::temp_file::TempFile;
+use crate::layout::Layout;
+use crate::split::{check_rows, even_part, pieces};
+
+/// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
+const BLOCK_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Create,
+    Read,
+    Change,
+}
+
+pub(crate) struct Store {
+    pub(super) handle: Handle,
+    pub(super) comm: Comm,
+    pub(super) pack: Plan,
+    pub(super) unpack: Plan,
+    path: PathBuf,
+    access: Access,
+    /// On rank 0, for a new file.
+    draft: Option<TempFile>,
+    /// On rank 0, for a file that grows in place.
+    claim: Option<Claim>,
+    len: Cell<usize>,
+    /// So many records are known to be in storage.
+    flushed: Cell<usize>,
+    /// The first write that failed.
+    failure: Cell<Option<Error>>,
+}
+
+impl Store {
+    pub(super) fn open(
+        comm: Comm,
+        path: &Path,
+        access: Access,
+        settings: &Settings,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let plans = settings.format(layout).and_then(|stored| {
+            Ok((
+                Plan::write(&Format::memory(layout), &stored)?,
+                Plan::read_records(&stored, layout)?,
+            ))
+        });
+        let text = format!("the path {path:?}\n{access:?} access\n{}", settings.lines(layout));
+        let (pack, unpack) = comm.agree("the record file", &text, plans)?;
+
+        let within = |error: Error| error.within(format_args!("cannot open {}", path.display()));
+        let (draft, claim) = comm.all_ok(match access {
+            Access::Create if comm.rank() == 0 => (claim::settle(path).map_err(within))
+                .and_then(|()| Ok((Some(TempFile::begin(path)?), None))),
+            Access::Change if comm.rank() == 0 => {
+                Claim::take(path).map(|claim| (None, Some(claim))).map_err(within)
+            }
+            _ => Ok((None, None)),
+        })?;
+        let opened = open_handle(&comm, path, access, &settings.hints, draft.as_ref())
+            .and_then(|(handle, bytes)| Ok((handle, count(bytes, pack.target_size(), layout)?)));
+        match opened {
+            Ok((handle, len)) => Ok(Self {
+                handle,
+                comm,
+                pack,
+                unpack,
+                path: path.to_owned(),
+                access,
+                draft,
+                claim,
+                len: len.into(),
+                flushed: len.into(),
+                failure: None.into(),
+            }),
+            Err(error) => {
+                draft.into_iter().for_each(TempFile::discard);
+                Err(within(error))
+            }
+        }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len.get()
+    }
+
+    pub(super) fn record_size(&self) -> usize {
+        self.pack.target_size()
+    }
+
+    /// Runs `body` if all ranks are in the same call, and says in an error what could not be done.
+    pub(super) fn call<R>(
+        &self,
+        verb: &str,
+        call: &str,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        (self.comm.agree("the call", call, Ok(())).and_then(|()| body()))
+            .map_err(|error| error.within(format_args!("cannot {verb} {}", self.path.display())))
+    }
+
+    pub(super) fn even_share(&self) -> Range<usize> {
+        even_part(self.len(), self.comm.size() as usize, self.comm.rank() as usize)
+    }
+
+    /// The first row of this rank's `count`, if those of all ranks make up the file. Collective.
+    pub(super) fn start_of_share(&self, count: usize) -> Result<usize> {
+        let (share, len) = (self.comm.share(count)?, self.len());
+        ensure!(
+            share.total == len,
+            Input,
+            "it has {len} rows, but there is room for {}",
+            share.total
+        );
+        Ok(share.rows.start)
+    }
+
+    /// Every read starts here, on all ranks, which lets each see what the others have written.
+    pub(super) fn check_rows(&self, rows: &Range<usize>) -> Result<()> {
+        self.flush()?;
+        check_rows(rows, self.len())
+    }
+
+    /// Not collective.
+    ///
+    /// # Safety
+    ///
+    /// `records` must point to room for a record for each row.
+    pub(super) unsafe fn read(&self, rows: Range<usize>, records: *mut u8) -> Result<()> {
+        let (plan, size) = (&self.unpack, self.record_size());
+        // SAFETY: each block is some of the caller's records, and fits in the buffer.
+        unsafe {
+            if plan.is_verbatim() {
+                return self.handle.read(rows.start * size, records, rows.len() * size);
+            }
+            self.each_block(rows.clone(), |block, buffer| {
+                self.handle.read(block.start * size, buffer, block.len() * size)?;
+                let to = records.add((block.start - rows.start) * plan.target_size());
+                plan.run(buffer, to, block.len()).map_err(|fault| fault.at_row(block.start))
+            })
+        }
+    }
+
+    /// Collective.
+    ///
+    /// # Safety
+    ///
+    /// `records` must point to `count` records.
+    pub(super) unsafe fn write(&self, records: *const u8, count: usize) -> Result<()> {
+        let (plan, size, share) = (&self.pack, self.record_size(), self.comm.share(count)?);
+        // SAFETY: each block is some of the caller's records, and fits in the buffer. A verbatim
+        // plan means that they have no padding.
+        self.extend(share.total, |end| unsafe {
+            let first = end + share.rows.start;
+            if plan.is_verbatim() {
+                return blocks(0..count, size).try_for_each(|block| {
+                    let bytes = records.add(block.start * size);
+                    self.handle.write((first + block.start) * size, bytes, block.len() * size)
+                });
+            }
+            self.each_block(first..first + count, |block, buffer| {
+                let from = records.add((block.start - first) * plan.source_size());
+                plan.run(from, buffer, block.len()).map_err(|fault| fault.at_row(block.start))?;
+                self.handle.write(block.start * size, buffer, block.len() * size)
+            })
+        })
+    }
+
+    /// Visits blocks of rows, with room for one as it is in the file. Gaps in it are zero.
+    fn each_block(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, *mut u8) -> Result<()>,
+    ) -> Result<()> {
+        let mut blocks = blocks(rows, self.record_size()).peekable();
+        let mut buffer = Buffer::zeroed(blocks.peek().map_or(0, Range::len), self.record_size())?;
+        blocks.try_for_each(|block| visit(block, buffer.as_mut_ptr()))
+    }
+
+    /// Adds `total` records, or none. `write` takes the row where they start. Collective.
+    pub(super) fn extend(
+        &self,
+        total: usize,
+        write: impl FnOnce(usize) -> Result<()>,
+    ) -> Result<()> {
+        let end = self.len();
+        ensure!(
+            self.access != Access::Read,
+            Input,
+            "it is open for reading: use `open_rw_parallel` to add records"
+        );
+        let most = isize::MAX as usize / self.record_size();
+        ensure!(total <= most - end, Limit, "a file holds at most {most} such records");
+        self.with_claim(|claim| claim.reserve((end + total) * self.record_size()))?;
+        self.comm.all_ok(write(end)).map_err(|error| self.cut_back(end, error))?;
+        self.with_claim(|claim| claim.commit((end + total) * self.record_size()))?;
+        self.len.set(end + total);
+        Ok(())
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        if self.flushed.get() < self.len() {
+            // The second round is how MPI makes writes through one handle visible through another.
+            let sync = || self.comm.all_ok(self.handle.sync());
+            sync()
+                .and_then(|()| sync())
+                .map_err(|error| self.cut_back(self.flushed.get(), error))?;
+            self.with_claim(Claim::flush)?;
+            self.flushed.set(self.len());
+        }
+        Ok(())
+    }
+
+    /// Collective. A new file needs no claim, since nobody else knows its name.
+    fn with_claim(&self, step: impl FnOnce(&Claim) -> Result<()>) -> Result<()> {
+        match self.access {
+            Access::Change => self.comm.all_ok(self.claim.as_ref().map_or(Ok(()), step)),
+            Access::Create | Access::Read => Ok(()),
+        }
+    }
+
+    /// Drops all but `len` records after `error`, which every rank has.
+    #[cold]
+    fn cut_back(&self, len: usize, error: Error) -> Error {
+        // Bytes that linger in some node's cache would make the file grow again.
+        let _ = self.comm.all_ok(self.handle.sync());
+        let bytes = len * self.record_size();
+        let cut = match &self.claim {
+            Some(claim) => (claim.check().and_then(|()| self.handle.truncate(bytes)))
+                .and_then(|()| claim.commit(bytes)),
+            None if self.comm.rank() == 0 => self.handle.truncate(bytes),
+            None => Ok(()),
+        };
+        let error = match self.comm.all_ok(cut) {
+            Ok(()) => error,
+            Err(second) => error!(Io, "{error}; nor can it be cut back to {bytes} bytes: {second}"),
+        };
+        self.len.set(len);
+        self.failure.set(self.failure.take().or(Some(error.clone())));
+        error
+    }
+
+    pub(super) fn close(self) -> Result<()> {
+        self.call("close", "close", || {
+            if let Some(failure) = self.failure.take().filter(|_| self.access == Access::Create) {
+                return Err(failure.within("the new file is not published, since a write failed"));
+            }
+            if self.flushed.get() < self.len() {
+                let synced = self.comm.all_ok(self.handle.sync());
+                synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
+            }
+            self.with_claim(Claim::flush)
+        })?;
+        drop((self.handle, self.claim));
+        self.comm.all_ok(match self.draft {
+            Some(draft) if self.len.get() == 0 => draft.publish(),
+            // Each rank has put its own records into storage.
+            Some(draft) => draft.publish_after(|_| Ok(())),
+            None => Ok(()),
+        })
+    }
+}
+
+/// Opens the file, or else rank 0's draft of it, on all ranks. Also gives its length in bytes.
+fn open_handle(
+    comm: &Comm,
+    path: &Path,
+    access: Access,
+    hints: &Hints,
+    draft: Option<&TempFile>,
+) -> Result<(Handle, usize)> {
+    if access == Access::Create {
+        comm.all_ok(draft.map_or(Ok(()), |draft| restripe(draft.path(), hints)))?;
+        let name = draft.map_or(&[][..], |draft| draft.path().as_os_str().as_bytes());
+        let path = PathBuf::from(OsString::from_vec(comm.broadcast(0, name.to_vec())?));
+        return Ok((comm.all_ok(Handle::open(&path, true, hints))?, 0));
+    }
+    let (handle, whole) =
+        comm.all_ok(Handle::open(path, access == Access::Change, hints).and_then(|handle| {
+            let whole = (comm.rank() == 0).then(|| claim::whole_len(path, &handle.file));
+            Ok((handle, whole.transpose()?.unwrap_or(0)))
+        }))?;
+    let [bytes] = comm.sums([whole])?;
+    // All have opened the path by now, so if they have different files, one of them sees it here.
+    let check = || {
+        let len = handle.file.metadata()?.len();
+        ensure!(claim::names(path, &handle.file), Io, "it was replaced just now: open it again");
+        ensure!(len >= bytes, Io, "it has {len} bytes, where rank 0 expects {bytes}");
+        bytes.try_into().map_err(|_| error!(Limit, "{bytes} bytes are too many for this machine"))
+    };
+    let bytes = comm.all_ok(check())?;
+    Ok((handle, bytes))
+}
+
+/// The number of records of `size` in a file of `bytes`.
+fn count(bytes: usize, size: usize, layout: &Layout) -> Result<usize> {
+    let (whole, rest) = (bytes / size, bytes % size);
+    let guess = match [layout.size(), layout.packed_size()] {
+        [padded, _] if bytes.is_multiple_of(padded) => {
+            format!("; padded ones of {padded} would fit")
+        }
+        [_, packed] if bytes.is_multiple_of(packed) => {
+            format!("; packed ones of {packed} would fit")
+        }
+        _ => String::new(),
+    };
+    ensure!(
+        rest == 0,
+        Format,
+        "its {bytes} bytes are {whole} `{}` records of {size} bytes, and {rest} bytes more{guess}",
+        layout.name()
+    );
+    Ok(whole)
+}
+
+fn blocks(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let blocks = pieces(rows.len(), BLOCK_BYTES.div_ceil(size));
+    blocks.map(move |block| rows.start + block.start..rows.start + block.end)
+}
