@@ -55,6 +55,10 @@ mod convert;
 mod geometry;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
+#[allow(dead_code, unused_imports)]
+mod records;
+
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod comm;
 
 #[cfg(feature = "mpi")]

@@ -282,9 +282,10 @@ impl Comm {
         let [first, other] =
             [&first, &other].map(|text| text.lines().nth(same).unwrap_or("nothing there"));
         Ok(error!(
-            Input,
+            Disagreement,
             "ranks disagree about {what}: rank 0 has {first}, but rank {rank} has {other}"
-        ))
+        )
+        .with_rank(rank as Rank))
     }
 
     /// An error unless `rank` is in the communicator. Not collective.

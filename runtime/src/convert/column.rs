@@ -45,14 +45,15 @@ impl Fault {
 
     /// The error, for a run that began at `first_row` of its table.
     pub(crate) fn at_row(&self, first_row: usize) -> Error {
-        self.at(format_args!("row {}", first_row + self.row))
+        let row = first_row + self.row;
+        self.at(format_args!("row {row}")).with_row(row)
     }
 
     /// The error, for a record that is better named by `place`.
     pub(crate) fn at(&self, place: impl std::fmt::Display) -> Error {
         match self.path.strip_prefix('.').unwrap_or(&self.path) {
             "" => error!(Value, "{place}: {}", self.problem),
-            path => error!(Value, "field `{path}`, {place}: {}", self.problem),
+            path => error!(Value, "field `{path}`, {place}: {}", self.problem).with_field(path),
         }
     }
 }

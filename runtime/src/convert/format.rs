@@ -197,6 +197,25 @@ impl Format {
         });
     }
 
+    /// The same bytes as the only member of nested structs, whose names are `path`.
+    #[allow(dead_code)]
+    pub(crate) fn nested_in(self, path: &[&str]) -> Self {
+        path.iter().rfold(self, |format, &name| {
+            let size = format.size;
+            let members = vec![Member { name: name.into(), offset: 0, format, field: None }];
+            Self { size, class: Class::Struct { members, role: Role::Plain } }
+        })
+    }
+
+    /// Whether a value holds a pointer to variable-length data, at any depth.
+    pub(crate) fn has_pointers(&self) -> bool {
+        match &self.class {
+            Class::VarText | Class::VarSequence(_) => true,
+            Class::Array { element, .. } => element.has_pointers(),
+            _ => self.members().iter().any(|member| member.format.has_pointers()),
+        }
+    }
+
     /// The members of a struct; none for anything else.
     pub(crate) fn members(&self) -> &[Member] {
         match &self.class {

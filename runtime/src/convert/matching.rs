@@ -79,7 +79,8 @@ impl Matcher {
             (_, []) => Ok(plan),
             (Purpose::Combine(operation), [Mismatch { path, ours, .. }, ..]) => {
                 let field = path.trim_start_matches('.');
-                Err(error!(Input, "cannot take the {operation} of field `{field}`, of type {ours}"))
+                Err(error!(Input, "cannot take the {operation} of field `{field}`, of type {ours}")
+                    .with_field(field))
             }
             (_, mismatches) => Err(report(mismatches, &matcher.notes)),
         }

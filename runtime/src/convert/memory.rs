@@ -55,6 +55,12 @@ impl<T: H5MpiType> NewRecords<T> {
         self.records.as_mut_ptr().cast()
     }
 
+    /// The room, for `RecordsMut::uninit`.
+    #[allow(dead_code)]
+    pub(crate) fn room(&mut self) -> &mut [MaybeUninit<T>] {
+        &mut self.records.spare_capacity_mut()[..self.count]
+    }
+
     /// Gives the skipped fields their defaults.
     ///
     /// # Safety

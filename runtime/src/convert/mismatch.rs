@@ -41,6 +41,7 @@ pub(super) fn report(mismatches: &[Mismatch], notes: &[String]) -> Error {
     }
     lines.extend(notes.iter().take(MAX_ROWS).cloned());
     error!(Schema, "the stored type does not match the Rust type:\n  {}", lines.join("\n  "))
+        .with_field(mismatches.first().map_or("", |first| &first.path))
 }
 
 /// Such as "`a`, `b`, `c`".

@@ -1,0 +1,206 @@
+//! Plans that know what they convert, and so are safe to run.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::cells::{Cells, CellsMut};
+use super::element::Element;
+use super::slice::{Records, RecordsMut};
+use crate::convert::{Format, Operation, Plan};
+use crate::error::Result;
+use crate::geometry::Axes;
+use crate::layout::{Layout, Paths};
+
+/// A [`Plan`] with the elements that it reads and writes. Running it on others is a bug, and panics.
+///
+/// Invariant: given valid `from` elements, the plan writes only valid parts of `to` elements.
+#[derive(Debug)]
+pub(crate) struct Conversion {
+    plan: Plan,
+    from: Expected,
+    to: Expected,
+    reads_target: bool,
+}
+
+#[derive(Debug)]
+struct Expected {
+    element: Element,
+    /// The address of the last layout that was found equal, since a constant may have several.
+    equal_layout: AtomicUsize,
+}
+
+impl Conversion {
+    /// The choice of fields that is the whole record.
+    pub(crate) const ALL: Paths = &[""];
+
+    /// From the chosen fields of records to rows with the same members. Values convert only exactly.
+    pub(crate) fn pack(layout: &'static Layout, fields: Paths, stored: &Format) -> Result<Self> {
+        let plan = Plan::write(&Format::memory(layout).selected(fields), stored)?;
+        Ok(Self::new(plan, Element::Record(layout), Element::Bytes(stored.size)))
+    }
+
+    /// [`pack`](Self::pack) to rows that may have more members, which keep their values.
+    pub(crate) fn update(layout: &'static Layout, fields: Paths, stored: &Format) -> Result<Self> {
+        let plan = Plan::update(&Format::memory(layout).selected(fields), stored)?;
+        Ok(Self::new(plan, Element::Record(layout), Element::Bytes(stored.size)))
+    }
+
+    /// From rows to every stored field of records. Each value is validated.
+    pub(crate) fn unpack(stored: &Format, layout: &'static Layout) -> Result<Self> {
+        let plan = Plan::read_records(stored, layout)?;
+        Ok(Self::new(plan, Element::stored(stored), Element::Record(layout)))
+    }
+
+    /// [`unpack`](Self::unpack) to the chosen fields. The others keep their values.
+    pub(crate) fn unpack_fields(
+        stored: &Format,
+        layout: &'static Layout,
+        fields: Paths,
+    ) -> Result<Self> {
+        let plan = Plan::read(stored, &Format::memory(layout).selected(fields))?;
+        Ok(Self::new(plan, Element::stored(stored), Element::Record(layout)))
+    }
+
+    /// [`unpack`](Self::unpack) from the one member of each row that `path` leads to.
+    pub(crate) fn unpack_member(
+        stored: &Format,
+        path: &[&str],
+        layout: &'static Layout,
+    ) -> Result<Self> {
+        let plan = Plan::read(stored, &Format::memory(layout).nested_in(path))?;
+        Ok(Self::new(plan, Element::stored(stored), Element::Record(layout)))
+    }
+
+    /// From rows of one format to rows of another. Each value is validated.
+    pub(crate) fn between(from: &Format, to: &Format) -> Result<Self> {
+        Ok(Self::new(Plan::read(from, to)?, Element::stored(from), Element::Bytes(to.size)))
+    }
+
+    /// Rows of `size` bytes, as they are.
+    pub(crate) fn verbatim(size: usize) -> Self {
+        Self::new(Plan::verbatim(size), Element::Bytes(size), Element::Bytes(size))
+    }
+
+    /// The chosen fields from records to records. The others keep their values.
+    pub(crate) fn copy(layout: &'static Layout, fields: Paths) -> Result<Self> {
+        let memory = Format::memory(layout).selected(fields);
+        let is_whole = memory.clone().packed().size == layout.packed_size();
+        let plan = if is_whole { Plan::copy(layout) } else { Plan::write(&memory, &memory) }?;
+        Ok(Self::new(plan, Element::Record(layout), Element::Record(layout)))
+    }
+
+    /// Combines the chosen fields of records with those of the target's records.
+    pub(crate) fn combine(
+        layout: &'static Layout,
+        fields: Paths,
+        operation: Operation,
+    ) -> Result<Self> {
+        let memory = Format::memory(layout).selected(fields);
+        let (plan, record) = (Plan::combine(&memory, &memory, operation)?, Element::Record(layout));
+        Ok(Self { reads_target: true, ..Self::new(plan, record, record) })
+    }
+
+    /// [`combine`](Self::combine) from rows that hold the chosen fields, packed.
+    pub(crate) fn combine_packed(
+        layout: &'static Layout,
+        fields: Paths,
+        operation: Operation,
+    ) -> Result<Self> {
+        let memory = Format::memory(layout).selected(fields);
+        let packed = memory.clone().packed();
+        let plan = Plan::combine(&packed, &memory, operation)?;
+        let (from, to) = (Element::Bytes(packed.size), Element::Record(layout));
+        Ok(Self { reads_target: true, ..Self::new(plan, from, to) })
+    }
+
+    /// [`combine`](Self::combine) among rows that hold whole records, packed.
+    pub(crate) fn combine_rows(layout: &Layout, operation: Operation) -> Result<Self> {
+        let packed = Format::stored(layout);
+        let (plan, row) =
+            (Plan::combine(&packed, &packed, operation)?, Element::Bytes(packed.size));
+        Ok(Self { reads_target: true, ..Self::new(plan, row, row) })
+    }
+
+    fn new(plan: Plan, from: Element, to: Element) -> Self {
+        let [from, to] = [from, to].map(|element| Expected { element, equal_layout: 0.into() });
+        Self { plan, from, to, reads_target: false }
+    }
+
+    #[inline]
+    pub(crate) fn source(&self) -> Element {
+        self.from.element
+    }
+
+    #[inline]
+    pub(crate) fn target(&self) -> Element {
+        self.to.element
+    }
+
+    /// Whether the bytes need neither change nor check, so that I/O can use them in place.
+    #[inline]
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.plan.is_verbatim()
+    }
+
+    /// Whether some value could be refused.
+    pub(crate) fn can_fail(&self) -> bool {
+        self.plan.can_fail()
+    }
+
+    /// Converts each record to the one at the same index. Errors count rows from `first_row`.
+    ///
+    /// After an error the rows before it are complete, and each later field holds its old value or
+    /// its new one.
+    #[inline]
+    pub(crate) fn run(&self, from: Records, mut to: RecordsMut, first_row: usize) -> Result<()> {
+        assert_eq!(from.len(), to.len());
+        self.check(from.element(), to.element(), to.is_initialized());
+        // SAFETY: both slices hold `len` of the plan's elements, and the exclusive borrow of the
+        // target keeps them apart.
+        unsafe { self.plan.run(from.as_ptr(), to.as_mut_ptr(), from.len()) }
+            .map_err(|fault| fault.at_row(first_row))
+    }
+
+    /// Converts each cell to the one at the same position. Errors count positions from `origin`.
+    #[inline]
+    pub(crate) fn run_cells(&self, from: Cells, to: CellsMut, origin: Axes) -> Result<()> {
+        assert_eq!(from.shape(), to.shape());
+        self.check(from.element(), to.element(), to.is_initialized());
+        // SAFETY: both arrays have one shape and the plan's elements, and the exclusive borrow of
+        // the target keeps them apart.
+        unsafe { from.raw().transfer(&self.plan, to.raw(), origin) }
+    }
+
+    /// Finds the error that [`run`](Self::run) would, and writes nothing.
+    pub(crate) fn validate(&self, from: Records, first_row: usize) -> Result<()> {
+        self.from.check(from.element());
+        // SAFETY: the slice holds `len` adjacent elements of the plan's source.
+        unsafe { self.plan.validate(from.as_ptr(), from.element().size(), from.len(), first_row) }
+    }
+
+    #[inline]
+    fn check(&self, from: Element, to: Element, is_target_initialized: bool) {
+        self.from.check(from);
+        self.to.check(to);
+        assert!(is_target_initialized || !self.reads_target);
+    }
+}
+
+impl Expected {
+    #[inline]
+    fn check(&self, found: Element) {
+        match (self.element, found) {
+            (Element::Record(expected), Element::Record(found)) => {
+                let address = std::ptr::from_ref(found).addr();
+                if !std::ptr::eq(expected, found) && self.equal_layout.load(Relaxed) != address {
+                    assert_eq!(expected.memory_fingerprint(), found.memory_fingerprint());
+                    self.equal_layout.store(address, Relaxed);
+                }
+            }
+            (Element::Bytes(expected), Element::Bytes(found))
+            | (Element::WithPointers(expected), Element::WithPointers(found)) => {
+                assert_eq!(expected, found);
+            }
+            (expected, found) => panic!("a conversion of {expected:?} was given {found:?}"),
+        }
+    }
+}

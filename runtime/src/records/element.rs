@@ -1,0 +1,36 @@
+//! What a type-erased slice or array is made of.
+#![forbid(unsafe_code)]
+
+use crate::convert::Format;
+use crate::layout::Layout;
+
+/// One item of a type-erased slice or array. It need not be aligned.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Element {
+    /// A Rust value whose stored fields are valid. Its padding and skipped fields are never read
+    /// as values.
+    Record(&'static Layout),
+    /// So many initialised bytes, of any value.
+    Bytes(usize),
+    /// So many bytes that HDF5 has read, with live pointers to variable-length data among them.
+    WithPointers(usize),
+}
+
+impl Element {
+    /// A row of a file or a message.
+    pub(crate) fn stored(format: &Format) -> Self {
+        if format.has_pointers() {
+            Self::WithPointers(format.size)
+        } else {
+            Self::Bytes(format.size)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::Record(layout) => layout.size(),
+            Self::Bytes(size) | Self::WithPointers(size) => size,
+        }
+    }
+}

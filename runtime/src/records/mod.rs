@@ -1,0 +1,14 @@
+//! Records whose type is erased, but whose layout, length and lifetime are kept.
+//!
+//! Public calls wrap the caller's slices and grids in these types, and inner code passes them on.
+//! A [`Conversion`] checks that both sides hold what it was made for, so running it is safe.
+
+mod cells;
+mod conversion;
+mod element;
+mod slice;
+
+pub(crate) use cells::{Cells, CellsMut};
+pub(crate) use conversion::Conversion;
+pub(crate) use element::Element;
+pub(crate) use slice::{Records, RecordsMut};
