@@ -14,6 +14,7 @@ pub(crate) mod memory;
 pub(crate) mod ndarray;
 pub(crate) mod part;
 pub(crate) mod partition;
+pub(crate) mod placement;
 #[cfg(feature = "hdf5")]
 pub(crate) mod scramble;
 #[cfg(feature = "mpi")]

@@ -1,7 +1,8 @@
 //! A view once it is checked and has lost its type: what files, halos and windows work on.
 
-use super::partition::Partition;
-use crate::error::{Error, Result, ensure, error};
+pub(crate) use super::placement::Place;
+use super::placement::Placement;
+use crate::error::{Error, Result, error};
 use crate::geometry::Strided;
 use crate::geometry::{Axes, Region};
 
@@ -14,14 +15,6 @@ pub(crate) struct Part {
     /// Where the interior is in the global array, within which it lies.
     pub(crate) region: Region,
     pub(crate) global_shape: Axes,
-}
-
-/// Where a view says that its interior is.
-#[derive(Clone, Copy)]
-pub(crate) enum Place<'a> {
-    Whole,
-    Share(&'a Partition),
-    At { start: Axes, global: Axes },
 }
 
 /// Why a view has no cells. It is kept for the collective call, which tells every rank.
@@ -48,36 +41,7 @@ impl Part {
         if let Some(flaw) = flaw {
             return Err(flaw.error());
         }
-        let (extent, axes) = (cells.shape, ghosts.len());
-        ensure!(
-            (0..axes).all(|axis| ghosts[axis] <= extent[axis] / 2),
-            Input,
-            "an array of shape {extent:?} has no room for ghosts {ghosts:?} at both ends"
-        );
-        let shape = Axes::from_fn(axes, |axis| extent[axis] - 2 * ghosts[axis]);
-        let (region, global_shape) = match place {
-            Place::Whole => (Region::whole(shape), shape),
-            Place::Share(partition) => {
-                let share = partition.share();
-                ensure!(
-                    share.shape == shape,
-                    Input,
-                    "an array of shape {extent:?} with ghosts {ghosts:?} has an interior of \
-                     {shape:?}, but this rank's share has shape {:?}",
-                    share.shape
-                );
-                (share, partition.shape)
-            }
-            Place::At { start, global } => {
-                global.checked_cells(1)?;
-                ensure!(
-                    (0..axes).all(|axis| start[axis].saturating_add(shape[axis]) <= global[axis]),
-                    Input,
-                    "an interior of {shape:?} at {start:?} is not a part of shape {global:?}"
-                );
-                (Region { start, shape }, global)
-            }
-        };
+        let Placement { region, global_shape, .. } = Placement::new(cells.shape, ghosts, place)?;
         Ok(Self { cells, ghosts, region, global_shape })
     }
 
@@ -89,7 +53,7 @@ impl Part {
 
 impl Flaw {
     #[cold]
-    fn error(self) -> Error {
+    pub(crate) fn error(self) -> Error {
         match self {
             Self::Length { len, shape } => match shape.checked_cells(1) {
                 Ok(cells) => {

@@ -9,9 +9,12 @@ use super::frame::Frame;
 use super::memory::CellMemory;
 use super::part::{Flaw, Part, Place};
 use super::partition::Partition;
+use super::placement::Placement;
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::geometry::Strided;
+use crate::layout::H5MpiType;
+use crate::records::{Cells, CellsMut, Element};
 
 /// Cells to read, with their ghosts and their place in a global array.
 ///
@@ -224,6 +227,28 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     #[inline]
     pub(crate) fn part(&mut self) -> Result<Part> {
         self.view.part()
+    }
+}
+
+#[allow(dead_code)]
+impl<'a, T: H5MpiType, const D: usize> GridView<'a, T, D> {
+    /// The cells without the ghosts, and their place, if the view's numbers fit together.
+    pub(crate) fn interior(self) -> Result<(Cells<'a>, Placement)> {
+        let Part { cells, ghosts, region, global_shape } = self.part()?;
+        let placement = Placement { ghosts, region, global_shape };
+        // SAFETY: each place of the frame holds a `T` that is borrowed for `'a`.
+        let cells = unsafe { Cells::from_raw(cells, Element::Record(T::LAYOUT)) };
+        Ok((cells.part(&placement.interior()), placement))
+    }
+}
+
+#[allow(dead_code)]
+impl<'a, T: H5MpiType, const D: usize> GridViewMut<'a, T, D> {
+    /// [`GridView::interior`], to change the cells.
+    pub(crate) fn into_interior(self) -> Result<(CellsMut<'a>, Placement)> {
+        let (cells, placement) = self.view.interior()?;
+        // SAFETY: the places of a mutable view are distinct, and borrowed exclusively for `'a`.
+        Ok((unsafe { CellsMut::from_raw(*cells.raw(), cells.element(), true) }, placement))
     }
 }
 
