@@ -107,13 +107,19 @@ fn paths_may_have_colons_and_be_long() {
     on_each_back_end([2], |world| {
         let deep = scratch().join("d".repeat(200)).join("e".repeat(200));
         fs::create_dir_all(&deep).unwrap();
-        for path in [scratch().join("12:30:00.bin"), deep.join("long.bin")] {
+        let longest = scratch().join("n".repeat(255));
+        for path in [scratch().join("12:30:00.bin"), deep.join("long.bin"), longest] {
             let file = RecordFile::create_parallel(world, &path).unwrap();
             file.append([world.rank() as u8]).unwrap();
             file.close().unwrap();
             assert_eq!(fs::read(&path).unwrap(), [0, 1]);
             let read: Vec<u8> = RecordFile::open_parallel(world, &path).unwrap().read().unwrap();
             assert_eq!(read, [world.rank() as u8]);
+
+            let file = RecordFile::open_rw_parallel(world, &path).unwrap();
+            assert_error!(RecordFile::<u8>::open_rw_parallel(world, &path), "already open");
+            file.append([2u8]).and_then(|()| file.close()).unwrap();
+            assert_eq!(fs::read(&path).unwrap(), [0, 1, 2, 2]);
         }
     });
 }

@@ -2,38 +2,19 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, chown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use h5mpi::{RecordFile, Result};
-use h5mpi_suite::*;
+use h5mpi::{ErrorKind, RecordFile, Result};
+use h5mpi_suite::{file_systems::*, *};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
 type Bytes = RecordFile<u8>;
 
-fn meddler() -> PathBuf {
-    compile_shared("meddle.so", &[&concat!(env!("CARGO_MANIFEST_DIR"), "/tests/records/meddle.c")])
-}
-
-fn meddle(what: &str) {
-    // SAFETY: only the shim reads it, on this thread.
-    unsafe { std::env::set_var("MEDDLE", what) };
-}
-
 fn read_all(world: &SimpleCommunicator, path: &Path) -> Result<Vec<u8>> {
     let file = Bytes::open_parallel(world, path)?;
     file.read_rows(0..file.len())
-}
-
-/// Does `step` on rank 0, between barriers.
-fn once<R>(world: &SimpleCommunicator, step: impl FnOnce() -> std::io::Result<R>) {
-    world.barrier();
-    if world.rank() == 0 {
-        step().unwrap();
-    }
-    world.barrier();
 }
 
 #[test]
@@ -47,18 +28,11 @@ fn no_record_is_lost_or_torn_by_another_job_or_a_kill() {
         file.append([9]).unwrap();
     });
     killed.failed();
-    // The launcher may return before its last rank is dead.
-    in_parent(|| {
-        let note = fs::File::open(scratch().join("killed.bin.appending")).unwrap();
-        // SAFETY: the file is open.
-        assert_eq!(unsafe { libc::flock(note.as_raw_fd(), libc::LOCK_SH) }, 0);
-        // SAFETY: as above. Closing would not do, while another test's child shares the file.
-        unsafe { libc::flock(note.as_raw_fd(), libc::LOCK_UN) };
-    });
+    in_parent(|| wait_for_unlock(&path));
     let job = Job::new(2).preload(shim).on_world(|world| {
+        a_backup_is_never_cut(world, &path);
         after_a_kill(world, &path);
-        after_a_loss_of_power(world, &scratch().join("crashed.bin"));
-        for locks in ["", "no-locks"] {
+        for locks in ["", "no-locks", "nfs"] {
             meddle(locks);
             one_writer_at_a_time(world, &scratch().join("shared.bin"));
             racing_writers(world, &scratch().join("raced.bin"));
@@ -67,35 +41,38 @@ fn no_record_is_lost_or_torn_by_another_job_or_a_kill() {
     });
     job.succeeded();
     let names = fs::read_dir(scratch()).unwrap().map(|entry| entry.unwrap().path());
-    assert_eq!(names.filter(|name| name.extension() == Some("appending".as_ref())).count(), 0);
+    assert_eq!(names.filter(|name| name.extension() == Some("h5mpi-lock".as_ref())).count(), 0);
+}
+
+/// The backup begins with the same records, has the same inode, and ends within the lost append.
+fn a_backup_is_never_cut(world: &SimpleCommunicator, killed: &Path) {
+    let (torn, backup) = (fs::read(killed).unwrap(), [1, 2, 3, 7]);
+    once(world, || fs::write(killed, backup));
+    assert_eq!(read_all(world, killed).unwrap(), backup);
+    let stale = fs::read(lock_file(killed)).unwrap();
+    Bytes::open_rw_parallel(world, killed).unwrap().close().unwrap();
+    assert_eq!(fs::read(killed).unwrap(), backup);
+    once(world, || fs::write(killed, torn).and_then(|()| fs::write(lock_file(killed), stale)));
 }
 
 fn after_a_kill(world: &SimpleCommunicator, path: &Path) {
-    assert_eq!(fs::read(path).unwrap(), [1, 2, 3, 0, 9]);
-    meddle("no-locks");
-    assert_eq!(read_all(world, path).unwrap(), [1]);
-    assert_error!(Bytes::open_rw_parallel(world, path), "to 3 bytes", "killed.bin.appending");
-    meddle("");
+    assert_eq!(fs::read(path).unwrap()[..5], [1, 2, 3, 0, 9]);
+    let copy = path.with_extension("copy");
+    once(world, || fs::copy(path, &copy));
+    assert_eq!(read_all(world, &copy).unwrap(), [1, 2, 3]);
     assert_eq!(read_all(world, path).unwrap(), [1, 2, 3]);
+
+    // With no locks, nothing shows that a job on another node has ended.
+    meddle("no-locks");
+    let stale = fs::read_to_string(lock_file(path)).unwrap();
+    once(world, || fs::write(lock_file(path), stale.replace('/', "-elsewhere/")));
+    assert_eq!(read_all(world, path).unwrap(), [1]);
+    let error = assert_error!(Bytes::open_rw_parallel(world, path), "killed.bin.h5mpi-lock");
+    assert_eq!(error.kind(), ErrorKind::Locked);
+    once(world, || fs::write(lock_file(path), stale));
     let file = Bytes::open_rw_parallel(world, path).unwrap();
     file.append([4]).and_then(|()| file.close()).unwrap();
     assert_eq!(fs::read(path).unwrap(), [1, 2, 3, 4, 4]);
-}
-
-/// The system has written the note back in the middle of an append.
-fn after_a_loss_of_power(world: &SimpleCommunicator, path: &Path) {
-    let note = path.with_extension("bin.appending");
-    for closes in [false, true] {
-        once(world, || fs::write(path, [1]));
-        let file = Bytes::open_rw_parallel(world, path).unwrap();
-        meddle("storage");
-        file.append([2]).unwrap();
-        if closes { file.close() } else { file.flush().map(|()| drop(file)) }.unwrap();
-        meddle("");
-        once(world, || fs::rename(path.with_extension("bin.appending.stored"), &note));
-        Bytes::open_rw_parallel(world, path).unwrap().close().unwrap();
-        assert_eq!(read_all(world, path).unwrap(), [1, 2, 2]);
-    }
 }
 
 fn one_writer_at_a_time(world: &SimpleCommunicator, path: &Path) {
@@ -105,7 +82,7 @@ fn one_writer_at_a_time(world: &SimpleCommunicator, path: &Path) {
     once(world, || chown(path, None, Some(1)).or(Ok(())));
     let file = Bytes::open_rw_parallel(world, path).unwrap();
     let access = |path: &Path| fs::metadata(path).map(|data| (data.gid(), data.mode())).unwrap();
-    assert_eq!(access(&path.with_extension("bin.appending")), access(path));
+    assert_eq!(access(&lock_file(path)), access(path));
     assert_error!(Bytes::open_rw_parallel(world, &link), "shared.link", "already open for writing");
     assert_error!(Bytes::create_parallel(world, path), "already open for writing");
     file.append([2]).unwrap();
@@ -146,9 +123,13 @@ fn intruders(world: &SimpleCommunicator, path: &Path) {
     assert_error!(file.append([9]), "another program", "2 bytes long, not 1");
     drop(file);
 
-    // A reader holds the note's lock for a moment, just as the note is made.
-    meddle("reader");
-    Bytes::open_rw_parallel(world, path).unwrap().close().unwrap();
+    let hard_link = path.with_extension("link");
+    once(world, || fs::hard_link(path, &hard_link));
+    let file = Bytes::open_rw_parallel(world, path).unwrap();
+    assert_error!(Bytes::open_rw_parallel(world, &hard_link), "under another name");
+    once(world, || fs::write(path.with_extension("other"), [1, 2]));
+    once(world, || fs::rename(path.with_extension("other"), path));
+    assert_error!(file.close(), "replaced or removed");
 
     meddle("local-locks");
     let [first, second] = [(); 2].map(|()| Bytes::open_rw_parallel(world, path).unwrap());
@@ -162,9 +143,9 @@ fn intruders(world: &SimpleCommunicator, path: &Path) {
     let new = Bytes::create_parallel(world, path).unwrap();
     let old = Bytes::open_rw_parallel(world, path).unwrap();
     old.append([9]).unwrap();
-    new.append([4]).and_then(|()| new.close()).unwrap();
-    assert_eq!(read_all(world, path).unwrap(), [4, 4]);
-    assert_error!(old.close(), "replaced or removed");
+    assert_error!(new.append([4]).and_then(|()| new.close()), "already open", ".partial");
+    old.close().unwrap();
+    assert_eq!(read_all(world, path).unwrap(), [1, 2, 3, 3, 9, 9]);
 
     once(world, || fs::write(path.with_extension("bin.new"), [5, 5]));
     meddle("replace");
@@ -172,7 +153,7 @@ fn intruders(world: &SimpleCommunicator, path: &Path) {
     assert_error!(through_mpi.open_parallel(world, path), "replaced just now");
     assert_eq!(read_all(world, path).unwrap(), [5, 5]);
 
-    let foreign = path.with_extension("bin.appending");
+    let foreign = lock_file(path);
     once(world, || fs::write(&foreign, "mine"));
     assert_error!(Bytes::open_rw_parallel(world, path), "in the way");
     once(world, || fs::remove_file(&foreign));

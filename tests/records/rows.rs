@@ -109,12 +109,9 @@ fn skipped_fields_stay_and_strings_end_as_in_c() {
 }
 
 #[test]
-fn hints_reach_the_call_that_creates_the_file() {
-    let shim = compile_shared(
-        "hints.so",
-        &[&concat!(env!("CARGO_MANIFEST_DIR"), "/tests/records/hints.c")],
-    );
-    let job = Job::new(2).preload(shim).on_world(|world| {
+fn on_lustre_a_new_file_is_striped_and_each_rank_syncs_it() {
+    let job = Job::new(2).preload(file_systems::meddler()).on_world(|world| {
+        file_systems::meddle("lustre");
         let (path, options) = (scratch().join("hinted.bin"), RecordFile::options());
         let striped = options.clone().hint("striping_factor", 7);
         let file = striped.create_parallel(world, &path).unwrap();
@@ -126,7 +123,8 @@ fn hints_reach_the_call_that_creates_the_file() {
         let differing = options.hint("cb_nodes", world.rank());
         assert_error!(differing.open_parallel(world, &path), "disagree", "cb_nodes");
     });
-    job.succeeded().printed("create with striping_factor 7").printed("open with striping_factor 7");
+    job.succeeded().printed("striped over 7");
+    job.printed("rank 0 synced hinted.bin.").printed("rank 1 synced hinted.bin.");
 }
 
 #[test]

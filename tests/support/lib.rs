@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod checks;
+pub mod file_systems;
 mod handles;
 mod job;
 mod launcher;

@@ -15,7 +15,10 @@ pub(crate) struct Hints(BTreeMap<String, String>);
 
 impl Hints {
     pub(crate) fn set(&mut self, key: &str, value: impl fmt::Display) {
-        self.0.insert(key.to_owned(), value.to_string());
+        // Before 4.1.6, Open MPI knew the standard's striping hints only by these other names.
+        let synonyms = [["striping_factor", "stripe_width"], ["striping_unit", "stripe_size"]];
+        let keys = synonyms.into_iter().find(|keys| keys.contains(&key)).unwrap_or([key; 2]);
+        self.0.extend(keys.map(|key| (key.to_owned(), value.to_string())));
     }
 
     pub(crate) fn is_empty(&self) -> bool {

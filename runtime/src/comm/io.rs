@@ -11,6 +11,7 @@ use mpi::ffi;
 use super::info::Hints;
 use super::runtime::{Owned, call, end_before_mpi_io};
 use crate::error::{Result, error};
+use crate::fs::permissions::Inherited;
 
 /// The absolute path, unless MPI would stumble over it: ROMIO takes what precedes a colon for the
 /// name of a file system, and Open MPI 4 overflows a buffer of 256 bytes.
@@ -28,19 +29,13 @@ pub(crate) fn descriptor_name(file: &File) -> Vec<u8> {
 /// Has MPI create an empty file anew, since only then does it heed hints about striping.
 pub(crate) fn restripe(path: &Path, hints: &Hints) -> Result<()> {
     if let Some(name) = plain_name(path)?.filter(|_| hints.has_striping()) {
-        let permissions = fs::metadata(path)?.permissions();
+        let inherited = Inherited::from(path)?;
         fs::remove_file(path)?;
-        open(name, ffi::MPI_MODE_CREATE | ffi::MPI_MODE_EXCL | ffi::MPI_MODE_WRONLY, hints)?;
-        fs::set_permissions(path, permissions)?;
+        // Not `MPI_MODE_EXCL`: Open MPI's Lustre driver creates the file, and then opens it.
+        open(name, ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR, hints)?;
+        inherited.apply(&File::open(path)?)?;
     }
     Ok(())
-}
-
-/// Takes a lock of this `kind` without waiting. It lasts while the file is open.
-pub(crate) fn try_lock(file: &File, kind: c_int) -> std::io::Result<()> {
-    // SAFETY: the file is open.
-    let code = unsafe { libc::flock(file.as_raw_fd(), kind | libc::LOCK_NB) };
-    if code == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
 /// Opens a file on this rank alone.

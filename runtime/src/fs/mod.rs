@@ -1,4 +1,8 @@
 //! What the operating system does for files: temporary names, locks and write-back.
 
+pub(crate) mod lock;
+pub(crate) mod names;
+pub(crate) mod permissions;
 pub(crate) mod system;
 pub(crate) mod temp_file;
+pub(crate) mod write_back;

@@ -1,66 +1,180 @@
-//! Calls on files that the standard library lacks.
+//! System calls on files that the standard library lacks.
+//!
+//! Where a system has no such call, advice is dropped, and a full disk shows when it is written to.
 
-pub(crate) use calls::*;
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-mod calls {
-    use std::os::fd::AsRawFd;
-    use std::os::unix::fs::MetadataExt;
-    use std::path::Path;
-    use std::{fs, io};
+fn check(code: c_int) -> io::Result<()> {
+    if code < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
 
-    /// Sets storage aside. A file system that cannot do so is no error; a full one is.
-    pub(crate) fn allocate(file: &fs::File, start: u64, len: u64) -> io::Result<()> {
-        let (mode, len) = (libc::FALLOC_FL_KEEP_SIZE, len.try_into().unwrap_or(i64::MAX));
-        // SAFETY: the call takes an open file and numbers.
-        let failed = unsafe { libc::fallocate(file.as_raw_fd(), mode, start as i64, len) } != 0;
-        let error = io::Error::last_os_error();
-        match error.raw_os_error() {
-            Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) if failed => Err(error),
-            _ => Ok(()),
+/// Sets storage aside. A file system that cannot do so is no error; a full one is.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn allocate(file: &File, start: u64, len: u64) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        let (start, len) = (start.cast_signed(), len.try_into().unwrap_or(i64::MAX));
+        let mode = libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the descriptor is open, and the call takes no pointer.
+        if let Err(error) = check(unsafe { libc::fallocate(file.as_raw_fd(), mode, start, len) })
+            && matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG))
+        {
+            return Err(error);
         }
     }
+    Ok(())
+}
 
-    /// Only advice: a failure to write shows when the file is synced. No length means to the end.
-    pub(crate) fn start_write_back(file: &fs::File, start: u64, len: u64) {
+/// Only advice: a failure to write shows when the file is synced. No length means to the end.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn start_write_back(file: &File, start: u64, len: u64) {
+    #[cfg(target_os = "linux")]
+    {
         let (start, len) = (start.cast_signed(), len.cast_signed());
-        // SAFETY: the call takes an open file and numbers.
+        // SAFETY: the descriptor is open, and the call takes no pointer.
         unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
-    }
-
-    /// The device and the inode, by which HDF5 tells files apart.
-    pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
-        fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
-    }
-
-    /// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.
-    pub(crate) fn check_size_limit(len: u64) -> io::Result<()> {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: there is a place for the answer.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        if len <= limit.rlim_cur { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
     }
 }
 
-/// Elsewhere a full disk shows when it is written to.
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-mod calls {
-    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-    use std::path::Path;
-    use std::{fs, io};
+/// The device and the inode, by which HDF5 tells files apart.
+pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
 
-    pub(crate) fn allocate(_: &fs::File, _: u64, _: u64) -> io::Result<()> {
-        Ok(())
+/// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.
+pub(crate) fn check_size_limit(len: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is live and writable.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if len <= limit.rlim_cur { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
+}
+
+/// `flock` without waiting.
+pub(crate) fn flock(file: &File, operation: c_int) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and the call takes no pointer.
+    check(unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) })
+}
+
+/// Takes a write lock on one byte, without waiting. It belongs to the open file and not to the
+/// process, so it also keeps out other threads, and closing another descriptor does not drop it.
+pub(crate) fn lock_byte(file: &File, offset: i64) -> io::Result<()> {
+    match byte_lock(file, libc::F_OFD_SETLK, libc::F_WRLCK as _, offset) {
+        // POSIX allows either code for a lock that is held.
+        Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
+            Err(io::ErrorKind::WouldBlock.into())
+        }
+        result => result.map(drop),
+    }
+}
+
+/// Closing the file is not enough while a child that has yet to `exec` shares it.
+pub(crate) fn unlock_byte(file: &File, offset: i64) {
+    let _ = byte_lock(file, libc::F_OFD_SETLK, libc::F_UNLCK as _, offset);
+}
+
+/// Whether any lock covers this byte, including one that was taken through `file`.
+pub(crate) fn is_byte_locked(file: &File, offset: i64) -> io::Result<bool> {
+    let found = byte_lock(file, libc::F_GETLK, libc::F_WRLCK as _, offset)?;
+    Ok(found != libc::F_UNLCK as libc::c_short)
+}
+
+fn byte_lock(
+    file: &File,
+    command: c_int,
+    kind: libc::c_short,
+    offset: i64,
+) -> io::Result<libc::c_short> {
+    // SAFETY: `flock` is all integers, and it is live and writable during the call.
+    unsafe {
+        let mut lock: libc::flock = std::mem::zeroed();
+        (lock.l_type, lock.l_start, lock.l_len) = (kind, offset, 1);
+        check(libc::fcntl(file.as_raw_fd(), command, &raw mut lock)).map(|()| lock.l_type)
+    }
+}
+
+/// Whether the process with this id, in our own namespace, has exited.
+pub(crate) fn has_exited(process: u32) -> bool {
+    // In a container, an orphan may stay a zombie for good.
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    if status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n") {
+        return true;
+    }
+    // SAFETY: signal 0 is never delivered, and the call takes no pointer.
+    let result = check(unsafe { libc::kill(process.cast_signed(), 0) });
+    result.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+}
+
+/// Extended attributes. A file system without them has none to list.
+#[cfg(target_os = "linux")]
+pub(crate) mod xattr {
+    use std::ffi::{CStr, CString};
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::{AsRawFd, File, Path, check, io};
+
+    /// Linux's limit on a value, and on the list of names.
+    const MAX_BYTES: usize = 64 << 10;
+
+    pub(crate) fn names(path: &Path) -> Vec<CString> {
+        // SAFETY: `path` ends in a NUL, and the call writes at most `to.len()` bytes.
+        let list = read(path, |path, to| unsafe {
+            libc::listxattr(path.as_ptr(), to.as_mut_ptr().cast(), to.len())
+        });
+        let list = list.unwrap_or_default();
+        let names = list.split_inclusive(|&byte| byte == 0);
+        names.filter_map(|name| CString::from_vec_with_nul(name.into()).ok()).collect()
     }
 
-    pub(crate) fn start_write_back(_: &fs::File, _: u64, _: u64) {}
-
-    pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        Some((0, hasher.hash_one(fs::canonicalize(path).ok()?)))
+    pub(crate) fn get(path: &Path, name: &CStr) -> Option<Vec<u8>> {
+        // SAFETY: both strings end in a NUL, and the call writes at most `to.len()` bytes.
+        read(path, |path, to| unsafe {
+            libc::getxattr(path.as_ptr(), name.as_ptr(), to.as_mut_ptr().cast(), to.len())
+        })
     }
 
-    pub(crate) fn check_size_limit(_: u64) -> io::Result<()> {
-        Ok(())
+    pub(crate) fn set(file: &File, name: &CStr, value: &[u8]) -> io::Result<()> {
+        let (file, bytes) = (file.as_raw_fd(), value.as_ptr().cast());
+        // SAFETY: `name` ends in a NUL, and the call reads `value.len()` bytes.
+        check(unsafe { libc::fsetxattr(file, name.as_ptr(), bytes, value.len(), 0) })
     }
+
+    pub(crate) fn remove(file: &File, name: &CStr) {
+        // SAFETY: `name` ends in a NUL.
+        unsafe { libc::fremovexattr(file.as_raw_fd(), name.as_ptr()) };
+    }
+
+    fn read(path: &Path, call: impl Fn(&CStr, &mut [u8]) -> isize) -> Option<Vec<u8>> {
+        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+        // Asking for the length first spares most files the buffer.
+        let mut bytes = vec![0; if call(&path, &mut []) > 0 { MAX_BYTES } else { 0 }];
+        let len = call(&path, &mut bytes).try_into().ok()?;
+        bytes.truncate(len);
+        Some(bytes)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) mod xattr {
+    use std::ffi::{CStr, CString};
+
+    use super::{File, Path, io};
+
+    pub(crate) fn names(_: &Path) -> Vec<CString> {
+        Vec::new()
+    }
+
+    pub(crate) fn get(_: &Path, _: &CStr) -> Option<Vec<u8>> {
+        None
+    }
+
+    pub(crate) fn set(_: &File, _: &CStr, _: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn remove(_: &File, _: &CStr) {}
 }

@@ -17,7 +17,7 @@ use crate::comm::info::Hints;
 use crate::comm::io::{descriptor_name, open, plain_name};
 use crate::comm::runtime::{Owned, call, ready};
 use crate::error::{Result, ensure, error};
-use crate::fs::system;
+use crate::fs::write_back::WriteBack;
 
 /// The most that one call of MPI moves, well below its limit of 2 GiB.
 const CALL_BYTES: usize = 1 << 30;
@@ -26,6 +26,7 @@ pub(super) struct Handle {
     mpi: Option<Owned<ffi::MPI_File>>,
     /// The same file, for errors that name their cause, and for what MPI has no call for.
     pub(super) file: File,
+    write_back: WriteBack,
 }
 
 impl Handle {
@@ -34,11 +35,11 @@ impl Handle {
         ensure!(fs::metadata(path)?.is_file(), Input, "it is not a regular file");
         let file = File::options().read(true).write(writable).open(path)?;
         if !writable && hints.is_empty() {
-            return Ok(Self { mpi: None, file });
+            return Ok(Self { mpi: None, file, write_back: WriteBack::default() });
         }
         let name = plain_name(path)?.unwrap_or_else(|| descriptor_name(&file));
         let mode = if writable { ffi::MPI_MODE_RDWR } else { ffi::MPI_MODE_RDONLY };
-        Ok(Self { mpi: Some(open(name, mode, hints)?), file })
+        Ok(Self { mpi: Some(open(name, mode, hints)?), file, write_back: WriteBack::default() })
     }
 
     /// # Safety
@@ -54,7 +55,8 @@ impl Handle {
         // Open MPI's own MPI-IO calls a failed write a short one.
         let cause = match done {
             Ok(done) if done == len => {
-                self.start_write_back(offset, len);
+                let span = offset as u64..(offset + len) as u64;
+                self.write_back.wrote(Some(span), len, || Ok(&self.file));
                 return Ok(());
             }
             Ok(done) => format!("only {done} were written"),
@@ -89,20 +91,13 @@ impl Handle {
         Ok(())
     }
 
-    /// Lets the disk work while the next block is packed, rather than only in `sync`.
-    fn start_write_back(&self, offset: usize, len: usize) {
-        /// Less than this is better left to join what follows.
-        const LEAST_BYTES: usize = 256 << 10;
-        if len >= LEAST_BYTES {
-            system::start_write_back(&self.file, offset as u64, len as u64);
-        }
-    }
-
     /// Puts this rank's writes into storage, and lets it see what others have put there.
     pub(super) fn sync(&self) -> Result<()> {
         ready()?;
         // SAFETY: MPI is running, so the file is open.
-        unsafe { call!(MPI_File_sync(self.for_writing())) }
+        unsafe { call!(MPI_File_sync(self.for_writing())) }?;
+        // In MPICH 4 and 5 that call does nothing after a write by the Lustre driver.
+        Ok(self.file.sync_data()?)
     }
 
     fn for_writing(&self) -> ffi::MPI_File {

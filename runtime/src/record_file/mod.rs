@@ -3,7 +3,7 @@
 //! `handle` is one rank's access to the bytes, `store` keeps the ranks in step, `claim` keeps jobs
 //! apart, and `slab` turns the boxes of a grid into long runs.
 
-mod claim;
+mod append_mark;
 mod grid;
 mod grid_calls;
 mod handle;

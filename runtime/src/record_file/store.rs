@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::claim::{self, Claim};
+use super::append_mark::{Appender, readable_len};
 use super::handle::Handle;
 use super::options::Settings;
 use crate::comm::communicator::Comm;
@@ -14,6 +14,7 @@ use crate::comm::info::Hints;
 use crate::comm::io::restripe;
 use crate::convert::{Buffer, Format, Plan};
 use crate::error::{Error, Result, ensure, error};
+use crate::fs::names::leads_to;
 use crate::fs::temp_file::TempFile;
 use crate::layout::Layout;
 use crate::split::{check_rows, even_part, pieces};
@@ -38,7 +39,7 @@ pub(crate) struct Store {
     /// On rank 0, for a new file.
     draft: Option<TempFile>,
     /// On rank 0, for a file that grows in place.
-    claim: Option<Claim>,
+    appender: Option<Appender>,
     len: Cell<usize>,
     /// So many records are known to be in storage.
     flushed: Cell<usize>,
@@ -64,11 +65,12 @@ impl Store {
         let (pack, unpack) = comm.agree("the record file", &text, plans)?;
 
         let within = |error: Error| error.within(format_args!("cannot open {}", path.display()));
-        let (draft, claim) = comm.all_ok(match access {
-            Access::Create if comm.rank() == 0 => (claim::settle(path).map_err(within))
-                .and_then(|()| Ok((Some(TempFile::begin(path)?), None))),
+        let (draft, appender) = comm.all_ok(match access {
+            Access::Create if comm.rank() == 0 => {
+                TempFile::begin(path).map(|new| (Some(new), None))
+            }
             Access::Change if comm.rank() == 0 => {
-                Claim::take(path).map(|claim| (None, Some(claim))).map_err(within)
+                Appender::open(path).map(|appender| (None, Some(appender))).map_err(within)
             }
             _ => Ok((None, None)),
         })?;
@@ -83,7 +85,7 @@ impl Store {
                 path: path.to_owned(),
                 access,
                 draft,
-                claim,
+                appender,
                 len: len.into(),
                 flushed: len.into(),
                 failure: None.into(),
@@ -210,9 +212,10 @@ impl Store {
         );
         let most = isize::MAX as usize / self.record_size();
         ensure!(total <= most - end, Limit, "a file holds at most {most} such records");
-        self.with_claim(|claim| claim.reserve((end + total) * self.record_size()))?;
+        let bytes = |rows| (rows * self.record_size()) as u64;
+        self.with_appender(|appender| appender.begin(bytes(end), bytes(end + total)))?;
         self.comm.all_ok(write(end)).map_err(|error| self.cut_back(end, error))?;
-        self.with_claim(|claim| claim.commit((end + total) * self.record_size()))?;
+        self.with_appender(|appender| appender.end(bytes(end + total)))?;
         self.len.set(end + total);
         Ok(())
     }
@@ -224,16 +227,18 @@ impl Store {
             sync()
                 .and_then(|()| sync())
                 .map_err(|error| self.cut_back(self.flushed.get(), error))?;
-            self.with_claim(Claim::flush)?;
+            self.with_appender(|appender| {
+                appender.flushed((self.len() * self.record_size()) as u64)
+            })?;
             self.flushed.set(self.len());
         }
         Ok(())
     }
 
-    /// Collective. A new file needs no claim, since nobody else knows its name.
-    fn with_claim(&self, step: impl FnOnce(&Claim) -> Result<()>) -> Result<()> {
+    /// Collective. A new file needs no appender, since nobody else knows its name.
+    fn with_appender(&self, step: impl FnOnce(&Appender) -> Result<()>) -> Result<()> {
         match self.access {
-            Access::Change => self.comm.all_ok(self.claim.as_ref().map_or(Ok(()), step)),
+            Access::Change => self.comm.all_ok(self.appender.as_ref().map_or(Ok(()), step)),
             Access::Create | Access::Read => Ok(()),
         }
     }
@@ -244,9 +249,8 @@ impl Store {
         // Bytes that linger in some node's cache would make the file grow again.
         let _ = self.comm.all_ok(self.handle.sync());
         let bytes = len * self.record_size();
-        let cut = match &self.claim {
-            Some(claim) => (claim.check().and_then(|()| self.handle.truncate(bytes)))
-                .and_then(|()| claim.commit(bytes)),
+        let cut = match &self.appender {
+            Some(appender) => appender.end(bytes as u64).and_then(|()| self.handle.truncate(bytes)),
             None if self.comm.rank() == 0 => self.handle.truncate(bytes),
             None => Ok(()),
         };
@@ -268,9 +272,11 @@ impl Store {
                 let synced = self.comm.all_ok(self.handle.sync());
                 synced.map_err(|error| self.cut_back(self.flushed.get(), error))?;
             }
-            self.with_claim(Claim::flush)
+            self.with_appender(|appender| {
+                appender.flushed((self.len() * self.record_size()) as u64)
+            })
         })?;
-        drop((self.handle, self.claim));
+        drop((self.handle, self.appender));
         self.comm.all_ok(match self.draft {
             Some(draft) if self.len.get() == 0 => draft.publish(),
             // Each rank has put its own records into storage.
@@ -296,14 +302,14 @@ fn open_handle(
     }
     let (handle, whole) =
         comm.all_ok(Handle::open(path, access == Access::Change, hints).and_then(|handle| {
-            let whole = (comm.rank() == 0).then(|| claim::whole_len(path, &handle.file));
+            let whole = (comm.rank() == 0).then(|| readable_len(path, &handle.file));
             Ok((handle, whole.transpose()?.unwrap_or(0)))
         }))?;
     let [bytes] = comm.sums([whole])?;
     // All have opened the path by now, so if they have different files, one of them sees it here.
     let check = || {
         let len = handle.file.metadata()?.len();
-        ensure!(claim::names(path, &handle.file), Io, "it was replaced just now: open it again");
+        ensure!(leads_to(path, &handle.file), Io, "it was replaced just now: open it again");
         ensure!(len >= bytes, Io, "it has {len} bytes, where rank 0 expects {bytes}");
         bytes.try_into().map_err(|_| error!(Limit, "{bytes} bytes are too many for this machine"))
     };
