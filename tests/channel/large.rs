@@ -39,10 +39,8 @@ fn transfers_are_cut_into_pieces() {
 }
 
 #[test]
+#[ignore = "needs gigabytes: ./dev test --large"]
 fn transfers_over_2_gib_work() {
-    if !large() {
-        return;
-    }
     on_ranks([2], |world| every_call::<[u8; 4096]>(world, (1 << 19) + 3));
     on_nodes([(2, 1), (2, 2)], |world| every_call::<Converted>(world, (1 << 19) + 3));
     // More records than an `int` can count.

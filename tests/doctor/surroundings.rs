@@ -10,12 +10,8 @@ use h5mpi_suite::*;
 use crate::{COMMAND, assert_cleaned_up, checks, directory};
 
 /// A file of the MPI that the tests are not linked to, with `{}` for its name.
-fn of_the_other_mpi(pattern: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(pattern.replace("{}", if is_mpich() { "openmpi" } else { "mpich" }));
-    if !path.exists() {
-        println!("skipped: there is no {}", path.display());
-    }
-    path.exists().then_some(path)
+fn of_the_other_mpi(pattern: &str) -> PathBuf {
+    pattern.replace("{}", if is_mpich() { "openmpi" } else { "mpich" }).into()
 }
 
 #[test]
@@ -47,8 +43,9 @@ fn the_command_reports_a_missing_directory_once() {
 }
 
 #[test]
+#[cfg_attr(not(other_mpi), ignore = "needs a Debian stack, and the other one installed")]
 fn the_launcher_of_another_mpi_is_noticed() {
-    let Some(launcher) = of_the_other_mpi("/usr/bin/mpiexec.{}") else { return };
+    let launcher = of_the_other_mpi("/usr/bin/mpiexec.{}");
     let mut command = Command::new("sh");
     command.args(["-c", r#"! "$@" 2>&1"#, "sh"]).arg(launcher);
     command.args(["-n", "2", COMMAND, "doctor"]).arg(directory()).env("TMPDIR", scratch());
@@ -69,12 +66,10 @@ fn the_launcher_of_another_mpi_is_noticed() {
 }
 
 #[test]
+#[cfg_attr(not(other_mpi), ignore = "needs a Debian stack, and the other one installed")]
 fn an_hdf5_of_another_mpi_is_noticed_before_it_crashes() {
     let library = format!("/usr/lib/{}-linux-gnu/libhdf5_{{}}.so", std::env::consts::ARCH);
-    // Only Debian's own other build can stand in for this one.
-    let is_debian =
-        std::env::var("H5MPI_STACK").map_or(true, |stack| stack == "openmpi" || stack == "mpich");
-    let Some(library) = of_the_other_mpi(&library).filter(|_| is_debian) else { return };
+    let library = of_the_other_mpi(&library);
     let preload = format!(r#"LD_PRELOAD="{} $LD_PRELOAD" exec "$@""#, library.display());
     Job::of(2, "sh", &[&"-c", &preload, &"sh", &COMMAND, &"doctor", &directory()])
         .launch()

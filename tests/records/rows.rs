@@ -128,10 +128,8 @@ fn on_lustre_a_new_file_is_striped_and_each_rank_syncs_it() {
 }
 
 #[test]
+#[ignore = "needs gigabytes: ./dev test --large"]
 fn a_share_over_2_gib() {
-    if !large() {
-        return;
-    }
     /// Long records, since unoptimised code takes its time over each. `Head` decides on padding.
     fn check<Head: H5MpiType + Copy + From<u32> + PartialEq>(world: &SimpleCommunicator) {
         #[derive(H5MpiType, Clone, Copy, PartialEq)]

@@ -64,10 +64,8 @@ fn sixteen_ranks_store_grids_and_blocks_and_leave_nothing_open() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs gigabytes: ./dev test --large"]
 fn large_writes_and_reads_stay_within_64_mib() {
-    if !large() {
-        return;
-    }
     on_ranks([2], |world| {
         let file = File::create_parallel(world, scratch().join("large.h5")).unwrap();
         let cube = Decomposition::builder([251; 3]).ranks([1, 1, 2]).build(world).unwrap();

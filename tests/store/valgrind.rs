@@ -56,10 +56,8 @@ fn is_ours(finding: &str) -> bool {
 }
 
 #[test]
+#[ignore = "takes minutes: ./dev test --large"]
 fn valgrind_finds_nothing_with_or_without_shared_memory() {
-    if !large() {
-        return;
-    }
     for ranks_per_node in ["1", "2"] {
         let option = format!("--log-file={}", scratch().join("valgrind-%p").display());
         let job = Job::new(2).env("H5MPI_RANKS_PER_NODE", ranks_per_node);

@@ -39,7 +39,8 @@ pub fn panic_message<R>(body: impl FnOnce() -> R) -> String {
     literal.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default()
 }
 
-/// Whether the cases that need gigabytes are to run, as under `./dev test --large`.
+/// Whether a test should use its full size, as under `./dev test --large`. One that has no small
+/// size is marked `#[ignore = "needs gigabytes: ./dev test --large"]` instead.
 pub fn large() -> bool {
     std::env::var_os("H5MPI_LARGE").is_some()
 }

@@ -24,5 +24,7 @@ pub use launcher::is_mpich;
 pub use memory::{lasting_growth, peak_growth};
 pub use rank::in_parent;
 pub use scratch::scratch;
-pub use tools::{compile, compile_shared, h5dump, python, python_path, run};
+pub use tools::{
+    compile, compile_shared, h5dump, python, python_path, readers, readers_command, run,
+};
 pub use vast::Vast;

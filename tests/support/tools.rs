@@ -7,6 +7,9 @@ use std::process::Command;
 
 use crate::{process, rank, scratch};
 
+const PYTHON_START: &str = "import sys, textwrap, h5py, numpy as np\n\
+    exec(compile(textwrap.dedent(sys.argv.pop(1)), 'the script', 'exec'))";
+
 /// Runs a command that must succeed within the time limit, and gives its standard output.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {
@@ -26,9 +29,23 @@ pub fn python_path() -> OsString {
 /// `sys.argv[1:]`. The source may be indented as a whole. Gives what it prints.
 #[track_caller]
 pub fn python(source: &str, args: &[&dyn AsRef<OsStr>]) -> String {
-    const START: &str = "import sys, textwrap, h5py, numpy as np\n\
-        exec(compile(textwrap.dedent(sys.argv.pop(1)), 'the script', 'exec'))";
-    run(reader(python_path()).args(["-c", START, source]).args(args))
+    run(reader(python_path()).args(["-c", PYTHON_START, source]).args(args))
+}
+
+/// As [`python`], in the environment that has the current releases of the packages in
+/// `tests/requirements.txt`, such as hdf5plugin, xarray and VTK.
+#[track_caller]
+pub fn readers(source: &str, args: &[&dyn AsRef<OsStr>]) -> String {
+    run(readers_command().args(["-c", PYTHON_START, source]).args(args))
+}
+
+/// The Python of [`readers`], to run a script or to keep running beside a job.
+pub fn readers_command() -> Command {
+    let python = env::var_os("H5MPI_READERS").expect("`./dev test` sets H5MPI_READERS");
+    let mut command = reader(python);
+    // A cluster's modules would put their own packages and filters first.
+    command.env_remove("PYTHONPATH").env_remove("HDF5_PLUGIN_PATH");
+    command
 }
 
 /// Runs `h5dump` in the test's directory, and gives what it prints.

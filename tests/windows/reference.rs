@@ -331,10 +331,8 @@ fn more_changes_than_the_queue_holds_stay_in_order() {
 }
 
 #[test]
+#[ignore = "needs gigabytes: ./dev test --large"]
 fn a_call_over_2_gib() {
-    if !large() {
-        return;
-    }
     // Numbered copies of one block of long records, since unoptimised code is slow over each number.
     type Long = (u64, [u64; 15]);
     const BLOCK: usize = 10_007;
