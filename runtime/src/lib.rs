@@ -37,6 +37,9 @@ extern crate self as h5mpi;
 
 mod error;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
+#[allow(dead_code)]
+mod exit;
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod fs;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod split;

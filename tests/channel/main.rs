@@ -2,7 +2,6 @@
 
 mod agreement;
 mod collectives;
-mod endless;
 mod large;
 mod lifetime;
 mod messages;

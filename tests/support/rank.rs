@@ -71,7 +71,7 @@ pub(crate) fn run(limit: Duration, body: impl FnOnce()) -> ! {
 
 /// Starts MPI for the body. A panic ends the job before it unwinds into a collective destructor.
 pub(crate) fn with_world(body: impl FnOnce(&SimpleCommunicator)) {
-    let universe = mpi::initialize().expect("MPI has not been started");
+    let universe = h5mpi::mpi::initialize().expect("MPI has not been started");
     let world = universe.world();
     let (rank, report) = (world.rank(), panic::take_hook());
     panic::set_hook(Box::new(move |panic| {

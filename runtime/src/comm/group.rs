@@ -33,6 +33,11 @@ impl ProcessGroup {
         either!(self, false, |_| true)
     }
 
+    #[cfg(feature = "parallel")]
+    pub(crate) fn comm(&self) -> Option<&Comm> {
+        either!(self, None, |comm| Some(comm))
+    }
+
     pub(crate) fn rank(&self) -> usize {
         either!(self, 0, |comm| comm.rank() as usize)
     }
@@ -54,11 +59,6 @@ impl ProcessGroup {
     /// [`all_ok`](Self::all_ok), and also an error unless `text` is the same on all ranks.
     pub(crate) fn agree<T>(&self, what: &str, text: &dyn Display, local: Result<T>) -> Result<T> {
         either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
-    }
-
-    /// Waits until all ranks make this call. Any other that they make meanwhile fails.
-    pub(crate) fn insist(&self, text: &str) -> Result<()> {
-        either!(self, Ok(()), |comm| comm.insist(text))
     }
 
     /// [`agree`](Self::agree) on a call, without spelling out its type unless the ranks differ.

@@ -1,9 +1,13 @@
 //! MPI beneath every other module: its start and end, communicators, agreement and datatypes.
 
 #[cfg(feature = "mpi")]
+mod agreement;
+#[cfg(feature = "mpi")]
 pub(crate) mod communicator;
 #[cfg(feature = "mpi")]
 pub(crate) mod datatype;
+#[cfg(feature = "mpi")]
+mod duplicate;
 pub(crate) mod group;
 #[cfg(feature = "mpi")]
 pub(crate) mod info;
@@ -12,9 +16,19 @@ pub(crate) mod io;
 #[cfg(feature = "mpi")]
 pub(crate) mod leftovers;
 #[cfg(feature = "mpi")]
+#[allow(dead_code)]
+mod liveness;
+#[cfg(feature = "mpi")]
 pub(crate) mod mapping;
 #[cfg(feature = "mpi")]
+#[allow(dead_code)]
+mod point_to_point;
+#[cfg(feature = "mpi")]
+#[allow(dead_code)]
 pub(crate) mod progress;
+#[cfg(feature = "mpi")]
+#[allow(dead_code)]
+pub(crate) mod request;
 #[cfg(feature = "mpi")]
 pub(crate) mod roll_call;
 #[cfg(feature = "mpi")]
@@ -24,4 +38,11 @@ pub(crate) mod scalar;
 #[cfg(feature = "mpi")]
 pub(crate) mod shared;
 #[cfg(feature = "mpi")]
+pub(crate) mod shutdown;
+#[cfg(feature = "mpi")]
+mod signature;
+#[cfg(feature = "mpi")]
 pub(crate) mod slab;
+#[cfg(feature = "mpi")]
+#[allow(dead_code)]
+pub(crate) mod teardown;

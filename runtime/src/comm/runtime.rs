@@ -4,34 +4,21 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::fmt::Display;
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 use std::time::Duration;
 
+use mpi::topology::{Communicator, SimpleCommunicator};
 use mpi::{Threading, ffi};
 
 use crate::error::{Error, Result, ensure, error};
 use crate::sync::lock;
 
 type Release = Box<dyn FnOnce() + Send>;
-type OnDelete = extern "C" fn(ffi::MPI_Comm, c_int, *mut c_void, *mut c_void) -> c_int;
-/// A handle's stage, when it was made, and a number that orders those of the same time.
-type Key = (Stage, u64, u64);
 
-/// What is freed when MPI ends, from last to first. No rank waits inside MPI for the others until
-/// the roll calls have told them that it is ending.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
-    Leftovers,
-    Handles,
-    RollCalls,
-    Early,
-}
-
-/// How to free each live handle, last first.
-static RELEASES: Mutex<BTreeMap<Key, Release>> = Mutex::new(BTreeMap::new());
-static CLOCK: AtomicU64 = AtomicU64::new(1);
+/// How to free each live handle, in the order in which they were made.
+static RELEASES: Mutex<BTreeMap<u64, Release>> = Mutex::new(BTreeMap::new());
+static BEFORE_RELEASES: OnceLock<fn()> = OnceLock::new();
 static ENDED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -71,7 +58,7 @@ fn first_use() -> Result<()> {
     ensure!(
         !ENDED.load(Ordering::Relaxed) && !mpi::is_finalized(),
         Mpi,
-        "MPI has ended: keep the `Universe` from `mpi::initialize()` alive until the last use"
+        "MPI has ended: start it with `h5mpi::mpi::initialize()`, and it runs until the process exits"
     );
     let (level, mut is_main) = (mpi::environment::threading_support(), 0);
     // SAFETY: MPI is running, and any thread may ask.
@@ -96,58 +83,60 @@ pub(crate) fn end_before_mpi_io() {
     WATCH.call_once(watch_for_the_end);
 }
 
-/// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while MPI still works.
-fn watch_for_the_end() {
-    extern "C" fn at_the_end(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-        abort_if_panicking();
-        super::progress::stop_serving();
-        // One at a time and unlocked, because freeing one handle may drop another.
-        for (_, release) in std::iter::from_fn(|| lock(&RELEASES).pop_last()) {
-            release();
-        }
-        ENDED.store(true, Ordering::Relaxed);
-        0
-    }
-    // SAFETY: MPI is running, and a key outlives its freeing for as long as it is in use.
-    unsafe {
-        let mut key = attribute_key(Some(at_the_end));
-        ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, std::ptr::null_mut());
-        ffi::MPI_Comm_free_keyval(&mut key);
-    }
+/// Has `hook` run when MPI ends, before any handle is freed. Only the first hook is kept.
+pub(super) fn before_releases(hook: fn()) {
+    BEFORE_RELEASES.get_or_init(|| hook);
 }
 
-/// A key for an attribute of communicators, which their duplicates do not inherit.
-///
-/// # Safety
-///
-/// MPI must be running.
-pub(crate) unsafe fn attribute_key(on_delete: Option<OnDelete>) -> c_int {
-    unsafe extern "C" fn never_copy(
+/// Lets the thread that ends the process call MPI, whichever it is.
+pub(super) fn admit_this_thread() {
+    MAY_CALL.set(true);
+}
+
+/// A number that no other live thread has. Unlike `std::thread::current`, it works in exit handlers.
+pub(super) fn this_thread() -> usize {
+    MAY_CALL.with(|flag| std::ptr::from_ref(flag).addr())
+}
+
+/// Frees every handle. MPI must not be called through h5mpi afterwards.
+pub(super) fn release_all() {
+    if ENDED.load(Ordering::Relaxed) {
+        return;
+    }
+    abort_if_panicking();
+    BEFORE_RELEASES.get().inspect(|hook| hook());
+    // One at a time and unlocked, because freeing one handle may drop another.
+    for (_, release) in std::iter::from_fn(|| lock(&RELEASES).pop_last()) {
+        release();
+    }
+    ENDED.store(true, Ordering::Relaxed);
+}
+
+/// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while MPI still works.
+fn watch_for_the_end() {
+    extern "C" fn on_delete(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+        release_all();
+        0
+    }
+    extern "C" fn never_copy(
         _: ffi::MPI_Comm,
         _: c_int,
         _: *mut c_void,
         _: *mut c_void,
         _: *mut c_void,
-        copied: *mut c_int,
+        is_copied: *mut c_int,
     ) -> c_int {
         // SAFETY: MPI passes a place for the answer.
-        unsafe { copied.write(0) };
+        unsafe { is_copied.write(0) };
         0
     }
-    extern "C" fn do_nothing(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-        0
-    }
-    let (mut key, on_delete) = (0, on_delete.unwrap_or(do_nothing));
-    // SAFETY: passed on from the caller.
+    let (mut key, no_value) = (0, std::ptr::null_mut());
+    // SAFETY: MPI is running, and a key outlives its freeing for as long as it is in use.
     unsafe {
-        ffi::MPI_Comm_create_keyval(
-            Some(never_copy),
-            Some(on_delete),
-            &mut key,
-            std::ptr::null_mut(),
-        )
-    };
-    key
+        ffi::MPI_Comm_create_keyval(Some(never_copy), Some(on_delete), &mut key, no_value);
+        ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, no_value);
+        ffi::MPI_Comm_free_keyval(&mut key);
+    }
 }
 
 /// Ends the job if this thread is unwinding. Call it before anything collective in a `Drop`: the
@@ -155,41 +144,34 @@ pub(crate) unsafe fn attribute_key(on_delete: Option<OnDelete>) -> c_int {
 pub(crate) fn abort_if_panicking() {
     /// What a Rust program exits with after a panic.
     const PANIC_EXIT_CODE: c_int = 101;
-    if std::thread::panicking() && mpi::is_initialized() && !mpi::is_finalized() {
-        let mut size = 0;
-        // SAFETY: MPI is running.
-        unsafe { ffi::MPI_Comm_size(ffi::RSMPI_COMM_WORLD, &mut size) };
-        if size > 1 {
-            abort(PANIC_EXIT_CODE);
-        }
+    let is_running = || mpi::is_initialized() && !mpi::is_finalized();
+    if std::thread::panicking() && is_running() && SimpleCommunicator::world().size() > 1 {
+        abort(PANIC_EXIT_CODE);
     }
 }
 
 /// For what no error can report, since other ranks use this one's memory or will never stop waiting.
 pub(crate) fn end_job(why: impl Display) -> ! {
-    let _ = std::io::stderr().write_all(format!("h5mpi: {why}\n").as_bytes());
+    crate::exit::report(why);
     abort(1)
 }
 
-fn abort(exit_code: c_int) -> ! {
+pub(super) fn abort(exit_code: c_int) -> ! {
     // MPICH's launcher throws away what it has not yet read, which is the reason for the abort.
-    let is_unread = |_: &_| {
+    let is_unread = |descriptor: c_int| {
         let mut bytes: c_int = 0;
         // SAFETY: this request writes one `int`.
-        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &mut bytes) == 0 && bytes > 0 }
+        unsafe { libc::ioctl(descriptor, libc::FIONREAD, &mut bytes) == 0 && bytes > 0 }
     };
-    (0..1000).take_while(is_unread).for_each(|_| std::thread::sleep(Duration::from_millis(2)));
+    (0..1000)
+        .take_while(|_| is_unread(libc::STDERR_FILENO) || is_unread(libc::STDOUT_FILENO))
+        .for_each(|_| std::thread::sleep(Duration::from_millis(2)));
     // SAFETY: the process ends either way.
     unsafe {
         ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, exit_code);
         // MPICH 5 returns once it has asked the launcher, and this rank would run on.
         libc::_exit(exit_code)
     }
-}
-
-/// Has `release` run just before MPI ends. There is room for one such function in each stage.
-pub(crate) fn when_ending(stage: Stage, release: fn()) {
-    lock(&RELEASES).insert((stage, 0, 0), Box::new(release));
 }
 
 /// Ends the job if `work` panics: other ranks wait for this one, or use its memory.
@@ -215,18 +197,20 @@ pub(crate) fn on_unwind<R>(clean_up: impl FnMut(), work: impl FnOnce() -> R) -> 
 
 /// An MPI handle that is freed exactly once: when this is dropped, or just before MPI ends if that
 /// comes first, newest first. The handle is valid while [`ready`] succeeds.
+///
+/// Freeing it must not wait for other ranks. A `Teardown` frees the handles for which it does.
 pub(crate) struct Owned<H> {
-    raw: Shared<H>,
-    key: Key,
+    raw: AnyThread<H>,
+    key: u64,
 }
 
 #[derive(Clone, Copy)]
-struct Shared<H>(H);
+pub(super) struct AnyThread<H>(pub(super) H);
 
 // SAFETY: a handle is a name for something inside MPI, and `ready` checks each thread that uses it.
-unsafe impl<H> Send for Shared<H> {}
-// SAFETY: as above.
-unsafe impl<H> Sync for Shared<H> {}
+unsafe impl<H> Send for AnyThread<H> {}
+// SAFETY: a shared handle can only be copied, and its copies are checked in the same way.
+unsafe impl<H> Sync for AnyThread<H> {}
 
 impl<H: Copy + 'static> Owned<H> {
     /// Takes over `raw`, with the function that frees it, such as `MPI_Type_free`.
@@ -235,10 +219,10 @@ impl<H: Copy + 'static> Owned<H> {
     ///
     /// `raw` must be a live MPI handle that `free` accepts, and that nothing else frees.
     pub(crate) unsafe fn new(raw: H, free: unsafe extern "C" fn(*mut H) -> c_int) -> Self {
-        let raw = Shared(raw);
+        let raw = AnyThread(raw);
         let release = move || {
             let mut handle = raw;
-            // SAFETY: this runs once, while MPI works, on the handle that the caller gave up.
+            // SAFETY: this runs once, while MPI works, and nothing else frees the handle.
             unsafe { free(&mut handle.0) };
         };
         Self::with_release(raw.0, release)
@@ -246,41 +230,10 @@ impl<H: Copy + 'static> Owned<H> {
 
     /// Takes over `raw`, which `release` frees.
     pub(crate) fn with_release(raw: H, release: impl FnOnce() + Send + 'static) -> Self {
-        let key = (Stage::Handles, CLOCK.fetch_add(1, Ordering::Relaxed), 0);
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
         lock(&RELEASES).insert(key, Box::new(release));
-        Self { raw: Shared(raw), key }
-    }
-
-    /// When the handle was made, by this rank's clock.
-    pub(crate) fn time(&self) -> u64 {
-        self.key.1
-    }
-
-    /// Makes the handle count as made at `time`, which is no earlier, with an `id` that is not zero.
-    ///
-    /// Ranks must free collective handles in one order, but threads may make them in any.
-    pub(crate) fn postdate(&mut self, time: u64, id: u64) {
-        CLOCK.fetch_max(time + 1, Ordering::Relaxed);
-        self.move_to((self.key.0, time, id));
-    }
-
-    /// Has the end of MPI free this while the other ranks can still make agreements with this one.
-    /// Its release must wait for them in no other way.
-    pub(crate) fn free_early(&mut self) {
-        self.move_to((Stage::Early, self.key.1, self.key.2));
-    }
-
-    fn move_to(&mut self, key: Key) {
-        let (mut releases, old) = (lock(&RELEASES), std::mem::replace(&mut self.key, key));
-        if let Some(release) = releases.remove(&old) {
-            releases.insert(self.key, release);
-        }
-    }
-
-    /// Leaves the freeing to `release` instead.
-    pub(crate) fn release_with(&mut self, release: impl FnOnce(H) + Send + 'static) {
-        let raw = self.raw;
-        lock(&RELEASES).insert(self.key, Box::new(move || release({ raw }.0)));
+        Self { raw: AnyThread(raw), key }
     }
 
     #[inline]

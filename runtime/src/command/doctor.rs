@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use mpi::traits::{Communicator, CommunicatorCollectives};
+use mpi::traits::Communicator;
 
 use super::report;
 use crate::doctor::{doctor, doubt_about_launcher};
@@ -32,8 +32,6 @@ impl Doctor {
         if world.rank() == 0 {
             report("error", error);
         }
-        // A launcher ends the job as soon as one rank has exited in failure.
-        world.barrier();
         ExitCode::FAILURE
     }
 }

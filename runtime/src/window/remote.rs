@@ -154,7 +154,7 @@ impl Shell {
     fn new(parent: &Comm) -> Result<Self> {
         let _turn = take_turn(parent)?;
         // SAFETY: MPI is running, and nothing else frees the window.
-        let (mut window, comm) = unsafe {
+        let (window, comm) = unsafe {
             let (comm, mut raw) = (parent.try_clone()?, ffi::RSMPI_WIN_NULL);
             let made = call!(MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw(), &mut raw));
             comm.all_ok(made).map_err(|error| {
@@ -166,9 +166,7 @@ impl Shell {
             (Owned::new(raw, ffi::MPI_Win_free), comm)
         };
         let random = RandomState::new().hash_one(comm.rank()) | 1;
-        let agreed = comm.least([!window.time(), random].map(u64::cast_signed))?;
-        let [not_latest, id] = agreed.map(i64::cast_unsigned);
-        window.postdate(!not_latest, id);
+        let [id] = comm.least([random.cast_signed()])?;
         Ok(Self { window, comm, id: id.to_le_bytes() })
     }
 

@@ -15,7 +15,7 @@ use mpi::traits::Communicator;
 use super::handle::Handle;
 use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
-use crate::comm::runtime::{self, Owned};
+use crate::comm::{runtime, teardown::Teardown};
 use crate::error::{Error, Result, error};
 use crate::h5::file::options::{Access, FileOptions};
 use crate::h5::table::append::Appends;
@@ -49,7 +49,7 @@ use crate::sync::lock;
 pub struct File {
     /// Drops a parallel file when this is dropped, or before MPI ends if that comes first.
     #[cfg(feature = "parallel")]
-    ending: Option<Owned<()>>,
+    ending: Option<Teardown>,
     shared: Arc<Shared>,
     raw: hdf5::File,
     /// Collective calls from two threads would interleave differently on each rank.
@@ -156,7 +156,7 @@ impl File {
         let handle = Handle::open(ranks, path, access, options)?;
         let raw = handle.raw().clone();
         #[cfg(feature = "parallel")]
-        let is_parallel = handle.ranks().is_parallel();
+        let comm = handle.ranks().comm().map(|comm| comm.alias());
         let shared = Arc::new(Shared(Mutex::new(Some(State {
             handle,
             appends: Appends::default(),
@@ -164,12 +164,15 @@ impl File {
         }))));
         Ok(Self {
             #[cfg(feature = "parallel")]
-            ending: is_parallel.then(|| {
+            ending: comm.map(|comm| {
                 runtime::end_before_mpi_io();
                 let shared = Arc::clone(&shared);
-                let mut ending = Owned::with_release((), move || shared.abandon());
-                ending.free_early();
-                ending
+                let patience = std::time::Duration::from_millis(if access == Access::Read {
+                    10
+                } else {
+                    2000
+                });
+                Teardown::new(&comm, patience, move |_| shared.abandon())
             }),
             shared,
             raw,
@@ -207,10 +210,14 @@ impl File {
     ///
     /// A new file that is dropped instead keeps its temporary name, and a line on standard error
     /// says so.
-    pub fn close(self) -> Result<()> {
+    #[cfg_attr(not(feature = "parallel"), expect(unused_mut))]
+    pub fn close(mut self) -> Result<()> {
         #[cfg(feature = "parallel")]
         if self.ending.is_some() {
             runtime::ready()?;
+            // If another rank has dropped the file, this fails and the teardown closes it.
+            self.enter(Call::new("close", "/"), |_| Ok(()))?;
+            self.ending.take().into_iter().for_each(Teardown::cancel);
         }
         self.shared.end(true)
     }
@@ -279,8 +286,6 @@ impl Shared {
         let State { handle, mut appends, readers } = self.lock().take().ok_or_else(ended)?;
         drop(readers);
         let (ranks, path) = (handle.ranks(), handle.path().to_owned());
-        // A rank that left early turns every call of the others into an error, until they leave too.
-        ranks.insist("closed or dropped the file")?;
         let is_closed = ranks.greatest((!closed).into())? == 0;
         let is_draft = handle.access() == Access::Create;
         // The handle keeps a failure of this, and reports it below.

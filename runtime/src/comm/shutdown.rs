@@ -1,0 +1,95 @@
+//! Ending MPI, and with it the job if this rank has failed.
+
+use std::time::{Duration, Instant};
+
+use mpi::ffi;
+
+use super::communicator::{self, Comm};
+use super::liveness::Monitor;
+use super::runtime::{self, call, ready};
+use super::teardown;
+use crate::error::Result;
+use crate::exit;
+
+/// How long a failed rank waits for the others to print their errors and exit too.
+const GRACE: Duration = Duration::from_secs(1);
+/// The same, if it failed because another rank had left. That one has the error that matters, and
+/// may still be dropping files.
+const GRACE_AFTER_DEPARTURE: Duration = Duration::from_secs(8);
+/// How long the clean-up of a failed job may take.
+const CLEAN_UP_SECONDS: u32 = 20;
+
+/// Has MPI end when the process exits. Collective over `MPI_COMM_WORLD`.
+pub(crate) fn end_mpi_at_exit() -> Result<()> {
+    ready()?;
+    // SAFETY: MPI is running, and nothing else frees the duplicate.
+    let world = unsafe {
+        let mut raw = ffi::RSMPI_COMM_NULL;
+        call!(MPI_Comm_dup(ffi::RSMPI_COMM_WORLD, &mut raw))?;
+        Comm::adopt(raw)?
+    };
+    // No agreement is made on it, and so none must be pending when its barrier starts.
+    world.reopen(|| ());
+    Monitor::install(world);
+    clean_up_when_mpi_ends();
+    if exit::KNOWS_STATUS {
+        exit::call_at_exit(end_mpi);
+    }
+    Ok(())
+}
+
+pub(crate) fn universe_dropped() {
+    runtime::abort_if_panicking();
+    if !exit::KNOWS_STATUS {
+        end_mpi(0);
+    }
+}
+
+/// Has the pending teardowns run when MPI ends, whoever ends it.
+pub(super) fn clean_up_when_mpi_ends() {
+    runtime::before_releases(|| {
+        wait_for_all_ranks(|| ());
+        teardown::run_all();
+    });
+}
+
+fn end_mpi(status: i32) {
+    if mpi::is_finalized() {
+        return;
+    }
+    runtime::admit_this_thread();
+    if status != 0 {
+        // If the clean-up blocks, this signal ends the process, and the launcher then ends the job.
+        // SAFETY: the call has no preconditions.
+        unsafe { libc::alarm(GRACE_AFTER_DEPARTURE.as_secs() as u32 + CLEAN_UP_SECONDS) };
+        let grace =
+            if communicator::has_reported_departure() { GRACE_AFTER_DEPARTURE } else { GRACE };
+        let deadline = Instant::now() + grace;
+        wait_for_all_ranks(|| {
+            if Instant::now() > deadline {
+                runtime::abort(status);
+            }
+        });
+    }
+    runtime::release_all();
+    // SAFETY: MPI is running, and `ready` refuses every later call.
+    unsafe { ffi::MPI_Finalize() };
+}
+
+/// Leaves every communicator, and waits until the other ranks have too. Meanwhile their collective
+/// calls with this rank fail.
+fn wait_for_all_ranks(mut between_tries: impl FnMut()) {
+    super::progress::stop_serving();
+    let mut monitor = Monitor::take();
+    teardown::drop_all();
+    loop {
+        let have_ended =
+            monitor.as_mut().is_none_or(|monitor| monitor.have_all_ended() != Ok(false));
+        if have_ended & teardown::poll_dropped() & communicator::try_close_all() {
+            return;
+        }
+        between_tries();
+        // The others may work for hours yet, perhaps on this core.
+        std::thread::sleep(Duration::from_micros(50));
+    }
+}

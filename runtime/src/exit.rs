@@ -1,0 +1,91 @@
+//! Work that is done as the process exits, when its exit status is known.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, Once};
+
+use crate::sync::lock;
+
+/// Whether exit handlers are told the exit status. Only glibc has `on_exit`.
+pub(crate) const KNOWS_STATUS: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
+
+static HOOK: Mutex<Option<fn(i32)>> = Mutex::new(None);
+static UNFINISHED: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
+/// A forked child inherits the exit handlers, but not the duties.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// Something that the program has begun and must finish. If it has not when the process exits,
+/// the message is printed and the process fails. Dropping this does not finish it.
+pub(crate) struct Unfinished(u64);
+
+impl Unfinished {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        static REGISTER: Once = Once::new();
+        REGISTER.call_once(register);
+        let key = NEXT.fetch_add(1, Relaxed);
+        lock(&UNFINISHED).insert(key, message.into());
+        Self(key)
+    }
+
+    pub(crate) fn finish(self) {
+        lock(&UNFINISHED).remove(&self.0);
+    }
+}
+
+/// Has `hook` called with the exit status, before the exit handlers that are registered so far and
+/// before anything is reported as unfinished.
+pub(crate) fn call_at_exit(hook: fn(i32)) {
+    *lock(&HOOK) = Some(hook);
+    register();
+}
+
+/// Prints one line on standard error, in one write, so that those of several ranks do not mix.
+pub(crate) fn report(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("h5mpi: {message}\n").as_bytes());
+}
+
+/// Whether the process must fail, although `status` says that it succeeded.
+fn run_handler(status: i32) -> bool {
+    if PROCESS.load(Relaxed) != std::process::id() {
+        return false;
+    }
+    let hook = lock(&HOOK).take();
+    if let Some(hook) = hook {
+        hook(status);
+    }
+    let unfinished = std::mem::take(&mut *lock(&UNFINISHED));
+    unfinished.values().for_each(report);
+    status == 0 && !unfinished.is_empty()
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn register() {
+    use std::ffi::{c_int, c_void};
+    unsafe extern "C" {
+        safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void)
+        -> c_int;
+    }
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        if run_handler(status) {
+            // SAFETY: glibc lets a handler call `exit`, and then runs the others with the new status.
+            unsafe { libc::exit(1) }
+        }
+    }
+    PROCESS.store(std::process::id(), Relaxed);
+    on_exit(handler, std::ptr::null_mut());
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn register() {
+    extern "C" fn handler() {
+        if run_handler(0) {
+            // SAFETY: the call has no preconditions.
+            unsafe { libc::_exit(1) }
+        }
+    }
+    PROCESS.store(std::process::id(), Relaxed);
+    // SAFETY: the handler is a function, and so lives as long as the process.
+    unsafe { libc::atexit(handler) };
+}
