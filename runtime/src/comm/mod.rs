@@ -45,4 +45,7 @@ mod signature;
 pub(crate) mod slab;
 #[cfg(feature = "mpi")]
 #[allow(dead_code)]
+mod sparse;
+#[cfg(feature = "mpi")]
+#[allow(dead_code)]
 pub(crate) mod teardown;
