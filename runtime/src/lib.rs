@@ -64,6 +64,9 @@ mod records;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod comm;
 
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod staging;
+
 #[cfg(feature = "mpi")]
 mod channel;
 
@@ -114,7 +117,7 @@ pub use h5::grid::{GridSource, NestedView};
 pub use h5::types::datatype::{hdf5_file_type, hdf5_memory_type};
 #[cfg(feature = "hdf5")]
 pub use h5::{
-    file::File, file::options::FileOptions, table::read::Batches, table::storage::Storage,
+    file::File, file::options::FileOptions, file::read::Batches, table::storage::Storage,
 };
 pub use h5mpi_derive::H5MpiType;
 pub use layout::{Fields, H5MpiType};

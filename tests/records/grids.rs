@@ -64,8 +64,8 @@ fn views_may_lie_anywhere_but_must_cover_the_array() {
         let view = GridView::column_major(&cells, shape);
         let file = RecordFile::create_parallel(world, &path).unwrap();
 
-        assert_error!(file.append_grid(view.at(start, [5, 3])), "12 of the 15 cells");
-        assert_error!(file.append_grid(view.at([0, 0], [4, 3])), "overlap", "rank 1");
+        assert_error!(file.append_grid(view.at(start, [5, 3])), "hole", "cell [4, 0]");
+        assert_error!(file.append_grid(view.at([0, 0], [4, 3])), "overlap", "3 ranks");
         let differing = [4, 3 + world.rank() as usize];
         assert_error!(file.append_grid(view.at(start, differing)), "disagree", "[4, 4]");
         file.append_grid(view.at(start, [4, 3])).unwrap();

@@ -2,6 +2,7 @@ use h5mpi::mpi::traits::*;
 use h5mpi::{ErrorKind, File, H5MpiType};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
+use hdf5::types::VarLenUnicode;
 
 use crate::{check_particles, save, storages, uneven};
 
@@ -74,6 +75,48 @@ fn rows_that_wait_follow_a_table_that_is_moved_or_deleted() {
     file.close().unwrap();
     let left = python("for name, rows in h5py.File('t.h5').items(): print(name, rows[:])", &[]);
     assert_eq!(left, "log [3]\nold [1]\n");
+}
+
+#[test]
+fn queued_rows_go_to_the_object_and_later_ones_to_whatever_has_its_name() {
+    let exercise = |file: File, rank: i32| {
+        let (raw, own) = (file.hdf5(), |value: u64| Vec::from_iter((rank == 0).then_some(value)));
+        file.append("text", own(0x41)).unwrap();
+        raw.unlink("text").unwrap();
+        raw.new_dataset::<VarLenUnicode>().chunk(4).shape(0..).create("text").unwrap();
+        file.append("real", own(1)).unwrap();
+        raw.relink("real", "moved").unwrap();
+        raw.new_dataset::<f64>().chunk(4).shape(0..).create("real").unwrap();
+        file.append("real", own(2)).unwrap();
+        file.append("resized", own(3)).unwrap();
+        raw.dataset("resized").unwrap().resize(2).unwrap();
+        file.flush().unwrap();
+        assert_eq!(file.shape("text").unwrap(), [0]);
+        assert_eq!(file.read_rows::<u64>("moved", 0..1).unwrap(), [1]);
+        assert_eq!(file.read_rows::<f64>("real", 0..1).unwrap(), [2.0]);
+        assert_eq!(file.read_rows::<u64>("resized", 2..3).unwrap(), [3]);
+        file.close().unwrap();
+    };
+    in_parent(|| exercise(File::create(scratch().join("t.h5")).unwrap(), 0));
+    on_ranks([2], |world| {
+        exercise(File::create_parallel(world, scratch().join("t.h5")).unwrap(), world.rank());
+    });
+}
+
+#[test]
+fn a_small_table_takes_little_disk_and_a_large_one_gets_large_chunks() {
+    let (path, tables) = (scratch().join("t.h5"), 1200);
+    let file = File::create(&path).unwrap();
+    (0..tables).for_each(|index| file.append(&format!("t{index}"), [1.0, 2.0, 3.0]).unwrap());
+    file.close().unwrap();
+    let len = std::fs::metadata(&path).unwrap().len();
+    assert!(len < tables * 5000, "{len} bytes");
+
+    let file = File::open_rw(&path).unwrap();
+    file.append("large", vec![0.5; 100_000]).unwrap();
+    assert_eq!(file.read::<f64>("t1199").unwrap(), [1.0, 2.0, 3.0]);
+    assert_eq!(file.hdf5().dataset("large").unwrap().chunk().unwrap(), [32 << 10]);
+    file.close().unwrap();
 }
 
 #[test]

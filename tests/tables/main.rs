@@ -4,6 +4,7 @@ mod appending;
 mod attributes;
 mod bad_input;
 mod callbacks;
+mod counting;
 mod faults;
 mod kills;
 mod lifetime;

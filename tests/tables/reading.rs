@@ -86,7 +86,7 @@ fn datasets_of_any_rank_are_flat_rows_or_arrays() {
     assert_eq!(empty.shape(), [0, 4]);
     assert_eq!(file.read::<f64>("null").unwrap().len(), 0);
     assert_eq!(file.read::<f64>("scalar").unwrap(), [2.5]);
-    assert_error!(file.read_array::<i64, ndarray::Ix2>("cube"), "[5, 7, 3]", "rank 2");
+    assert_error!(file.read_array::<i64, ndarray::Ix2>("cube"), "[5, 7, 3]", "2 axes");
     assert_error!(file.read::<[i64; 4]>("cube"), "[i64; 4]", "i32");
 
     let committed = [Point::default(), Point { id: 7, pos: [1.0, 2.0, 3.0] }];

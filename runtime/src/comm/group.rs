@@ -88,6 +88,55 @@ impl ProcessGroup {
         either!(self, Ok(numbers), |comm| comm.sums(numbers))
     }
 
+    /// The sum of `count` over the lower ranks.
+    pub(crate) fn sum_below(&self, count: usize) -> Result<usize> {
+        either!(self, Ok(0), |comm| comm.sum_below(count))
+    }
+
+    /// [`all_ok`](Self::all_ok), and the sums of up to three `numbers`, in one reduction.
+    pub(crate) fn sums_if_ok<T, const N: usize>(
+        &self,
+        local: Result<T>,
+        numbers: [usize; N],
+    ) -> Result<(T, [usize; N])> {
+        let mut own = [u64::from(local.is_err()), 0, 0, 0];
+        own[1..=N].copy_from_slice(&numbers.map(|number| number as u64));
+        let sums = self.sums(own)?;
+        let value = if sums[0] > 0 { self.all_ok(local) } else { local }?;
+        Ok((value, std::array::from_fn(|index| sums[index + 1] as usize)))
+    }
+
+    /// [`all_ok`](Self::all_ok), and the greatest of each of up to four `numbers`, in one reduction.
+    pub(crate) fn greatest_if_ok<T, const N: usize>(
+        &self,
+        local: Result<T>,
+        numbers: [usize; N],
+    ) -> Result<(T, [usize; N])> {
+        either!(self, Ok((local?, numbers)), |comm| {
+            let (digest, negated) =
+                (crate::layout::digest(""), numbers.map(|number| !(number as i64)));
+            let (value, least) = comm.agree_and_min("the call", digest, &"", local, negated)?;
+            Ok((value, least.map(|number| !number as usize)))
+        })
+    }
+
+    /// The few `numbers` of each rank, in rank order.
+    pub(crate) fn all_gather_varying(&self, numbers: Vec<u64>) -> Result<Vec<u64>> {
+        either!(self, Ok(numbers), |comm| comm.all_gather_varying(numbers))
+    }
+
+    /// Sends each list to its rank, and gives the lists that came, in the order of their senders.
+    pub(crate) fn sparse_exchange<P: bytemuck::Pod>(
+        &self,
+        outgoing: Vec<(usize, Vec<P>)>,
+    ) -> Result<Vec<(usize, Vec<P>)>> {
+        either!(self, Ok(outgoing), |comm| {
+            let outgoing = outgoing.into_iter().map(|(rank, values)| (rank as mpi::Rank, values));
+            let incoming = comm.sparse_exchange(outgoing.collect())?.into_iter();
+            Ok(incoming.map(|(rank, values)| (rank as usize, values)).collect())
+        })
+    }
+
     /// The few `bytes` that rank 0 passed.
     pub(crate) fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         either!(self, Ok(bytes), |comm| comm.broadcast(0, bytes))

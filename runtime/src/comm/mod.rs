@@ -42,8 +42,6 @@ pub(crate) mod shutdown;
 #[cfg(feature = "mpi")]
 mod signature;
 #[cfg(feature = "mpi")]
-pub(crate) mod slab;
-#[cfg(feature = "mpi")]
 #[allow(dead_code)]
 mod sparse;
 #[cfg(feature = "mpi")]

@@ -18,29 +18,31 @@ pub(crate) struct Share {
 impl Comm {
     /// Lays the ranks' `count` records end to end.
     pub(crate) fn share(&self, count: usize) -> Result<Share> {
-        ready()?;
-        let (count, mut end, mut total) = (count as i64, 0i64, 0i64);
-        // SAFETY: each buffer holds one `i64`.
-        unsafe {
-            let (mine, integer, sum) =
-                ((&raw const count).cast(), ffi::RSMPI_INT64_T, ffi::RSMPI_SUM);
-            call!(MPI_Scan(mine, (&raw mut end).cast(), 1, integer, sum, self.raw()))?;
-            call!(MPI_Allreduce(mine, (&raw mut total).cast(), 1, integer, sum, self.raw()))?;
-        }
-        Ok(Share { rows: (end - count) as usize..end as usize, total: total as usize })
+        let (start, [total]) = (self.sum_below(count)?, self.sums([count as u64])?);
+        Ok(Share { rows: start..start + count, total: total as usize })
+    }
+
+    /// The sum of `count` over the lower ranks.
+    pub(crate) fn sum_below(&self, count: usize) -> Result<usize> {
+        self.exclusive_scan(count, true)
     }
 
     /// The greatest `count` on any lower rank, or zero.
     #[cfg(feature = "parallel")]
     pub(crate) fn greatest_below(&self, count: usize) -> Result<usize> {
+        self.exclusive_scan(count, false)
+    }
+
+    fn exclusive_scan(&self, count: usize, adds: bool) -> Result<usize> {
         ready()?;
-        let (count, mut greatest) = (count as i64, 0_i64);
-        let (mine, below) = ((&raw const count).cast(), (&raw mut greatest).cast());
+        let (count, mut result) = (count as i64, 0_i64);
+        let (mine, below) = ((&raw const count).cast(), (&raw mut result).cast());
         // SAFETY: each buffer holds one `i64`.
         unsafe {
-            call!(MPI_Exscan(mine, below, 1, ffi::RSMPI_INT64_T, ffi::RSMPI_MAX, self.raw()))
+            let operation = if adds { ffi::RSMPI_SUM } else { ffi::RSMPI_MAX };
+            call!(MPI_Exscan(mine, below, 1, ffi::RSMPI_INT64_T, operation, self.raw()))
         }?;
-        Ok(if self.rank() == 0 { 0 } else { greatest as usize })
+        Ok(if self.rank() == 0 { 0 } else { result as usize })
     }
 
     /// The greatest `count` on any rank, such as the number of rounds that all must make.
@@ -97,6 +99,28 @@ impl Comm {
             let (len, byte) = (size_of_val(numbers) as i32, ffi::RSMPI_UINT8_T);
             let (mine, room) = (numbers.as_ptr().cast(), all.as_mut_ptr().cast());
             call!(MPI_Allgather(mine, len, byte, room, len, byte, self.raw()))?;
+        }
+        Ok(all)
+    }
+
+    /// [`all_gather`](Self::all_gather) of lists that differ in length.
+    #[cfg(feature = "parallel")]
+    pub(crate) fn all_gather_varying(&self, mut numbers: Vec<u64>) -> Result<Vec<u64>> {
+        let counts = self.all_gather(&[numbers.len()])?;
+        let total: usize = counts.iter().sum();
+        crate::error::ensure!(total <= i32::MAX as usize, Limit, "cannot gather {total} numbers");
+        let counts = Vec::from_iter(counts.into_iter().map(|count| count as i32));
+        let starts = counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count)));
+        let (starts, mut all) = (Vec::from_iter(starts), vec![0_u64; total]);
+        // An empty vector's address is not one that MPI can check.
+        [&mut numbers, &mut all].into_iter().for_each(|list| list.reserve(1));
+        // SAFETY: `all` has room for the count of every rank, from its start on.
+        unsafe {
+            let (mine, len) = (numbers.as_ptr().cast(), numbers.len() as i32);
+            let (room, counts, starts) =
+                (all.as_mut_ptr().cast(), counts.as_ptr(), starts.as_ptr());
+            let number = ffi::RSMPI_UINT64_T;
+            call!(MPI_Allgatherv(mine, len, number, room, counts, starts, number, self.raw()))?;
         }
         Ok(all)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hdf5::dataset::Layout;
-use hdf5::{Attribute, Container, Datatype, Group, LinkType, Location, LocationType};
+use hdf5::{Container, Datatype, Group, LinkType, Location, LocationType};
 use hdf5_sys::h5t::{H5T_COMPOUND, H5Tdetect_class};
 
 use super::file::{Call, File};
@@ -11,12 +11,14 @@ use super::table::Table;
 use crate::convert::{Format, Values};
 use crate::error::{Error, ErrorKind, Result};
 use crate::h5::sys::call::h5call;
+use crate::h5::table::attribute::OpenAttribute;
 use crate::h5::table::column::Column;
-use crate::h5::table::contents::{Contents, shape_of};
+use crate::h5::table::contents::shape_of;
 use crate::h5::table::names::find;
-use crate::h5::table::selection::Selection;
 use crate::h5::table::storage::chunk_count;
 use crate::h5::types::schema::Schema;
+use crate::records::Records;
+use crate::staging::Selection;
 
 /// Adding up the sizes of more chunks than this would keep the user waiting.
 const MAX_COUNTED_CHUNKS: usize = 100_000;
@@ -40,7 +42,7 @@ pub(crate) struct Object<'a> {
 
 enum Source {
     Table { table: Table, is_group: bool },
-    Attribute(Attribute, Contents),
+    Attribute(OpenAttribute),
     Type(Schema),
 }
 
@@ -88,10 +90,8 @@ impl File {
 fn attribute(root: &Group, name: &str, mut error: Error) -> Result<Source> {
     for (at, _) in name.match_indices('@') {
         let (owner, attribute) = (if at == 0 { "/" } else { &name[..at] }, &name[at + 1..]);
-        match find(root, owner)
-            .and_then(|owner| crate::h5::table::attribute::open(&owner, attribute, None, false))
-        {
-            Ok((attribute, contents)) => return Ok(Source::Attribute(attribute, contents)),
+        match find(root, owner).and_then(|owner| OpenAttribute::open(&owner, attribute, None)) {
+            Ok(attribute) => return Ok(Source::Attribute(attribute)),
             Err(other) if find(root, owner).is_ok() => error = other,
             Err(_) => {}
         }
@@ -173,7 +173,7 @@ impl Object<'_> {
     pub(crate) fn format(&self) -> &Format {
         match &self.source {
             Source::Table { table, .. } => table.format(),
-            Source::Attribute(_, contents) => &contents.format,
+            Source::Attribute(attribute) => &attribute.contents.format,
             Source::Type(schema) => schema.format(),
         }
     }
@@ -182,7 +182,7 @@ impl Object<'_> {
     pub(crate) fn shape(&self) -> Option<&[usize]> {
         match &self.source {
             Source::Table { table, .. } => Some(table.shape()),
-            Source::Attribute(_, contents) => Some(&contents.shape),
+            Source::Attribute(attribute) => Some(&attribute.contents.shape),
             Source::Type(_) => None,
         }
     }
@@ -198,7 +198,7 @@ impl Object<'_> {
         let mut ways = table.columns.iter().map(way_of_storing).collect::<Result<Vec<_>>>()?;
         ways.sort_unstable();
         ways.dedup();
-        let chunks = |column: &Column| Some(chunk_count(table.shape(), column.chunk.as_deref()?));
+        let chunks = |column: &Column| Some(chunk_count(table.shape(), column.chunk()?));
         if table.columns.iter().filter_map(chunks).all(|count| count <= MAX_COUNTED_CHUNKS) {
             let bytes: u64 = table.columns.iter().map(|column| column.dataset.storage_size()).sum();
             ways.push(format!("{bytes} bytes in the file"));
@@ -213,38 +213,31 @@ impl Object<'_> {
         visit: &mut dyn FnMut(usize, Values) -> Result<()>,
     ) -> Result<()> {
         let (count, format) = (count.min(self.len()), self.format());
-        self.file.call(Call::new("read", self.name), |handle| match &self.source {
+        let mut sink = |span: std::ops::Range<usize>, rows: Records| {
+            // SAFETY: these are rows of the object's format, which last for the call.
+            visit(span.start, unsafe { Values::new(format, rows.as_ptr(), span.len().min(count)) })
+        };
+        self.file.call(Call::new("read", self.name), |_| match &self.source {
             Source::Table { table, .. } => {
-                let rows = Selection::rows(table.shape(), 0..count);
-                table.read_with(handle, &rows, &mut |span, first| {
-                    // SAFETY: the table shows rows of its format, which last for the call.
-                    visit(span.start, unsafe { Values::new(format, first, span.len()) })
-                })
+                table.read(&Selection::rows(table.shape(), 0..count), &mut sink)
             }
-            Source::Attribute(attribute, contents) => {
-                crate::h5::table::attribute::read_with(attribute, contents, &mut |first| {
-                    // SAFETY: the attribute shows all its rows, which last for the call.
-                    visit(0, unsafe { Values::new(format, first, count) })
-                })
-            }
+            Source::Attribute(attribute) => attribute.read(&mut sink),
             Source::Type(_) => Ok(()),
         })
     }
 }
 
 fn way_of_storing(column: &Column) -> Result<String> {
-    let mut words = vec![match (&column.chunk, column.layout()) {
+    let mut words = vec![match (column.chunk(), column.layout()) {
         (Some(chunk), _) => format!("chunks of {chunk:?}"),
         (_, Layout::Compact) => "compact".to_owned(),
         (_, Layout::Virtual) => "virtual".to_owned(),
         _ if column.is_external() => "in raw files".to_owned(),
         _ => "contiguous".to_owned(),
     }];
-    for index in 0..column.filters.cast_unsigned() {
-        words.push(match column.filter(index)? {
-            (id, name) if name.is_empty() => format!("filter {id}"),
-            (_, name) => name,
-        });
-    }
+    words.extend(column.filters.iter().map(|filter| match filter.name.as_str() {
+        "" => format!("filter {}", filter.id),
+        name => name.to_owned(),
+    }));
     Ok(words.join(", "))
 }

@@ -1,55 +1,38 @@
 //! A global array in a record file, in row-major order.
+#![forbid(unsafe_code)]
 
 use super::store::Store;
-use crate::comm::slab::Slab;
 use crate::error::{Result, ensure};
-use crate::geometry::{Axes, Region, Strided};
-
-/// One rank's cells, and where they are in a global array.
-pub(crate) struct Placed {
-    pub(crate) cells: Strided,
-    pub(crate) region: Region,
-    pub(crate) global_shape: Axes,
-}
+use crate::geometry::{Axes, Region};
+use crate::grid::placement::Placement;
+use crate::records::{Cells, CellsMut};
+use crate::staging::{PackArray, Slab, UnpackArray, check_tiling};
 
 impl Store {
     /// Collective.
-    ///
-    /// # Safety
-    ///
-    /// The cells must be records of the store's type.
-    pub(crate) unsafe fn write_grid(&self, placed: Result<Placed>) -> Result<()> {
+    pub(crate) fn write_grid(&self, part: Result<(Cells, Placement)>) -> Result<()> {
         self.call("append to", "append_grid", || {
-            let (Placed { cells, global_shape: shape, .. }, mut slab) = self.slab(placed)?;
-            slab.check_tiling(shape)?;
+            let (cells, Placement { region, global_shape: shape, .. }, mut slab) =
+                self.slab(part)?;
+            check_tiling(region, shape, &|numbers| self.comm.sums(numbers))?;
+            let source = PackArray { array: &cells, conversion: &self.pack };
             self.extend(Region::whole(shape).cells(), |first_row| {
-                slab.assemble(
-                    // SAFETY: the piece is some of the caller's cells, and has a place as it is stored.
-                    &mut |piece, to| unsafe {
-                        cells.part(&piece).transfer(&self.pack, &to, piece.start)
-                    },
-                    &mut |block, from| {
-                        let (offset, len) = self.bytes(first_row, shape, block);
-                        // SAFETY: the buffer holds the block.
-                        unsafe { self.handle.write(offset, from, len) }
-                    },
-                )
+                slab.gather(&source, &mut |block, rows| {
+                    self.rows().write_at(first_row + first_cell(block, shape), rows)
+                })
             })
         })
     }
 
     /// Reads from `first_row` on, or else the whole file. Collective.
-    ///
-    /// # Safety
-    ///
-    /// The cells must be records of the store's type, and ours to change.
-    pub(crate) unsafe fn read_grid(
+    pub(crate) fn read_grid(
         &self,
         first_row: Option<usize>,
-        placed: Result<Placed>,
+        part: Result<(CellsMut, Placement)>,
     ) -> Result<()> {
         self.call("read", "read_grid_into", || {
-            let (Placed { cells, region, global_shape: shape }, mut slab) = self.slab(placed)?;
+            let (cells, Placement { region, global_shape: shape, .. }, mut slab) =
+                self.slab(part)?;
             let needed = Region::whole(shape).cells();
             let rows = first_row.map_or(0..self.len(), |first| first..first.saturating_add(needed));
             let fits = self.check_rows(&rows).and_then(|()| {
@@ -62,32 +45,25 @@ impl Store {
                 Ok(())
             });
             self.comm.agree("the rows to read", &format!("{rows:?}"), fits)?;
-            self.comm.all_ok(slab.hand_out(
-                &mut |block, to| {
-                    let (offset, len) = self.bytes(rows.start, shape, block);
-                    // SAFETY: the buffer has room for the block.
-                    unsafe { self.handle.read(offset, to, len) }
+            let mut sink = UnpackArray { cells, conversion: &self.unpack, origin: region.start };
+            self.comm.all_ok(slab.scatter(
+                &mut |block, room| {
+                    self.rows().read_at(rows.start + first_cell(block, shape), room).map(drop)
                 },
-                &mut |piece, from| {
-                    let origin = piece.shifted(region.start).start;
-                    // SAFETY: the piece is some of the caller's cells, and the plan validates.
-                    unsafe { from.transfer(&self.unpack, &cells.part(&piece), origin) }
-                },
+                &mut sink,
             ))
         })
     }
 
-    /// This rank's slab, once all agree on the global shape.
-    fn slab(&self, placed: Result<Placed>) -> Result<(Placed, Slab<'_>)> {
-        let shape = placed.as_ref().map(|placed| format!("{:?}", placed.global_shape));
-        let placed = self.comm.agree("the grid's shape", &shape.unwrap_or_default(), placed)?;
-        let slab = Slab::new(&self.comm, placed.region, placed.global_shape, self.record_size())?;
-        Ok((placed, slab))
+    /// This rank's cells and its slab, once all agree on the global shape.
+    fn slab<C>(&self, part: Result<(C, Placement)>) -> Result<(C, Placement, Slab<'_>)> {
+        let shape = part.as_ref().map(|(_, at)| format!("{:?}", at.global_shape));
+        let (cells, at) = self.comm.agree("the grid's shape", &shape.unwrap_or_default(), part)?;
+        Ok((cells, at, Slab::new(&self.comm, at.region, at.global_shape, self.record_size())?))
     }
+}
 
-    /// The offset and the length in the file of a block of an array that begins at `first_row`.
-    fn bytes(&self, first_row: usize, shape: Axes, block: Region) -> (usize, usize) {
-        let size = self.record_size();
-        (first_row * size + block.start.dot(&shape.row_major_strides(size)), block.cells() * size)
-    }
+/// Where a block begins in the row-major order of `shape`.
+fn first_cell(block: Region, shape: Axes) -> usize {
+    block.start.dot(&shape.row_major_strides(1))
 }

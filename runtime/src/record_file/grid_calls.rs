@@ -1,10 +1,10 @@
 //! A grid as one global array in a record file.
+#![forbid(unsafe_code)]
 
 use crate::error::Result;
-use crate::grid::part::Part;
 use crate::grid::view::{GridView, GridViewMut};
 use crate::layout::H5MpiType;
-use crate::record_file::{Placed, RecordFile};
+use crate::record_file::RecordFile;
 
 impl<T: H5MpiType> RecordFile<T> {
     /// Adds the interiors of all ranks after the last record, as one global array in row-major
@@ -27,8 +27,7 @@ impl<T: H5MpiType> RecordFile<T> {
         &self,
         cells: impl Into<GridView<'a, T, D>>,
     ) -> Result<()> {
-        // SAFETY: the view borrows cells of type `T`.
-        unsafe { self.store.write_grid(cells.into().part().map(placed)) }
+        self.store.write_grid(cells.into().interior())
     }
 
     /// Fills each rank's interior from a file that is one global array, on any decomposition.
@@ -37,8 +36,7 @@ impl<T: H5MpiType> RecordFile<T> {
         &self,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        // SAFETY: the view borrows cells of type `T`, mutably.
-        unsafe { self.store.read_grid(None, cells.into().part().map(placed)) }
+        self.store.read_grid(None, cells.into().into_interior())
     }
 
     /// [`read_grid_into`](Self::read_grid_into) from a file that holds more, such as other time
@@ -48,11 +46,6 @@ impl<T: H5MpiType> RecordFile<T> {
         first_row: usize,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        // SAFETY: the view borrows cells of type `T`, mutably.
-        unsafe { self.store.read_grid(Some(first_row), cells.into().part().map(placed)) }
+        self.store.read_grid(Some(first_row), cells.into().into_interior())
     }
-}
-
-fn placed(part: Part) -> Placed {
-    Placed { cells: part.interior(), region: part.region, global_shape: part.global_shape }
 }

@@ -8,6 +8,7 @@ mod grid;
 mod grid_calls;
 mod handle;
 mod options;
+mod rows;
 mod store;
 
 use std::fmt;
@@ -17,13 +18,13 @@ use std::path::Path;
 
 use mpi::traits::Communicator;
 
-pub(crate) use grid::Placed;
 pub use options::RecordFileOptions;
 
 use crate::comm::runtime::without_unwinding;
 use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::layout::H5MpiType;
+use crate::records::{Records, RecordsMut};
 use options::Settings;
 use store::Store;
 
@@ -82,10 +83,8 @@ impl<T: H5MpiType> RecordFile<T> {
     ///
     /// If it fails, the file is cut back to what it was, and a new file will not be published.
     pub fn append(&self, records: impl AsRef<[T]>) -> Result<()> {
-        let records = records.as_ref();
-        // SAFETY: the store was made for `T`.
-        let write = || unsafe { self.store.write(records.as_ptr().cast(), records.len()) };
-        self.store.call("append to", "append", write)
+        let records = Records::of(records.as_ref());
+        self.store.call("append to", "append", || self.store.write(records))
     }
 
     /// Reads an even share of the records. Each value is validated.
@@ -107,11 +106,9 @@ impl<T: H5MpiType> RecordFile<T> {
         let read = || {
             self.store.check_rows(&rows)?;
             let mut records = NewRecords::new(rows.len())?;
-            // SAFETY: there is room for the rows, and a read that succeeds fills every one.
-            unsafe {
-                self.store.read(rows, records.as_mut_ptr())?;
-                Ok(without_unwinding(|| records.finish()))
-            }
+            self.store.read(rows.start, RecordsMut::uninit(records.room()))?;
+            // SAFETY: a read that succeeds has filled every stored field of every record.
+            Ok(without_unwinding(|| unsafe { records.finish() }))
         };
         self.store.call("read", "read_rows", || self.store.comm.all_ok(read()))
     }
@@ -123,8 +120,7 @@ impl<T: H5MpiType> RecordFile<T> {
 
     fn fill(&self, first_row: usize, records: &mut [T]) -> Result<()> {
         let rows = first_row..first_row.saturating_add(records.len());
-        // SAFETY: there is a record for each row.
-        let read = |()| unsafe { self.store.read(rows.clone(), records.as_mut_ptr().cast()) };
+        let read = |()| self.store.read(first_row, RecordsMut::of(records));
         self.store.comm.all_ok(self.store.check_rows(&rows).and_then(read))
     }
 }

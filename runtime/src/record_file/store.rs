@@ -9,18 +9,17 @@ use std::path::{Path, PathBuf};
 use super::append_mark::{Appender, readable_len};
 use super::handle::Handle;
 use super::options::Settings;
+use super::rows::Rows;
 use crate::comm::communicator::Comm;
 use crate::comm::info::Hints;
 use crate::comm::io::restripe;
-use crate::convert::{Buffer, Format, Plan};
 use crate::error::{Error, Result, ensure, error};
 use crate::fs::names::leads_to;
 use crate::fs::temp_file::TempFile;
 use crate::layout::Layout;
-use crate::split::{check_rows, even_part, pieces};
-
-/// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
-const BLOCK_BYTES: usize = 1 << 20;
+use crate::records::{Conversion, Records, RecordsMut};
+use crate::split::{check_rows, even_part};
+use crate::staging::{Pack, Selection, Sink, Unpack};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
@@ -32,8 +31,8 @@ pub(super) enum Access {
 pub(crate) struct Store {
     pub(super) handle: Handle,
     pub(super) comm: Comm,
-    pub(super) pack: Plan,
-    pub(super) unpack: Plan,
+    pub(super) pack: Conversion,
+    pub(super) unpack: Conversion,
     path: PathBuf,
     access: Access,
     /// On rank 0, for a new file.
@@ -53,12 +52,12 @@ impl Store {
         path: &Path,
         access: Access,
         settings: &Settings,
-        layout: &Layout,
+        layout: &'static Layout,
     ) -> Result<Self> {
         let plans = settings.format(layout).and_then(|stored| {
             Ok((
-                Plan::write(&Format::memory(layout), &stored)?,
-                Plan::read_records(&stored, layout)?,
+                Conversion::pack(layout, Conversion::ALL, &stored)?,
+                Conversion::unpack(&stored, layout)?,
             ))
         });
         let text = format!("the path {path:?}\n{access:?} access\n{}", settings.lines(layout));
@@ -75,7 +74,7 @@ impl Store {
             _ => Ok((None, None)),
         })?;
         let opened = open_handle(&comm, path, access, &settings.hints, draft.as_ref())
-            .and_then(|(handle, bytes)| Ok((handle, count(bytes, pack.target_size(), layout)?)));
+            .and_then(|(handle, bytes)| Ok((handle, count(bytes, pack.target().size(), layout)?)));
         match opened {
             Ok((handle, len)) => Ok(Self {
                 handle,
@@ -106,7 +105,7 @@ impl Store {
     }
 
     pub(super) fn record_size(&self) -> usize {
-        self.pack.target_size()
+        self.pack.target().size()
     }
 
     /// Runs `body` if all ranks are in the same call, and says in an error what could not be done.
@@ -142,60 +141,25 @@ impl Store {
         check_rows(rows, self.len())
     }
 
-    /// Not collective.
-    ///
-    /// # Safety
-    ///
-    /// `records` must point to room for a record for each row.
-    pub(super) unsafe fn read(&self, rows: Range<usize>, records: *mut u8) -> Result<()> {
-        let (plan, size) = (&self.unpack, self.record_size());
-        // SAFETY: each block is some of the caller's records, and fits in the buffer.
-        unsafe {
-            if plan.is_verbatim() {
-                return self.handle.read(rows.start * size, records, rows.len() * size);
-            }
-            self.each_block(rows.clone(), |block, buffer| {
-                self.handle.read(block.start * size, buffer, block.len() * size)?;
-                let to = records.add((block.start - rows.start) * plan.target_size());
-                plan.run(buffer, to, block.len()).map_err(|fault| fault.at_row(block.start))
-            })
-        }
+    pub(super) fn rows(&self) -> Rows<'_> {
+        Rows { handle: &self.handle, size: self.record_size() }
+    }
+
+    /// Fills `records` from `first_row` on. Not collective.
+    pub(super) fn read(&self, first_row: usize, records: RecordsMut) -> Result<()> {
+        let (file, rows) = (self.rows(), first_row..first_row + records.len());
+        let mut sink = Unpack { records, conversion: &self.unpack, first_row };
+        file.rounds(&Selection::ranges([rows]), sink.as_rows().is_some()).read(&file, &mut sink)
     }
 
     /// Collective.
-    ///
-    /// # Safety
-    ///
-    /// `records` must point to `count` records.
-    pub(super) unsafe fn write(&self, records: *const u8, count: usize) -> Result<()> {
-        let (plan, size, share) = (&self.pack, self.record_size(), self.comm.share(count)?);
-        // SAFETY: each block is some of the caller's records, and fits in the buffer. A verbatim
-        // plan means that they have no padding.
-        self.extend(share.total, |end| unsafe {
-            let first = end + share.rows.start;
-            if plan.is_verbatim() {
-                return blocks(0..count, size).try_for_each(|block| {
-                    let bytes = records.add(block.start * size);
-                    self.handle.write((first + block.start) * size, bytes, block.len() * size)
-                });
-            }
-            self.each_block(first..first + count, |block, buffer| {
-                let from = records.add((block.start - first) * plan.source_size());
-                plan.run(from, buffer, block.len()).map_err(|fault| fault.at_row(block.start))?;
-                self.handle.write(block.start * size, buffer, block.len() * size)
-            })
+    pub(super) fn write(&self, records: Records) -> Result<()> {
+        let (file, share) = (self.rows(), self.comm.share(records.len())?);
+        self.extend(share.total, |end| {
+            let rows = end + share.rows.start..end + share.rows.end;
+            let mut source = Pack { records, conversion: &self.pack, first_row: rows.start };
+            file.rounds(&Selection::ranges([rows]), false).write(&file, &mut source)
         })
-    }
-
-    /// Visits blocks of rows, with room for one as it is in the file. Gaps in it are zero.
-    fn each_block(
-        &self,
-        rows: Range<usize>,
-        mut visit: impl FnMut(Range<usize>, *mut u8) -> Result<()>,
-    ) -> Result<()> {
-        let mut blocks = blocks(rows, self.record_size()).peekable();
-        let mut buffer = Buffer::zeroed(blocks.peek().map_or(0, Range::len), self.record_size())?;
-        blocks.try_for_each(|block| visit(block, buffer.as_mut_ptr()))
     }
 
     /// Adds `total` records, or none. `write` takes the row where they start. Collective.
@@ -336,9 +300,4 @@ fn count(bytes: usize, size: usize, layout: &Layout) -> Result<usize> {
         layout.name()
     );
     Ok(whole)
-}
-
-fn blocks(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    let blocks = pieces(rows.len(), BLOCK_BYTES.div_ceil(size));
-    blocks.map(move |block| rows.start + block.start..rows.start + block.end)
 }

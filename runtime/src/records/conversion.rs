@@ -177,6 +177,16 @@ impl Conversion {
         unsafe { self.plan.validate(from.as_ptr(), from.element().size(), from.len(), first_row) }
     }
 
+    /// Panics unless it converts from `element`.
+    pub(super) fn check_source(&self, element: Element) {
+        self.from.check(element);
+    }
+
+    /// Panics unless it converts to `element`.
+    pub(super) fn check_target(&self, element: Element) {
+        self.to.check(element);
+    }
+
     #[inline]
     fn check(&self, from: Element, to: Element, is_target_initialized: bool) {
         self.from.check(from);

@@ -3,11 +3,13 @@
 //! Public calls wrap the caller's slices and grids in these types, and inner code passes them on.
 //! A [`Conversion`] checks that both sides hold what it was made for, so running it is safe.
 
+mod bytes;
 mod cells;
 mod conversion;
 mod element;
 mod slice;
 
+pub(crate) use bytes::{Loaded, Scratch, extract_column};
 pub(crate) use cells::{Cells, CellsMut};
 pub(crate) use conversion::Conversion;
 pub(crate) use element::Element;

@@ -1,19 +1,28 @@
-//! The table that says where each block is.
+//! The format of a group of blocks: its version, and the table that says where each block is.
 
 use std::mem::offset_of;
 use std::ops::Range;
 
 use hdf5::Group;
 
-use super::INDEX;
-use crate::convert::{Class, Format, Member, Plan, Role};
+use crate::convert::{Class, Format, Member, Role};
 use crate::error::{Error, Result, ensure, error};
 use crate::grid::blocks::Entry;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
-use crate::h5::table::selection::Selection;
+use crate::h5::table::names::find;
 use crate::h5::table::storage::Storage;
 use crate::layout::H5MpiType;
+use crate::records::{Conversion, Records, RecordsMut};
+use crate::staging::{Pack, Selection};
+
+/// The attribute of the group that holds the version of the format.
+const VERSION_ATTRIBUTE: &str = "h5mpi_blocks";
+const VERSION: u32 = 1;
+
+pub(super) const INDEX: &str = "index";
+pub(super) const CELLS: &str = "cells";
+pub(super) const METADATA: &str = "metadata";
 
 /// Planning a read takes time for each row, and a small file may claim any number of them.
 const ROWS_PER_READ: usize = 1 << 20;
@@ -21,10 +30,33 @@ const ROWS_PER_READ: usize = 1 << 20;
 /// A stored index, which is not trusted.
 pub(super) struct Index {
     table: Table,
-    plan: Plan,
+    conversion: Conversion,
     axes: usize,
     /// The length of the table of cells.
     cells: usize,
+}
+
+pub(super) fn mark_version(group: Group) -> Result<Group> {
+    group.new_attr::<u32>().create(VERSION_ATTRIBUTE)?.write_scalar(&VERSION)?;
+    Ok(group)
+}
+
+pub(super) fn check_version(handle: &Handle, name: &str) -> Result<()> {
+    let Ok(attribute) = find(handle.raw(), name)?.attr(VERSION_ATTRIBUTE) else {
+        return Err(error!(
+            Format,
+            "it holds no blocks: it has no attribute `{VERSION_ATTRIBUTE}`"
+        ));
+    };
+    let version = attribute.read_scalar::<i64>().ok().filter(|&version| version > 0);
+    let version =
+        version.ok_or_else(|| error!(Format, "`{VERSION_ATTRIBUTE}` is not a version"))?;
+    ensure!(
+        version <= VERSION.into(),
+        Format,
+        "its format has version {version}, but this h5mpi reads up to {VERSION}: use a newer one"
+    );
+    Ok(())
 }
 
 /// The members of the index, where they are in an [`Entry`].
@@ -56,13 +88,11 @@ pub(super) fn write(
     storage: &Storage,
 ) -> Result<()> {
     let (ours, stored) = (entry_format(axes), entry_format(axes).packed());
-    let plan = Plan::write(&ours, &stored)?;
+    let conversion = &Conversion::between(&ours, &stored)?;
     let table = Table::create(handle, group, INDEX, &stored, &[len], storage)?;
     let rows = entries.first().map(|first| first.row as usize..first.row as usize + entries.len());
-    // SAFETY: the plan leads from the entries to the table, and each has a row.
-    unsafe {
-        table.write_records(handle, &Selection::ranges(rows), &plan, entries.as_ptr().cast(), false)
-    }
+    let records = Records::bytes(bytemuck::cast_slice(&entries), size_of::<Entry>());
+    table.write(handle, &Selection::ranges(rows), &mut Pack { records, conversion, first_row: 0 })
 }
 
 impl Index {
@@ -74,8 +104,13 @@ impl Index {
         {
             ensure!(stored == axes, Input, "the blocks have {stored} axes, not {axes}");
         }
-        let plan = Plan::read(table.format(), &entry_format(axes));
-        Ok(Self { plan: plan.map_err(|error| error.within("the index"))?, table, axes, cells })
+        let conversion = Conversion::between(table.format(), &entry_format(axes));
+        Ok(Self {
+            conversion: conversion.map_err(|error| error.within("the index"))?,
+            table,
+            axes,
+            cells,
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -97,27 +132,23 @@ impl Index {
         rows: Range<usize>,
         visit: &mut dyn FnMut(Entry),
     ) -> Result<()> {
-        let reads = handle.ranks().greatest(rows.len().div_ceil(ROWS_PER_READ))?;
-        let edge = |read: usize| (rows.start + read * ROWS_PER_READ).min(rows.end);
-        (0..reads).try_for_each(|read| self.scan_at_once(handle, edge(read)..edge(read + 1), visit))
+        let mut reads = crate::split::pieces(rows.len(), ROWS_PER_READ);
+        let scanned = reads.try_for_each(|read| {
+            self.scan_at_once(rows.start + read.start..rows.start + read.end, visit)
+        });
+        handle.ranks().all_ok(scanned)
     }
 
-    fn scan_at_once(
-        &self,
-        handle: &Handle,
-        rows: Range<usize>,
-        visit: &mut dyn FnMut(Entry),
-    ) -> Result<()> {
-        let first = if rows.is_empty() { rows.end } else { rows.start.saturating_sub(1) };
+    fn scan_at_once(&self, rows: Range<usize>, visit: &mut dyn FnMut(Entry)) -> Result<()> {
+        let first = rows.start.saturating_sub(1);
         let (mut entries, mut before) = (Vec::new(), None);
         let selection = Selection::rows(self.table.shape(), first..rows.end);
-        let scanned = self.table.read_with(handle, &selection, &mut |span, stored| {
+        let scanned = self.table.read(&selection, &mut |span: Range<usize>, stored: Records| {
             entries.resize(span.len(), Entry::default());
-            // SAFETY: the plan leads from the staged rows to entries, and there is one for each.
-            unsafe { self.plan.run(stored, entries.as_mut_ptr().cast(), span.len()) }
-                .map_err(|fault| fault.at_row(first + span.start))?;
+            let to = RecordsMut::bytes(bytemuck::cast_slice_mut(&mut entries), size_of::<Entry>());
+            self.conversion.run(stored, to, first + span.start)?;
             for (&entry, row) in entries.iter().zip(first + span.start..) {
-                let in_row = |error: Error| error.within(format_args!("row {row}"));
+                let in_row = |error: Error| error.within(format_args!("row {row}")).with_row(row);
                 before = Some((entry.id, self.check(&entry, before).map_err(in_row)?));
                 if row >= rows.start {
                     visit(Entry { row: row as u64, ..entry });

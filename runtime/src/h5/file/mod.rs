@@ -1,11 +1,15 @@
 //! [`File`]: opening, the frame around every call, and closing.
 
+mod attributes;
+mod blocks;
+mod grids;
 pub(crate) mod options;
+pub(crate) mod read;
+mod write;
 
 use std::cell::Cell;
 use std::fmt::{self, Display};
 use std::io::Write;
-use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
@@ -52,8 +56,9 @@ pub struct File {
     ending: Option<Teardown>,
     shared: Arc<Shared>,
     raw: hdf5::File,
-    /// Collective calls from two threads would interleave differently on each rank.
-    not_sync: PhantomData<Cell<()>>,
+    /// Whether [`hdf5`](Self::hdf5) was called. The `Cell` also keeps this from being `Sync`:
+    /// collective calls from two threads would interleave differently on each rank.
+    is_exposed: Cell<bool>,
 }
 
 /// Empty once the file is closed. A panic leaves it whole: the only code of the user's that runs
@@ -176,7 +181,7 @@ impl File {
             }),
             shared,
             raw,
-            not_sync: PhantomData,
+            is_exposed: Cell::new(false),
         })
     }
 
@@ -186,6 +191,7 @@ impl File {
     /// This call is not collective. So on a parallel file, [`flush`](Self::flush) before you read,
     /// move or delete a table that has been appended to.
     pub fn hdf5(&self) -> &hdf5::File {
+        self.is_exposed.set(true);
         if let Some(Some(State { handle, appends, .. })) = self.shared.try_lock().as_deref_mut()
             && !handle.ranks().is_parallel()
         {

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::convert::Plan;
+use super::source::{AnyGrid, GridSource};
 use crate::error::{Result, ensure};
-use crate::geometry::{Axes, Region, Strided};
+use crate::geometry::{Axes, Region};
 use crate::grid::Decomposition;
-use crate::grid::part::{Part, Place};
+use crate::grid::placement::{Place, Placement};
 use crate::layout::H5MpiType;
+use crate::records::{CellsMut, Conversion, Records};
+use crate::staging::Array;
 
 /// Nested `Vec`s to write, with their ghosts and their place in a global array.
 ///
@@ -26,26 +28,39 @@ use crate::layout::H5MpiType;
 /// # Ok::<(), h5mpi::Error>(())
 /// ```
 pub struct NestedView<'a, T, const D: usize> {
-    pub(crate) nest: Nest<'a>,
+    nest: Nest<'a>,
     cells: PhantomData<&'a [T]>,
 }
 
 /// A [`NestedView`] with no type.
 #[derive(Clone, Copy)]
-pub(crate) struct Nest<'a> {
+struct Nest<'a> {
     vectors: &'a dyn Vectors,
     ghosts: Axes,
     place: Place<'a>,
 }
 
+/// The cells of a [`Nest`] that is not ragged, without the ghosts.
+struct Interior<'a> {
+    nest: Nest<'a>,
+    shape: Axes,
+}
+
 trait Vectors {
-    /// The length of the vector that `path` leads to, and the address of its first element.
-    fn at(&self, path: &[usize]) -> (usize, *const u8);
+    /// The length of the vector that `path` leads to.
+    fn len_at(&self, path: &[usize]) -> usize;
+
+    /// The innermost vector that `path` leads to.
+    fn line(&self, path: &[usize]) -> Records<'_>;
 }
 
 impl<T: H5MpiType> Vectors for Vec<T> {
-    fn at(&self, _: &[usize]) -> (usize, *const u8) {
-        (self.len(), self.as_ptr().cast())
+    fn len_at(&self, _: &[usize]) -> usize {
+        self.len()
+    }
+
+    fn line(&self, _: &[usize]) -> Records<'_> {
+        Records::of(self)
     }
 }
 
@@ -53,11 +68,22 @@ impl<T> Vectors for Vec<Vec<T>>
 where
     Vec<T>: Vectors,
 {
-    fn at(&self, path: &[usize]) -> (usize, *const u8) {
-        match path.split_first() {
-            Some((&index, rest)) => self[index].at(rest),
-            None => (self.len(), self.as_ptr().cast()),
-        }
+    fn len_at(&self, path: &[usize]) -> usize {
+        path.split_first().map_or(self.len(), |(&index, rest)| self[index].len_at(rest))
+    }
+
+    fn line(&self, path: &[usize]) -> Records<'_> {
+        self[path[0]].line(&path[1..])
+    }
+}
+
+impl<'a, T: H5MpiType, const D: usize> GridSource<'a, T, D> for NestedView<'a, T, D> {
+    fn erase(self) -> AnyGrid<'a> {
+        let nest = self.nest;
+        let interior = nest
+            .placement()
+            .map(|at| (Box::new(Interior { nest, shape: at.region.shape }) as _, at));
+        AnyGrid { layout: T::LAYOUT, interior }
     }
 }
 
@@ -70,9 +96,9 @@ macro_rules! nestings {
             }
         }
 
-        impl<'a, T: H5MpiType> super::GridSource<'a, T, $axes> for &'a $nested {
-            fn source(self) -> super::write::Source<'a> {
-                NestedView::<T, $axes>::from(self).source()
+        impl<'a, T: H5MpiType> GridSource<'a, T, $axes> for &'a $nested {
+            fn erase(self) -> AnyGrid<'a> {
+                NestedView::<T, $axes>::from(self).erase()
             }
         }
     )+};
@@ -114,16 +140,16 @@ impl<T, const D: usize> fmt::Debug for NestedView<'_, T, D> {
 }
 
 impl Nest<'_> {
-    /// Checks that the vectors are not ragged. The part says where the cells go, not where they are.
-    pub(crate) fn part(&self) -> Result<Part> {
+    /// Checks that the vectors are not ragged.
+    fn placement(&self) -> Result<Placement> {
         let zeros = Region::whole(self.ghosts).start;
         let mut shape = zeros;
         for axis in 0..shape.len() {
             let (outer, first) = (Axes::from_fn(axis, |outer| shape[outer]), &zeros[..axis]);
             let count = outer.iter().product();
-            shape[axis] = if count > 0 { self.vectors.at(first).0 } else { self.unseen(axis) };
+            shape[axis] = if count > 0 { self.vectors.len_at(first) } else { self.unseen(axis) };
             for path in (0..count).map(|index| outer.position_of(index)) {
-                let (len, expected) = (self.vectors.at(&path).0, shape[axis]);
+                let (len, expected) = (self.vectors.len_at(&path), shape[axis]);
                 ensure!(
                     len == expected,
                     Input,
@@ -132,8 +158,7 @@ impl Nest<'_> {
                 );
             }
         }
-        let nowhere = Strided { first: std::ptr::null_mut(), shape, strides: zeros };
-        Part::new(nowhere, self.ghosts, self.place, None)
+        Placement::new(shape, self.ghosts, self.place)
     }
 
     /// The length of an axis that follows an empty one, and so has no vector to show it.
@@ -144,25 +169,19 @@ impl Nest<'_> {
         };
         self.ghosts[axis].saturating_mul(2).saturating_add(interior)
     }
+}
 
-    /// Runs `plan` from a `region` of the interior to `to`.
-    ///
-    /// # Safety
-    ///
-    /// [`part`](Self::part) must have succeeded, and `plan` must lead from the cells to `to`, which
-    /// has the shape of the region and no gaps along the last axis.
-    pub(crate) unsafe fn transfer(&self, plan: &Plan, region: Region, to: &Strided) {
-        let last = region.axes() - 1;
-        let len = region.shape[last];
-        for line in Region::whole(region.shape).pieces(len) {
-            let start = line.shifted(region.start).shifted(self.ghosts).start;
-            let (_, first) = self.vectors.at(&start[..last]);
-            // SAFETY: the line lies within its vector, and `to` has room for all the lines.
-            unsafe {
-                let from = first.add(start[last] * plan.source_size());
-                plan.run(from, to.part(&line).first, len)
-            }
-            .expect("a valid record fits its own schema");
-        }
+impl Array for Interior<'_> {
+    fn shape(&self) -> Axes {
+        self.shape
+    }
+
+    fn pack_box(&self, conversion: &Conversion, region: &Region, mut to: CellsMut) -> Result<()> {
+        let (last, Nest { vectors, ghosts, .. }) = (region.axes() - 1, self.nest);
+        Region::whole(region.shape).pieces(region.shape[last]).try_for_each(|line| {
+            let in_vectors = line.shifted(region.start).shifted(ghosts);
+            let from = vectors.line(&in_vectors.start[..last]).slice(in_vectors.range(last));
+            conversion.run(from, to.part(&line).into_records().expect("a line with no gaps"), 0)
+        })
     }
 }

@@ -127,20 +127,6 @@ impl Handle {
         self.access
     }
 
-    pub(crate) fn alignment(&self) -> usize {
-        self.alignment
-    }
-
-    /// Whether it is a draft that was never flushed, so that a kill can lose nothing.
-    pub(crate) fn is_disposable(&self) -> bool {
-        self.is_disposable.get()
-    }
-
-    /// Leaves the file on disk as it was last flushed. All ranks must call it, after a failure.
-    pub(crate) fn never_flush(&self) {
-        self.is_stuck.set(true);
-    }
-
     pub(crate) fn disk(&self) -> &Disk {
         &self.disk
     }

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use hdf5::{ErrorFrame, MinorErrorCode};
 
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 
 /// Calls an HDF5 function under the library's lock, and turns a negative result into an error:
 /// `h5call!(H5Tset_size(id, 8))?`. It needs an `unsafe` block. A new id is given an owner with
@@ -19,6 +19,15 @@ pub(crate) use h5call;
 /// The name of an object, a member or a label, as HDF5 takes it.
 pub(crate) fn c_text(name: &str) -> Result<CString> {
     CString::new(name).map_err(|_| error!(Input, "HDF5 cannot hold the NUL in the name {name:?}"))
+}
+
+/// The name of an object or an attribute. HDF5 counts the latter's bytes in 16 bits, unchecked.
+pub(crate) fn c_name(name: &str) -> Result<CString> {
+    const MAX_BYTES: usize = 65_000;
+    ensure!(!name.is_empty(), Input, "the name is empty");
+    let len = name.len();
+    ensure!(len <= MAX_BYTES, Limit, "the name has {len} bytes, more than {MAX_BYTES}");
+    c_text(name)
 }
 
 impl From<hdf5::Error> for Error {

@@ -2,3 +2,5 @@
 
 pub(crate) mod call;
 pub(crate) mod collective;
+pub(crate) mod dataset;
+pub(crate) mod datatype;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hdf5::{Container, Datatype};
 
-use crate::convert::{Class, Format};
+use crate::convert::{Class, Format, Role};
 use crate::error::{Result, ensure};
 use crate::h5::types::datatype;
 use crate::h5::types::schema::Schema;
@@ -15,34 +15,54 @@ pub(crate) struct Contents {
     pub(crate) schema: Schema,
     pub(crate) format: Arc<Format>,
     pub(crate) shape: Vec<usize>,
-    /// The last axes of the dataspace, if they are read as part of each row.
-    pub(crate) folded: Vec<usize>,
+    /// The last axes of the dataspace, which are part of each row.
+    pub(crate) trailing: Vec<usize>,
 }
 
 impl Contents {
     /// Rows that are `wanted` as arrays take in the last axes, if those have the array's shape.
     pub(crate) fn of(container: &Container, wanted: Option<&Format>) -> Result<Self> {
-        let (schema, mut shape) = (Schema::new(container.dtype()?)?, shape_of(container)?);
-        let mut format = schema.format().clone();
+        let (schema, shape) = (Schema::new(container.dtype()?)?, shape_of(container)?);
+        let format = schema.format().clone();
         check_size(&shape, format.size)?;
-        let dims = |format: Option<&Format>| match format.map(|format| &format.class) {
-            Some(Class::Array { dims, .. }) => dims.clone(),
-            _ => Vec::new(),
-        };
-        let mut folded = dims(wanted);
-        folded.truncate(folded.len().saturating_sub(dims(Some(&format)).len()));
-        if !folded.is_empty() && shape.ends_with(&folded) {
-            shape.truncate(shape.len() - folded.len());
-            format = Arc::new(Format::array(&folded, Arc::unwrap_or_clone(format)));
-        } else {
-            folded.clear();
-        }
-        Ok(Self { schema, format, shape, folded })
+        let taken = wanted.map_or(0, |wanted| axes_taken(wanted, &format, &shape));
+        let mut contents = Self { schema, format, shape, trailing: Vec::new() };
+        contents.keep_axes(contents.shape.len() - taken);
+        Ok(contents)
     }
 
-    /// How many values of the stored type make `rows` rows.
-    pub(crate) fn values(&self, rows: usize) -> usize {
-        rows * self.folded.iter().product::<usize>()
+    /// Makes all but the first `ndim` axes part of each row. None of them may be empty.
+    pub(crate) fn keep_axes(&mut self, ndim: usize) {
+        let axes = self.shape.split_off(ndim);
+        if !axes.is_empty() {
+            self.format = Arc::new(Format::array(&axes, Format::clone(&self.format)));
+            self.trailing.splice(..0, axes);
+        }
+    }
+}
+
+/// How many of the last axes of `shape` it takes to make a `wanted` value of `stored` ones.
+fn axes_taken(wanted: &Format, stored: &Format, shape: &[usize]) -> usize {
+    let ndim = if let Class::Array { dims, .. } = &stored.class { dims.len() } else { 0 };
+    match (&wanted.class, &stored.class) {
+        (Class::Array { dims, .. }, _) => {
+            let axes = &dims[..dims.len().saturating_sub(ndim)];
+            if shape.ends_with(axes) && !axes.contains(&0) { axes.len() } else { 0 }
+        }
+        (Class::Struct { role: Role::Sequence, .. }, Class::Scalar(..) | Class::Enum { .. }) => {
+            matches!(shape, [_, .., len] if *len > 0).into()
+        }
+        _ => 0,
+    }
+}
+
+/// The axes that a new dataset or attribute of `ndim` dimensions gains for values of `format`, and
+/// what it then holds. An array is stored as trailing axes, which is how its readers expect it.
+pub(crate) fn trailing_axes(format: &Format, ndim: usize) -> (&[usize], &Format) {
+    const MAX_NDIM: usize = 32;
+    match &format.class {
+        Class::Array { dims, element } if ndim + dims.len() <= MAX_NDIM => (dims, element),
+        _ => (&[], format),
     }
 }
 

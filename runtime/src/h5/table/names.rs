@@ -1,26 +1,19 @@
-//! Finding objects by name, and making room for new ones.
-
-use std::ffi::CString;
+//! Finding objects by name, and creating new ones whole or not at all.
 
 use hdf5::plist::group_create::LinkCreationOrder;
 use hdf5::plist::link_create::CharEncoding;
 use hdf5::{Group, Location, LocationType};
-use hdf5_sys::h5o::H5Oopen;
-use hdf5_sys::h5p::H5P_DEFAULT;
 
 use crate::convert::{list, nearest};
 use crate::error::{Error, Result, ensure, error};
 use crate::h5::handle::Handle;
-use crate::h5::sys::call::{c_text, h5call};
+use crate::h5::sys::call::c_name;
+use crate::h5::sys::dataset::open_object;
 
-/// HDF5 counts the bytes of an attribute's name in 16 bits, and does not check.
-const MAX_NAME_BYTES: usize = 65_000;
-
-pub(crate) fn c_name(name: &str) -> Result<CString> {
-    ensure!(!name.is_empty(), Input, "the name is empty");
-    let len = name.len();
-    ensure!(len <= MAX_NAME_BYTES, Limit, "the name has {len} bytes, more than {MAX_NAME_BYTES}");
-    c_text(name)
+/// Where a new object will go: the last group on its path that exists, and the names after it.
+pub(crate) struct Vacancy<'a> {
+    group: Group,
+    missing: Vec<&'a str>,
 }
 
 fn steps(name: &str) -> impl Iterator<Item = &str> {
@@ -29,13 +22,7 @@ fn steps(name: &str) -> impl Iterator<Item = &str> {
 
 /// Opens the dataset, group or committed type at `name`. Not collective.
 pub(crate) fn find(root: &Group, name: &str) -> Result<Location> {
-    let path = c_name(name)?;
-    // SAFETY: the name ends in a NUL, and the result is a new id.
-    let found = unsafe {
-        h5call!(H5Oopen(root.id(), path.as_ptr(), H5P_DEFAULT))
-            .and_then(|id| Ok(hdf5::from_id(id)?))
-    };
-    found.or_else(|error| match descend(root, name)? {
+    open_object(root, name).or_else(|error| match descend(root, name)? {
         (_, missing) if missing.is_empty() => Err(error),
         (group, missing) => {
             let (name, others) = (missing[0], others(missing[0], &group.member_names()?));
@@ -72,33 +59,49 @@ pub(crate) fn others(name: &str, names: &[String]) -> String {
 }
 
 /// A group that keeps its members in the order of their creation.
-pub(crate) fn create_group(handle: &Handle, parent: &Group, name: &str) -> Result<Group> {
+pub(crate) fn create_group(parent: &Group, name: &str) -> Result<Group> {
     let builder = (parent.create_group_builder())
         .obj_track_times(false)
         .char_encoding(CharEncoding::Utf8)
         .with_gcpl(|list| list.link_creation_order(LinkCreationOrder::Tracked));
-    handle.changed(builder.create(name).map_err(Error::from))
+    builder.create(name).map_err(Error::from)
 }
 
 /// Has `make` create and fill the object at `name`, given its group and the last step of the name.
 /// It is an error if the name is taken. If `make` fails, which it must do on all ranks, nothing of
-/// the object is left.
-pub(crate) fn create_whole<T>(
+/// the object is left. Collective.
+pub(crate) fn create_object<T>(
     handle: &Handle,
     name: &str,
     make: impl FnOnce(&Group, &str) -> Result<T>,
 ) -> Result<T> {
-    handle.check_writable()?;
-    let (existing, missing) = handle.ranks().all_ok(descend(handle.raw(), name))?;
-    let Some((last, groups)) = missing.split_last() else {
-        return Err(error!(Exists, "the name is taken: use another"));
-    };
-    let made = (groups.iter())
-        .try_fold(existing.clone(), |group, step| create_group(handle, &group, step))
-        .and_then(|group| make(&group, last));
-    if made.is_err() {
-        let first = missing[0];
-        handle.undo(|| if existing.link_exists(first) { existing.unlink(first) } else { Ok(()) });
+    handle.ranks().all_ok(Vacancy::find(handle, name))?.fill(handle, make)
+}
+
+impl<'a> Vacancy<'a> {
+    /// The part of [`create_object`] that involves no other rank.
+    pub(crate) fn find(handle: &Handle, name: &'a str) -> Result<Self> {
+        descend(handle.raw(), name).map(|(group, missing)| Self { group, missing })
     }
-    made
+
+    /// The rest of [`create_object`].
+    pub(crate) fn fill<T>(
+        self,
+        handle: &Handle,
+        make: impl FnOnce(&Group, &str) -> Result<T>,
+    ) -> Result<T> {
+        handle.check_writable()?;
+        let Self { group, missing } = self;
+        let Some((last, groups)) = missing.split_last() else {
+            return Err(error!(Exists, "the name is taken: use another"));
+        };
+        let made = (groups.iter())
+            .try_fold(group.clone(), |group, step| handle.changed(create_group(&group, step)))
+            .and_then(|group| make(&group, last));
+        if made.is_err() {
+            let first = missing[0];
+            handle.undo(|| if group.link_exists(first) { group.unlink(first) } else { Ok(()) });
+        }
+        made
+    }
 }

@@ -1,23 +1,22 @@
-//! An open table with its plan, and those that a file keeps for the next read.
+//! An open table with its conversion, and those that a file keeps for the next read.
 
 use std::any::TypeId;
 use std::ops::Range;
 
-use crate::convert::{Class, Format, Member, Plan, Role};
-use crate::error::Result;
+use super::stored::Table;
+use crate::convert::Format;
+use crate::error::{Error, Result};
 use crate::h5::handle::Handle;
-use crate::h5::table::Table;
 use crate::layout::Layout;
+use crate::records::Conversion;
+use crate::staging::{Destination, Selection, Unpack};
 
 const MAX_KEPT: usize = 16;
 
-/// Gives room for so many records. It is called once.
-pub(crate) type Room<'a> = &'a mut dyn FnMut(usize) -> Result<*mut u8>;
-
-/// A table, and the plan from its rows to one type of record. No method involves another rank.
+/// A table, and the conversion from its rows to one type of record. No method involves another rank.
 pub(crate) struct Reader {
     pub(crate) table: Table,
-    plan: Plan,
+    conversion: Conversion,
 }
 
 /// What a reader was opened for.
@@ -54,38 +53,27 @@ impl Reader {
     pub(crate) fn open(
         handle: &Handle,
         name: &str,
-        layout: &Layout,
+        layout: &'static Layout,
         member: Option<&str>,
     ) -> Result<Self> {
         let Some(member) = member else {
             let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
-            return Ok(Self { plan: Plan::read_records(table.format(), layout)?, table });
+            return Ok(Self { conversion: Conversion::unpack(table.format(), layout)?, table });
         };
-        let open = |path: Vec<&str>| {
-            let ours = path.into_iter().rfold(Format::memory(layout), |format, name| {
-                let size = format.size;
-                let members = vec![Member { name: name.into(), offset: 0, format, field: None }];
-                Format { size, class: Class::Struct { members, role: Role::Plain } }
-            });
-            let table = Table::open(handle, name, Some(&ours))?;
-            Ok(Self { plan: Plan::read(table.format(), &ours)?, table })
+        let open = |path: &[&str]| {
+            let table = Table::open(handle, name, Some(&Format::memory(layout).nested_in(path)))?;
+            Ok(Self { conversion: Conversion::unpack_member(table.format(), path, layout)?, table })
         };
         // A dot may be part of a name.
-        open(vec![member]).or_else(|_: crate::Error| open(member.split('.').collect()))
+        open(&[member]).or_else(|_: Error| open(&Vec::from_iter(member.split('.'))))
     }
 
-    /// # Safety
-    ///
-    /// `room` must give room for the records that this was opened for.
-    pub(crate) unsafe fn read(
-        &self,
-        handle: &Handle,
-        rows: Range<usize>,
-        room: Room,
-    ) -> Result<()> {
-        self.table.check_rows(&rows)?;
-        let to = room(rows.len())?;
-        // SAFETY: the plan starts from the table, and there is room for the rows.
-        unsafe { self.table.read_alone(handle, rows, &self.plan, to) }
+    /// Reads a range of the rows, counted in row-major order.
+    pub(crate) fn read(&self, rows: Range<usize>, to: &mut dyn Destination) -> Result<()> {
+        let Self { table, conversion } = self;
+        table.check_rows(&rows)?;
+        let mut sink =
+            Unpack { records: to.reserve(rows.len())?, conversion, first_row: rows.start };
+        table.read(&Selection::rows(table.shape(), rows), &mut sink)
     }
 }

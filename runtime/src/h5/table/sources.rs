@@ -1,15 +1,13 @@
 //! The files that a virtual dataset draws on. HDF5 reads zeros in the place of one that is missing.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use hdf5::dataset::{DatasetCreate, FillValue, Layout};
-use hdf5_sys::h5p::{H5Pget_virtual_count, H5Pget_virtual_filename};
+use hdf5::dataset::{FillValue, Layout};
 
 use super::column::Column;
 use crate::convert::list;
 use crate::error::{Result, ensure};
-use crate::h5::sys::call::h5call;
+use crate::h5::sys::dataset::virtual_sources;
 
 /// An error if a source file is nowhere that HDF5 looks. Gaps are taken to be meant if the dataset
 /// has a fill value to mark them, or names its sources by a pattern.
@@ -30,7 +28,7 @@ pub(crate) fn check_sources(Column { dataset, creation, .. }: &Column) -> Result
         path.exists()
             || directories.iter().flatten().any(|directory| directory.join(relative).exists())
     };
-    let mut missing = source_files(creation)?;
+    let mut missing = virtual_sources(creation)?;
     missing.retain(|name| !name.contains(['%', char::REPLACEMENT_CHARACTER]) && !is_found(name));
     let names = list(missing.iter().map(String::as_str));
     ensure!(
@@ -39,21 +37,4 @@ pub(crate) fn check_sources(Column { dataset, creation, .. }: &Column) -> Result
         "it is virtual, and these source files are missing: {names}"
     );
     Ok(())
-}
-
-fn source_files(creation: &DatasetCreate) -> Result<BTreeSet<String>> {
-    let (list, mut count) = (creation.id(), 0);
-    // SAFETY: the id is that of a virtual dataset's creation list.
-    unsafe { h5call!(H5Pget_virtual_count(list, &mut count)) }?;
-    let name = |index| {
-        // SAFETY: the mapping exists, and the name is given room for its length and a NUL.
-        unsafe {
-            let len =
-                h5call!(H5Pget_virtual_filename(list, index, std::ptr::null_mut(), 0))? as usize;
-            let mut name = vec![0_u8; len + 1];
-            h5call!(H5Pget_virtual_filename(list, index, name.as_mut_ptr().cast(), len + 1))?;
-            Ok(String::from_utf8_lossy(&name[..len]).into_owned())
-        }
-    };
-    (0..count).map(name).collect()
 }

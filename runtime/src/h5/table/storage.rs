@@ -12,6 +12,8 @@ const DEFAULT_CHUNK_BYTES: (usize, usize) = (256 << 10, 4 << 20);
 const DEFAULT_CHUNKS: usize = 256;
 /// A bound on the default chunks of all columns together, which are written at once.
 const DEFAULT_CHUNK_SET_BYTES: usize = 8 << 20;
+/// The least chunk of a table that `append` begins. Even a table of one row takes a whole chunk.
+const MIN_LOG_CHUNK_BYTES: usize = 4 << 10;
 const MAX_CHUNK_BYTES: usize = 1 << 30;
 
 /// How [`File::write_with`](crate::File::write_with) stores a table. The default is one contiguous
@@ -78,6 +80,17 @@ impl Storage {
         Self { checksum: true, ..self }
     }
 
+    /// For a table that begins with an append of so many `rows`, which the later ones likely match.
+    pub(crate) fn for_log(rows: usize, row_size: usize) -> Self {
+        let bytes = rows.saturating_mul(row_size).clamp(MIN_LOG_CHUNK_BYTES, DEFAULT_CHUNK_BYTES.0);
+        Self::new().chunk(1 << (bytes / row_size).max(1).ilog2())
+    }
+
+    /// Whether the first axis of a chunked table of this shape has no limit.
+    pub(crate) fn grows(&self, shape: &[usize]) -> bool {
+        shape.len() == 1
+    }
+
     pub(crate) fn is_filtered(&self) -> bool {
         self.shuffle || self.deflate.is_some() || self.checksum
     }
@@ -94,7 +107,7 @@ impl Storage {
             ensure!((1..=9).contains(&level), Input, "the deflate level {level} is not 1 to 9");
             ensure!(hdf5::filters::deflate_available(), Hdf5, "this HDF5 was built without zlib");
         }
-        let grows = shape.len() == 1;
+        let grows = self.grows(shape);
         let mut chunk = match &self.chunk {
             Some(chunk) => chunk.clone(),
             None if self.appendable || self.is_filtered() => {

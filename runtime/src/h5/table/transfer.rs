@@ -1,363 +1,346 @@
-//! Moving rows between a table and memory, in rounds through a bounded buffer.
+//! Reading and writing rows: the size of a round, and the choice of collective or independent I/O.
 //!
-//! HDF5 sees only the stored type, so it converts nothing and parallel writes stay collective.
-//! Every method but `read_alone` is collective and fails together. A rank that has met a fault, or
-//! has no more rows, goes on taking part in the rounds with none.
+//! HDF5 sees only the stored type, so it converts nothing. A collective write lets MPI-IO merge small
+//! pieces. But with several rounds each leaves holes between the ranks' pieces, which collective
+//! buffering reads and writes back. So long runs, which need no merging, are written independently,
+//! and short ones in rounds that each cover one window of the table.
 
+use std::cell::Cell;
 use std::ops::Range;
 
-use super::column::Column;
-use super::selection::{Round, Selection};
-use super::sources::check_sources;
-use crate::comm::group::ProcessGroup;
-use crate::convert::{Buffer, Plan};
+use super::share::{COLLECTIVE_BYTES, Share};
+use super::stored::Table;
 use crate::error::{Error, Result};
 use crate::h5::handle::Handle;
 use crate::h5::sys::collective::Collective;
-use crate::h5::table::Table;
+use crate::records::{Loaded, Records, RecordsMut};
+use crate::staging::{Round, Rounds, Selection, Sink, Source, Store};
 
-/// The bytes of a round: one that stays in the last-level cache, and one worth a collective call.
+/// The bytes of a round whose buffer stays in the last-level cache.
 const ROUND_BYTES: usize = 1 << 20;
-const COLLECTIVE_ROUND_BYTES: usize = 4 << 20;
 /// With several columns a round grows, so that each still moves in long pieces.
 const MAX_ROUND_BYTES: usize = 16 << 20;
 /// HDF5 spends some kilobytes on each chunk that one call touches.
 const MAX_ROUND_CHUNKS: usize = 1024;
-/// Columns become rows, and rows columns, in pieces that stay in the first-level cache.
-const WEAVE_BYTES: usize = 16 << 10;
+/// More than a few runs that are shorter than this on average need collective I/O.
+const SHORT_RUN_BYTES: usize = 32 << 10;
+const FEW_RUNS: usize = 4;
 
-/// Is given positions in the selection and their rows, adjacent, in the table's format.
-pub(crate) type Visit<'a> = &'a mut dyn FnMut(Range<usize>, *mut u8) -> Result<()>;
+/// Is given a selection and its rows, and writes them.
+pub(crate) type WriteFn<'a> = &'a mut dyn FnMut(&Selection, &mut dyn Source) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Direction {
-    Read,
-    Write,
-    Both,
+enum Change {
+    /// Together the ranks fill a part of the table that has no holes.
+    Fill,
+    Overwrite,
+    /// Members that the source leaves alone keep their values.
+    Update,
 }
 
 impl Table {
-    /// Shows the selected rows to `visit`, each once, but in order only in a table of rank 1.
-    pub(crate) fn read_with(&self, handle: &Handle, rows: &Selection, visit: Visit) -> Result<()> {
-        Transfer::new(self, handle, Direction::Read, None).run(rows, visit)
+    /// Gives the selected rows to `sink`. It involves no other rank.
+    pub(crate) fn read(&self, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
+        self.check_readable()?;
+        let is_large = sink.as_rows().is_some() || self.has_box_chunks();
+        self.rounds(selection, is_large).read(&Transfer::new(self, None), sink)
     }
 
-    /// Has `visit` fill in the selected rows. If it fails, some may have been written.
-    pub(crate) fn write_with(&self, handle: &Handle, rows: &Selection, visit: Visit) -> Result<()> {
-        Transfer::new(self, handle, Direction::Write, None).run(rows, visit)
-    }
-
-    /// Reads the selected rows into adjacent records. A fault names its row as the position in the
-    /// selection plus `first_row`.
-    ///
-    /// # Safety
-    ///
-    /// `plan` must start from the table's format, and `to` have room for that many of its targets.
-    pub(crate) unsafe fn read_records(
+    /// [`read`](Self::read) by all ranks, which lets MPI-IO merge their short runs. Collective.
+    pub(crate) fn read_all(
         &self,
         handle: &Handle,
-        rows: &Selection,
-        first_row: usize,
-        plan: &Plan,
-        to: *mut u8,
+        selection: &Selection,
+        sink: &mut dyn Sink,
     ) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.read_among(handle, handle.ranks(), rows, first_row, plan, to) }
+        let ranks = handle.ranks();
+        // HDF5 1.10 hangs if one of several ranks that read together meets a bad chunk.
+        let is_plain = !self.is_filtered()
+            && self.columns.iter().all(|column| !column.contents.schema.allocates());
+        if !ranks.is_parallel() || !is_plain || self.shape.len() < 2 {
+            return ranks.all_ok(self.read(selection, sink));
+        }
+        let rounds = self.rounds(selection, true);
+        let is_scattered = selection.runs(&self.shape, None) > 1;
+        let list = self.check_readable().and_then(|()| Collective::new());
+        let (list, [count, scattered]) =
+            ranks.greatest_if_ok(list, [rounds.iter().count(), is_scattered.into()])?;
+        if scattered == 0 {
+            return ranks.all_ok(self.read(selection, sink));
+        }
+        let transfer = Transfer::new(self, None).collective(list, count);
+        let outcome = rounds.read(&transfer, sink);
+        ranks.all_ok(outcome.and(transfer.finish_reading()))
     }
 
-    /// [`read_records`](Self::read_records) of a range, which is a few long runs and so needs no
-    /// other rank.
-    ///
-    /// # Safety
-    ///
-    /// As for `read_records`.
-    pub(crate) unsafe fn read_alone(
+    /// Writes new rows. The selections of all ranks make up one part of the table. If `source` fails,
+    /// some rows may have been written. Collective.
+    pub(crate) fn write(
         &self,
         handle: &Handle,
-        rows: Range<usize>,
-        plan: &Plan,
-        to: *mut u8,
+        selection: &Selection,
+        source: &mut dyn Source,
     ) -> Result<()> {
-        let selection = Selection::rows(self.shape(), rows.clone());
-        // SAFETY: passed on from the caller.
-        unsafe { self.read_among(handle, &ProcessGroup::Alone, &selection, rows.start, plan, to) }
+        self.change(handle, selection, source, Change::Fill)
     }
 
-    unsafe fn read_among(
+    /// [`write`](Self::write) of a whole new table, with one reduction fewer if it is contiguous.
+    pub(crate) fn write_share(
         &self,
         handle: &Handle,
-        ranks: &ProcessGroup,
-        rows: &Selection,
-        first_row: usize,
-        plan: &Plan,
-        to: *mut u8,
+        share: &Share,
+        source: &mut dyn Source,
     ) -> Result<()> {
-        let in_place = plan.is_verbatim().then_some(to);
-        let transfer = Transfer { ranks, ..Transfer::new(self, handle, Direction::Read, in_place) };
-        transfer.run(rows, &mut |span, stored| {
-            // SAFETY: the span is within the selection, which the caller vouches for.
-            unsafe { plan.run(stored, to.add(span.start * plan.target_size()), span.len()) }
-                .map_err(|fault| fault.at_row(first_row + span.start))
-        })
+        let selection = Selection::ranges([share.rows.clone()]);
+        if self.chunk().is_some() || !handle.ranks().is_parallel() {
+            return self.write(handle, &selection, source);
+        }
+        let collective = (!share.is_any_long).then(Collective::new).transpose()?;
+        self.run(
+            handle,
+            &selection,
+            source,
+            Change::Fill,
+            collective.map(|list| (list, share.total.min(1))),
+        )
     }
 
-    /// Writes adjacent records to the selected rows. With `keep_rest`, members that `plan` does not
-    /// write keep their values. A plan that can fail must have been rehearsed.
-    ///
-    /// # Safety
-    ///
-    /// `plan` must lead to the table's format, and `from` point to that many of its sources.
-    pub(crate) unsafe fn write_records(
+    /// Overwrites rows. With `keeps_rest`, the members that `source` leaves alone keep their values.
+    /// Collective.
+    pub(crate) fn update(
         &self,
         handle: &Handle,
-        rows: &Selection,
-        plan: &Plan,
-        from: *const u8,
-        keep_rest: bool,
+        selection: &Selection,
+        source: &mut dyn Source,
+        keeps_rest: bool,
     ) -> Result<()> {
-        let (direction, in_place) = match keep_rest {
-            true => (Direction::Both, None),
-            false => (Direction::Write, plan.is_verbatim().then_some(from.cast_mut())),
+        self.change(
+            handle,
+            selection,
+            source,
+            if keeps_rest { Change::Update } else { Change::Overwrite },
+        )
+    }
+
+    /// Lets each rank make any number of independent writes to an unfiltered table. Collective.
+    pub(crate) fn write_each(
+        &self,
+        handle: &Handle,
+        writes: impl FnOnce(WriteFn) -> Result<()>,
+    ) -> Result<()> {
+        let transfer = Transfer::new(self, Some(handle));
+        let outcome =
+            writes(&mut |selection, source| self.rounds(selection, true).write(&transfer, source));
+        transfer.finish_writing(handle, outcome)
+    }
+
+    fn change(
+        &self,
+        handle: &Handle,
+        selection: &Selection,
+        source: &mut dyn Source,
+        change: Change,
+    ) -> Result<()> {
+        if !handle.ranks().is_parallel() {
+            return self.run(handle, selection, source, change, None);
+        }
+        let runs = selection.runs(&self.shape, self.chunk());
+        let bytes = selection.len() * self.format.size / self.columns.len();
+        let is_short = runs > FEW_RUNS && bytes / runs < SHORT_RUN_BYTES;
+        let numbers = [self.rounds(selection, true).iter().count(), is_short.into()];
+        let (list, [rounds, short]) = handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
+        if short > 0 && rounds > 1 && change == Change::Fill && !self.is_filtered() {
+            let windows = self.windows(rounds + rounds.div_ceil(2));
+            let rounds_in = |window| self.rounds(&selection.within(window), true).iter().count();
+            if handle.ranks().greatest(windows.clone().map(rounds_in).max().unwrap_or(0))? == 1 {
+                return self.write_windows(handle, selection, source, windows);
+            }
+        }
+        // Parallel HDF5 writes filtered chunks only in collective calls.
+        let is_collective =
+            self.is_filtered() || short > 0 || rounds <= 1 && change == Change::Fill;
+        self.run(handle, selection, source, change, is_collective.then_some((list, rounds)))
+    }
+
+    /// Cuts the first axis into at most `count` ranges of whole chunks.
+    fn windows(&self, count: usize) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
+        let (len, chunk) = (self.shape[0], self.chunk().map_or(1, |chunk| chunk[0]));
+        let step = len.div_ceil(count).next_multiple_of(chunk);
+        (0..len).step_by(step).map(move |start| start..start + step)
+    }
+
+    /// Makes one collective round of each window, which so has no holes.
+    fn write_windows(
+        &self,
+        handle: &Handle,
+        selection: &Selection,
+        source: &mut dyn Source,
+        windows: impl Iterator<Item = Range<usize>>,
+    ) -> Result<()> {
+        let mut done = 0;
+        for part in windows.map(|window| selection.within(window)) {
+            let mut rest = |at: Range<usize>, rows: RecordsMut| {
+                source.pack(done + at.start..done + at.end, rows)
+            };
+            self.run(handle, &part, &mut rest, Change::Fill, Some((Collective::new()?, 1)))?;
+            done += part.len();
+        }
+        Ok(())
+    }
+
+    /// `collective` has the number of rounds that all ranks make.
+    fn run(
+        &self,
+        handle: &Handle,
+        selection: &Selection,
+        source: &mut dyn Source,
+        change: Change,
+        collective: Option<(Collective, usize)>,
+    ) -> Result<()> {
+        let is_large = collective.is_some() || source.as_rows().is_some() || self.has_box_chunks();
+        let (mut rounds, mut transfer) =
+            (self.rounds(selection, is_large), Transfer::new(self, Some(handle)));
+        match collective {
+            Some((list, count)) => transfer = transfer.collective(list, count),
+            // Parallel HDF5 has no chunk cache, so only a buffer of one chunk is one run in the file.
+            None if handle.ranks().is_parallel() && self.has_box_chunks() => {
+                rounds.limit = rounds.limit.min(self.chunk().unwrap_or_default().iter().product());
+            }
+            None => {}
+        }
+        let outcome = match change {
+            Change::Update => rounds.update(&transfer, source),
+            Change::Fill | Change::Overwrite => rounds.write(&transfer, source),
         };
-        Transfer::new(self, handle, direction, in_place).run(rows, &mut |span, stored| {
-            // SAFETY: the span is within the selection, which the caller vouches for.
-            unsafe { plan.run(from.add(span.start * plan.source_size()), stored, span.len()) }
-                .map_err(|fault| fault.at_row(span.start))
-        })
+        transfer.finish_writing(handle, outcome)
+    }
+
+    /// Whether a chunk is a box of several dimensions, and so not one run of the table.
+    fn has_box_chunks(&self) -> bool {
+        self.shape.len() > 1 && self.chunk().is_some()
+    }
+
+    /// Rounds are large if they need no buffer, or if each call has a high cost.
+    fn rounds<'a>(&self, selection: &'a Selection, is_large: bool) -> Rounds<'a> {
+        let bytes = if is_large { COLLECTIVE_BYTES } else { ROUND_BYTES } * self.columns.len();
+        let limit = (bytes.min(MAX_ROUND_BYTES) / self.format.size).max(1);
+        let row = || vec![1; self.shape.len()];
+        let Some(chunk) = self.chunk() else { return Rounds { selection, unit: row(), limit } };
+        let chunk_rows: usize = chunk.iter().product();
+        let unit = if self.is_filtered() || chunk_rows <= limit { chunk.to_vec() } else { row() };
+        Rounds { selection, unit, limit: limit.min(chunk_rows.saturating_mul(MAX_ROUND_CHUNKS)) }
     }
 }
 
+/// A table as the file side of the staging loop.
 struct Transfer<'a> {
     table: &'a Table,
-    handle: &'a Handle,
-    /// Those who take part.
-    ranks: &'a ProcessGroup,
-    direction: Direction,
-    /// The caller's records, if HDF5 can use them as they are.
-    in_place: Option<*mut u8>,
-    /// The first fault on this rank.
-    fault: Option<Error>,
+    /// Present if the transfer writes. The reads of an update are then independent.
+    writer: Option<&'a Handle>,
+    collective: Option<Collective>,
+    /// The collective calls that this rank has yet to make. If it runs out of rows or meets an
+    /// error, it makes the rest with no rows.
+    calls_left: Cell<usize>,
     /// The first write that HDF5 failed on this rank.
-    failure: Option<Error>,
-}
-
-/// The memory of a transfer.
-#[derive(Default)]
-struct Stage {
-    /// A round's worth of each column, one after the other.
-    columns: Buffer,
-    capacity: usize,
-    /// A few whole rows, if there are several columns, and the copy of each column to or from them.
-    rows: Buffer,
-    copies: Vec<Plan>,
+    failure: Cell<Option<Error>>,
 }
 
 impl<'a> Transfer<'a> {
-    fn new(
-        table: &'a Table,
-        handle: &'a Handle,
-        direction: Direction,
-        in_place: Option<*mut u8>,
-    ) -> Self {
-        let in_place = in_place.filter(|_| table.columns.len() == 1);
-        Self {
-            table,
-            handle,
-            ranks: handle.ranks(),
-            direction,
-            in_place,
-            fault: None,
-            failure: None,
-        }
+    fn new(table: &'a Table, writer: Option<&'a Handle>) -> Self {
+        Self { table, writer, collective: None, calls_left: 0.into(), failure: None.into() }
     }
 
-    fn run(mut self, selection: &Selection, visit: Visit) -> Result<()> {
-        let (table, ranks) = (self.table, self.ranks);
-        let writes = self.direction != Direction::Read;
-        // Long runs need no help from other ranks, and HDF5 1.10 hangs if one of several ranks
-        // that read together meets a bad chunk.
-        let reads_together = !writes
-            && !table.is_filtered()
-            && table.columns.iter().all(|column| !column.contents.schema.allocates())
-            && table.shape().len() > 1
-            && ranks.greatest(selection.is_scattered(table.shape()).into())? > 0;
-        let collective = ranks.is_parallel() && (writes || reads_together);
-        let (unit, limit) = self.round_size(collective);
-        let rounds = || selection.rounds(&unit, limit);
-
-        let staged = rounds().filter(|round| self.place_of(round).is_none());
-        let prepare = || {
-            table.columns.iter().try_for_each(Column::check_filters)?;
-            table.columns.iter().try_for_each(check_sources)?;
-            let stage = Stage::new(table, staged.map(|round| round.count).max(), writes)?;
-            Ok((stage, collective.then(Collective::new).transpose()?))
-        };
-        let (mut stage, together) = ranks.all_ok(prepare())?;
-        let count = if collective { ranks.greatest(rounds().count())? } else { rounds().count() };
-        let mut rounds = rounds();
-        for _ in 0..count {
-            let round = rounds.next().filter(|_| self.fault.is_none() && self.failure.is_none());
-            if round.is_none() && !collective {
-                break;
-            }
-            if writes && table.is_filtered() {
-                self.reserve_chunks(round.as_ref(), &unit)?;
-            }
-            self.round(round.as_ref(), &mut stage, together.as_ref(), visit);
-        }
-        if writes {
-            self.handle.changed(self.failure.map_or(Ok(()), Err))?;
-        }
-        ranks.all_ok(self.fault.map_or(Ok(()), Err))
+    fn collective(self, list: Collective, rounds: usize) -> Self {
+        let calls_left = (rounds * self.table.columns.len()).into();
+        Self { collective: Some(list), calls_left, ..self }
     }
 
-    /// The box that a round should not split, and the most rows in a round.
-    fn round_size(&self, collective: bool) -> (Vec<usize>, usize) {
-        let table = self.table;
-        let (row_size, rank) = (table.format().size, table.shape().len());
-        let large = collective || self.in_place.is_some() || rank > 1 && table.chunk().is_some();
-        let bytes = if large { COLLECTIVE_ROUND_BYTES } else { ROUND_BYTES };
-        let limit = ((bytes * table.columns.len()).min(MAX_ROUND_BYTES) / row_size).max(1);
-        let Some(chunk) = table.chunk() else { return (vec![1; rank], limit) };
-        let chunk_rows: usize = chunk.iter().product();
-        let unit = match table.is_filtered() || chunk_rows <= limit {
-            true => chunk.to_vec(),
-            false => vec![1; rank],
-        };
-        (unit, limit.min(chunk_rows.saturating_mul(MAX_ROUND_CHUNKS)))
+    /// The column of the next collective call, unless all have been made.
+    fn next_column(&self) -> Option<usize> {
+        let columns = self.table.columns.len();
+        Some(columns - 1 - self.calls_left.get().checked_sub(1)? % columns)
+    }
+
+    fn count_call(&self) -> Option<&Collective> {
+        self.calls_left.set(self.calls_left.get().saturating_sub(1));
+        self.collective.as_ref()
+    }
+
+    fn finish_reading(&self) -> Result<()> {
+        let mut outcome = Ok(());
+        while let Some(column) = self.next_column() {
+            let room = RecordsMut::bytes(&mut [], 1);
+            outcome = outcome
+                .and(self.table.columns[column].read(None, room, self.count_call()).map(drop));
+        }
+        outcome
+    }
+
+    /// Agrees on `outcome`. A failure of HDF5 also stops all later writes to the file.
+    fn finish_writing(&self, handle: &Handle, mut outcome: Result<()>) -> Result<()> {
+        while let Some(column) = self.next_column() {
+            outcome = outcome.and(self.write_column(handle, column, None, Records::bytes(&[], 1)));
+        }
+        let failure = self.failure.take();
+        if handle.ranks().greatest((failure.is_some() || outcome.is_err()).into())? == 0 {
+            return Ok(());
+        }
+        handle.changed(failure.map_or(Ok(()), Err))?;
+        handle.ranks().all_ok(outcome)
+    }
+
+    fn write_column(
+        &self,
+        handle: &Handle,
+        index: usize,
+        round: Option<&Round>,
+        values: Records,
+    ) -> Result<()> {
+        if index == 0 && self.table.is_filtered() {
+            // This fails on all ranks at once, so none makes another call.
+            self.reserve_chunks(handle, round).inspect_err(|_| self.calls_left.set(0))?;
+        }
+        let column = &self.table.columns[index];
+        column.write(round, values, self.count_call()).inspect_err(|error| {
+            self.failure.set(self.failure.take().or(Some(error.clone())));
+        })?;
+        round.inspect(|round| handle.disk().wrote(column.span_of(round), values.byte_len()));
+        Ok(())
     }
 
     /// Filtered chunks get their storage as they are written, at worst as much as they hold.
-    fn reserve_chunks(&mut self, round: Option<&Round>, chunk: &[usize]) -> Result<()> {
+    fn reserve_chunks(&self, handle: &Handle, round: Option<&Round>) -> Result<()> {
         // No rank may start another round if HDF5 has failed on one.
-        self.handle.changed(self.failure.take().map_or(Ok(()), Err))?;
+        handle.changed(self.failure.take().map_or(Ok(()), Err))?;
+        let chunk = self.table.chunk().unwrap_or_default();
         let touched = round.iter().flat_map(|round| &round.tiles).map(|tile| {
             let along = |axis: usize| {
                 (tile.start[axis] % chunk[axis] + tile.shape[axis]).div_ceil(chunk[axis])
             };
             (0..chunk.len()).map(along).product::<usize>()
         });
-        let (_, chunks) = self.handle.ranks().share(touched.sum())?;
-        let bytes = chunks * chunk.iter().product::<usize>() * self.table.format().size;
-        self.handle.reserve(bytes + bytes / 256, chunks * self.table.columns.len())
-    }
-
-    /// Where the rows of `round` lie among the caller's records, if they need no buffer.
-    fn place_of(&self, round: &Round) -> Option<*mut u8> {
-        Some(self.in_place?.wrapping_add(round.only_span_start()? * self.table.format().size))
-    }
-
-    /// With `together`, a rank that has no rows must take part too. An update reads on its own.
-    fn round(
-        &mut self,
-        mut round: Option<&Round>,
-        stage: &mut Stage,
-        together: Option<&Collective>,
-        visit: Visit,
-    ) {
-        let columns = &self.table.columns;
-        let in_place = round.and_then(|round| self.place_of(round));
-        let (start, capacity) = (stage.columns.as_mut_ptr(), stage.capacity);
-        let place =
-            |column: &Column| in_place.unwrap_or(start.wrapping_add(column.offset * capacity));
-        let (reading, mut allocations) =
-            (together.filter(|_| self.direction == Direction::Read), Vec::new());
-        for column in columns.iter().filter(|_| self.direction != Direction::Write) {
-            if round.is_none() && reading.is_none() {
-                break;
-            }
-            let values = column.contents.values(round.map_or(0, |round| round.count));
-            // SAFETY: the place has room for the round. No plan writes a variable-length value,
-            // so they are still as HDF5 made them when they are freed.
-            let read = unsafe {
-                allocations.push(column.contents.schema.reclaim_on_drop(place(column), values));
-                column.read(round, place(column), reading)
-            };
-            if let Err(error) = read {
-                self.fault.get_or_insert(error);
-                round = None;
-            }
-        }
-        if let Some(staged) = round.filter(|_| in_place.is_none())
-            && let Err(error) = stage.visit(columns, start, staged, self.direction, visit)
-        {
-            (self.fault, round) = (Some(error), None);
-        }
-        if self.direction == Direction::Read || round.is_none() && together.is_none() {
-            return;
-        }
-        for column in columns {
-            // SAFETY: the place holds the column's values for the round.
-            if let Err(error) = unsafe { column.write(round, place(column), together) } {
-                self.failure.get_or_insert(error);
-            } else if let Some(round) = round {
-                self.handle.disk().wrote(column.span_of(round), round.count * column.size());
-            }
-        }
+        let chunks = handle.ranks().sums([touched.sum::<usize>() as u64])?[0] as usize;
+        let bytes = chunks * chunk.iter().product::<usize>() * self.table.format.size;
+        handle.reserve(bytes + bytes / 256, chunks * self.table.columns.len())
     }
 }
 
-impl Stage {
-    fn new(table: &Table, capacity: Option<usize>, writes: bool) -> Result<Self> {
-        let Some(capacity) = capacity else { return Ok(Self::default()) };
-        let row_size = table.format().size;
-        // The stored type may have gaps, which no plan fills.
-        let allocate = if writes { Buffer::zeroed } else { Buffer::uninit };
-        let mut stage =
-            Self { columns: allocate(capacity, row_size)?, capacity, ..Self::default() };
-        if table.columns.len() > 1 {
-            let rows = (WEAVE_BYTES / row_size).max(64).min(capacity);
-            stage.rows = allocate(rows, row_size)?;
-            stage.copies =
-                table.columns.iter().map(|column| Plan::verbatim(column.size())).collect();
-        }
-        Ok(stage)
+impl Store for Transfer<'_> {
+    fn widths(&self) -> Vec<usize> {
+        self.table.columns.iter().map(|column| column.contents.format.size).collect()
     }
 
-    /// Shows the round, whose columns lie at `start`, to `visit` as rows.
-    fn visit(
-        &mut self,
-        columns: &[Column],
-        start: *mut u8,
+    fn read<'a>(
+        &'a self,
+        column: usize,
         round: &Round,
-        direction: Direction,
-        visit: Visit,
-    ) -> Result<()> {
-        let row_size = columns.iter().map(Column::size).sum::<usize>();
-        let (rows, most) = (self.rows.as_mut_ptr(), self.rows.len() / row_size);
-        let weave = |done: usize, count: usize, to_rows: bool| {
-            for (column, copy) in columns.iter().zip(&self.copies) {
-                // SAFETY: the rows have room for `count`, and the column for `done + count`.
-                let copied = unsafe {
-                    let (size, in_rows) = (column.size(), rows.add(column.offset));
-                    let values = start.add(column.offset * self.capacity + done * size);
-                    match to_rows {
-                        true => copy.run_strided(values, size, in_rows, row_size, count),
-                        false => copy.run_strided(in_rows, row_size, values, size, count),
-                    }
-                };
-                debug_assert!(copied.is_ok());
-            }
-        };
-        let mut done = 0;
-        for span in round.spans() {
-            if self.copies.is_empty() {
-                visit(span.clone(), start.wrapping_add(done * row_size))?;
-                done += span.len();
-                continue;
-            }
-            for first in span.clone().step_by(most) {
-                let count = most.min(span.end - first);
-                if direction != Direction::Write {
-                    weave(done, count, true);
-                }
-                visit(first..first + count, rows)?;
-                if direction != Direction::Read {
-                    weave(done, count, false);
-                }
-                done += count;
-            }
-        }
-        Ok(())
+        room: RecordsMut<'a>,
+    ) -> Result<Loaded<'a>> {
+        let collective = if self.writer.is_none() { self.count_call() } else { None };
+        self.table.columns[column].read(Some(round), room, collective)
+    }
+
+    fn write(&self, column: usize, round: &Round, values: Records) -> Result<()> {
+        self.write_column(self.writer.expect("a transfer that writes"), column, Some(round), values)
     }
 }

@@ -8,14 +8,15 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hdf5::Datatype;
-use hdf5_sys::h5::{herr_t, hsize_t};
+use hdf5_sys::h5::herr_t;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5t::*;
 
-use super::datatype::{of_format, own};
+use super::datatype::of_format;
 use crate::convert::{Buffer, Format, copy_runs};
 use crate::error::{Result, ensure};
 use crate::h5::sys::call::h5call;
+use crate::h5::sys::datatype::{self as h5t, New};
 use crate::layout::H5MpiType;
 
 /// Adds the conversion, unless it is there.
@@ -73,13 +74,13 @@ struct Elements {
 
 impl Elements {
     fn of(from: hid_t, to: hid_t) -> Result<Self> {
-        // SAFETY: HDF5 offers only the ids of array types.
-        let ranks_differ = unsafe { H5Tget_array_ndims(from) != H5Tget_array_ndims(to) };
+        let (from, to) = (h5t::create(New::Copy(from))?, h5t::create(New::Copy(to))?);
+        let ranks_differ = h5t::array_ndim(&from)? != h5t::array_ndim(&to)?;
         ensure!(ranks_differ, Schema, "these arrays are for HDF5's own conversion");
         let (mut shape, mut to_shape) = (Vec::new(), Vec::new());
         let (from, to) = (innermost(from, &mut shape)?, innermost(to, &mut to_shape)?);
         ensure!(shape == to_shape, Schema, "the shapes differ");
-        Ok(Self { from, to, len: shape.iter().product::<hsize_t>() as usize })
+        Ok(Self { from, to, len: shape.iter().product() })
     }
 
     fn require_conversion(&self) -> Result<()> {
@@ -105,7 +106,7 @@ impl Elements {
         let mut work = Buffer::uninit(count, from_size.max(to_size))?;
         let mut old = Buffer::zeroed(count, to_size)?;
         let (work, old) = (work.as_mut_ptr(), old.as_mut_ptr());
-        // SAFETY: the caller vouches for its buffers, and ours hold `count` arrays of either type.
+        // SAFETY: HDF5's buffers hold `count` arrays at these strides, and ours as many of either type.
         unsafe {
             copy_runs(values, or_adjacent(stride, from_size), work, from_size, from_size, count);
             if !background.is_null() {
@@ -121,17 +122,10 @@ impl Elements {
 }
 
 /// The element of an array, through any arrays within it, whose lengths are added to `shape`.
-fn innermost(array: hid_t, shape: &mut Vec<hsize_t>) -> Result<Datatype> {
-    // SAFETY: the id is that of an array type, `shape` has room for its rank, and the element is a
-    // new id.
-    unsafe {
-        let outer = shape.len();
-        shape.resize(outer + h5call!(H5Tget_array_ndims(array))? as usize, 0);
-        h5call!(H5Tget_array_dims2(array, shape[outer..].as_mut_ptr()))?;
-        let element = own(h5call!(H5Tget_super(array))?)?;
-        match H5Tget_class(element.id()) {
-            H5T_ARRAY => innermost(element.id(), shape),
-            _ => Ok(element),
-        }
+fn innermost(mut datatype: Datatype, shape: &mut Vec<usize>) -> Result<Datatype> {
+    while h5t::class(&datatype) == H5T_ARRAY {
+        shape.extend(h5t::array_dims(&datatype)?);
+        datatype = h5t::base(&datatype)?;
     }
+    Ok(datatype)
 }

@@ -1,4 +1,5 @@
 //! The part of a table that a rank moves, and its division into rounds of bounded size.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
@@ -12,11 +13,11 @@ pub(crate) struct Hyperslab {
     pub(crate) shape: Vec<usize>,
 }
 
-/// Some rows of a table of any rank. Their *positions* count from zero, in row-major order.
+/// Some rows of a table of any shape. Their *positions* count from zero, in row-major order.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection(Vec<Hyperslab>);
 
-/// What one call of HDF5 moves: a box, or several ranges of a table of rank 1.
+/// What one I/O call moves: a box, or several ranges of a one-dimensional table.
 pub(crate) struct Round {
     pub(crate) tiles: Vec<Hyperslab>,
     pub(crate) count: usize,
@@ -85,7 +86,7 @@ impl Selection {
         selection
     }
 
-    /// Ascending, disjoint ranges of a table of rank 1.
+    /// Ascending, disjoint ranges of a one-dimensional table.
     pub(crate) fn ranges(ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
         let mut regions = Vec::<Hyperslab>::new();
         for rows in ranges.into_iter().filter(|rows| !rows.is_empty()) {
@@ -127,9 +128,37 @@ impl Selection {
         add_part(self, last, last * plane..rows.end);
     }
 
-    /// Whether the rows lie in many short runs of a table of `shape`.
-    pub(crate) fn is_scattered(&self, shape: &[usize]) -> bool {
-        self.0.iter().any(|region| !is_one_run(&region.shape, shape))
+    /// The number of rows.
+    pub(crate) fn len(&self) -> usize {
+        self.0.iter().map(Hyperslab::len).sum()
+    }
+
+    /// The rows whose first index is in `planes`.
+    pub(crate) fn within(&self, planes: Range<usize>) -> Self {
+        let end = |region: &Hyperslab| region.start[0] + region.shape[0];
+        let from = &self.0[self.0.partition_point(|region| end(region) <= planes.start)..];
+        let regions = from.iter().take_while(|region| region.start[0] < planes.end).map(|region| {
+            let mut part = region.clone();
+            part.start[0] = region.start[0].max(planes.start);
+            part.shape[0] = end(region).min(planes.end) - part.start[0];
+            part
+        });
+        Self(regions.collect())
+    }
+
+    /// In how many runs the rows lie in a table of `shape`, which may be stored in chunks.
+    pub(crate) fn runs(&self, shape: &[usize], chunk: Option<&[usize]>) -> usize {
+        let runs = |part: &[usize], whole| part[..last_partial_axis(part, whole)].iter().product();
+        let of_region = |region: &Hyperslab| -> usize {
+            match chunk {
+                None => runs(&region.shape, shape),
+                Some(&[len]) => (region.start[0] % len + region.shape[0]).div_ceil(len),
+                Some(chunk) => {
+                    region.tiles(chunk, 1).map(|(_, tile)| runs(&tile.shape, chunk)).sum()
+                }
+            }
+        };
+        self.0.iter().map(of_region).sum()
     }
 
     /// Rounds of at most `limit` rows, which split a `unit` only where the selection does.
@@ -162,7 +191,7 @@ impl Selection {
 }
 
 impl Round {
-    /// The positions of the rows, as runs in the order in which HDF5 moves them.
+    /// The positions of the rows, as runs in the order in which they are in the file.
     pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         let shape = &self.tiles[0].shape;
         let outer = last_partial_axis(shape, &self.within);
@@ -179,9 +208,9 @@ impl Round {
         })
     }
 
-    /// The position of the first row, if the others follow it.
-    pub(crate) fn only_span_start(&self) -> Option<usize> {
-        is_one_run(&self.tiles[0].shape, &self.within).then_some(self.first)
+    /// The positions of the rows, if they are one run.
+    pub(crate) fn only_span(&self) -> Option<Range<usize>> {
+        is_one_run(&self.tiles[0].shape, &self.within).then(|| self.first..self.first + self.count)
     }
 }
 
@@ -197,7 +226,7 @@ fn is_one_run(part: &[usize], whole: &[usize]) -> bool {
 mod tests {
     use proptest::prelude::*;
 
-    use crate::h5::*;
+    use super::*;
 
     /// The row-major numbers of a box's rows in a table of `shape`.
     fn rows_of(region: &Hyperslab, shape: &[usize]) -> Vec<usize> {
@@ -214,7 +243,7 @@ mod tests {
             let moved: Vec<_> = round.tiles.iter().flat_map(|tile| rows_of(tile, shape)).collect();
             let positions: Vec<_> = round.spans().flatten().collect();
             assert_eq!((moved.len(), positions.len()), (round.count, round.count));
-            assert_eq!(round.only_span_start().is_some(), round.spans().count() == 1);
+            assert_eq!(round.only_span().is_some(), round.spans().count() == 1);
             for (position, row) in positions.into_iter().zip(moved) {
                 assert_eq!(seen[position].replace(row), None);
             }

@@ -3,17 +3,22 @@
 //!
 //! Each cell has a pseudo-random weight, the product of one for each of its coordinates. The weight
 //! of a box then has a closed form, and one sum over the ranks must give that of the array.
+#![forbid(unsafe_code)]
 
-use crate::comm::group::ProcessGroup;
 use crate::error::{Result, error};
 use crate::geometry::{Axes, Region};
 use crate::grid::scramble::scramble;
 
-/// An error that names a cell, unless the `part`s of all ranks tile `shape`. Collective.
-pub(crate) fn check(ranks: &ProcessGroup, part: Region, shape: Axes) -> Result<()> {
+/// An error that names a cell, unless the `part`s of all ranks tile `shape`. `sums` adds
+/// numbers up over the ranks, wrapping around. Collective.
+pub(crate) fn check_tiling(
+    part: Region,
+    shape: Axes,
+    sums: &dyn Fn([u64; 3]) -> Result<[u64; 3]>,
+) -> Result<()> {
     let is_tiled = |suspect: Region| {
         let common = part.intersection(&suspect);
-        ranks.sums(signature(common)).map(|sums| (sums == signature(suspect), sums[0]))
+        sums(signature(common)).map(|sums| (sums == signature(suspect), sums[0]))
     };
     let mut suspect = Region::whole(shape);
     if is_tiled(suspect)?.0 {
@@ -32,7 +37,7 @@ pub(crate) fn check(ranks: &ProcessGroup, part: Region, shape: Axes) -> Result<(
     }
     let cell = suspect.start;
     Err(match is_tiled(suspect)?.1 {
-        0 if !ranks.is_parallel() => error!(
+        0 if sums([1; 3])?[0] == 1 => error!(
             Input,
             "the part leaves a hole in the shape {shape:?}, at cell {cell:?}: ranks write their \
              shares to a file from `create_parallel`"

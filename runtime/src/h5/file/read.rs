@@ -1,21 +1,23 @@
-//! Reading tables into records.
+//! The calls of [`File`] that read tables.
 
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::reader::{Purpose, Reader, Room};
 use crate::comm::group::ProcessGroup;
 use crate::convert::NewRecords;
 use crate::error::{Result, ensure};
 use crate::h5::file::{Call, File, State};
 use crate::h5::table::Table;
+use crate::h5::table::reader::{Purpose, Reader};
 use crate::layout::{H5MpiType, Layout};
+use crate::records::RecordsMut;
+use crate::staging::Destination;
 
 /// Which rows a rank reads.
 enum Rows {
     EvenShare,
-    /// An even share of the first axis, of a table of this rank if one is given.
+    /// An even share of the first axis, of a table with so many axes if that is given.
     #[cfg(feature = "ndarray")]
     Slab(Option<usize>),
     /// So many, after those of the lower ranks. Together they must be all.
@@ -28,7 +30,7 @@ impl File {
     /// an even share, in rank order.
     ///
     /// Members are matched to fields by name, and each value is converted exactly or refused. A
-    /// dataset of any rank is read as flat rows, in row-major order. If `T` is an array, it may take
+    /// dataset of any shape is read as flat rows, in row-major order. If `T` is an array, it may take
     /// the last axes: a dataset of `f64` with the shape `[n, 3]` reads as `n` of `[f64; 3]`.
     pub fn read<T: H5MpiType>(&self, name: &str) -> Result<Vec<T>> {
         Ok(self.read_new(name, None, Rows::EvenShare)?.0)
@@ -130,6 +132,7 @@ impl File {
     }
 
     /// The shape of a table: `[rows]` for one that h5mpi wrote from a slice, and `[]` for a scalar.
+    /// A table of arrays has their axes too, so that of `[f64; 3]` is `[rows, 3]`.
     pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
         self.call(Call::new("find the shape of", name), |handle| {
             Ok(handle.ranks().all_ok(Table::open(handle, name, None))?.shape().to_vec())
@@ -142,35 +145,26 @@ impl File {
         member: Option<&str>,
         rows: Rows,
     ) -> Result<(Vec<T>, Vec<usize>)> {
-        // SAFETY: `read_table` fills the room that it asks for with records of this layout.
-        unsafe {
-            new_records(|room| {
-                self.read_table(name, (T::LAYOUT, TypeId::of::<T>()), member, rows, room)
-            })
-        }
+        let mut records = NewRecords::new(0)?;
+        let record = (T::LAYOUT, TypeId::of::<T>());
+        let shape = self.read_table(name, record, member, rows, &mut records)?;
+        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
+        Ok((unsafe { records.finish() }, shape))
     }
 
     fn read_slice<T: H5MpiType>(&self, name: &str, rows: Rows, records: &mut [T]) -> Result<()> {
-        let first = records.as_mut_ptr().cast();
-        // SAFETY: both callers ask for as many rows as there are records.
-        unsafe {
-            self.read_table(name, (T::LAYOUT, TypeId::of::<T>()), None, rows, &mut |_| Ok(first))
-        }
-        .map(drop)
+        let record = (T::LAYOUT, TypeId::of::<T>());
+        self.read_table(name, record, None, rows, &mut RecordsMut::of(records)).map(drop)
     }
 
     /// Gives the shape of what this rank has read.
-    ///
-    /// # Safety
-    ///
-    /// `room` must give room for records of the type that `layout` and `record` describe.
-    unsafe fn read_table(
+    fn read_table(
         &self,
         name: &str,
-        (layout, record): (&Layout, TypeId),
+        (layout, record): (&'static Layout, TypeId),
         member: Option<&str>,
         rows: Rows,
-        room: Room,
+        to: &mut dyn Destination,
     ) -> Result<Vec<usize>> {
         let detail = format!("{}\nthe member {member:?}", rows.manner());
         let call = Call::new("read", name).of(layout).with(&detail);
@@ -186,8 +180,7 @@ impl File {
                 // The next range may start in the chunk that this one ends in.
                 let is_wanted = reader.table.chunk().is_none() || matches!(rows, Rows::Range(_));
                 let (rows, shape) = rows.resolve(ranks, &reader.table, share)?;
-                // SAFETY: passed on from the caller.
-                unsafe { reader.read(handle, rows, room) }?;
+                reader.read(rows, to)?;
                 if is_wanted && (is_constant || reader.table.is_constant(handle)) {
                     readers.keep(purpose, reader);
                 }
@@ -198,28 +191,13 @@ impl File {
     }
 }
 
-/// # Safety
-///
-/// If `fill` succeeds, it must have asked for room, and given each record there its stored fields.
-pub(crate) unsafe fn new_records<T: H5MpiType, R>(
-    fill: impl FnOnce(Room) -> Result<R>,
-) -> Result<(Vec<T>, R)> {
-    let mut records = NewRecords::new(0)?;
-    let result = fill(&mut |count| {
-        records = NewRecords::new(count)?;
-        Ok(records.as_mut_ptr())
-    })?;
-    // SAFETY: passed on from the caller.
-    Ok((unsafe { records.finish() }, result))
-}
-
 impl Rows {
     /// What the ranks must have in common.
     fn manner(&self) -> String {
         match self {
             Self::EvenShare => "an even share".into(),
             #[cfg(feature = "ndarray")]
-            Self::Slab(rank) => format!("an array of rank {rank:?}"),
+            Self::Slab(ndim) => format!("an array of {ndim:?} axes"),
             Self::Next(_) => "a slice to fill".into(),
             Self::Range(_) => "a range of rows".into(),
         }
@@ -237,12 +215,12 @@ impl Rows {
         let rows = match self {
             Self::EvenShare => ranks.even_share(len),
             #[cfg(feature = "ndarray")]
-            Self::Slab(rank) => {
+            Self::Slab(ndim) => {
                 let mut shape = table.shape().to_vec();
-                if let Some(rank) = rank.filter(|&rank| rank != shape.len()) {
+                if let Some(ndim) = ndim.filter(|&ndim| ndim != shape.len()) {
                     return Err(crate::error::error!(
                         Input,
-                        "its shape {shape:?} is not of rank {rank}"
+                        "its shape {shape:?} does not have {ndim} axes"
                     ));
                 }
                 let Some((first, inner)) = shape.split_first_mut() else {
@@ -283,15 +261,14 @@ impl<T: H5MpiType> Iterator for Batches<'_, T> {
         let rows = self.rest.start..self.rest.start + self.rows.min(self.rest.len());
         self.rest.start = rows.end;
         let batch = self.file.call(Call::new("read a batch of", &self.name), |handle| {
-            // SAFETY: the reader was opened for `T`, and fills the room that it asks for.
-            unsafe {
-                new_records(|room| handle.ranks().all_ok(self.reader.read(handle, rows, room)))
-            }
+            let mut records = NewRecords::new(0)?;
+            handle.ranks().all_ok(self.reader.read(rows, &mut records)).and(Ok(records))
         });
         if batch.is_err() {
             self.left = 0;
         }
-        Some(batch.map(|(records, ())| records))
+        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
+        Some(batch.map(|records| unsafe { records.finish() }))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -1,0 +1,86 @@
+//! What a call costs in reads, writes and collectives, counted by preloaded libraries.
+
+use std::ffi::CStr;
+
+use h5mpi::{Block, Blocks, Channel, Decomposition, File, Grid, Operation, Storage};
+use h5mpi_suite::shapes::*;
+use h5mpi_suite::*;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::*;
+
+fn preloaded(source: &str) -> std::path::PathBuf {
+    let path = format!("{}/tests/{source}.c", env!("CARGO_MANIFEST_DIR"));
+    compile_shared(&format!("{}.so", source.replace('/', "_")), &[&path])
+}
+
+/// How much each of the preloaded `counters` grows on this rank during `work`.
+fn growth<const N: usize>(counters: [&CStr; N], work: impl FnOnce()) -> [usize; N] {
+    // SAFETY: the preloaded libraries have these counters, which are `long`s.
+    let read =
+        |name: &CStr| unsafe { *libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).cast::<usize>() };
+    let before = counters.map(read);
+    work();
+    std::array::from_fn(|index| read(counters[index]) - before[index])
+}
+
+fn sums<const N: usize>(world: &SimpleCommunicator, own: [usize; N]) -> [usize; N] {
+    let sums = Channel::<usize>::new(world).unwrap().all_reduce(own, Operation::Sum).unwrap();
+    sums.try_into().unwrap()
+}
+
+#[test]
+fn collective_buffering_reads_nothing_and_writes_each_byte_once() {
+    const ROWS: usize = 200_000;
+    let job = Job::new(2).preload(preloaded("tables/count_io")).env("OMPI_MCA_io", "^ompio");
+    let outcome = job.on_world(|world| {
+        let options = File::options().hint("romio_cb_write", "enable");
+        let file = options.create_parallel(world, scratch().join("t.h5")).unwrap();
+        let check = |what: &str, bytes: usize, write: &dyn Fn() -> h5mpi::Result<()>| {
+            let own = growth([c"bytes_read", c"bytes_written"], || write().unwrap());
+            let [read, written] = sums(world, own);
+            // HDF5 may also write a little metadata.
+            assert!(
+                read == 0 && (bytes..bytes + 16_000).contains(&written),
+                "{what}: {read}, {written}"
+            );
+        };
+        let rows = vec![Particle::sample(1); 2 * ROWS];
+        let (few, bytes) = (&rows[..1000], |cells: usize| 2 * cells * 63);
+        check("one round", bytes(1000), &|| file.write("few", few));
+        for (name, storage) in [
+            ("rows", Storage::new()),
+            ("columns", Storage::new().columns()),
+            ("chunks", Storage::new().appendable()),
+        ] {
+            check(name, bytes(2 * ROWS), &|| file.write_with(name, &rows, &storage));
+        }
+        check("append", bytes(ROWS), &|| file.append("chunks", &rows[..ROWS]));
+        let first = world.rank() as usize * ROWS;
+        check("update", bytes(1000), &|| file.update("rows", first, few));
+
+        for (shape, ranks) in
+            [([64; 3], [2, 1, 1]), ([64; 3], [1, 1, 2]), ([64, 64, 63], [1, 1, 2])]
+        {
+            let cube = Decomposition::builder(shape).ranks(ranks).build(world).unwrap();
+            let grid = Grid::filled(&cube, [1; 3], Particle::sample(1)).unwrap();
+            let name = format!("{shape:?} on {ranks:?}");
+            check(&name, bytes(shape.iter().product::<usize>() / 2), &|| {
+                file.write_grid(&name, &grid)
+            });
+        }
+        // One rank's blocks are longer than the other's, so equal rounds would drift apart.
+        for (len, count) in [(2000, 100), (100, 2000)] {
+            let ids = (world.rank() as u64..count).step_by(2);
+            let block = |id| {
+                Block::from_fn(id, [len + id as usize % 2 * 2 * len], [0], |_| Particle::sample(1))
+            };
+            let blocks = ids.map(block).collect::<h5mpi::Result<Blocks<_, 1>>>().unwrap();
+            let (name, index) = (format!("{count} blocks"), count as usize * 32);
+            check(&name, bytes(count as usize * len) + index, &|| {
+                file.write_blocks(&name, &blocks)
+            });
+        }
+        file.close().unwrap();
+    });
+    outcome.succeeded();
+}
