@@ -55,7 +55,7 @@ fn bugs_in_messages_windows_and_compression() {
             &["MPI-IO independent write"],
             &["6616: expected {kind: 217, id: 6616, x: 6616.5}, got {kind: 217, id: 6616, x: 0.0}"],
         ),
-        ("zlib", &["HDF5 compressed"], &["H5Dwrite", "got {kind: 0, "]),
+        ("zlib", &["HDF5 compressed"], &["H5Dwrite", "got 0"]),
     ]);
 }
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use mpi::traits::Communicator;
 
 use super::report;
-use crate::doctor::{doctor, doubt_about_launcher};
+use crate::doctor::{doctor, launcher_warning};
 
 #[derive(clap::Args)]
 pub(super) struct Doctor {
@@ -18,7 +18,7 @@ pub(super) struct Doctor {
 
 impl Doctor {
     pub(super) fn run(self) -> ExitCode {
-        if let Some(doubt) = doubt_about_launcher() {
+        if let Some(doubt) = launcher_warning() {
             report("warning", doubt);
         }
         let Some(universe) = crate::mpi::initialize() else {

@@ -1,5 +1,7 @@
 //! A directory for the files of the checks, which every rank can write to.
 
+#![forbid(unsafe_code)]
+
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -22,7 +24,7 @@ impl Directory {
         let mut directory = Self { path, is_ours: false };
         let (probe, shown) = (directory.path.join("probe"), parent.display());
         let mut create = || {
-            // The longest name is that of a draft.
+            // The longest name is that of a temporary file.
             ensure!(
                 plain_name(&directory.path.join("99.4294967295-0.partial"))?.is_some(),
                 Input,

@@ -1,12 +1,13 @@
 //! Which libraries are in use, and whether they and the launcher belong together.
 
 use std::env;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString};
+use std::ptr::NonNull;
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
-use super::exam::Exam;
+use super::context::Context;
 use crate::comm::communicator::Comm;
 use crate::comm::shared::same_node;
 use crate::error::{Result, ensure, error};
@@ -22,7 +23,7 @@ const JOB_SIZES: [(&str, &str); 3] = [
 pub(super) fn summary(comm: &Comm) -> Result<String> {
     let is_first = same_node(comm)?.rank() == 0;
     let (ranks, nodes) = (comm.size(), comm.share(is_first.into())?.total);
-    let from = |symbol| match library_of(address(libc::RTLD_DEFAULT, symbol)) {
+    let from = |symbol| match library_with(symbol, None) {
         Some(library) => format!(", from {}", library.to_string_lossy()),
         None => String::new(),
     };
@@ -37,9 +38,9 @@ pub(super) fn summary(comm: &Comm) -> Result<String> {
     ))
 }
 
-pub(super) fn same_versions(exam: &Exam) -> Result<()> {
+pub(super) fn same_versions(context: &Context) -> Result<()> {
     let versions = format!("{}\nHDF5 {}", mpi_version(), hdf5_version());
-    exam.comm.agree("the versions", &versions, Ok(()))
+    context.comm.agree("the versions", &versions, Ok(()))
 }
 
 /// Under the launcher of another MPI, each process starts a job of its own. So this fails only where
@@ -64,7 +65,7 @@ pub(super) fn own_launcher() -> Result<()> {
 /// What to say before MPI starts, which MPICH 5 does not survive under Open MPI's launcher. It is no
 /// error yet, since an MPICH that was built for PMIx does.
 #[cfg(feature = "cli")]
-pub(crate) fn doubt_about_launcher() -> Option<String> {
+pub(crate) fn launcher_warning() -> Option<String> {
     let ((variable, launcher), version) = (JOB_SIZES[0], mpi_version());
     (env::var_os(variable).is_some() && version.contains("MPICH")).then(|| {
         format!("{launcher} started a program of {version}: if it fails, use that MPI's launcher")
@@ -79,18 +80,8 @@ const HDF5_SYMBOL: &CStr = c"H5open";
 /// still brings its own along, and a search that starts from HDF5 finds that one. A library that
 /// is linked statically leaves nothing to compare.
 pub(super) fn one_mpi() -> Result<()> {
-    let Some(hdf5) = library_of(address(libc::RTLD_DEFAULT, HDF5_SYMBOL)) else { return Ok(()) };
-    // SAFETY: the name ends in a NUL, nothing new is loaded, and the handle is closed once.
-    let theirs = unsafe {
-        let handle = libc::dlopen(hdf5.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if handle.is_null() {
-            return Ok(());
-        }
-        let theirs = library_of(address(handle, MPI_SYMBOL));
-        libc::dlclose(handle);
-        theirs
-    };
-    match (library_of(address(libc::RTLD_DEFAULT, MPI_SYMBOL)), theirs) {
+    let Some(hdf5) = library_with(HDF5_SYMBOL, None) else { return Ok(()) };
+    match (library_with(MPI_SYMBOL, None), library_with(MPI_SYMBOL, Some(&hdf5))) {
         (Some(ours), Some(theirs)) if ours != theirs => Err(error!(
             Hdf5,
             "{hdf5:?} is linked to another MPI: expected {ours:?}, got {theirs:?}\nload an HDF5 \
@@ -111,16 +102,16 @@ fn hdf5_version() -> String {
     format!("{major}.{minor}.{release}")
 }
 
-/// Null if there is no such symbol. `handle` is `RTLD_DEFAULT` or an open library.
-fn address(handle: *mut c_void, symbol: &CStr) -> *const c_void {
-    // SAFETY: the callers in this file pass a valid handle, and the name ends in a NUL.
-    unsafe { libc::dlsym(handle, symbol.as_ptr()) }
-}
-
-/// The path of the shared library that holds an address.
-fn library_of(address: *const c_void) -> Option<CString> {
-    // SAFETY: any address may be asked about, and on success the name is a C string.
+/// The path of the shared library that defines `symbol`. The search starts from the loaded library
+/// `start`, or else from the program.
+fn library_with(symbol: &CStr, start: Option<&CStr>) -> Option<CString> {
+    // SAFETY: the names end in a NUL. The handle is checked and closed once, and `RTLD_NOLOAD` loads
+    // nothing, so the library stays. `dladdr` accepts any address, and on success gives a C string.
     unsafe {
+        let start = start.map_or(std::ptr::null(), CStr::as_ptr);
+        let handle = NonNull::new(libc::dlopen(start, libc::RTLD_LAZY | libc::RTLD_NOLOAD))?;
+        let address = libc::dlsym(handle.as_ptr(), symbol.as_ptr());
+        libc::dlclose(handle.as_ptr());
         let mut info = std::mem::zeroed::<libc::Dl_info>();
         (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname).into())
     }

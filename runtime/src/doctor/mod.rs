@@ -1,8 +1,8 @@
 //! Checks of the MPI and the HDF5 in use, by value.
 
+mod context;
 mod datasets;
 mod directory;
-mod exam;
 mod installation;
 mod messages;
 mod mpi_io;
@@ -13,12 +13,14 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
+use self::context::{Context, Distribution};
+use self::datasets::chunked;
 use self::directory::Directory;
-use self::exam::{Exam, Spread};
 #[cfg(feature = "cli")]
-pub(crate) use self::installation::doubt_about_launcher;
+pub(crate) use self::installation::launcher_warning;
 use self::windows::Memory;
 use crate::Storage;
 use crate::comm::communicator::Comm;
@@ -35,12 +37,12 @@ enum Need {
 }
 
 /// Collective. It may return early only with an error that all ranks have, or at its last step.
-type Check = fn(&Exam) -> Result<()>;
+type Check = fn(&Context) -> Result<()>;
 
 const CHECKS: &[(&str, Need, Check)] = {
     use Need::{Hdf5, Mpi, Peers, Zlib};
-    const UNEVEN: &[Spread] = &[Spread::Uneven];
-    const EMPTY: &[Spread] = &[Spread::EvenRanks, Spread::OddRanks];
+    const UNEVEN: &[Distribution] = &[Distribution::Uneven];
+    const EMPTY: &[Distribution] = &[Distribution::EvenRanks, Distribution::OddRanks];
     &[
         ("same versions on all ranks", Mpi, installation::same_versions),
         ("HDF5 linked to this MPI", Mpi, |_| installation::one_mpi()),
@@ -50,8 +52,10 @@ const CHECKS: &[(&str, Need, Check)] = {
         ("subarrays", Mpi, messages::subarrays),
         ("sums", Mpi, messages::sums),
         ("put and get", Mpi, windows::put_and_get),
-        ("accumulate", Mpi, |exam| windows::accumulate(exam, Memory::Allocated)),
-        ("accumulate, dynamic window", Peers, |exam| windows::accumulate(exam, Memory::Attached)),
+        ("accumulate", Mpi, |context| windows::accumulate(context, Memory::Allocated)),
+        ("accumulate, dynamic window", Peers, |context| {
+            windows::accumulate(context, Memory::Attached)
+        }),
         ("fetch and add", Mpi, windows::fetch_and_add),
         ("shared window", Mpi, windows::shared),
         ("MPI-IO independent write", Mpi, mpi_io::independent_write),
@@ -59,22 +63,29 @@ const CHECKS: &[(&str, Need, Check)] = {
         ("MPI-IO interleaved write", Mpi, mpi_io::interleaved_write),
         ("MPI-IO collective read", Mpi, mpi_io::collective_read),
         ("MPI-IO element counts", Mpi, mpi_io::counts),
-        ("HDF5 contiguous, uneven ranks", Hdf5, |it| datasets::tables(it, &Storage::new(), UNEVEN)),
-        ("HDF5 contiguous, empty ranks", Hdf5, |it| datasets::tables(it, &Storage::new(), EMPTY)),
-        ("HDF5 contiguous, interleaved", Hdf5, |it| datasets::write_columns(it, None)),
-        ("HDF5 chunked, interleaved", Hdf5, |it| datasets::write_columns(it, Some([16, 5]))),
-        ("HDF5 unlimited, uneven ranks", Hdf5, |it| datasets::tables(it, &chunked(), UNEVEN)),
-        ("HDF5 unlimited, empty ranks", Hdf5, |it| datasets::tables(it, &chunked(), EMPTY)),
-        ("HDF5 unlimited, extended", Hdf5, |it| datasets::extended(it, &chunked())),
+        ("HDF5 contiguous, uneven ranks", Hdf5, |context| {
+            datasets::tables(context, &Storage::new(), UNEVEN)
+        }),
+        ("HDF5 contiguous, empty ranks", Hdf5, |context| {
+            datasets::tables(context, &Storage::new(), EMPTY)
+        }),
+        ("HDF5 contiguous, interleaved", Hdf5, |context| {
+            datasets::write_columns(context, None, false)
+        }),
+        ("HDF5 chunked, interleaved", Hdf5, |context| {
+            datasets::write_columns(context, Some([16, 5]), false)
+        }),
+        ("HDF5 unlimited, uneven ranks", Hdf5, |context| {
+            datasets::tables(context, &chunked(), UNEVEN)
+        }),
+        ("HDF5 unlimited, empty ranks", Hdf5, |context| {
+            datasets::tables(context, &chunked(), EMPTY)
+        }),
+        ("HDF5 unlimited, extended", Hdf5, |context| datasets::extended(context, &chunked())),
         ("HDF5 collective read", Hdf5, datasets::read_columns),
-        ("HDF5 compressed", Zlib, |it| datasets::extended(it, &chunked().shuffle().deflate(1))),
+        ("HDF5 compressed", Zlib, datasets::compressed),
     ]
 };
-
-/// No share ends where a chunk does, so ranks meet within chunks.
-fn chunked() -> Storage {
-    Storage::new().chunk(509)
-}
 
 /// Checks that the MPI and the HDF5 in use move the right values, as `h5mpi doctor` does.
 ///
@@ -98,10 +109,15 @@ pub fn doctor(
     directory: impl AsRef<Path>,
     mut report: impl Write,
 ) -> Result<()> {
-    examine(Comm::duplicate(comm)?, directory.as_ref(), &mut report)
+    run_checks(Comm::duplicate(comm)?, &comm.duplicate(), directory.as_ref(), &mut report)
 }
 
-fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
+fn run_checks(
+    comm: Comm,
+    ranks: &SimpleCommunicator,
+    parent: &Path,
+    report: &mut dyn Write,
+) -> Result<()> {
     installation::own_launcher()?;
     let _handlers = comm.all_ok(ReturnedErrors::new())?;
     // The ranks wait for each piece, so that none can crash before the name of its check is out.
@@ -117,16 +133,16 @@ fn examine(comm: Comm, parent: &Path, report: &mut dyn Write) -> Result<()> {
     let (mut passed, mut failed) = (0, Vec::new());
     for (number, &(name, need, check)) in CHECKS.iter().enumerate() {
         say(&format_args!("{:.<34} ", format!("{name} ")))?;
-        let exam = Exam { comm: &comm, path: directory.file(number) };
+        let context = Context { comm: &comm, ranks, path: directory.file(number) };
         let verdict = match need {
             Need::Peers if comm.size() == 1 => "skipped: it needs two ranks".into(),
             Need::Hdf5 | Need::Zlib if !has_hdf5 => "skipped: HDF5 would crash".into(),
             Need::Zlib if !has_zlib => "skipped: this HDF5 was built without zlib".into(),
-            // It reads chunks back as it writes, and the other ranks wait for one that meets a bad one.
+            // HDF5 reads chunks back as it writes, and hangs if one rank meets a damaged chunk.
             Need::Zlib if failed.iter().any(|&(_, need)| need == Need::Hdf5) => {
                 "skipped: HDF5 would hang after the failures above".into()
             }
-            _ => match exam.comm.all_ok(check(&exam)) {
+            _ => match context.comm.all_ok(check(&context)) {
                 Ok(()) => {
                     passed += 1;
                     "ok".into()
@@ -162,7 +178,7 @@ struct ReturnedErrors(Vec<(ffi::MPI_Comm, ffi::MPI_Errhandler)>);
 impl ReturnedErrors {
     fn new() -> Result<Self> {
         let mut replaced = Self(Vec::new());
-        // SAFETY: MPI is running, and the old handler has a place.
+        // SAFETY: MPI is running, both communicators are predefined, and `old` is writable.
         unsafe {
             for comm in [ffi::RSMPI_COMM_WORLD, ffi::RSMPI_COMM_SELF] {
                 let mut old = ffi::RSMPI_ERRORS_RETURN;

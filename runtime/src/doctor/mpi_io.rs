@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use mpi::ffi::{self, MPI_Offset};
 
-use super::exam::{Exam, Record, Spread, all_same, same, step, with_slack};
+use super::context::{Context, Distribution, Record, all_same, call_on_all, same, with_slack};
 use super::messages::check_status;
 use crate::comm::datatype::Datatype;
 use crate::comm::info::Hints;
@@ -15,71 +15,66 @@ use crate::error::{Result, error};
 
 const ROW: usize = Record::PACKED_SIZE;
 
-pub(super) fn independent_write(exam: &Exam) -> Result<()> {
-    let (record, share) = (exam.datatype(Ok)?, exam.share(Spread::Uneven)?);
-    let records = with_slack(Record::outgoing(share.rows.clone()));
-    with_file(exam, |file| {
-        let (at, from, len) = (offset(share.rows.start), records.as_ptr(), share.rows.len() as _);
-        // SAFETY: the buffer holds `len` records.
-        unsafe {
-            let status = ffi::RSMPI_STATUS_IGNORE;
-            step!(exam, MPI_File_write_at(file, at, from.cast(), len, record.raw(), status))
-        }
+pub(super) fn independent_write(context: &Context) -> Result<()> {
+    let (record, share) = (context.datatype(Ok)?, context.share(Distribution::Uneven)?);
+    let mut records = Record::outgoing(share.rows.clone());
+    with_file(context, |file| {
+        file.transfer(Transfer::Write, share.rows.start, records.len(), &record, &mut records)
     })?;
-    verify(exam, "MPI_File_write_at of structs", share.total)
+    verify(context, "MPI_File_write_at of structs", share.total)
 }
 
-pub(super) fn collective_write(exam: &Exam) -> Result<()> {
+pub(super) fn collective_write(context: &Context) -> Result<()> {
     let mut total = 0;
-    with_file(exam, |file| {
-        for spread in [Spread::Uneven, Spread::EvenRanks, Spread::OddRanks] {
-            let share = exam.share(spread)?;
+    with_file(context, |file| {
+        for distribution in [Distribution::Uneven, Distribution::EvenRanks, Distribution::OddRanks]
+        {
+            let share = context.share(distribution)?;
             let rows = total + share.rows.start..total + share.rows.end;
-            write_all(exam, file, rows.start, Record::outgoing(rows))?;
+            file.write_all(rows.start, Record::outgoing(rows))?;
             total += share.total;
         }
         Ok(())
     })?;
-    verify(exam, "MPI_File_write_at_all of structs, from uneven and empty ranks", total)
+    verify(context, "MPI_File_write_at_all of structs, from uneven and empty ranks", total)
 }
 
 /// The ranks take turns in the file, a few rows each.
-pub(super) fn interleaved_write(exam: &Exam) -> Result<()> {
+pub(super) fn interleaved_write(context: &Context) -> Result<()> {
     const TURNS: usize = 500;
     const RUN: usize = 7;
-    let (first, period) = (exam.rank() * RUN, exam.size() * RUN);
-    let view = exam.datatype(|_| Datatype::bytes(RUN * ROW)?.strided(TURNS, 1, period * ROW))?;
+    let (first, period) = (context.rank() * RUN, context.size() * RUN);
+    let view = context.datatype(|_| Datatype::bytes(RUN * ROW)?.strided(TURNS, 1, period * ROW))?;
     let rows = (0..TURNS * RUN).map(|index| first + index / RUN * period + index % RUN);
-    with_file(exam, |file| {
+    with_file(context, |file| {
         // SAFETY: the handles are live, and the name ends in a NUL.
         unsafe {
             let (byte, native, info) =
                 (ffi::RSMPI_UINT8_T, c"native".as_ptr(), ffi::RSMPI_INFO_NULL);
-            step!(exam, MPI_File_set_view(file, offset(first), byte, view.raw(), native, info))?;
+            call_on_all!(
+                context,
+                MPI_File_set_view(file.raw, offset(first), byte, view.raw(), native, info)
+            )?;
         }
-        write_all(exam, file, 0, Record::outgoing(rows))
+        file.write_all(0, Record::outgoing(rows))
     })?;
-    verify(exam, "MPI_File_write_at_all through a strided MPI_File_set_view", TURNS * period)
+    verify(context, "MPI_File_write_at_all through a strided MPI_File_set_view", TURNS * period)
 }
 
-pub(super) fn collective_read(exam: &Exam) -> Result<()> {
-    let (record, share) = (exam.datatype(Ok)?, exam.share(Spread::Uneven)?);
-    let (rows, given) = (share.rows, exam.rows_to_verify(share.total));
+pub(super) fn collective_read(context: &Context) -> Result<()> {
+    let (record, share) = (context.datatype(Ok)?, context.share(Distribution::Uneven)?);
+    let (rows, given) = (share.rows, context.rows_to_verify(share.total));
     let write = || {
-        let file = fs::File::options().write(true).create(true).truncate(false).open(&exam.path)?;
+        let file =
+            fs::File::options().write(true).create(true).truncate(false).open(&context.path)?;
         let bytes = Vec::from_iter(given.clone().flat_map(|row| Record::at(row).pack()));
         file.write_all_at(&bytes, (given.start * ROW) as u64)?;
         Ok(file.sync_all()?)
     };
-    exam.comm.all_ok(write())?;
-    let mut records = with_slack(vec![Record::default(); rows.len()]);
-    with_file(exam, |file| {
-        let (at, to, len) = (offset(rows.start), records.as_mut_ptr().cast(), rows.len() as _);
-        // SAFETY: the buffer has room for `len` records.
-        unsafe {
-            let status = ffi::RSMPI_STATUS_IGNORE;
-            step!(exam, MPI_File_read_at_all(file, at, to, len, record.raw(), status))
-        }
+    context.comm.all_ok(write())?;
+    let mut records = vec![Record::default(); rows.len()];
+    with_file(context, |file| {
+        file.transfer(Transfer::ReadAll, rows.start, rows.len(), &record, &mut records)
     })?;
     let expected = with_slack(rows.clone().map(Record::at));
     all_same("MPI_File_read_at_all of structs", rows.start, expected, &records)
@@ -87,23 +82,19 @@ pub(super) fn collective_read(exam: &Exam) -> Result<()> {
 
 /// HDF5 describes its buffers as derived types of bytes, and asks how many have moved. It fails a
 /// write that seems short, and fills the rest of such a read with zeros.
-pub(super) fn counts(exam: &Exam) -> Result<()> {
-    let rows = exam.share(Spread::Uneven)?.rows;
-    let (at, len) = (offset(rows.start), rows.len());
-    let runs = exam.datatype(|_| Datatype::bytes(ROW)?.strided(len, 1, size_of::<Record>()))?;
-    let mut bytes = vec![1_u8; len * size_of::<Record>()];
-    let check = |status: &_, call| {
-        let after = format!("after {call} of a vector of {len} times {ROW} bytes");
-        exam.comm.all_ok(check_status(status, &runs, 1, len * ROW, &after))
-    };
-    // SAFETY: the buffer spans the datatype, and a status is all integers.
-    with_file(exam, |file| unsafe {
-        let (buffer, [mut written, mut read]) =
-            (bytes.as_mut_ptr().cast(), std::mem::zeroed::<[_; 2]>());
-        step!(exam, MPI_File_write_at_all(file, at, buffer, 1, runs.raw(), &mut written))?;
-        check(&written, "MPI_File_write_at_all")?;
-        step!(exam, MPI_File_read_at_all(file, at, buffer, 1, runs.raw(), &mut read))?;
-        check(&read, "MPI_File_read_at_all")
+pub(super) fn counts(context: &Context) -> Result<()> {
+    let rows = context.share(Distribution::Uneven)?.rows;
+    let len = rows.len();
+    let runs = context.datatype(|_| Datatype::bytes(ROW)?.strided(len, 1, size_of::<Record>()))?;
+    with_file(context, |file| {
+        let calls = [(Transfer::WriteAll, "write"), (Transfer::ReadAll, "read")];
+        calls.into_iter().try_for_each(|(transfer, verb)| {
+            let mut records = Record::outgoing(rows.clone());
+            let status = file.transfer(transfer, rows.start, 1, &runs, &mut records)?;
+            let after =
+                format!("after MPI_File_{verb}_at_all of a vector of {len} times {ROW} bytes");
+            context.comm.all_ok(check_status(&status, &runs, Some(1), len * ROW, &after))
+        })
     })
 }
 
@@ -112,38 +103,80 @@ fn offset(row: usize) -> MPI_Offset {
 }
 
 /// Opens the file on all ranks, runs `work`, which must fail together, and closes it.
-fn with_file(exam: &Exam, work: impl FnOnce(ffi::MPI_File) -> Result<()>) -> Result<()> {
+fn with_file<T>(context: &Context, work: impl FnOnce(&OpenFile) -> Result<T>) -> Result<T> {
     let mut hints = Hints::default();
     // So that these small transfers take several rounds, as large ones do.
     hints.set("cb_buffer_size", 64 << 10);
-    let info = exam.comm.all_ok(hints.to_info())?;
-    let name = CString::new(exam.path.as_os_str().as_encoded_bytes());
-    let name = exam.comm.all_ok(name.map_err(|_| error!(Input, "the path holds a NUL")))?;
+    let info = context.comm.all_ok(hints.to_info())?;
+    let name = CString::new(context.path.as_os_str().as_encoded_bytes());
+    let name = context.comm.all_ok(name.map_err(|_| error!(Input, "the path holds a NUL")))?;
     // SAFETY: the name ends in a NUL, and the file is closed once, and only if all ranks have it.
     unsafe {
         let (mode, mut file) = (ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR, ffi::RSMPI_FILE_NULL);
-        step!(
-            exam,
-            MPI_File_open(exam.comm.raw(), name.as_ptr(), mode as _, info.raw(), &mut file)
+        call_on_all!(
+            context,
+            MPI_File_open(context.comm.raw(), name.as_ptr(), mode as _, info.raw(), &mut file)
         )?;
-        let worked = step!(exam, MPI_File_set_errhandler(file, ffi::RSMPI_ERRORS_RETURN))
-            .and_then(|()| work(file));
-        exam.comm.all_ok(worked.and(call!(MPI_File_close(&mut file))))
+        let worked = call_on_all!(context, MPI_File_set_errhandler(file, ffi::RSMPI_ERRORS_RETURN))
+            .and_then(|()| work(&OpenFile { context, raw: file }));
+        let closed = call!(MPI_File_close(&mut file));
+        context.comm.all_ok(worked.and_then(|result| closed.map(|()| result)))
     }
 }
 
-fn write_all(exam: &Exam, file: ffi::MPI_File, row: usize, records: Vec<Record>) -> Result<()> {
-    let (record, len, records) = (exam.datatype(Ok)?, records.len() as _, with_slack(records));
-    // SAFETY: the file is open, and the buffer holds `len` records.
-    unsafe {
-        let (from, status) = (records.as_ptr().cast(), ffi::RSMPI_STATUS_IGNORE);
-        step!(exam, MPI_File_write_at_all(file, offset(row), from, len, record.raw(), status))
+/// A file that all ranks have open. Its calls fail together.
+struct OpenFile<'a> {
+    context: &'a Context<'a>,
+    raw: ffi::MPI_File,
+}
+
+enum Transfer {
+    Write,
+    WriteAll,
+    ReadAll,
+}
+
+impl OpenFile<'_> {
+    fn write_all(&self, row: usize, mut records: Vec<Record>) -> Result<()> {
+        let record = self.context.datatype(Ok)?;
+        self.transfer(Transfer::WriteAll, row, records.len(), &record, &mut records).map(drop)
+    }
+
+    /// Moves `count` items of `datatype`, which span `records`. These get their slack first.
+    fn transfer(
+        &self,
+        transfer: Transfer,
+        row: usize,
+        count: usize,
+        datatype: &Datatype,
+        records: &mut Vec<Record>,
+    ) -> Result<ffi::MPI_Status> {
+        *records = with_slack(records.drain(..));
+        let (file, at, buffer) = (self.raw, offset(row), records.as_mut_ptr().cast());
+        let (count, item) = (count as _, datatype.raw());
+        // SAFETY: the file is open, the items span half of the buffer, and any bytes are a valid
+        // record or status.
+        unsafe {
+            let mut status = std::mem::zeroed();
+            let moved = match transfer {
+                Transfer::Write => {
+                    call!(MPI_File_write_at(file, at, buffer, count, item, &mut status))
+                }
+                Transfer::WriteAll => {
+                    call!(MPI_File_write_at_all(file, at, buffer, count, item, &mut status))
+                }
+                Transfer::ReadAll => {
+                    call!(MPI_File_read_at_all(file, at, buffer, count, item, &mut status))
+                }
+            };
+            self.context.comm.all_ok(moved.map(|()| status))
+        }
     }
 }
 
 /// An error unless the file is exactly `total` rows, each its own record.
-fn verify(exam: &Exam, call: &str, total: usize) -> Result<()> {
-    let (file, rows) = (fs::File::open(&exam.path)?, exam.rows_to_verify(total));
+fn verify(context: &Context, call: &str, total: usize) -> Result<()> {
+    let (file, rows) = (fs::File::open(&context.path)?, context.rows_to_verify(total));
     same(format!("{call}: the bytes in the file"), (total * ROW) as u64, file.metadata()?.len())?;
     let mut bytes = vec![0; rows.len() * ROW];
     file.read_exact_at(&mut bytes, (rows.start * ROW) as u64)?;

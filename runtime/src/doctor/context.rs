@@ -4,6 +4,8 @@ use std::fmt::{self, Debug, Display};
 use std::ops::Range;
 use std::path::PathBuf;
 
+use mpi::topology::SimpleCommunicator;
+
 use crate::H5MpiType;
 use crate::comm::communicator::Comm;
 use crate::comm::datatype::Datatype;
@@ -12,29 +14,31 @@ use crate::error::{Result, ensure, error};
 use crate::split::even_part;
 
 /// Calls an MPI function on every rank, and fails together. It needs an `unsafe` block.
-macro_rules! step {
-    ($exam:expr, $($call:tt)+) => {
-        $exam.comm.all_ok($crate::comm::runtime::call!($($call)+))
+macro_rules! call_on_all {
+    ($context:expr, $($call:tt)+) => {
+        $context.comm.all_ok($crate::comm::runtime::call!($($call)+))
     };
 }
-pub(super) use step;
+pub(super) use call_on_all;
 
 /// One run of one check.
-pub(super) struct Exam<'a> {
+pub(super) struct Context<'a> {
     pub(super) comm: &'a Comm,
+    /// The same ranks, for the public calls that open a file.
+    pub(super) ranks: &'a SimpleCommunicator,
     /// A name for its file, which does not exist yet.
     pub(super) path: PathBuf,
 }
 
 /// Which ranks have rows. No two neighbours have the same number.
 #[derive(Clone, Copy)]
-pub(super) enum Spread {
+pub(super) enum Distribution {
     Uneven,
     EvenRanks,
     OddRanks,
 }
 
-impl Exam<'_> {
+impl Context<'_> {
     pub(super) fn rank(&self) -> usize {
         self.comm.rank() as usize
     }
@@ -49,11 +53,11 @@ impl Exam<'_> {
     }
 
     /// The rows that this rank writes. Collective.
-    pub(super) fn share(&self, spread: Spread) -> Result<Share> {
-        let has_rows = match spread {
-            Spread::Uneven => true,
-            Spread::EvenRanks => self.rank().is_multiple_of(2),
-            Spread::OddRanks => !self.rank().is_multiple_of(2),
+    pub(super) fn share(&self, distribution: Distribution) -> Result<Share> {
+        let has_rows = match distribution {
+            Distribution::Uneven => true,
+            Distribution::EvenRanks => self.rank().is_multiple_of(2),
+            Distribution::OddRanks => !self.rank().is_multiple_of(2),
         };
         self.comm.share(if has_rows { 3000 + 617 * (self.rank() % 5) } else { 0 })
     }
@@ -123,7 +127,7 @@ impl Debug for Record {
     }
 }
 
-/// The records and as many zeros again, where a library with a wrong extent does no harm.
+/// The records followed by as many zeros, so that a library with a wrong extent stays in the buffer.
 pub(super) fn with_slack(records: impl IntoIterator<Item = Record>) -> Vec<Record> {
     let mut records = Vec::from_iter(records);
     records.resize(2 * records.len() + 1, Record::default());
