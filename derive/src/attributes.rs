@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{Attribute, Error, Expr, LitStr, Path, Result, Token, Type, parenthesized};
+use syn::{Attribute, Error, Expr, ExprLit, Lit, LitStr, Path, Result, Token, Type, parenthesized};
 
 use crate::case::Case;
 use crate::mistakes::Mistakes;
@@ -18,8 +18,10 @@ const TYPE: Place = Place {
     name: "type",
     keys: &["size", "align", "no_padding", "schema", "rename_all", "crate", "no_bridges", "unsafe"],
 };
-const FIELD: Place =
-    Place { name: "field", keys: &["offset", "rename", "alias", "default", "skip", "lossy", "as"] };
+const FIELD: Place = Place {
+    name: "field",
+    keys: &["offset", "rename", "alias", "default", "skip", "lossy", "as", "with", "units"],
+};
 const VARIANT: Place = Place { name: "variant", keys: &["rename", "alias"] };
 
 /// One setting, with its key kept for the sake of its span.
@@ -47,6 +49,8 @@ pub(crate) struct Settings {
     pub skip: Option<Setting>,
     pub lossy: Option<Setting>,
     pub stored_as: Option<Setting<Type>>,
+    pub with: Option<Setting<Path>>,
+    pub units: Option<Setting<LitStr>>,
 }
 
 impl Settings {
@@ -91,7 +95,7 @@ impl Settings {
             "no_padding" => set(&mut self.no_padding, key, flag(input, key)?),
             "schema" => set(&mut self.schema, key, value(input, key, "0")?),
             "rename_all" => set(&mut self.rename_all, key, value(input, key, "\"camelCase\"")?),
-            "crate" => set(&mut self.runtime, key, value::<CratePath>(input, key, "path")?.0),
+            "crate" => set(&mut self.runtime, key, value::<ModulePath>(input, key, "path")?.0),
             "no_bridges" => set(&mut self.no_bridges, key, flag(input, key)?),
             "unsafe" => set(&mut self.unsafe_bridges, key, bridges(input, key)?),
             "offset" => set(&mut self.offset, key, value(input, key, "8")?),
@@ -103,6 +107,8 @@ impl Settings {
             "skip" => set(&mut self.skip, key, flag(input, key)?),
             "lossy" => set(&mut self.lossy, key, flag(input, key)?),
             "as" => set(&mut self.stored_as, key, value(input, key, "[f64; 3]")?),
+            "with" => set(&mut self.with, key, value::<ModulePath>(input, key, "module")?.0),
+            "units" => set(&mut self.units, key, value(input, key, "\"m/s\"")?),
             _ => Err(Error::new(key.span(), unknown(&name, place))),
         }?;
         if at_end_of_setting(input) { Ok(()) } else { Err(input.error("expected `,`")) }
@@ -167,9 +173,9 @@ fn unknown(name: &str, place: &Place) -> String {
 }
 
 /// A path, bare or quoted as serde has it.
-struct CratePath(Path);
+struct ModulePath(Path);
 
-impl Parse for CratePath {
+impl Parse for ModulePath {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         match input.parse::<Option<LitStr>>()? {
             Some(quoted) => quoted.parse_with(Path::parse_mod_style),
@@ -192,4 +198,17 @@ pub(crate) fn repr_words(attributes: &[Attribute]) -> Vec<Ident> {
         });
     }
     words
+}
+
+/// The first paragraph of a doc comment, on one line.
+pub(crate) fn description(attributes: &[Attribute]) -> Option<String> {
+    let docs = attributes.iter().filter(|attribute| attribute.path().is_ident("doc"));
+    let text =
+        Vec::from_iter(docs.filter_map(|doc| match &doc.meta.require_name_value().ok()?.value {
+            Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().replace('\0', "")),
+            _ => None,
+        }))
+        .join("\n");
+    let paragraph = text.trim().lines().map(str::trim).take_while(|line| !line.is_empty());
+    Some(Vec::from_iter(paragraph).join(" ")).filter(|text| !text.is_empty())
 }

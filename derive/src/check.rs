@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use syn::Fields;
-
 use crate::mistakes::Mistakes;
 use crate::model::{Body, Field, Item, Names, Variant};
 use crate::unstorable;
@@ -15,23 +13,27 @@ pub(crate) fn item(item: &Item<'_>, mistakes: &mut Mistakes) {
     match &item.body {
         Body::Struct(fields) => {
             something_is_stored(item, fields, mistakes);
-            for field in fields {
-                type_is_storable(field, mistakes);
-                settings_take_effect(item, field, mistakes);
-            }
-            let stored = fields.iter().filter(|field| !field.is_skipped());
-            names_are_usable("field", stored.map(|field| &field.names), mistakes);
+            fields_are_usable(item, fields, mistakes);
         }
         Body::Enum(variants) => {
-            enum_is_an_integer(item, variants, mistakes);
+            enum_is_usable(item, variants, mistakes);
             names_are_usable("variant", variants.iter().map(|variant| &variant.names), mistakes);
         }
         Body::Union => mistakes.add(
             item.ident,
             "a union cannot be stored, since nothing says which of its fields holds the value: \
-             use a struct, with a fieldless enum as the tag",
+             use an enum",
         ),
     }
+}
+
+fn fields_are_usable(item: &Item<'_>, fields: &[Field<'_>], mistakes: &mut Mistakes) {
+    for field in fields {
+        type_is_storable(item, field, mistakes);
+        settings_take_effect(item, field, mistakes);
+    }
+    let stored = fields.iter().filter(|field| !field.is_skipped());
+    names_are_usable("field", stored.map(|field| &field.names), mistakes);
 }
 
 fn something_is_stored(item: &Item<'_>, fields: &[Field<'_>], mistakes: &mut Mistakes) {
@@ -41,10 +43,9 @@ fn something_is_stored(item: &Item<'_>, fields: &[Field<'_>], mistakes: &mut Mis
     }
 }
 
-fn type_is_storable(field: &Field<'_>, mistakes: &mut Mistakes) {
-    if let Some((culprit, problem)) = unstorable::find(field.ty)
-        && !field.is_skipped()
-        && field.settings.stored_as.is_none()
+fn type_is_storable(item: &Item<'_>, field: &Field<'_>, mistakes: &mut Mistakes) {
+    if let Some((culprit, problem)) = unstorable::find(field.ty, item.ident)
+        && field.is_plain()
     {
         let name = &field.names.rust;
         let message =
@@ -56,12 +57,26 @@ fn type_is_storable(field: &Field<'_>, mistakes: &mut Mistakes) {
 fn settings_take_effect(item: &Item<'_>, field: &Field<'_>, mistakes: &mut Mistakes) {
     let settings = &field.settings;
     let of_members = (settings.rename.iter().chain(&settings.aliases).map(|name| &name.key))
-        .chain(settings.lossy.iter().map(|lossy| &lossy.key));
+        .chain(settings.lossy.iter().map(|lossy| &lossy.key))
+        .chain(settings.units.iter().map(|units| &units.key));
+    if let (Some(_), Some(with)) = (&settings.stored_as, &settings.with) {
+        mistakes.add(&with.key, "`with` contradicts `as`");
+    }
+    if let Some(units) = &settings.units
+        && (units.value.value().is_empty() || units.value.value().contains('\0'))
+    {
+        mistakes.add(&units.value, "units cannot be empty or hold a NUL: a pure number has \"1\"");
+    }
+    if let (Body::Enum(_), Some(offset)) = (&item.body, &settings.offset) {
+        mistakes.add(&offset.key, "the fields of a variant have no fixed offsets");
+    }
     if field.is_skipped() {
-        for key in of_members.chain(settings.stored_as.iter().map(|stored_as| &stored_as.key)) {
+        let conversions = (settings.stored_as.iter().map(|stored_as| &stored_as.key))
+            .chain(settings.with.iter().map(|with| &with.key));
+        for key in of_members.chain(conversions) {
             mistakes.add(key, format!("`{key}` has no effect on a skipped field"));
         }
-    } else if item.repr("transparent").is_some() {
+    } else if matches!(item.body, Body::Struct(_)) && item.repr("transparent").is_some() {
         let keys = of_members.chain(settings.default.iter().map(|default| &default.key));
         for key in keys.chain(settings.offset.iter().map(|offset| &offset.key)) {
             let message = format!(
@@ -74,28 +89,19 @@ fn settings_take_effect(item: &Item<'_>, field: &Field<'_>, mistakes: &mut Mista
     }
 }
 
-fn enum_is_an_integer(item: &Item<'_>, variants: &[Variant<'_>], mistakes: &mut Mistakes) {
+fn enum_is_usable(item: &Item<'_>, variants: &[Variant<'_>], mistakes: &mut Mistakes) {
     let name = item.ident;
     if variants.is_empty() {
         return mistakes.add(name, format!("`{name}` has no variants, so no value to store"));
     }
-    for Variant { syntax, names } in variants {
-        if !matches!(syntax.fields, Fields::Unit) {
-            let message = format!(
-                "variant `{}` has fields, and neither MPI nor HDF5 has a tagged union: use a \
-                 struct, with a fieldless enum as the tag",
-                names.rust
-            );
-            mistakes.add(&syntax.fields, message);
-        }
+    for variant in variants {
+        fields_are_usable(item, &variant.fields, mistakes);
     }
-    if item.integer_repr().is_none() {
-        let example = if item.repr("C").is_some() { "i32" } else { "u8" };
-        let message = format!(
-            "`{name}` needs an integer `repr` of at most 64 bits to fix its size, such as \
-             `#[repr({example})]`"
-        );
-        mistakes.add(name, message);
+    if !item.is_integer() {
+        return;
+    }
+    if let Some(wide) = item.repr("u128").or(item.repr("i128")) {
+        mistakes.add(wide, "an enum is stored as an integer of at most 64 bits");
     }
     if let Some(align) = item.repr("align") {
         mistakes.add(align, "an enum is stored as a bare integer: align a struct around it");

@@ -79,16 +79,14 @@ impl<'a> Writer<'a> {
     fn layout(&self) -> TokenStream {
         let runtime = &self.runtime;
         let name = self.item.ident.unraw().to_string();
-        if let Body::Enum(variants) = &self.item.body {
-            let repr = self.item.integer_repr();
-            let variants = variants.iter().map(|variant| self.variant(variant));
-            return quote! {
-                &#runtime::layout::Layout::of_enum::<Self, ::core::primitive::#repr>(
-                    #name, &[#(#variants),*]
-                )
-            };
-        }
-        let fields = self.item.fields().iter().map(|field| self.field(field));
+        let fields = match &self.item.body {
+            Body::Enum(variants) if self.item.is_integer() => return self.integer(&name, variants),
+            Body::Enum(variants) => return self.union(&name, variants),
+            _ => self.item.fields().into_iter().map(|field| {
+                let member = &field.member;
+                self.field(field, &quote!(#runtime::__private::offset_of!(Self, #member)))
+            }),
+        };
         let layout = if self.item.repr("transparent").is_some() {
             quote!(transparent::<Self>(#name, &[#(#fields),*]))
         } else {
@@ -108,26 +106,110 @@ impl<'a> Writer<'a> {
         quote!(|#(#values: #types),*| Self { #(#members: #values),* })
     }
 
-    fn field(&self, field: &Field<'_>) -> TokenStream {
-        let Field { member, ty, names, settings } = field;
-        let (runtime, name) = (&self.runtime, &names.rust);
-        let offset = quote!(#runtime::__private::offset_of!(Self, #member));
-        let default = match &settings.default {
-            Some(Setting { value: Some(value), .. }) => quote!(|| #value),
-            _ if settings.default.is_some() || field.is_skipped() => {
-                quote_spanned!(ty.span()=> <#ty as ::core::default::Default>::default)
+    /// A fieldless enum.
+    fn integer(&self, name: &str, variants: &[Variant<'_>]) -> TokenStream {
+        let runtime = &self.runtime;
+        let idents = variants.iter().map(|variant| &variant.syntax.ident);
+        let variants = variants.iter().map(|Variant { syntax, names, .. }| {
+            let ident = &syntax.ident;
+            self.variant(names, &quote!(Self::#ident as ::core::primitive::i128))
+        });
+        let layout = match self.item.integer_repr() {
+            Some(repr) => {
+                quote!(of_enum::<Self, ::core::primitive::#repr>(#name, &[#(#variants),*]))
             }
-            _ => TokenStream::new(),
+            None => quote!(of_plain_enum::<Self>(#name, &[#(#variants),*], &[#(Self::#idents),*])),
         };
+        quote!(&#runtime::layout::Layout::#layout)
+    }
+
+    /// An enum with data. The compiler gives no offsets for it, so it is reached by matching.
+    fn union(&self, name: &str, variants: &[Variant<'_>]) -> TokenStream {
+        let runtime = &self.runtime;
+        let (mut layouts, mut positions, mut addresses, mut values) =
+            (vec![], vec![], vec![], vec![]);
+        for (position, Variant { syntax, names, fields }) in variants.iter().enumerate() {
+            let ident = &syntax.ident;
+            let members = Vec::from_iter(fields.iter().map(|field| &field.member));
+            let bound =
+                Vec::from_iter((0..fields.len()).map(|index| format_ident!("__field{index}")));
+            let types = fields.iter().map(|field| field.ty);
+            let placeholders = fields.iter().map(|field| self.placeholder(field));
+            let variant = self.variant(names, &quote!(#position as ::core::primitive::i128));
+            let fields = fields.iter().map(|field| self.field(field, &quote!(0)));
+            layouts.push(quote!(#variant.with_fields(&[#(#fields),*])));
+            positions.push(quote!(Self::#ident { .. } => #position));
+            addresses.push(quote! {
+                Self::#ident { #(#members: #bound),* } =>
+                    [#(#runtime::layout::address::<#types>(#bound),)* 0][__index]
+            });
+            values.push(quote!(Self::#ident { #(#members: #placeholders),* }));
+        }
+        let (first, later) = (&values[0], &values[1..]);
+        let numbers = 1..values.len();
+        quote! {
+            &#runtime::layout::Layout::of::<Self>(#name, #runtime::layout::Kind::Variable(
+                &#runtime::layout::Variable::union::<Self>(
+                    || #first,
+                    &[#(#layouts),*],
+                    &#runtime::layout::Matches::<Self> {
+                        variant: |__value| match __value { #(#positions),* },
+                        field: |__value, __index| match __value { #(#addresses),* },
+                        make: |__position| match __position { #(#numbers => #later,)* _ => #first },
+                    },
+                ),
+            ))
+        }
+    }
+
+    /// A function that gives the field's `default = expr`, or else the default of its type.
+    fn default(Field { ty, settings, .. }: &Field<'_>) -> TokenStream {
+        match &settings.default {
+            Some(Setting { value: Some(value), .. }) => quote!(|| #value),
+            _ => quote_spanned!(ty.span()=> <#ty as ::core::default::Default>::default),
+        }
+    }
+
+    /// The value of a variant's field until it is read.
+    fn placeholder(&self, field: &Field<'_>) -> TokenStream {
+        let (runtime, ty) = (&self.runtime, field.ty);
+        if field.is_plain() {
+            quote!(#runtime::layout::placeholder::<#ty>())
+        } else if field.settings.stored_as.is_some() {
+            quote!(<#ty as #runtime::__private::Zeroable>::zeroed())
+        } else {
+            let default = Self::default(field);
+            quote!(::core::convert::identity::<fn() -> #ty>(#default)())
+        }
+    }
+
+    fn field(&self, field: &Field<'_>, offset: &TokenStream) -> TokenStream {
+        let Field { ty, names, settings, description, .. } = field;
+        let (runtime, name) = (&self.runtime, &names.rust);
         if field.is_skipped() {
+            let default = Self::default(field);
             return quote!(#runtime::layout::Field::skipped::<#ty>(#name, #offset, #default));
         }
-        let mut output = match &settings.stored_as {
-            None => quote!(#runtime::layout::Field::new::<#ty>(#name, #offset)),
-            Some(Setting { key, value }) => {
+        let mut output = match (&settings.stored_as, &settings.with) {
+            (None, None) => quote!(#runtime::layout::Field::new::<#ty>(#name, #offset)),
+            (Some(Setting { key, value }), _) => {
                 let runtime = respan(runtime.clone(), key.span());
                 quote_spanned! {key.span()=>
                     #runtime::layout::Field::stored_as::<#ty, #value>(#name, #offset)
+                }
+            }
+            (_, Some(Setting { key, value })) => {
+                let (runtime, default) =
+                    (respan(runtime.clone(), key.span()), Self::default(field));
+                let type_name = ty.to_token_stream().to_string().replace(' ', "");
+                quote_spanned! {key.span()=>
+                    #runtime::layout::Field::converted(#name, #offset, &#runtime::layout::Layout::of::<#ty>(
+                        #type_name,
+                        #runtime::layout::Kind::Variable(&#runtime::layout::Variable::with::<#ty, _, _>(
+                            #default,
+                            &#runtime::layout::With(|__value| #value::to_stored(__value), #value::from_stored),
+                        )),
+                    ))
                 }
             }
         };
@@ -136,17 +218,21 @@ impl<'a> Writer<'a> {
             output.extend(quote!(.with_name(#stored)));
         }
         output.extend(with_aliases(names));
-        output.extend(settings.default.as_ref().map(|_| quote!(.with_default::<#ty>(#default))));
+        if settings.default.is_some() {
+            let default = Self::default(field);
+            output.extend(quote!(.with_default::<#ty>(#default)));
+        }
         output.extend(settings.lossy.as_ref().map(|_| quote!(.with_rounding())));
+        output.extend(
+            settings.units.as_ref().map(|Setting { value, .. }| quote!(.with_units(#value))),
+        );
+        output.extend(description.as_ref().map(|text| quote!(.with_description(#text))));
         output
     }
 
-    fn variant(&self, Variant { syntax, names }: &Variant<'_>) -> TokenStream {
-        let (runtime, ident, name) = (&self.runtime, &syntax.ident, &names.stored);
-        let aliases = with_aliases(names);
-        quote! {
-            #runtime::layout::Variant::new(#name, Self::#ident as ::core::primitive::i128) #aliases
-        }
+    fn variant(&self, names: &Names, value: &TokenStream) -> TokenStream {
+        let (runtime, name, aliases) = (&self.runtime, &names.stored, with_aliases(names));
+        quote!(#runtime::layout::Variant::new(#name, #value) #aliases)
     }
 
     /// Calls to methods of the layout, each with the place to blame if it fails.
@@ -157,6 +243,14 @@ impl<'a> Writer<'a> {
         // An instance of a generic type may well be empty, inside a record that is not.
         if generics.params.is_empty() {
             add(ident.span(), quote_spanned!(ident.span()=> assert_not_empty()));
+        }
+        if let Some(packed) = self.item.repr("packed") {
+            let reason = "a `repr(packed)` struct does not align its fields";
+            add(packed.span(), quote_spanned!(packed.span()=> assert_fixed_size(#reason)));
+        }
+        if let Some(Setting { key, .. }) = &settings.unsafe_bridges {
+            let reason = "the `mpi` and `hdf5` crates move a record as its bytes";
+            add(key.span(), quote_spanned!(key.span()=> assert_fixed_size(#reason)));
         }
         if let Some(Setting { key, value }) = &settings.size {
             add(key.span(), quote_spanned!(key.span()=> assert_size(#value)));
@@ -196,7 +290,7 @@ impl<'a> Writer<'a> {
         }
         for field @ Field { ty, settings, .. } in self.item.fields() {
             let stored = settings.stored_as.as_ref().map_or(*ty, |stored_as| &stored_as.value);
-            if !field.is_skipped() && is_generic(stored) {
+            if !field.is_skipped() && settings.with.is_none() && is_generic(stored) {
                 bounds.extend(quote!(#stored: #runtime::H5MpiType,));
             }
             if settings.stored_as.is_some() && is_generic(ty) {
@@ -204,7 +298,7 @@ impl<'a> Writer<'a> {
             }
             let by_trait = match &settings.default {
                 Some(default) => default.value.is_none(),
-                None => field.is_skipped(),
+                None => field.is_skipped() || settings.with.is_some(),
             };
             if by_trait && is_generic(ty) {
                 bounds.extend(quote!(#ty: ::core::default::Default,));
@@ -220,7 +314,9 @@ impl<'a> Writer<'a> {
             return Some(self.unsafe_impl(opt_in.key.span(), bounds));
         }
         let fields = self.item.fields();
-        if fields.is_empty() || fields.iter().any(Field::is_skipped) {
+        let is_more_than_bytes =
+            |field: &&Field<'_>| field.is_skipped() || field.settings.with.is_some();
+        if !matches!(self.item.body, Body::Struct(_)) || fields.iter().any(is_more_than_bytes) {
             return None;
         }
         let runtime = &self.runtime;

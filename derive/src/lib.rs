@@ -19,12 +19,11 @@ use syn::{DeriveInput, parse_macro_input};
 use crate::mistakes::Mistakes;
 use crate::model::Item;
 
-/// Records the layout of a struct or a fieldless enum, for MPI and HDF5.
+/// Records the layout of a struct or an enum, for MPI and HDF5.
 ///
-/// Any `repr` of struct works; an enum needs an integer `repr`. The derive also implements
-/// `mpi::Equivalence` and `hdf5::H5Type` if every bit pattern is a valid value. With a `bool`, an
-/// enum or a skipped field it does not, and the `mpi` crate then says that `[T]` is not a `Buffer`:
-/// use h5mpi's own calls, or `unsafe(bridges)`.
+/// Any `repr` works. The derive also implements `mpi::Equivalence` and `hdf5::H5Type` if every bit
+/// pattern is a valid value. With a `bool`, an enum, a `String`, a `Vec` or a skipped field it does
+/// not, and the `mpi` crate then says that `[T]` is not a `Buffer`: use h5mpi's own calls.
 ///
 /// | On | `#[h5mpi(...)]` | Meaning |
 /// |---|---|---|
@@ -40,6 +39,8 @@ use crate::model::Item;
 /// | field | `skip` | never sent or stored |
 /// | field | `lossy` | allows rounding on read |
 /// | field | `as = Type` | stores a foreign `bytemuck::Pod` type as `Type` |
+/// | field | `with = module` | stores any type as what `module::to_stored` gives and `module::from_stored` takes |
+/// | field | `units = "..."` | stored with the data, and compared when it is read or sent |
 #[proc_macro_derive(H5MpiType, attributes(h5mpi))]
 pub fn derive(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input as DeriveInput);

@@ -3,9 +3,10 @@
 use proc_macro2::Ident;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Generics, Index, LitStr, Member, Type};
+use syn::{Data, DeriveInput, Fields, Generics, Index, LitStr, Member, Type};
 
-use crate::attributes::{Settings, repr_words};
+use crate::attributes::{Settings, description, repr_words};
+use crate::case::Case;
 use crate::mistakes::Mistakes;
 
 pub(crate) struct Item<'a> {
@@ -27,11 +28,13 @@ pub(crate) struct Field<'a> {
     pub ty: &'a Type,
     pub names: Names,
     pub settings: Settings,
+    pub description: Option<String>,
 }
 
 pub(crate) struct Variant<'a> {
     pub syntax: &'a syn::Variant,
     pub names: Names,
+    pub fields: Vec<Field<'a>>,
 }
 
 /// What a field or a variant is called.
@@ -47,24 +50,14 @@ impl<'a> Item<'a> {
         let settings = Settings::of_type(&input.attrs, mistakes);
         let case = settings.rename_all.as_ref().map(|setting| setting.value);
         let body = match &input.data {
-            Data::Struct(data) => {
-                Body::Struct(Vec::from_iter((0..).zip(&data.fields).map(|(index, field)| {
-                    let settings = Settings::of_field(&field.attrs, mistakes);
-                    let (member, rust) = match &field.ident {
-                        Some(ident) => (Member::Named(ident.clone()), ident.unraw().to_string()),
-                        None => (Index { index, span: field.ty.span() }.into(), index.to_string()),
-                    };
-                    let usual = case.map_or_else(|| rust.clone(), |case| case.field(&rust));
-                    let names = Names::new(rust, LitStr::new(&usual, member.span()), &settings);
-                    Field { member, ty: &field.ty, names, settings }
-                })))
-            }
+            Data::Struct(data) => Body::Struct(Field::parse_all(&data.fields, case, mistakes)),
             Data::Enum(data) => Body::Enum(Vec::from_iter(data.variants.iter().map(|syntax| {
                 let settings = Settings::of_variant(&syntax.attrs, mistakes);
                 let rust = syntax.ident.unraw().to_string();
                 let usual = case.map_or_else(|| rust.clone(), |case| case.variant(&rust));
                 let names = Names::new(rust, LitStr::new(&usual, syntax.ident.span()), &settings);
-                Variant { syntax, names }
+                // As in serde, `rename_all` on an enum renames its variants only.
+                Variant { syntax, names, fields: Field::parse_all(&syntax.fields, None, mistakes) }
             }))),
             Data::Union(_) => Body::Union,
         };
@@ -84,16 +77,43 @@ impl<'a> Item<'a> {
             .find_map(|word| self.repr(word))
     }
 
-    /// Empty unless this is a struct.
-    pub(crate) fn fields(&self) -> &[Field<'a>] {
+    /// The fields of a struct, or of all variants.
+    pub(crate) fn fields(&self) -> Vec<&Field<'a>> {
         match &self.body {
-            Body::Struct(fields) => fields,
-            Body::Enum(_) | Body::Union => &[],
+            Body::Struct(fields) => fields.iter().collect(),
+            Body::Enum(variants) => variants.iter().flat_map(|variant| &variant.fields).collect(),
+            Body::Union => Vec::new(),
         }
+    }
+
+    /// Whether this is an enum that lies in memory as an integer.
+    pub(crate) fn is_integer(&self) -> bool {
+        let Body::Enum(variants) = &self.body else { return false };
+        // With one variant and no `repr`, it has no bytes.
+        variants.iter().all(|variant| matches!(variant.syntax.fields, Fields::Unit))
+            && (variants.len() > 1 || self.integer_repr().or(self.repr("C")).is_some())
     }
 }
 
-impl Field<'_> {
+impl<'a> Field<'a> {
+    fn parse_all(fields: &'a Fields, case: Option<Case>, mistakes: &mut Mistakes) -> Vec<Self> {
+        Vec::from_iter((0..).zip(fields).map(|(index, field)| {
+            let settings = Settings::of_field(&field.attrs, mistakes);
+            let (member, rust) = match &field.ident {
+                Some(ident) => (Member::Named(ident.clone()), ident.unraw().to_string()),
+                None => (Index { index, span: field.ty.span() }.into(), index.to_string()),
+            };
+            let usual = case.map_or_else(|| rust.clone(), |case| case.field(&rust));
+            let names = Names::new(rust, LitStr::new(&usual, member.span()), &settings);
+            Field { member, ty: &field.ty, names, settings, description: description(&field.attrs) }
+        }))
+    }
+
+    /// Whether its own type says how it is stored.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.is_skipped() && self.settings.stored_as.is_none() && self.settings.with.is_none()
+    }
+
     pub(crate) fn is_skipped(&self) -> bool {
         self.settings.skip.is_some()
     }

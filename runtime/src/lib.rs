@@ -130,7 +130,7 @@ pub use window::{Epoch, GridWindow, Target, Window};
 /// What the derive's output and the command use.
 #[doc(hidden)]
 pub mod __private {
-    pub use bytemuck::Pod;
+    pub use bytemuck::{Pod, Zeroable};
     pub use memoffset::offset_of;
 
     #[cfg(feature = "mpi")]

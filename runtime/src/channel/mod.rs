@@ -115,6 +115,7 @@ impl<T: H5MpiType> Channel<T> {
     }
 
     fn over(comm: Comm, shares_memory: bool) -> Result<Self> {
+        const { T::LAYOUT.assert_fixed_size("this call moves each record as one block of bytes") };
         let link = Link::new(comm, T::LAYOUT, wire::pick::<T>, shares_memory)?;
         Ok(Self { mailbox: Mailbox::new(link), lists: RefCell::default(), record: PhantomData })
     }

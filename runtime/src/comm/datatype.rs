@@ -37,6 +37,7 @@ use crate::sync::lock;
 /// If MPI has not started or has ended, if `T` stores nothing, or if it has an array of 2³¹
 /// elements or more.
 pub fn mpi_datatype<T: H5MpiType>() -> Result<DatatypeRef<'static>> {
+    const { T::LAYOUT.assert_fixed_size("an MPI datatype describes the bytes of a record") };
     committed(TypeId::of::<T>(), T::LAYOUT)
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::odd::OddNumber;
-use crate::layout::{Field, Kind, Layout, Paths, Scalar};
+use crate::layout::{Field, Kind, Layout, Meaning, Paths, Scalar};
 
 /// How one value lies in memory, in a message or in a file.
 ///
@@ -51,6 +51,8 @@ pub(crate) enum Class {
 pub(crate) enum Role {
     Plain,
     Complex,
+    /// A `u128` or an `i128`, as its halves `low` and `high`.
+    WideInteger,
     /// A `FixedVec`. A file cannot say so; it is recognised there by its members.
     Sequence,
 }
@@ -119,9 +121,13 @@ impl Format {
             }
             Kind::Str => Class::Text(TextPadding::Zeros),
             Kind::Array { element, len } => return Self::array(&[len], Self::memory(element)),
+            Kind::Struct(_) if matches!(layout.meaning(), Meaning::WideInteger) => {
+                structure(Role::WideInteger)
+            }
             Kind::Struct(_) => structure(Role::Plain),
             Kind::Complex(_) => structure(Role::Complex),
             Kind::Sequence(_) => structure(Role::Sequence),
+            Kind::Variable(_) => Class::Unsupported(layout.type_name()),
         };
         Self { size: layout.size(), class }
     }
@@ -253,6 +259,7 @@ impl fmt::Display for Format {
             }
             Class::Struct { role: Role::Plain, .. } => f.write_str("struct"),
             Class::Struct { role: Role::Complex, .. } => f.write_str("complex"),
+            Class::Struct { role: Role::WideInteger, .. } => f.write_str("128-bit integer"),
             Class::Struct { role: Role::Sequence, .. } => f.write_str("FixedVec"),
             Class::Unsupported(what) => f.write_str(what),
         }

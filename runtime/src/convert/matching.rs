@@ -116,7 +116,7 @@ impl Matcher {
                 Class::Scalar(..)
                 | Class::Enum { .. }
                 | Class::Text(_)
-                | Class::Struct { role: Role::Sequence, .. },
+                | Class::Struct { role: Role::Sequence | Role::WideInteger, .. },
             ) => None,
             (_, Class::Struct { role: Role::Sequence, .. }) => self.sequence(pair)?,
             _ => match (&pair.from.class, &pair.to.class) {

@@ -40,7 +40,8 @@ impl Buffer {
     }
 }
 
-/// Room for records whose stored fields are about to be filled in. Dropping it drops no record.
+/// Room for records whose stored fields are about to be filled in. Dropping it drops no record,
+/// unless they have no fixed size: those start as placeholders.
 pub(crate) struct NewRecords<T> {
     records: Vec<T>,
     count: usize,
@@ -48,7 +49,19 @@ pub(crate) struct NewRecords<T> {
 
 impl<T: H5MpiType> NewRecords<T> {
     pub(crate) fn new(count: usize) -> Result<Self> {
-        Ok(Self { records: allocate(count, count, size_of::<T>())?, count })
+        let mut records = allocate::<T>(count, count, size_of::<T>())?;
+        if const { !T::LAYOUT.has_fixed_size() } {
+            // SAFETY: there is room for `count` records, and then they are valid.
+            unsafe {
+                T::LAYOUT.write_placeholders(records.as_mut_ptr().cast(), count);
+                records.set_len(count);
+            }
+        }
+        Ok(Self { records, count })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.count
     }
 
     pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
@@ -58,6 +71,7 @@ impl<T: H5MpiType> NewRecords<T> {
     /// The room, for `RecordsMut::uninit`.
     #[allow(dead_code)]
     pub(crate) fn room(&mut self) -> &mut [MaybeUninit<T>] {
+        const { T::LAYOUT.assert_fixed_size("this call reads each record as one block of bytes") };
         &mut self.records.spare_capacity_mut()[..self.count]
     }
 
@@ -67,6 +81,9 @@ impl<T: H5MpiType> NewRecords<T> {
     ///
     /// Every stored field of every record must hold a valid value.
     pub(crate) unsafe fn finish(mut self) -> Vec<T> {
+        if self.records.len() == self.count {
+            return self.records;
+        }
         // SAFETY: there is room for `count` records, and with the skipped fields each is whole.
         unsafe {
             init_skipped(T::LAYOUT, self.as_mut_ptr(), size_of::<T>(), self.count);

@@ -24,7 +24,6 @@ mod text;
 #[cfg(feature = "cli")]
 mod value;
 
-#[cfg(feature = "mpi")]
 pub(crate) use column::prefetch;
 pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Order, Role, TextPadding};

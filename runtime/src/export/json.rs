@@ -31,6 +31,7 @@ fn describe(layout: &Layout) -> Value {
         Kind::Struct(_) => with_fields("struct"),
         Kind::Complex(_) => with_fields("complex"),
         Kind::Sequence(_) => with_fields("sequence"),
+        Kind::Variable(_) => unreachable!("`Export::with` takes only a fixed size"),
     };
     value["name"] = layout.name().into();
     value["size"] = layout.size().into();

@@ -60,6 +60,7 @@ impl Export {
 
     /// Adds a type under another name, as suits an instance of a generic type.
     pub fn with_named<T: H5MpiType>(mut self, name: &str) -> Self {
+        const { T::LAYOUT.assert_fixed_size("an export declares the bytes of a record") };
         self.types.push((name.to_owned(), T::LAYOUT));
         self
     }

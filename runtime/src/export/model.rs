@@ -120,6 +120,7 @@ impl<'a> Model<'a> {
                     layout = element;
                     continue;
                 }
+                Kind::Variable(_) => unreachable!("`Export::with` takes only a fixed size"),
                 Kind::Scalar(scalar) => Element::Scalar(scalar),
                 Kind::Complex(parts) if parts[0].size() == 4 => Element::Complex(Scalar::F32),
                 Kind::Complex(_) => Element::Complex(Scalar::F64),

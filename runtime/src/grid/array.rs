@@ -85,6 +85,7 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
         mut cell: impl FnMut() -> T,
     ) -> Result<Self> {
         let partition = decomposition.partition();
+        const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
         let (mut memory, extent) = CellMemory::new(partition, ghosts.into(), T::LAYOUT)?;
         let first = memory.first(T::LAYOUT).cast::<T>();
         for index in 0..extent.iter().product() {

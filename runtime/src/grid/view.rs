@@ -234,6 +234,7 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
 impl<'a, T: H5MpiType, const D: usize> GridView<'a, T, D> {
     /// The cells without the ghosts, and their place, if the view's numbers fit together.
     pub(crate) fn interior(self) -> Result<(Cells<'a>, Placement)> {
+        const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
         let Part { cells, ghosts, region, global_shape } = self.part()?;
         let placement = Placement { ghosts, region, global_shape };
         // SAFETY: each place of the frame holds a `T` that is borrowed for `'a`.

@@ -1,7 +1,7 @@
 //! The compile-time checks behind the derive's attributes.
 
 use super::message::same_text;
-use super::{Field, Kind, Layout, Message};
+use super::{Field, Form, Kind, Layout, Message};
 use crate::error::{Result, ensure};
 
 /// Each of these panics unless its condition holds, which in a constant fails the build. They are
@@ -90,6 +90,49 @@ impl Layout {
             let message = self.subject().text(" has nothing to send or store");
             message.text(": every field is skipped or has no bytes").fail();
         }
+    }
+
+    /// Checks that the type [has a fixed size](Self::has_fixed_size), and names the field that has
+    /// none. `reason` says who needs one, as in "a grid keeps its cells in one block of memory".
+    #[track_caller]
+    pub const fn assert_fixed_size(&self, reason: &str) {
+        if self.has_fixed_size() {
+            return;
+        }
+        let (mut path, mut layout) = (Message::new(""), self);
+        while layout.form().is_none() {
+            if let Kind::Array { element, .. } = layout.kind() {
+                (path, layout) = (path.text("[]"), element);
+            }
+            let mut fields = layout.fields();
+            while let [field, rest @ ..] = fields {
+                fields = rest;
+                if let Some(inner) = field.layout()
+                    && !inner.has_fixed_size()
+                {
+                    let dot = if path.as_str().is_empty() { "" } else { "." };
+                    (path, layout, fields) = (path.text(dot).text(field.rust_name()), inner, &[]);
+                }
+            }
+        }
+        let message = Message::new(reason).text(", but ");
+        let message = match path.as_str().as_bytes() {
+            [] => message.name(self.name()),
+            _ => (message.text("field ").name(path.as_str()).text(" of ").name(self.name()))
+                .text(", of type ")
+                .name(layout.name())
+                .text(","),
+        };
+        let cure = match (layout.form(), layout.innermost().form()) {
+            (_, Some(Form::List { is_text: true, .. })) => "use `FixedStr<N>`",
+            (_, Some(Form::List { .. })) => "use an array or `FixedVec<T, N>`",
+            (_, Some(Form::Union { is_option: true, .. })) => "use a `bool` beside the value",
+            (_, Some(Form::Union { .. })) => "use a struct, with a fieldless enum as the tag",
+            (Some(Form::Pointer(_)), _) => "hold the value itself",
+            _ => "hold the type that `with` converts it to",
+        };
+        let or_skip = if path.as_str().is_empty() { "" } else { ", or `#[h5mpi(skip)]`" };
+        message.text(" has no fixed size: ").text(cure).text(or_skip).fail();
     }
 
     /// Refuses what `assert_not_empty` never sees: an empty array, or an instance of a generic type.

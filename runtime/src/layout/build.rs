@@ -1,7 +1,7 @@
 //! Constructors for layouts. The public ones check what a hand-written implementation claims.
 
 use super::message::same_text;
-use super::{Field, H5MpiType, Kind, Layout, Message, Variant};
+use super::{Field, H5MpiType, Kind, Layout, Message, Scalar, Variant};
 
 impl Layout {
     /// The layout of a struct `T`, for an implementation written by hand.
@@ -70,6 +70,37 @@ impl Layout {
         layout
     }
 
+    /// The layout of a fieldless enum with no integer `repr`. `values` has one of each variant, to
+    /// check that the compiler stores it as its discriminant.
+    #[doc(hidden)]
+    #[track_caller]
+    pub const fn of_plain_enum<T>(
+        name: &'static str,
+        variants: &'static [Variant],
+        values: &[T],
+    ) -> Self {
+        let (mut signed, mut is_integer, mut index) = (false, true, 0);
+        while index < variants.len() {
+            let value = variants[index].value();
+            let stored = (&raw const values[index]).cast::<u8>();
+            // SAFETY: this runs in a constant, where reading a byte that is not data fails the build.
+            is_integer &= unsafe {
+                match size_of::<T>() {
+                    1 => stored.read() == value as u8,
+                    2 => stored.cast::<u16>().read_unaligned() == value as u16,
+                    4 => stored.cast::<u32>().read_unaligned() == value as u32,
+                    8 => stored.cast::<u64>().read_unaligned() == value as u64,
+                    _ => false,
+                }
+            };
+            (signed, index) = (signed || value < 0, index + 1);
+        }
+        match Scalar::integer(size_of::<T>(), signed) {
+            Some(repr) if is_integer => Self::of::<T>(name, Kind::Enum { repr, variants }),
+            _ => Message::new("").name(name).text(" needs a `repr` such as `#[repr(u8)]`").fail(),
+        }
+    }
+
     /// The layout of a struct `T` that is stored as the one field that fills it.
     #[doc(hidden)]
     #[track_caller]
@@ -101,6 +132,12 @@ impl Layout {
             if end > self.size() {
                 let message = self.about(field).text(" ends at byte ").number(end);
                 message.text(", past the struct's size of ").number(self.size()).fail();
+            }
+            if let Some(inner) = field.layout()
+                && !inner.has_fixed_size()
+                && (self.align() < inner.align() || field.offset() % inner.align() != 0)
+            {
+                self.about(field).text(" has no fixed size, so it must be aligned").fail();
             }
             let names = Names(field.name(), field.aliases());
             self.check_name(names);

@@ -32,6 +32,8 @@ impl Layout {
     /// If they differ, naming the field and both numbers. In a constant, that fails the build.
     #[track_caller]
     pub const fn assert_same_as(&self, other: &Layout) {
+        self.assert_fixed_size("only bytes can be compared");
+        other.assert_fixed_size("only bytes can be compared");
         let context = self.subject().text(" differs from ").name(other.name()).text(": ");
         let root = Place { context: &context, field: None };
         root.compare(self, other);

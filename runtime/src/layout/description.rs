@@ -1,6 +1,8 @@
 //! [`Layout`] itself.
 
-use super::{Field, Scalar, Variant};
+use std::ops::Range;
+
+use super::{Field, Scalar, Variable, Variant};
 
 /// How a type lies in memory.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +15,17 @@ pub struct Layout {
     pointer_sized: bool,
     /// Whether `kind` is that of a type inside this one, whose fields are then not this type's own.
     wraps: bool,
+    meaning: Meaning,
+}
+
+/// What a type is beyond its [`Kind`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Meaning {
+    Plain,
+    /// A struct of a key and a value, which are sent as separate arrays whatever their types.
+    MapEntry,
+    /// A struct of the two halves of a 128-bit integer.
+    WideInteger,
 }
 
 /// What a [`Layout`] describes.
@@ -43,6 +56,9 @@ pub enum Kind {
     Complex(&'static [Field]),
     /// A [`FixedVec`](crate::FixedVec): the fields `len` and `items`. Items past `len` are zero.
     Sequence(&'static [Field]),
+    /// A value that is more than its own bytes, such as a `String`, a `Vec`, an `Option` or an enum
+    /// with data.
+    Variable(&'static Variable),
 }
 
 impl Layout {
@@ -50,7 +66,31 @@ impl Layout {
     #[doc(hidden)]
     pub const fn of<T>(name: &'static str, kind: Kind) -> Self {
         let (size, align) = (size_of::<T>(), align_of::<T>());
-        Self { name, size, align, kind, pointer_sized: false, wraps: false }
+        Self {
+            name,
+            size,
+            align,
+            kind,
+            pointer_sized: false,
+            wraps: false,
+            meaning: Meaning::Plain,
+        }
+    }
+
+    pub(crate) const fn map_entry<T>(fields: &'static [Field]) -> Self {
+        Self { meaning: Meaning::MapEntry, ..Self::of::<T>("entry", Kind::Struct(fields)) }
+    }
+
+    pub(crate) const fn wide_integer<T>(name: &'static str, halves: &'static [Field]) -> Self {
+        Self {
+            meaning: Meaning::WideInteger,
+            wraps: true,
+            ..Self::of::<T>(name, Kind::Struct(halves))
+        }
+    }
+
+    pub(crate) const fn meaning(&self) -> Meaning {
+        self.meaning
     }
 
     /// The layout of `usize` or `isize`.
@@ -61,7 +101,7 @@ impl Layout {
 
     /// The layout of a `T` that is made of the same bytes as `self`.
     pub(super) const fn as_type<T>(&self, name: &'static str, kind: Kind) -> Self {
-        Self { pointer_sized: self.pointer_sized, wraps: true, ..Self::of::<T>(name, kind) }
+        Self { name, size: size_of::<T>(), align: align_of::<T>(), kind, wraps: true, ..*self }
     }
 
     /// Whether a path in Rust reaches the [`fields`](Self::fields) by their names.
@@ -108,9 +148,12 @@ impl Layout {
     }
 
     /// The bytes that are sent and stored: the size without padding and skipped fields.
+    ///
+    /// A [`Kind::Variable`] counts as its size in memory, and at least one byte.
     pub const fn packed_size(&self) -> usize {
         match self.kind {
-            Kind::Scalar(_) | Kind::Enum { .. } | Kind::Str => self.size,
+            Kind::Variable(_) if self.size == 0 => 1,
+            Kind::Scalar(_) | Kind::Enum { .. } | Kind::Str | Kind::Variable(_) => self.size,
             Kind::Array { element, len } => element.packed_size() * len,
             Kind::Struct(mut fields) | Kind::Complex(mut fields) | Kind::Sequence(mut fields) => {
                 let mut size = 0;
@@ -128,7 +171,7 @@ impl Layout {
     /// The bytes of padding, at every depth. A skipped field is not padding.
     pub const fn padding(&self) -> usize {
         match self.kind {
-            Kind::Scalar(_) | Kind::Enum { .. } | Kind::Str => 0,
+            Kind::Scalar(_) | Kind::Enum { .. } | Kind::Str | Kind::Variable(_) => 0,
             Kind::Array { element, len } => element.padding() * len,
             Kind::Struct(mut fields) | Kind::Complex(mut fields) | Kind::Sequence(mut fields) => {
                 let mut padding = self.size;
@@ -171,7 +214,7 @@ impl Layout {
     pub(super) const fn is_all_numbers(&self) -> bool {
         match self.kind {
             Kind::Scalar(scalar) => scalar.is_number(),
-            Kind::Enum { .. } | Kind::Str | Kind::Sequence(_) => false,
+            Kind::Enum { .. } | Kind::Str | Kind::Sequence(_) | Kind::Variable(_) => false,
             Kind::Array { element, .. } => element.is_all_numbers(),
             Kind::Struct(mut fields) | Kind::Complex(mut fields) => {
                 while let [field, rest @ ..] = fields {
@@ -185,10 +228,56 @@ impl Layout {
         }
     }
 
-    /// Whether a field at any depth is skipped, so that a record is more than its bytes.
+    /// The stretches of a fixed-size record around its skipped fields, which other threads may be
+    /// changing.
+    pub(crate) fn stored_ranges(&self) -> Vec<Range<usize>> {
+        fn add(layout: &Layout, offset: usize, ranges: &mut Vec<Range<usize>>) {
+            if !layout.has_skipped() {
+                return ranges.push(offset..offset + layout.size());
+            }
+            if let Kind::Array { element, len } = layout.kind() {
+                (0..len).for_each(|index| add(element, offset + index * element.size(), ranges));
+            }
+            for (field, inner) in layout.stored_fields() {
+                add(inner, offset + field.offset(), ranges);
+            }
+        }
+        let mut ranges = Vec::new();
+        add(self, 0, &mut ranges);
+        ranges.sort_by_key(|range| range.start);
+        ranges
+            .dedup_by(|next, last| (last.end == next.start).then(|| last.end = next.end).is_some());
+        ranges
+    }
+
+    /// Whether all of a record's data is in its own bytes: it has no `String`, `Vec`, `Option`,
+    /// `Box`, map, enum with data or `with` at any depth. Grids, windows, record files, reductions
+    /// and datatypes need that.
+    pub const fn has_fixed_size(&self) -> bool {
+        match self.kind {
+            Kind::Variable(_) => false,
+            Kind::Array { element, len } => len == 0 || element.has_fixed_size(),
+            Kind::Struct(mut fields) => {
+                while let [field, rest @ ..] = fields {
+                    match field.layout() {
+                        Some(layout) if !layout.has_fixed_size() => return false,
+                        _ => fields = rest,
+                    }
+                }
+                !matches!(self.meaning, Meaning::MapEntry)
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether a field at any depth is skipped or of variable size, so that a copy of a record's
+    /// bytes is not a record.
     pub(crate) const fn has_skipped(&self) -> bool {
-        if let Kind::Array { element, len } = self.kind {
-            return len > 0 && element.has_skipped();
+        match self.kind {
+            Kind::Array { element, len } => return len > 0 && element.has_skipped(),
+            Kind::Variable(_) => return true,
+            _ if matches!(self.meaning, Meaning::MapEntry) => return true,
+            _ => {}
         }
         let mut fields = self.fields();
         while let [field, rest @ ..] = fields {

@@ -15,6 +15,8 @@ pub struct Field {
     layout: Option<&'static Layout>,
     default: Option<Maker>,
     lossy: bool,
+    units: Option<&'static str>,
+    description: Option<&'static str>,
 }
 
 impl Field {
@@ -44,6 +46,12 @@ impl Field {
         Self::new::<Stored>(name, offset)
     }
 
+    /// A field whose `layout` is that of a conversion.
+    #[doc(hidden)]
+    pub const fn converted(name: &'static str, offset: usize, layout: &'static Layout) -> Self {
+        Self::of(name, offset, layout.size(), Some(layout))
+    }
+
     /// A field that is never sent or stored. `make` gives its value in a new record.
     pub const fn skipped<T>(name: &'static str, offset: usize, make: fn() -> T) -> Self {
         Self::of(name, offset, size_of::<T>(), None).with_default(make)
@@ -64,6 +72,8 @@ impl Field {
             layout,
             default: None,
             lossy: false,
+            units: None,
+            description: None,
         }
     }
 
@@ -86,6 +96,26 @@ impl Field {
     /// Allows rounding on read.
     pub const fn with_rounding(self) -> Self {
         Self { lossy: true, ..self }
+    }
+
+    /// Gives the units of the field's numbers, such as `"nm"`.
+    pub const fn with_units(self, units: &'static str) -> Self {
+        Self { units: Some(units), ..self }
+    }
+
+    /// Says in a few words what the field holds.
+    pub const fn with_description(self, description: &'static str) -> Self {
+        Self { description: Some(description), ..self }
+    }
+
+    /// The units of the field's numbers: `#[h5mpi(units = "...")]`.
+    pub const fn units(&self) -> Option<&'static str> {
+        self.units
+    }
+
+    /// The first paragraph of the field's doc comment, on one line.
+    pub const fn description(&self) -> Option<&'static str> {
+        self.description
     }
 
     /// The name in the Rust source, without `r#`.
@@ -120,7 +150,7 @@ impl Field {
 
     /// The layout of the field's type, if any of it is sent and stored. A skipped field, a
     /// `PhantomData` and an empty array have none.
-    pub(super) const fn stored(&self) -> Option<&'static Layout> {
+    pub(crate) const fn stored(&self) -> Option<&'static Layout> {
         match self.layout {
             Some(layout) if layout.packed_size() > 0 => Some(layout),
             _ => None,
@@ -146,27 +176,37 @@ impl Field {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Maker {
     make: fn(),
-    fill: unsafe fn(fn(), *mut u8, usize, usize),
+    write: unsafe fn(fn(), *mut u8, usize, usize, bool),
     discard: unsafe fn(*mut u8),
 }
 
 impl Maker {
-    const fn new<T>(make: fn() -> T) -> Self {
-        unsafe fn fill<T>(make: fn(), first: *mut u8, stride: usize, count: usize) {
-            // SAFETY: `new` erased exactly this type.
-            let make = unsafe { std::mem::transmute::<fn(), fn() -> T>(make) };
-            for index in 0..count {
-                // SAFETY: the caller of `Maker::fill` gives room for `count` values.
-                unsafe { first.add(index * stride).cast::<T>().write_unaligned(make()) };
+    pub(super) const fn new<T>(make: fn() -> T) -> Self {
+        unsafe fn write<T>(
+            make: fn(),
+            first: *mut u8,
+            stride: usize,
+            count: usize,
+            replaces: bool,
+        ) {
+            // SAFETY: `new` erased exactly this type, and each place has room for it. It holds a
+            // value if `replaces`, which is dropped only once the new one is there.
+            unsafe {
+                let make = std::mem::transmute::<fn(), fn() -> T>(make);
+                for index in 0..count {
+                    let (place, value) = (first.add(index * stride).cast::<T>(), make());
+                    let _old = replaces.then(|| place.read_unaligned());
+                    place.write_unaligned(value);
+                }
             }
         }
         unsafe fn discard<T>(value: *mut u8) {
             // SAFETY: the caller of `Maker::discard` gives up a value that `fill` made.
             drop(unsafe { value.cast::<T>().read_unaligned() });
         }
-        // SAFETY: the pointer is called only after `fill` has turned it back.
+        // SAFETY: the pointer is called only after `write` has turned it back.
         let make = unsafe { std::mem::transmute::<fn() -> T, fn()>(make) };
-        Self { make, fill: fill::<T>, discard: discard::<T> }
+        Self { make, write: write::<T>, discard: discard::<T> }
     }
 
     /// Writes `count` new values, `stride` bytes apart, without dropping what was there.
@@ -175,31 +215,52 @@ impl Maker {
     ///
     /// Each of those places must be writable for the size of the field.
     pub(crate) unsafe fn fill(&self, first: *mut u8, stride: usize, count: usize) {
-        // SAFETY: passed on from the caller.
-        unsafe { (self.fill)(self.make, first, stride, count) }
+        // SAFETY: `new` paired `write` with `make`, and each place has room for a value.
+        unsafe { (self.write)(self.make, first, stride, count, false) }
+    }
+
+    /// Replaces a value with a new one.
+    ///
+    /// # Safety
+    ///
+    /// `value` must be a valid value of the field's type, which nothing else uses.
+    pub(crate) unsafe fn assign(&self, value: *mut u8) {
+        // SAFETY: `new` paired `write` with `make`, and the place holds a value.
+        unsafe { (self.write)(self.make, value, 0, 1, true) }
     }
 
     /// # Safety
     ///
     /// `value` must have been made by [`fill`](Self::fill), and is not used again.
     pub(crate) unsafe fn discard(&self, value: *mut u8) {
-        // SAFETY: passed on from the caller.
+        // SAFETY: `new` chose `discard` for the type that `fill` makes.
         unsafe { (self.discard)(value) }
     }
 }
 
-/// One variant of a fieldless enum.
+/// One variant of an enum.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
     name: &'static str,
     aliases: &'static [&'static str],
     value: i128,
+    fields: &'static [Field],
 }
 
 impl Variant {
     /// A variant with its stored name and its discriminant.
     pub const fn new(name: &'static str, value: i128) -> Self {
-        Self { name, aliases: &[], value }
+        Self { name, aliases: &[], value, fields: &[] }
+    }
+
+    /// Gives the variant data. The offsets of `fields` mean nothing.
+    #[doc(hidden)]
+    pub const fn with_fields(self, fields: &'static [Field]) -> Self {
+        Self { fields, ..self }
+    }
+
+    pub(crate) const fn fields(&self) -> &'static [Field] {
+        self.fields
     }
 
     /// Accepts older names on read.

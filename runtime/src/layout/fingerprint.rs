@@ -1,6 +1,6 @@
 //! The two fingerprints: FNV-1a over a canonical text, which docs/types.md specifies.
 
-use super::{Field, Kind, Layout};
+use super::{Field, Form, Kind, Layout, Meaning};
 
 impl Layout {
     /// Identifies what is sent and stored: the names, types and order of the fields at every
@@ -29,24 +29,44 @@ impl Layout {
     }
 
     fn add_schema_lines(&self, path: &str, lines: &mut String) {
+        let subject = if path.is_empty() { "a record".into() } else { format!("field `{path}`") };
         if let Some(name) = self.leaf_name() {
-            let subject =
-                if path.is_empty() { "a record".into() } else { format!("field `{path}`") };
             return lines.push_str(&format!("{subject} of type {name}\n"));
         }
         if let Some((element, len)) = self.elements() {
             let bound = if matches!(self.kind(), Kind::Sequence(_)) { ".." } else { "" };
             return element.add_schema_lines(&format!("{path}[{bound}{len}]"), lines);
         }
-        let dot = if path.is_empty() { "" } else { "." };
-        for (field, layout) in self.stored_fields() {
-            layout.add_schema_lines(&format!("{path}{dot}{}", quoted(field.name())), lines);
+        match self.form() {
+            Some(Form::List { item, .. }) => {
+                if matches!(item.meaning(), Meaning::MapEntry) {
+                    lines.push_str(&format!("{subject} that is a map\n"));
+                }
+                item.add_schema_lines(&format!("{path}[..]"), lines);
+            }
+            Some(Form::Union { variants, is_option, .. }) => {
+                let names = Vec::from_iter(variants.iter().map(|variant| quoted(variant.name())));
+                let name = if is_option { "Option" } else { "enum" };
+                lines.push_str(&format!("{subject} of type {name} {{ {} }}\n", names.join(", ")));
+                for (variant, name) in variants.iter().zip(names) {
+                    add_member_lines(variant.fields(), &format!("{path}::{name}"), lines);
+                }
+            }
+            Some(Form::Pointer(inner) | Form::Converted { incoming: inner, .. }) => {
+                if inner.has_fixed_size() {
+                    lines.push_str(&format!("{subject} in a `Box` or converted by `with`\n"));
+                }
+                inner.add_schema_lines(path, lines);
+            }
+            None => add_member_lines(self.fields(), path, lines),
         }
     }
 
     /// The type as the schema sees it, unless it holds a struct.
     fn leaf_name(&self) -> Option<String> {
         Some(match (self.kind(), self.elements()) {
+            _ if matches!(self.meaning(), Meaning::WideInteger) => self.wide_name().into(),
+            _ if matches!(self.form(), Some(Form::List { is_text: true, .. })) => "String".into(),
             (Kind::Scalar(scalar), _) => self.schema_scalar(scalar).name().into(),
             (Kind::Enum { repr, variants }, _) => {
                 let variants =
@@ -59,6 +79,24 @@ impl Layout {
             (_, Some((item, len))) => format!("FixedVec<{}, {len}>", item.leaf_name()?),
             (_, None) => return None,
         })
+    }
+
+    const fn wide_name(&self) -> &'static str {
+        match self.fields()[1].layout().unwrap().kind() {
+            Kind::Scalar(high) if high.is_signed() => "i128",
+            _ => "u128",
+        }
+    }
+}
+
+fn add_member_lines(fields: &[Field], path: &str, lines: &mut String) {
+    let dot = if path.is_empty() { "" } else { "." };
+    for (field, layout) in fields.iter().filter_map(|field| Some((field, field.stored()?))) {
+        let path = format!("{path}{dot}{}", quoted(field.name()));
+        if let Some(units) = field.units() {
+            lines.push_str(&format!("field `{path}` in the units {units:?}\n"));
+        }
+        layout.add_schema_lines(&path, lines);
     }
 }
 
@@ -125,8 +163,35 @@ impl Hasher {
             }
             Kind::Str => self.text("str").count(layout.size()),
             Kind::Array { element, len } => self.text("[").count(len).text("]").schema(element),
-            Kind::Struct(fields) | Kind::Complex(fields) => self.members(fields),
+            Kind::Struct(fields) | Kind::Complex(fields) => match layout.meaning() {
+                Meaning::Plain => self.members(fields),
+                Meaning::MapEntry => self.text("entry").members(fields),
+                Meaning::WideInteger => self.text(layout.wide_name()),
+            },
             Kind::Sequence(fields) => self.text("vec").members(fields),
+            Kind::Variable(variable) => self.variable(variable.form),
+        }
+    }
+
+    const fn variable(mut self, form: Form) -> Self {
+        match form {
+            Form::List { is_text: true, .. } => self.text("text"),
+            Form::List { item, .. } => self.text("[]").schema(item),
+            Form::Union { variants, is_option: true, .. } => {
+                self.text("?").schema(variants[1].fields()[0].layout().unwrap())
+            }
+            Form::Union { mut variants, .. } => {
+                self = self.text("union{");
+                while let [variant, rest @ ..] = variants {
+                    self = self.name(variant.name()).members(variant.fields()).text(";");
+                    variants = rest;
+                }
+                self.text("}")
+            }
+            // It takes the struct around it apart, which the same value in place would not.
+            Form::Pointer(inner) | Form::Converted { incoming: inner, .. } => {
+                self.text(if inner.has_fixed_size() { "box" } else { "" }).schema(inner)
+            }
         }
     }
 
@@ -134,7 +199,11 @@ impl Hasher {
         self = self.text("{");
         while let [field, rest @ ..] = fields {
             if let Some(layout) = field.stored() {
-                self = self.name(field.name()).schema(layout).text(";");
+                self = self.name(field.name()).schema(layout);
+                if let Some(units) = field.units() {
+                    self = self.text("@").name(units);
+                }
+                self = self.text(";");
             }
             fields = rest;
         }
@@ -146,7 +215,23 @@ impl Hasher {
         if let Kind::Array { element, .. } = layout.kind() {
             self = self.memory(element);
         }
-        let mut fields = layout.fields();
+        match layout.form() {
+            Some(
+                Form::List { item: inner, .. }
+                | Form::Pointer(inner)
+                | Form::Converted { incoming: inner, .. },
+            ) => self = self.memory(inner),
+            Some(Form::Union { mut variants, .. }) => {
+                while let [variant, rest @ ..] = variants {
+                    (self, variants) = (self.places(variant.fields()), rest);
+                }
+            }
+            None => {}
+        }
+        self.places(layout.fields()).text(")")
+    }
+
+    const fn places(mut self, mut fields: &[Field]) -> Self {
         while let [field, rest @ ..] = fields {
             if let Some(layout) = field.stored() {
                 self = self.count(field.offset()).text("=").memory(layout);
@@ -155,7 +240,7 @@ impl Hasher {
             }
             fields = rest;
         }
-        self.text(")")
+        self
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::fingerprint::quoted;
-use super::{Field, Kind, Layout};
+use super::{Field, Form, Kind, Layout, Meaning};
 
 /// One line of a byte map, with the lines below it.
 pub(crate) struct Part {
@@ -49,7 +49,7 @@ impl fmt::Display for Layout {
 
 impl Layout {
     /// The type much as Rust spells it.
-    fn type_name(&self) -> String {
+    pub(crate) fn type_name(&self) -> String {
         let name = self.name();
         match (self.kind(), self.elements()) {
             (Kind::Scalar(scalar), _) if name != scalar.name() => {
@@ -60,12 +60,21 @@ impl Layout {
             (Kind::Complex(parts), _) => format!("Complex<f{}>", 8 * parts[0].size()),
             (Kind::Array { .. }, Some((item, len))) => format!("[{}; {len}]", item.type_name()),
             (_, Some((item, len))) => format!("FixedVec<{}, {len}>", item.type_name()),
-            (_, None) => name.to_owned(),
+            (_, None) => match (name, self.form()) {
+                ("Vec", Some(Form::List { item, .. })) => format!("Vec<{}>", item.type_name()),
+                ("Box", Some(Form::Pointer(inner))) => format!("Box<{}>", inner.type_name()),
+                (_, Some(Form::Union { variants: [_, some], is_option: true, .. })) => {
+                    let inner = some.fields()[0].layout().map(Layout::type_name);
+                    format!("Option<{}>", inner.unwrap_or_default())
+                }
+                _ => name.to_owned(),
+            },
         }
     }
 
     fn part(&self, name: String, offset: usize) -> Part {
         let parts = match self.kind() {
+            _ if matches!(self.meaning(), Meaning::WideInteger) => Vec::new(),
             Kind::Array { element, .. } => {
                 let first = element.part("[0]".into(), 0);
                 if first.parts.is_empty() { Vec::new() } else { vec![first] }
@@ -88,7 +97,11 @@ impl Field {
         }
         let (offset, size) = (self.offset(), self.size());
         match self.layout() {
-            Some(layout) => layout.part(name, offset),
+            Some(layout) => {
+                let mut part = layout.part(name, offset);
+                part.type_name.extend(self.units().map(|units| format!(" in {units}")));
+                part
+            }
             None => {
                 let type_name = "(skipped)".into();
                 Part { name, type_name, offset, size, parts: Vec::new(), repeats: false }

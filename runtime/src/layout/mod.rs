@@ -9,20 +9,32 @@ mod field;
 mod fingerprint;
 mod map;
 mod message;
+mod placeholder;
 mod scalar;
 mod selection;
+mod variable;
 
 pub use bridge::Bridged;
 pub use description::{Kind, Layout};
 pub use field::{Field, Variant};
 pub use scalar::Scalar;
 pub use selection::Fields;
+pub use variable::Variable;
+#[doc(hidden)]
+pub use {
+    placeholder::placeholder,
+    variable::{Matches, With, address},
+};
 
+pub(crate) use description::Meaning;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use fingerprint::digest;
 pub(crate) use message::Message;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use selection::Paths;
+pub(crate) use variable::{Convert, Form, ListAccess};
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+pub(crate) use variable::{Temporaries, UnionAccess};
 #[cfg(feature = "cli")]
 pub(crate) use {fingerprint::quoted, map::Part};
 
@@ -51,8 +63,8 @@ pub(crate) use {fingerprint::quoted, map::Part};
 #[diagnostic::on_unimplemented(
     message = "h5mpi cannot send or store `{Self}`",
     label = "not an `H5MpiType`",
-    note = "for a struct or a fieldless enum of your own, add `#[derive(H5MpiType)]`; for a `bytemuck::Pod` type of another crate, give the field `#[h5mpi(as = Type)]`",
-    note = "a pointer, a reference, a `Box`, a `Vec` or a `String` is only an address, not the data: use `FixedStr<N>` for text, an array or `FixedVec<T, N>` for a few items, `Grid` or `Blocks` for a mesh",
+    note = "for a struct or an enum of your own, add `#[derive(H5MpiType)]`; for a type of another crate, give the field `#[h5mpi(with = module)]`",
+    note = "the types of glam and nalgebra need h5mpi's features of those names",
     note = "to leave a field out, give it `#[h5mpi(skip)]`"
 )]
 pub unsafe trait H5MpiType: Sized + 'static {

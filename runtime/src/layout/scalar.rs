@@ -2,6 +2,7 @@
 
 /// A number, a `bool` or a `char`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 #[allow(missing_docs, reason = "each variant is the Rust type of that name")]
 pub enum Scalar {
     Bool,

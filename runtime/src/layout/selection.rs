@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Field, H5MpiType, Kind, Layout, Message};
+use super::{Field, H5MpiType, Kind, Layout, Meaning, Message};
 
 /// The Rust names that lead to each chosen field, each followed by a dot: `limits.1.`. The empty
 /// path is the whole record.
@@ -114,6 +114,9 @@ impl Layout {
             Kind::Scalar(scalar) if scalar.is_number() => return,
             Kind::Complex(_) if !ordered => return,
             Kind::Array { element, .. } => return element.require_numbers_at(ordered, message),
+            _ if matches!(self.meaning(), Meaning::WideInteger) => {
+                "` would lose the carry between its halves: it is a "
+            }
             Kind::Struct(mut fields) => {
                 while let [field, rest @ ..] = fields {
                     if let Some(inner) = field.stored() {

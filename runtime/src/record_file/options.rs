@@ -96,6 +96,10 @@ impl<T: H5MpiType> RecordFileOptions<T> {
     }
 
     fn open(&self, comm: Comm, path: &Path, access: Access) -> Result<RecordFile<T>> {
+        const {
+            T::LAYOUT
+                .assert_fixed_size("a record file has the same number of bytes for each record")
+        };
         let store = Store::open(comm, path, access, &self.settings, T::LAYOUT)?;
         Ok(RecordFile { store, record: PhantomData })
     }

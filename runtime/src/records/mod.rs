@@ -8,6 +8,7 @@ mod cells;
 mod conversion;
 mod element;
 mod slice;
+pub(crate) mod variable;
 
 pub(crate) use bytes::{Loaded, Scratch, extract_column};
 pub(crate) use cells::{Cells, CellsMut};

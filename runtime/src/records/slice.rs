@@ -5,7 +5,10 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::element::Element;
+use crate::convert::NewRecords;
 use crate::layout::H5MpiType;
+
+const AS_BYTES: &str = "this call moves each record as one block of bytes";
 
 /// A `&'a [T]` with `T` erased.
 ///
@@ -34,6 +37,13 @@ pub(crate) struct RecordsMut<'a> {
 impl<'a> Records<'a> {
     #[inline]
     pub(crate) fn of<T: H5MpiType>(records: &'a [T]) -> Self {
+        const { T::LAYOUT.assert_fixed_size(AS_BYTES) };
+        Self::of_any(records)
+    }
+
+    /// For a call that passes records of variable size to `variable`, and never treats them as bytes.
+    #[inline]
+    pub(crate) fn of_any<T: H5MpiType>(records: &'a [T]) -> Self {
         let (first, element) = (records.as_ptr().cast(), Element::Record(T::LAYOUT));
         Self { first, len: records.len(), element, borrow: PhantomData }
     }
@@ -85,13 +95,30 @@ impl<'a> Records<'a> {
 impl<'a> RecordsMut<'a> {
     #[inline]
     pub(crate) fn of<T: H5MpiType>(records: &'a mut [T]) -> Self {
+        const { T::LAYOUT.assert_fixed_size(AS_BYTES) };
+        Self::of_any(records)
+    }
+
+    /// For a call that passes records of variable size to `variable`, and never treats them as bytes.
+    #[inline]
+    pub(crate) fn of_any<T: H5MpiType>(records: &'a mut [T]) -> Self {
         let (first, element) = (records.as_mut_ptr().cast(), Element::Record(T::LAYOUT));
         Self { first, len: records.len(), element, is_initialized: true, borrow: PhantomData }
+    }
+
+    /// New records of either kind, for a call that would use [`of_any`](Self::of_any). Those of a
+    /// fixed size are not initialised.
+    #[inline]
+    pub(crate) fn of_new<T: H5MpiType>(records: &'a mut NewRecords<T>) -> Self {
+        let (first, element) = (records.as_mut_ptr(), Element::Record(T::LAYOUT));
+        let is_initialized = const { !T::LAYOUT.has_fixed_size() };
+        Self { first, len: records.len(), element, is_initialized, borrow: PhantomData }
     }
 
     /// Room that can be written, but neither read nor combined with.
     #[inline]
     pub(crate) fn uninit<T: H5MpiType>(room: &'a mut [MaybeUninit<T>]) -> Self {
+        const { T::LAYOUT.assert_fixed_size(AS_BYTES) };
         let (first, element) = (room.as_mut_ptr().cast(), Element::Record(T::LAYOUT));
         Self { first, len: room.len(), element, is_initialized: false, borrow: PhantomData }
     }

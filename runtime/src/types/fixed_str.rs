@@ -7,7 +7,7 @@ use std::str::FromStr;
 use crate::error::{Error, Result, ensure};
 use crate::layout::{H5MpiType, Kind, Layout};
 
-/// Up to `N` bytes of UTF-8 inside the record, where a `String` would be only an address.
+/// Up to `N` bytes of UTF-8 inside the record, for the calls that need a fixed size.
 ///
 /// It is stored as a fixed-width string, and reads any string that fits.
 ///

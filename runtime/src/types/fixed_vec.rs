@@ -1,6 +1,8 @@
 //! A bounded sequence held inline.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 
@@ -9,7 +11,7 @@ use memoffset::offset_of;
 use crate::error::{Error, Result, ensure};
 use crate::layout::{Field, H5MpiType, Kind, Layout};
 
-/// Up to `N` items inside the record, where a `Vec` would be only an address.
+/// Up to `N` items inside the record, for the calls that need a fixed size.
 ///
 /// It reads any variable-length sequence that fits. Parallel HDF5 cannot write those, so it is
 /// stored as the compound `{len: u32, items: [T; N]}`, with the unused items zero.
@@ -87,6 +89,7 @@ impl<T: Copy, const N: usize> FixedVec<T, N> {
 unsafe impl<T: H5MpiType + Copy, const N: usize> H5MpiType for FixedVec<T, N> {
     const LAYOUT: &'static Layout = &{
         assert!(N > 0 && T::LAYOUT.packed_size() > 0, "a FixedVec needs room for some data");
+        T::LAYOUT.assert_fixed_size("a FixedVec holds its items in the record");
         assert!(!T::LAYOUT.has_skipped(), "the items of a FixedVec cannot have skipped fields");
         let fields = &const {
             [
@@ -151,6 +154,24 @@ impl<T: Copy + PartialEq, const N: usize> PartialEq for FixedVec<T, N> {
 }
 
 impl<T: Copy + Eq, const N: usize> Eq for FixedVec<T, N> {}
+
+impl<T: Copy + PartialOrd, const N: usize> PartialOrd for FixedVec<T, N> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (**self).partial_cmp(other)
+    }
+}
+
+impl<T: Copy + Ord, const N: usize> Ord for FixedVec<T, N> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl<T: Copy + Hash, const N: usize> Hash for FixedVec<T, N> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
 
 impl<T: Copy + fmt::Debug, const N: usize> fmt::Debug for FixedVec<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

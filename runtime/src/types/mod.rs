@@ -2,8 +2,10 @@
 
 #[cfg(feature = "complex")]
 mod complex;
+mod containers;
 mod fixed_str;
 mod fixed_vec;
+mod maps;
 mod primitive;
 
 pub use fixed_str::FixedStr;

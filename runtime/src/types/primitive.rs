@@ -43,6 +43,23 @@ unsafe impl H5MpiType for isize {
     const LAYOUT: &'static Layout = &Layout::pointer_sized::<Self>("isize", true);
 }
 
+/// Where the less significant half of a 128-bit integer is.
+const LOW: usize = if cfg!(target_endian = "little") { 0 } else { 8 };
+
+macro_rules! wide {
+    ($($type:ident: $high:ty),+) => {$(
+        // SAFETY: the two halves are the integer's bytes.
+        unsafe impl H5MpiType for $type {
+            const LAYOUT: &'static Layout = &Layout::wide_integer::<Self>(stringify!($type), &[
+                Field::new::<u64>("low", LOW),
+                Field::new::<$high>("high", 8 - LOW),
+            ]);
+        }
+    )+};
+}
+
+wide!(u128: u64, i128: i64);
+
 macro_rules! bridged {
     ($($type:ty),+) => {$(
         // SAFETY: every bit pattern is a number.
@@ -50,7 +67,7 @@ macro_rules! bridged {
     )+};
 }
 
-bridged!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
+bridged!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, u128, i128, f32, f64);
 #[cfg(feature = "f16")]
 bridged!(half::f16);
 

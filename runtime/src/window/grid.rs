@@ -57,6 +57,7 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         let ranks = partition.communicators().ok_or_else(|| {
             error!(Input, "a window over a grid needs a decomposition over a communicator")
         })?;
+        const { T::LAYOUT.assert_fixed_size("a window exposes the bytes of its records") };
         let comm = ranks.comm.try_clone()?;
         let interior =
             Exposure::agree(&comm, T::LAYOUT, D, cells.view().part_of(partition))?.interior();

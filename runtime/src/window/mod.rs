@@ -102,6 +102,7 @@ impl<T: H5MpiType, const D: usize> Window<T, D> {
         records: impl Into<Vec<T>>,
     ) -> Result<Self> {
         let (comm, records) = (Comm::duplicate(comm)?, records.into());
+        const { T::LAYOUT.assert_fixed_size("a window exposes the bytes of its records") };
         let (node, shared) = prepare(&comm, T::LAYOUT, shape.into(), records.len())?;
         let records = OwnRecords::new(records, shared);
         let cells = Strided::packed(records.all.cast(), shape.into(), size_of::<T>());

@@ -48,6 +48,7 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
         let owners: Vec<_> = notices.guarded(|| self.iter().map(owner).collect())?;
         let described =
             self.iter().map(|block| (block.entry(), (&raw const block.metadata).cast()));
+        const { M::LAYOUT.assert_fixed_size("this call moves each record as one block of bytes") };
         // SAFETY: each pointer is to a block's metadata.
         let outgoing = unsafe { announce(&notices, D, M::LAYOUT, &owners, &mut { described }) }?;
         let incoming = notices.all_to_all(&outgoing)?;

@@ -78,6 +78,7 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     ) -> Result<Self> {
         let partition = decomposition.partition();
         let part = cells.into().part_of(partition);
+        const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
         let exchange = Exchange::plan(partition, part, ghosts, T::LAYOUT, fields.paths())?;
         Ok(Self { exchange, cell: PhantomData })
     }

@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 use crate::geometry::{Axes, Region};
 use crate::grid::Decomposition;
 use crate::grid::placement::{Place, Placement};
-use crate::layout::H5MpiType;
+use crate::layout::{H5MpiType, Layout};
 use crate::records::{CellsMut, Conversion, Records};
 use crate::staging::Array;
 
@@ -35,7 +35,8 @@ pub struct NestedView<'a, T, const D: usize> {
 /// A [`NestedView`] with no type.
 #[derive(Clone, Copy)]
 struct Nest<'a> {
-    vectors: &'a dyn Vectors,
+    vectors: Records<'a>,
+    cell: &'static Layout,
     ghosts: Axes,
     place: Place<'a>,
 }
@@ -46,44 +47,41 @@ struct Interior<'a> {
     shape: Axes,
 }
 
-trait Vectors {
-    /// The length of the vector that `path` leads to.
-    fn len_at(&self, path: &[usize]) -> usize;
-
-    /// The innermost vector that `path` leads to.
-    fn line(&self, path: &[usize]) -> Records<'_>;
-}
-
-impl<T: H5MpiType> Vectors for Vec<T> {
-    fn len_at(&self, _: &[usize]) -> usize {
-        self.len()
+impl<'a> Nest<'a> {
+    /// The layout says how deep the vectors go: to the compiler, a `Vec` could be a cell too.
+    fn of<T: H5MpiType>(vectors: &'a [Vec<T>]) -> Self {
+        let (axes, cell) = const {
+            let (depth, cell) = T::LAYOUT.inside_lists();
+            cell.assert_fixed_size("a grid keeps its cells in one block of memory");
+            assert!(depth <= 2, "a grid has at most four dimensions");
+            (depth + 2, cell)
+        };
+        let ghosts = Axes::from_fn(axes, |_| 0);
+        Self { vectors: Records::of_any(vectors), cell, ghosts, place: Place::Whole }
     }
 
-    fn line(&self, _: &[usize]) -> Records<'_> {
-        Records::of(self)
-    }
-}
-
-impl<T> Vectors for Vec<Vec<T>>
-where
-    Vec<T>: Vectors,
-{
-    fn len_at(&self, path: &[usize]) -> usize {
-        path.split_first().map_or(self.len(), |(&index, rest)| self[index].len_at(rest))
+    /// The vector that `path` leads to.
+    fn vector(&self, path: &[usize]) -> Records<'a> {
+        path.iter().fold(self.vectors, |vectors, &index| vectors.list(index))
     }
 
-    fn line(&self, path: &[usize]) -> Records<'_> {
-        self[path[0]].line(&path[1..])
+    fn erase(self) -> AnyGrid<'a> {
+        let interior = (self.placement())
+            .map(|at| (Box::new(Interior { nest: self, shape: at.region.shape }) as _, at));
+        AnyGrid { layout: self.cell, interior }
     }
 }
 
 impl<'a, T: H5MpiType, const D: usize> GridSource<'a, T, D> for NestedView<'a, T, D> {
     fn erase(self) -> AnyGrid<'a> {
-        let nest = self.nest;
-        let interior = nest
-            .placement()
-            .map(|at| (Box::new(Interior { nest, shape: at.region.shape }) as _, at));
-        AnyGrid { layout: T::LAYOUT, interior }
+        self.nest.erase()
+    }
+}
+
+/// Also for three or four levels, where `T` is a `Vec` itself.
+impl<'a, T: H5MpiType> GridSource<'a, T, 2> for &'a Vec<Vec<T>> {
+    fn erase(self) -> AnyGrid<'a> {
+        Nest::of(self).erase()
     }
 }
 
@@ -91,14 +89,8 @@ macro_rules! nestings {
     ($($axes:literal => $nested:ty,)+) => {$(
         impl<'a, T: H5MpiType> From<&'a $nested> for NestedView<'a, T, $axes> {
             fn from(vectors: &'a $nested) -> Self {
-                let nest = Nest { vectors, ghosts: [0; $axes].into(), place: Place::Whole };
-                Self { nest, cells: PhantomData }
-            }
-        }
-
-        impl<'a, T: H5MpiType> GridSource<'a, T, $axes> for &'a $nested {
-            fn erase(self) -> AnyGrid<'a> {
-                NestedView::<T, $axes>::from(self).erase()
+                const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
+                Self { nest: Nest::of(vectors), cells: PhantomData }
             }
         }
     )+};
@@ -147,9 +139,9 @@ impl Nest<'_> {
         for axis in 0..shape.len() {
             let (outer, first) = (Axes::from_fn(axis, |outer| shape[outer]), &zeros[..axis]);
             let count = outer.iter().product();
-            shape[axis] = if count > 0 { self.vectors.len_at(first) } else { self.unseen(axis) };
+            shape[axis] = if count > 0 { self.vector(first).len() } else { self.unseen(axis) };
             for path in (0..count).map(|index| outer.position_of(index)) {
-                let (len, expected) = (self.vectors.len_at(&path), shape[axis]);
+                let (len, expected) = (self.vector(&path).len(), shape[axis]);
                 ensure!(
                     len == expected,
                     Input,
@@ -177,10 +169,10 @@ impl Array for Interior<'_> {
     }
 
     fn pack_box(&self, conversion: &Conversion, region: &Region, mut to: CellsMut) -> Result<()> {
-        let (last, Nest { vectors, ghosts, .. }) = (region.axes() - 1, self.nest);
+        let (last, nest) = (region.axes() - 1, self.nest);
         Region::whole(region.shape).pieces(region.shape[last]).try_for_each(|line| {
-            let in_vectors = line.shifted(region.start).shifted(ghosts);
-            let from = vectors.line(&in_vectors.start[..last]).slice(in_vectors.range(last));
+            let in_vectors = line.shifted(region.start).shifted(nest.ghosts);
+            let from = nest.vector(&in_vectors.start[..last]).slice(in_vectors.range(last));
             conversion.run(from, to.part(&line).into_records().expect("a line with no gaps"), 0)
         })
     }

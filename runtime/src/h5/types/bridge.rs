@@ -26,6 +26,7 @@ pub fn bridged_descriptor(layout: &Layout) -> TypeDescriptor {
             let (size, signed) = (integer(repr), repr.is_signed());
             TypeDescriptor::Enum(EnumType { size, signed, members: members.collect() })
         }
+        Kind::Variable(_) => unreachable!("a bridged type has a fixed size"),
         Kind::Str => TypeDescriptor::FixedUnicode(layout.size()),
         Kind::Array { element, len } => {
             if let Kind::Array { .. } = element.kind() {

@@ -28,6 +28,7 @@ use crate::layout::{H5MpiType, Layout, Scalar};
 ///
 /// If `T` stores nothing, or has arrays nested more than 32 deep.
 pub fn hdf5_memory_type<T: H5MpiType>() -> Result<Datatype> {
+    const { T::LAYOUT.assert_fixed_size("an HDF5 type describes the bytes of a record") };
     of_layout(T::LAYOUT, Format::memory)
 }
 
@@ -37,6 +38,7 @@ pub fn hdf5_memory_type<T: H5MpiType>() -> Result<Datatype> {
 ///
 /// As for [`hdf5_memory_type`].
 pub fn hdf5_file_type<T: H5MpiType>() -> Result<Datatype> {
+    const { T::LAYOUT.assert_fixed_size("an HDF5 type describes the bytes of a record") };
     of_layout(T::LAYOUT, Format::stored)
 }
 
