@@ -3,9 +3,11 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(hdf5_1_12)");
-    if std::env::var_os("DEP_HDF5_VERSION_1_12_0").is_some() {
-        println!("cargo::rustc-cfg=hdf5_1_12");
+    for version in ["1_12", "1_14"] {
+        println!("cargo::rustc-check-cfg=cfg(hdf5_{version})");
+        if std::env::var_os(format!("DEP_HDF5_VERSION_{version}_0")).is_some() {
+            println!("cargo::rustc-cfg=hdf5_{version}");
+        }
     }
     #[cfg(feature = "parallel")]
     if let Some(fault) = parallel::fault() {

@@ -89,7 +89,7 @@ fn a_file_that_another_program_writes_is_refused() {
     let other = fs::File::open(&path).unwrap();
     // SAFETY: the call takes an open file and a number.
     assert_eq!(unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&other), libc::LOCK_EX) }, 0);
-    assert_eq!(assert_error!(File::open(&path), "another program").kind(), ErrorKind::Io);
+    assert_eq!(assert_error!(File::open(&path), "another program").kind(), ErrorKind::Locked);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn a_default_that_uses_the_same_file_gets_an_error() {
         assert_error!(file.shape("t"), "`t`", "another call", "default").to_string().len()
     }
     on_ranks([2], |world| {
-        let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
+        let file = File::open_or_create_parallel(world, scratch().join("t.h5")).unwrap();
         let file = FILE.with(|place| *place.get_or_init(|| Box::leak(Box::new(file))));
         file.write("t", [Old { id: 7 }]).unwrap();
         let rows: Vec<New> = file.read("t").unwrap();

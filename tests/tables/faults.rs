@@ -46,6 +46,8 @@ fn a_killed_job_leaves_the_earlier_file_and_its_flushed_rows() {
     });
     job.failed();
     check_particles(&[&path], &["t"], 10);
+    // Flushed rows are never removed unasked.
+    save(&path, [1]);
     assert_eq!(drafts().len(), 1);
     check_particles(&drafts(), &["t"], 500);
 }
@@ -91,6 +93,7 @@ fn fifty_kills_of_one_process_each_leave_its_last_checkpoint() {
         file.close().unwrap();
     };
     let job = Job::new(1).run(|| {
+        let mut interrupted = 0;
         for permille in sample_values(50, 0..3000_u32) {
             let start = Instant::now();
             checkpoint(0);
@@ -114,8 +117,12 @@ fn fifty_kills_of_one_process_each_leave_its_last_checkpoint() {
             let step: usize = file.read_attribute("t", "step").unwrap();
             assert!(step == closed || step == closed + 1, "step {step} after {closed}");
             assert!(file.read::<Small>("t").unwrap() == Small::samples(step..step + LEN));
+            // Each job removes what the last one left, unless that died before it could say so.
+            interrupted += usize::from(!drafts().is_empty());
         }
-        assert!(!drafts().is_empty(), "no kill came during a write");
+        assert!(interrupted > 0, "no kill came during a write");
+        checkpoint(0);
+        assert!(drafts().iter().all(|path| fs::metadata(path).unwrap().len() == 0));
     });
     job.succeeded();
 }
@@ -154,11 +161,10 @@ fn a_kill_between_flushes_leaves_the_flushed_rows_in_place() {
         job.failed();
     }
     for ranks in [1, 2] {
-        // The table may have more than was flushed, but only rows that were appended.
         let file = File::open_rw(path(ranks)).unwrap();
         for name in names {
             let rows: Vec<Particle> = file.read(name).unwrap();
-            assert!(rows.len() >= 500 && rows == Particle::samples(0..rows.len()), "{name}");
+            assert!(rows == Particle::samples(0..500), "{name}");
             file.append(name, Particle::samples(rows.len()..37_000)).unwrap();
         }
         file.close().unwrap();
@@ -253,8 +259,9 @@ fn a_write_that_fails_inside_hdf5_leaves_the_earlier_file() {
         log.append("grown", &records[..10]).unwrap();
         log.flush().unwrap();
         with_full_disk(&mut || drop(assert_error!(log.append("grown", &records), "No space left")));
-        assert_error!(log.close(), "a write failed");
-        assert_error!(File::open_rw(path("log")), "as it was last flushed");
+        assert_error!(log.read::<Particle>("grown"), "an earlier write failed");
+        assert_error!(log.close(), "a write failed", "as it was last flushed");
+        File::open_rw(path("log")).unwrap().close().unwrap();
         save(&path("after"), &records[..10]);
     });
     job.succeeded();
@@ -272,13 +279,37 @@ fn a_dropped_file_keeps_its_temporary_name_and_says_so() {
         file.append("t", Particle::samples(even(world, 20))).unwrap();
         // One rank leaves early, as it would through `?`.
         if world.rank() != 1 {
-            assert_error!(file.write("more", [1]), "rank 1 has closed or dropped the file");
-            assert_error!(file.close(), "another rank dropped it");
+            let error = assert_error!(file.write("more", [1]), "rank 1");
+            assert_eq!((error.kind(), error.rank()), (ErrorKind::Deadlock, Some(1)));
+            assert_eq!(assert_error!(file.close(), "cannot close").kind(), ErrorKind::Deadlock);
         }
     });
     job.succeeded().inspect(|output| assert_eq!(output.matches("t.h5 was not closed").count(), 1));
     check_particles(&[&path], &["t"], 10);
     check_particles(&drafts(), &["t"], 20);
+}
+
+#[test]
+fn a_job_that_forgets_to_close_fails_and_one_that_discards_does_not() {
+    let path = scratch().join("t.h5");
+    let job = Job::new(2).on_world(|world| {
+        let serial = File::create(scratch().join(format!("{}.h5", world.rank())));
+        for file in [serial, File::create_parallel(world, &path)].map(Result::unwrap) {
+            file.append("t", [1]).unwrap();
+            file.flush().unwrap();
+            file.discard().unwrap();
+        }
+    });
+    job.succeeded();
+    in_parent(|| assert_eq!(fs::read_dir(scratch()).unwrap().count(), 0));
+    let job = Job::new(1).run(|| File::create(&path).unwrap().write("t", [1]).unwrap());
+    job.failed().printed("t.h5 was not closed");
+    let job = Job::new(2).on_world(|world| {
+        File::create_parallel(world, &path).unwrap().write("t", [1]).unwrap();
+    });
+    job.failed().printed("t.h5 was not closed");
+    assert_eq!(drafts().len(), 2);
+    assert_eq!(assert_error!(File::open(&path), "t.h5.", ".partial").kind(), ErrorKind::NotFound);
 }
 
 #[test]

@@ -88,8 +88,9 @@ fn closing_a_file_leaves_alone_one_that_has_taken_its_place() {
     let path = scratch().join("t.h5");
     save(&path, Particle::samples(0..9));
     let old = File::open_rw(&path).unwrap();
-    save(&path, Particle::samples(0..900));
-    old.close().unwrap();
+    save(&scratch().join("next.h5"), Particle::samples(0..900));
+    std::fs::rename(scratch().join("next.h5"), &path).unwrap();
+    assert_error!(old.close(), "replaced");
     check_particles(&[&path], &["t"], 900);
 }
 

@@ -171,21 +171,24 @@ fn a_bad_value_on_one_rank_is_the_same_error_on_all() {
 }
 
 #[test]
-fn a_second_read_sees_what_a_writer_in_this_process_has_changed() {
+fn each_open_sees_the_last_flush_of_a_writer_in_this_process() {
     let [path, outer] = ["t.h5", "outer.h5"].map(|name| scratch().join(name));
     crate::save(&path, [1_u8]);
     let file = File::create(&outer).unwrap();
     file.hdf5().link_external(path.to_str().unwrap(), "t", "t").unwrap();
     file.close().unwrap();
 
+    // HDF5 would share the view of a reader that stays open with those that come later.
+    let mut readers = vec![File::open(&path).unwrap()];
     let writer = File::open_rw(&path).unwrap();
-    let [direct, linked] = [&path, &outer].map(|path| File::open(path).unwrap());
     for len in 1..4 {
-        for file in [&writer, &direct, &linked] {
-            assert_eq!(file.read::<i32>("t").unwrap(), vec![len; len as usize]);
-        }
-        writer.hdf5().unlink("t").unwrap();
+        writer.remove("t").unwrap();
         writer.write("t", vec![len + 1; len as usize + 1]).unwrap();
+        for path in [&path, &outer] {
+            readers.push(File::open(path).unwrap());
+            assert_eq!(readers.last().unwrap().read::<i32>("t").unwrap(), vec![len; len as usize]);
+        }
+        writer.flush().unwrap();
     }
 }
 

@@ -77,14 +77,19 @@ fn every_communicator_and_file_of_mpi_is_freed() {
             file.write_with(name, Small::samples(even(world, 9)), &storage).unwrap();
         }
         file.close().unwrap();
-        File::open_parallel(world, &path).unwrap().read::<Particle>("rows").unwrap_err();
-        File::open_rw_parallel(world, &path).unwrap().append("log", [1]).unwrap();
-        File::open_parallel(world, scratch().join("absent.h5")).unwrap_err();
+        for _ in 0..5 {
+            File::open_parallel(world, &path).unwrap().read::<Particle>("rows").unwrap_err();
+            File::open_rw_parallel(world, &path).unwrap().append("log", [1]).unwrap();
+            File::open_parallel(world, scratch().join("absent.h5")).unwrap_err();
+        }
         // SAFETY: the call takes a number.
         unsafe { mpi::ffi::MPI_Pcontrol(0) };
     });
-    // The ranks keep one communicator for their agreements until MPI ends.
-    job.succeeded().inspect(|output| assert_eq!(output.matches("made some, 1 live").count(), 2));
+    // The ranks keep one communicator until MPI ends. The last two may wait for the other rank.
+    job.succeeded().inspect(|output| {
+        let count = |live| output.matches(&format!("made some, {live} live")).count();
+        assert_eq!((1..=3).map(count).sum::<usize>(), 2, "{output}");
+    });
 }
 
 #[test]

@@ -28,7 +28,13 @@ static int snapshot(int file) {
         snprintf(path, sizeof path, "%s/cut-%d.h5", scratch, number);
         to = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
     }
-    while (sendfile(to, from, NULL, 1 << 30) > 0) {}
+    /* Holes stay holes. */
+    for (off_t start, end = 0; (start = lseek(from, end, SEEK_DATA)) >= 0;) {
+        end = lseek(from, start, SEEK_HOLE);
+        lseek(to, start, SEEK_SET);
+        while (start < end && sendfile(to, from, &start, end - start) > 0) {}
+    }
+    syscall(SYS_ftruncate, to, lseek(from, 0, SEEK_END));
     close(from);
     close(to);
     return lock;

@@ -6,7 +6,6 @@ use std::ops::Range;
 #[cfg(feature = "parallel")]
 use crate::comm::communicator::Comm;
 use crate::error::Result;
-use crate::h5::file::Call;
 use crate::split::even_part;
 
 /// The agreements of `Comm`, which a lone process reaches without MPI and at no cost.
@@ -59,11 +58,6 @@ impl ProcessGroup {
     /// [`all_ok`](Self::all_ok), and also an error unless `text` is the same on all ranks.
     pub(crate) fn agree<T>(&self, what: &str, text: &dyn Display, local: Result<T>) -> Result<T> {
         either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
-    }
-
-    /// [`agree`](Self::agree) on a call, without spelling out its type unless the ranks differ.
-    pub(crate) fn agree_on_call(&self, call: Call, local: Result<()>) -> Result<()> {
-        either!(self, local, |comm| comm.agree_by_digest("the call", call.digest(), &call, local))
     }
 
     /// Does `work` on rank 0 only, and fails together.
@@ -140,6 +134,14 @@ impl ProcessGroup {
     /// The few `bytes` that rank 0 passed.
     pub(crate) fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         either!(self, Ok(bytes), |comm| comm.broadcast(0, bytes))
+    }
+
+    /// On rank 0 the `values` of all ranks, and none elsewhere. An agreement must come before it.
+    pub(crate) fn gather<P: bytemuck::Pod>(&self, values: Vec<P>) -> Result<Vec<P>> {
+        either!(self, Ok(values), |comm| {
+            let lists = comm.sparse_exchange(vec![(0, values)])?;
+            Ok(lists.into_iter().flat_map(|(_, values)| values).collect())
+        })
     }
 
     /// An error if the `rows` of two ranks overlap.

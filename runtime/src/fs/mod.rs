@@ -1,5 +1,7 @@
 //! What the operating system does for files: temporary names, locks and write-back.
 
+pub(crate) mod journal;
+pub(crate) mod leftovers;
 pub(crate) mod lock;
 pub(crate) mod names;
 pub(crate) mod permissions;

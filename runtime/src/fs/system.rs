@@ -6,7 +6,6 @@ use std::ffi::c_int;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 fn check(code: c_int) -> io::Result<()> {
@@ -39,11 +38,6 @@ pub(crate) fn start_write_back(file: &File, start: u64, len: u64) {
         // SAFETY: the descriptor is open, and the call takes no pointer.
         unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
     }
-}
-
-/// The device and the inode, by which HDF5 tells files apart.
-pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 
 /// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.

@@ -2,20 +2,26 @@
 
 #![forbid(unsafe_code)]
 
+use std::cell::Cell;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::names::{resolve, short_stem};
+use super::leftovers::{Disposable, temporary_name};
+use super::names::resolve;
 use super::{lock, permissions};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
+use crate::exit::{Unfinished, report};
 
 /// A file under a temporary name beside its target. In a parallel job one rank holds it.
+///
+/// If it is dropped, the file stays, and the process says so as it exits, with a failure.
 pub(crate) struct TempFile {
     path: PathBuf,
     target: PathBuf,
-    settled: bool,
+    unfinished: Unfinished,
+    disposable: Cell<Option<Disposable>>,
 }
 
 impl TempFile {
@@ -39,16 +45,15 @@ impl TempFile {
             Io,
             "it exists and is write-protected"
         );
-        let name = (target.file_name())
+        (target.file_name())
             .filter(|name| target.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()))
             .ok_or_else(|| error!(Input, "the path does not end in a file name"))?;
         lock::check_no_writer(&target)?;
-        let (stem, process) = (short_stem(name.as_encoded_bytes()), std::process::id());
         // A private file stays private, also while it is being replaced.
         let mode = if old.is_some() { 0o600 } else { 0o666 };
         let mut attempt = 0;
         let (path, file) = loop {
-            let path = target.with_file_name(format!("{stem}.{process}-{attempt}.partial"));
+            let path = target.with_file_name(temporary_name(&target, attempt));
             match File::options().write(true).create_new(true).mode(mode).open(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
                 file => break (path, file?),
@@ -57,12 +62,21 @@ impl TempFile {
         if old.is_some() {
             permissions::copy(&target, &file).inspect_err(|_| drop(fs::remove_file(&path)))?;
         }
-        Ok(Self { path, target, settled: false })
+        let unfinished = Unfinished::new(not_closed(&target, &path));
+        Ok(Self { disposable: Disposable::mark(&target, &path).into(), path, target, unfinished })
     }
 
     /// Where to write.
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Must come before the file is first flushed. From now on it outlasts a crash, and no later job
+    /// removes it.
+    pub(crate) fn protect(&self) {
+        if self.disposable.take().is_some() {
+            sync_directory(&self.path);
+        }
     }
 
     /// Flushes the file to storage and renames it. Every writer must have closed it, and those on
@@ -72,40 +86,55 @@ impl TempFile {
     }
 
     /// Renames the file once `sync` has seen to it that it is in storage.
-    pub(crate) fn publish_after(
-        mut self,
-        sync: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> Result<()> {
-        self.settled = true;
-        let replace = || {
-            sync(&self.path)?;
-            lock::check_no_writer(&self.target)?;
-            Ok::<_, Error>(fs::rename(&self.path, &self.target)?)
-        };
-        replace().map_err(|error| {
-            let (path, target) = (self.path.display(), self.target.display());
+    pub(crate) fn publish_after(self, sync: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+        self.take_name(|path, target| {
+            sync(path)?;
+            lock::check_no_writer(target)?;
+            Ok(fs::rename(path, target)?)
+        })
+    }
+
+    /// Renames a file that is in storage, or removes it if another has taken its name meanwhile.
+    pub(crate) fn publish_unless_taken(self) -> Result<()> {
+        self.take_name(|path, target| match fs::hard_link(path, target) {
+            // Some file systems have no hard links.
+            Err(_) if !target.exists() => Ok(fs::rename(path, target)?),
+            _ => Ok(fs::remove_file(path)?),
+        })
+    }
+
+    fn take_name(self, rename: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<()> {
+        let Self { path, target, unfinished, disposable } = self;
+        unfinished.finish();
+        rename(&path, &target).map_err(|error| {
+            let (path, target) = (path.display(), target.display());
             error.within(format_args!("cannot put {path} in the place of {target}"))
         })?;
-        // This makes the new name last. Some file systems refuse, and the data is safe regardless.
-        if let Some(Ok(directory)) = self.target.parent().map(File::open) {
-            let _ = directory.sync_all();
-        }
+        drop(disposable);
+        sync_directory(&target);
         Ok(())
     }
 
-    /// Removes a file that holds nothing of the user's.
-    pub(crate) fn discard(mut self) {
-        self.settled = true;
+    /// Leaves the file under its temporary name, after an error that the user has been given.
+    pub(crate) fn keep(self) {
+        self.unfinished.finish();
+        report(not_closed(&self.target, &self.path));
+    }
+
+    /// Removes the file.
+    pub(crate) fn discard(self) {
+        self.unfinished.finish();
         let _ = fs::remove_file(&self.path);
     }
 }
 
-impl Drop for TempFile {
-    fn drop(&mut self) {
-        if !self.settled {
-            let (path, target) = (self.path.display(), self.target.display());
-            let line = format!("h5mpi: {target} was not closed; what was written is in {path}\n");
-            let _ = io::stderr().write_all(line.as_bytes());
-        }
+fn not_closed(target: &Path, path: &Path) -> String {
+    format!("{} was not closed; what was written is in {}", target.display(), path.display())
+}
+
+/// Makes the names beside `path` last. Some file systems refuse, and the data is safe regardless.
+fn sync_directory(path: &Path) {
+    if let Some(Ok(directory)) = path.parent().map(File::open) {
+        let _ = directory.sync_all();
     }
 }

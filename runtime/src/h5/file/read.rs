@@ -168,7 +168,7 @@ impl File {
     ) -> Result<Vec<usize>> {
         let detail = format!("{}\nthe member {member:?}", rows.manner());
         let call = Call::new("read", name).of(layout).with(&detail);
-        self.enter(call, |State { handle, appends, readers }| {
+        self.enter(call, |State { handle, appends, readers, .. }| {
             appends.finish(handle)?;
             let ranks = handle.ranks();
             let share = if let Rows::Next(count) = rows { ranks.share(count)? } else { (0..0, 0) };

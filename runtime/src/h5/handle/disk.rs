@@ -1,119 +1,189 @@
-//! What the operating system can do for a file that HDF5 writes.
+//! The bytes of a file that is written: the journal beneath HDF5, and this process's own descriptor.
+//!
+//! Rank 0 keeps the journal, and sees all metadata, since only it writes any. It sees the raw data of
+//! a serial file too. Raw data that MPI-IO will overwrite must be saved beforehand.
+
+#![forbid(unsafe_code)]
 
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use super::superblock;
+use crate::error::{Error, Result};
+use crate::fs::journal::Journal;
 use crate::fs::system;
+use crate::fs::write_back::WriteBack;
+use crate::h5::sys::driver::{Interposer, interpose};
+use crate::sync::lock;
 
-/// Write-back starts each time so many bytes have been written.
-const WRITE_BACK_BYTES: usize = 2 << 20;
-/// It stays so far behind rows with gaps between them, which other ranks may yet fill.
-const GAP_LAG_BYTES: u64 = 4 << 20;
-
-/// A second way into the file. Most ranks never open it.
+/// None of its methods is collective. Those that concern the journal do nothing on other ranks.
 #[derive(Default)]
-pub(crate) struct Disk {
+pub(super) struct Disk {
     path: PathBuf,
-    file: OnceCell<fs::File>,
-    /// The file has storage up to here, as far as this process has seen to it.
-    reserved: Cell<Option<u64>>,
-    unsent: Cell<usize>,
-    /// The length that HDF5 last flushed it with, if this process has looked.
-    flushed_len: Cell<Option<u64>>,
+    /// Ranks other than 0 open it when they first need it.
+    file: OnceCell<Arc<fs::File>>,
+    write_back: WriteBack,
+    /// The file has storage up to here.
+    reserved: Cell<u64>,
+    writes: Arc<Mutex<Writes>>,
+}
+
+/// What the driver shares with us.
+#[derive(Default)]
+struct Writes {
+    journal: Option<Journal>,
+    /// Where the space that HDF5 has allocated ends.
+    end: u64,
+    /// Other ranks may be reading or writing, so nothing can wait in memory.
+    is_shared: bool,
+    /// HDF5 is not told of it: it can neither close a file after a failed write, nor keep its ranks
+    /// in step.
+    failure: Option<Error>,
+    /// All further writes are dropped.
+    is_abandoned: bool,
 }
 
 impl Disk {
-    /// It opens the file `at_once` if another could take its name, and so get what is meant for it.
-    pub(crate) fn new(path: PathBuf, at_once: bool) -> Self {
-        let disk = Self { path, ..Self::default() };
-        if at_once {
-            // A failure comes again at the first use.
-            let _ = disk.file();
-        }
-        disk
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, ..Self::default() }
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    /// Takes over the writes to `raw`, which HDF5 has just created or opened.
+    pub(super) fn attach(&self, raw: &hdf5::File, uses_mpi: bool) -> Result<()> {
+        lock(&self.writes).is_shared = uses_mpi;
+        interpose(raw, uses_mpi, self.writes.clone())
+    }
+
+    /// Makes this process the one that keeps the journal. A new file has nothing to protect yet.
+    pub(super) fn start_journal(&self, superblock: u64, is_new: bool) -> Result<()> {
+        let mut writes = lock(&self.writes);
+        let committed = if is_new { 0 } else { writes.end };
+        writes.journal = Some(Journal::new(self.file()?.clone(), superblock, committed));
+        self.reserved.set(committed);
+        Ok(())
+    }
+
+    pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    fn file(&self) -> io::Result<&fs::File> {
+    fn file(&self) -> io::Result<&Arc<fs::File>> {
         if let Some(file) = self.file.get() {
             return Ok(file);
         }
         let file = fs::File::options().read(true).write(true).open(&self.path)?;
-        Ok(self.file.get_or_init(|| file))
+        Ok(self.file.get_or_init(|| file.into()))
     }
 
-    /// Sets storage aside for a file of `len` bytes, where the file system can.
-    pub(crate) fn reserve(&self, len: u64) -> io::Result<()> {
-        let file = self.file()?;
-        let start = match self.reserved.get() {
-            Some(start) => start,
-            None => file.metadata()?.len(),
-        };
-        self.reserved.set(Some(start.max(len)));
-        if len > start { system::allocate(file, start, len - start) } else { Ok(()) }
+    /// Where the space that HDF5 has allocated ends.
+    pub(super) fn end(&self) -> u64 {
+        lock(&self.writes).end
     }
 
-    /// Gives back the storage that lies past the end of the file, which HDF5 has just flushed.
-    pub(crate) fn release(&self) -> io::Result<()> {
-        self.flushed_len.set(None);
-        if let (Some(_), Some(file)) = (self.reserved.take(), self.file.get()) {
-            let len = file.metadata()?.len();
-            file.set_len(len)?;
-            self.flushed_len.set(Some(len));
+    /// The first write that failed.
+    pub(super) fn check(&self) -> Result<()> {
+        lock(&self.writes).failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Whether HDF5 has closed the file, and so has written all that it held.
+    pub(super) fn is_closed(&self) -> bool {
+        Arc::strong_count(&self.writes) == 1
+    }
+
+    /// Sets storage aside for a file of `len` bytes and its journal, where the file system can.
+    pub(super) fn reserve(&self, len: u64) -> io::Result<()> {
+        let Some(journal) = &lock(&self.writes).journal else { return Ok(()) };
+        let (start, end) = (self.reserved.get(), len.saturating_add(journal.room_needed()));
+        if end > start {
+            system::allocate(self.file()?, start, end - start)?;
+            self.reserved.set(end);
         }
         Ok(())
     }
 
-    /// Notes that `bytes` were written, within `span` if that is given. The device gets them while
-    /// the next are made ready, so little is left to wait for in the end.
-    pub(crate) fn wrote(&self, span: Option<Range<u64>>, bytes: usize) {
-        let (start, len) = match span {
-            Some(Range { start, end }) => {
-                // The system caches a file in large pieces, and would write an unfinished one twice.
-                let lag = if end > start + bytes as u64 { GAP_LAG_BYTES } else { 0 };
-                let whole =
-                    |offset: u64| (offset - offset % WRITE_BACK_BYTES as u64).saturating_sub(lag);
-                match whole(end).saturating_sub(whole(start)) {
-                    0 => return,
-                    len => (whole(start), len),
-                }
-            }
-            None if self.unsent.get() + bytes < WRITE_BACK_BYTES => {
-                return self.unsent.set(self.unsent.get() + bytes);
-            }
-            None => (0, 0),
-        };
-        self.unsent.set(0);
-        if let Ok(file) = self.file() {
-            system::start_write_back(file, start, len);
+    /// Lets all ranks overwrite `ranges` and write up to `end`. No rank may be writing meanwhile.
+    pub(super) fn save(&self, ranges: impl Iterator<Item = Range<u64>>, end: u64) -> Result<()> {
+        lock(&self.writes).journal(|journal| {
+            journal.make_room(end)?;
+            journal.save(ranges)
+        });
+        self.check()
+    }
+
+    /// Notes that `bytes` of raw data were written, within `span` if that is known.
+    pub(super) fn wrote(&self, span: Option<Range<u64>>, bytes: usize) {
+        self.write_back.wrote(span, bytes, || Ok(self.file()?));
+    }
+
+    /// Runs a flush or a close. Its metadata waits for the commit, which must follow at once.
+    pub(super) fn collecting<T>(&self, flush: impl FnOnce() -> T) -> T {
+        let is_shared = std::mem::take(&mut lock(&self.writes).is_shared);
+        let outcome = flush();
+        lock(&self.writes).is_shared = is_shared;
+        outcome
+    }
+
+    /// Waits until all that this node wrote is in storage. `MPI_File_sync` is not enough: in
+    /// MPICH 4 and 5 it does nothing after a write by the Lustre driver.
+    pub(super) fn sync(&self) -> Result<()> {
+        Ok(self.file()?.sync_data()?)
+    }
+
+    /// Makes what HDF5 has flushed the state to which the file returns after a crash.
+    pub(super) fn commit(&self, free: &[Range<u64>]) -> Result<()> {
+        let end = self.end();
+        lock(&self.writes).journal(|journal| journal.commit(end, free));
+        self.reserved.set(end);
+        self.check()
+    }
+
+    /// Keeps all further writes from the file.
+    pub(super) fn abandon(&self) {
+        lock(&self.writes).is_abandoned = true;
+    }
+
+    /// Takes an abandoned file back to its last commit. No rank may be writing.
+    pub(super) fn roll_back(&self) -> Result<()> {
+        Ok(lock(&self.writes).journal.take().map_or(Ok(()), Journal::roll_back)?)
+    }
+}
+
+impl Writes {
+    fn journal(&mut self, work: impl FnOnce(&mut Journal) -> io::Result<()>) {
+        if let Some(journal) = self.journal.as_mut().filter(|_| !self.is_abandoned)
+            && let Err(error) = work(journal)
+        {
+            (self.failure, self.is_abandoned) = (Some(error.into()), true);
         }
     }
+}
 
-    /// Waits until all that this node wrote is in storage.
-    pub(crate) fn sync(&self) -> io::Result<()> {
-        self.file()?.sync_data()
+impl Interposer for Writes {
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> bool {
+        let is_ours = self.journal.is_some() && !self.is_shared;
+        self.journal(|journal| match is_ours {
+            true => journal.write(offset, bytes),
+            // HDF5's cache is full, and the other ranks wait while this one empties it.
+            false => journal.save(std::iter::once(offset..offset + bytes.len() as u64)),
+        });
+        is_ours || self.is_abandoned
     }
 
-    /// [`sync`](Self::sync), after which HDF5's part of the file is known to span `start..end`.
-    pub(crate) fn sync_with_span(&self, start: u64, end: u64) -> io::Result<()> {
-        let file = self.file()?;
-        if file.metadata()?.len() < end {
-            file.set_len(end)?;
-        }
-        self.sync()?;
-        superblock::set_len(file, start, end - start)
+    fn read(&mut self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool {
+        self.journal.iter().for_each(|journal| journal.update(offset, bytes));
+        !(self.is_abandoned && is_raw_data)
     }
 
-    /// [`sync`](Self::sync) for a file that parallel HDF5 has flushed, which syncs it, and closed.
-    /// Closing only writes the superblock again, which differs if the file has shrunk.
-    pub(crate) fn sync_if_resized(&self) -> io::Result<()> {
-        let len = self.file()?.metadata()?.len();
-        if self.flushed_len.get() == Some(len) { Ok(()) } else { self.sync() }
+    fn set_end(&mut self, end: u64) {
+        self.end = end;
+        let is_shared = self.is_shared;
+        self.journal(|journal| {
+            if is_shared {
+                journal.concede_room(end);
+            }
+            journal.make_room(end)
+        });
     }
 }

@@ -1,32 +1,46 @@
-//! An open file: who holds it, whether all has gone well, and how it ends.
+//! An open file: who holds it, whether all has gone well, and how it is flushed and closed.
 
-pub(crate) mod disk;
-pub(crate) mod superblock;
+mod disk;
+mod open;
+mod threads;
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::OsString;
-use std::fs;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
 
-use hdf5_sys::h5f::{
-    H5F_ACC_RDONLY, H5F_OBJ_ALL, H5F_OBJ_FILE, H5F_OBJ_LOCAL, H5Fclose, H5Fget_file_image,
-    H5Fget_intent, H5Fget_obj_ids,
-};
-use hdf5_sys::h5i::H5Idec_ref;
+use hdf5_sys::h5f::H5Fclose;
 
+use self::disk::Disk;
+pub(crate) use self::open::{Access, Settings};
+use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
-use crate::fs::system::{check_size_limit, identity};
+use crate::fs::journal::RangeSet;
+use crate::fs::leftovers;
+use crate::fs::lock::WriterLock;
+use crate::fs::system::check_size_limit;
 use crate::fs::temp_file::TempFile;
-use crate::h5::file::options::{Access, FileOptions};
-use crate::h5::handle::disk::Disk;
 use crate::h5::sys::call::h5call;
-use crate::sync::lock;
+use crate::h5::sys::driver;
 
-/// Room for the metadata that comes with any change.
-const METADATA_BYTES: usize = 64 << 10;
+/// Room for the metadata that comes with any change, and for its journal.
+const METADATA_BYTES: usize = 192 << 10;
+
+/// How a file ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Close,
+    /// As `Close`, but a new file gives way to one that has taken its name meanwhile.
+    CloseUnlessTaken,
+    Discard,
+    /// A new file keeps its temporary name, and the process fails unless the user has seen an error.
+    Drop {
+        after_error: bool,
+    },
+}
 
 /// Every method that returns a `Result` is collective and fails together, unless it says otherwise.
 pub(crate) struct Handle {
@@ -36,17 +50,21 @@ pub(crate) struct Handle {
     path: PathBuf,
     access: Access,
     alignment: usize,
+    has_threads: bool,
     /// The bytes before HDF5's own, in a file that is changed.
     user_block: u64,
     disk: Disk,
-    /// Rank 0 holds it.
-    draft: Option<TempFile>,
-    /// Nothing in it is worth keeping if a write fails: it is a draft that was never flushed.
-    is_disposable: Cell<bool>,
+    /// Rank 0 holds the one or the other, unless the file is only read.
+    temp_file: Option<TempFile>,
+    lock: Option<WriterLock>,
+    /// Whether there is a state to go back to. A new file has none until it is flushed.
+    has_commit: Cell<bool>,
     /// The first write that was accepted and then failed. It is the same on all ranks.
     failure: OnceCell<Error>,
-    /// HDF5 must not be called to flush: it holds half a change, or its ranks may be out of step.
-    is_stuck: Cell<bool>,
+    /// The file holds half a change, and can only be rolled back.
+    is_torn: Cell<bool>,
+    /// HDF5 has failed on some rank, so its collective calls may no longer match.
+    is_out_of_step: Cell<bool>,
 }
 
 impl Handle {
@@ -54,58 +72,62 @@ impl Handle {
         ranks: ProcessGroup,
         path: &Path,
         access: Access,
-        options: &FileOptions,
+        settings: &Settings,
     ) -> Result<Self> {
         let verb = match access {
             Access::Read => "open",
             Access::Change => "change",
             Access::Create => "create",
         };
-        let text = format!("a call to {verb} {path:?}\n{}", options.lines());
-        let check = || {
-            let stuck = stuck_files();
-            ensure!(
-                access == Access::Create
-                    || stuck.is_empty()
-                    || identity(path).is_none_or(|file| !stuck.contains(&file)),
-                Hdf5,
-                "cannot {verb} {}: HDF5 has held it since a write failed; it is as it was last \
-                 flushed, and opens once this process has ended",
-                path.display()
-            );
-            Ok(())
+        let call = format_args!("a call to {verb} {path:?}\n{settings}");
+        let has_threads = threads::agree_on_open(&ranks, &call)?;
+        let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
+        let cannot = |error: Error| error.within(format_args!("cannot {verb} {}", path.display()));
+        let prepare = || match access {
+            Access::Create => Ok((Some(TempFile::begin(path)?), None)),
+            _ => match open::prepare(path, access, ranks.is_parallel()) {
+                Ok(lock) => Ok((None, lock)),
+                Err(error) => Err(cannot(leftovers::mention(error, path))),
+            },
         };
-        ranks.agree("the file", &text, check())?;
-        let draft = match access {
-            Access::Create => ranks.on_first(|| TempFile::begin(path))?,
-            _ => None,
-        };
+        let (temp_file, lock) = ranks.on_first(prepare)?.unwrap_or_default();
         let open = || {
             // The ranks may have different working directories, and each may change its own.
-            let place = draft.as_ref().map_or(path, TempFile::path);
+            let place = temp_file.as_ref().map_or(path, TempFile::path);
             let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
-            let place = ranks.broadcast(place.into_os_string().into_encoded_bytes())?;
-            // SAFETY: the bytes are those of an `OsString` in this job.
-            let place = PathBuf::from(unsafe { OsString::from_encoded_bytes_unchecked(place) });
-            Ok::<_, Error>((options.open_raw(&ranks, &place, access)?, place))
+            let place = OsString::from_vec(ranks.broadcast(place.into_os_string().into_vec())?);
+            let disk = Disk::new(place.into());
+            let raw = settings.open(&ranks, disk.path(), access)?;
+            let user_block = if access == Access::Change { raw.userblock() } else { 0 };
+            if access != Access::Read {
+                let attached = disk.attach(&raw, ranks.is_parallel());
+                ranks.all_ok(attached.and_then(|()| match ranks.rank() {
+                    0 => disk.start_journal(user_block, access == Access::Create),
+                    _ => Ok(()),
+                }))?;
+            }
+            Ok((raw, user_block, disk))
         };
         match open() {
-            Ok((raw, place)) => Ok(Self {
-                user_block: if access == Access::Change { raw.userblock() } else { 0 },
+            Ok((raw, user_block, disk)) => Ok(Self {
                 raw: ManuallyDrop::new(raw),
-                disk: Disk::new(place, access == Access::Change && ranks.rank() == 0),
                 ranks,
                 path: path.into(),
                 access,
-                alignment: options.alignment,
-                draft,
-                is_disposable: Cell::new(access == Access::Create),
+                alignment: settings.alignment,
+                has_threads,
+                user_block,
+                disk,
+                temp_file,
+                lock,
+                has_commit: Cell::new(access != Access::Create),
                 failure: OnceCell::new(),
-                is_stuck: Cell::new(false),
+                is_torn: Cell::new(false),
+                is_out_of_step: Cell::new(false),
             }),
             Err(error) => {
-                draft.into_iter().for_each(TempFile::discard);
-                Err(error.within(format_args!("cannot {verb} {}", path.display())))
+                temp_file.into_iter().for_each(TempFile::discard);
+                Err(cannot(error))
             }
         }
     }
@@ -127,17 +149,20 @@ impl Handle {
         self.access
     }
 
-    pub(crate) fn disk(&self) -> &Disk {
-        &self.disk
+    /// Must be held during a call on the file, once the ranks have agreed on it.
+    pub(crate) fn exclude_other_threads(&self) -> Result<Option<Exclusive>> {
+        self.has_threads.then(|| Exclusive::acquire(&self.ranks)).transpose()
     }
 
-    /// Whether HDF5's view of the file stays as it is. It shares that of a serial file with a writer
-    /// in this process that came first, and refuses one that comes later.
+    /// Notes that `bytes` of raw data were written, within `span` if that is known, so that the
+    /// device can start on them.
+    pub(crate) fn wrote(&self, span: Option<Range<u64>>, bytes: usize) {
+        self.disk.wrote(span, bytes);
+    }
+
+    /// Whether HDF5's view of the file stays as it is.
     pub(crate) fn has_no_writer(&self) -> bool {
-        let mut intent = 0;
-        // SAFETY: the id is that of a file, and there is a place for the answer.
-        unsafe { h5call!(H5Fget_intent(self.raw.id(), &mut intent)) }.is_ok()
-            && intent == H5F_ACC_RDONLY
+        self.access == Access::Read
     }
 
     /// An error unless the file may be changed. It needs no message to be the same on all ranks.
@@ -148,152 +173,194 @@ impl Handle {
             "the file is open for reading only: use `open_rw{}` to change it",
             if self.ranks.is_parallel() { "_parallel" } else { "" }
         );
-        match self.failure.get() {
-            Some(failure) => Err(failure.clone().within("an earlier write failed")),
-            None => Ok(()),
-        }
+        self.failure
+            .get()
+            .map_or(Ok(()), |error| Err(error.clone().within("an earlier write failed")))
     }
 
-    /// Records that data is lost: nothing more is written, and a draft replaces no file.
+    /// An error if a read could meet half a change. It needs no message either.
+    pub(crate) fn check_readable(&self) -> Result<()> {
+        if self.is_torn.get() { self.check_writable() } else { Ok(()) }
+    }
+
+    /// The first write that has failed beneath HDF5, which is not told. Not collective.
+    pub(crate) fn check_writes(&self) -> Result<()> {
+        self.disk.check()
+    }
+
+    /// Records that data is lost: nothing more is written, and a new file replaces none.
     pub(crate) fn fail(&self, error: Error) -> Error {
         self.failure.get_or_init(|| error.clone());
         error
     }
 
-    /// Fails together on what HDF5 said when it was asked to change the file.
+    /// [`fail`](Self::fail) for a change that cannot be undone, so that the file must go back to its
+    /// last flush. All ranks must call it.
+    pub(crate) fn fail_torn(&self, error: Error) -> Error {
+        self.is_torn.set(true);
+        self.disk.abandon();
+        self.fail(error)
+    }
+
+    /// Fails together on what HDF5 said when it was asked to change the file, and on any write that
+    /// has failed beneath it.
     pub(crate) fn changed<T>(&self, local: Result<T>) -> Result<T> {
-        self.ranks.all_ok(local).map_err(|error| {
-            self.is_stuck.set(self.is_stuck.get() || self.ranks.size() > 1);
-            self.fail(error)
+        self.ranks.all_ok(self.disk.check().and(local)).map_err(|error| {
+            self.is_out_of_step.set(self.ranks.size() > 1);
+            match self.is_out_of_step.get() || self.disk.check().is_err() {
+                true => self.fail_torn(error),
+                false => self.fail(error),
+            }
         })
     }
 
-    /// Takes back a change that failed, if HDF5 can still be called. The failure is what counts.
+    /// Fails together on a step that does not involve HDF5, and that leaves the file torn.
+    fn stored(&self, local: Result<()>) -> Result<()> {
+        self.ranks.all_ok(local).map_err(|error| self.fail_torn(error))
+    }
+
+    /// Takes back a change that failed. The failure is what counts.
     pub(crate) fn undo(&self, undo: impl FnOnce() -> hdf5::Result<()>) {
-        if !self.is_stuck.get() && self.changed(undo().map_err(Error::from)).is_err() {
-            self.is_stuck.set(true);
+        if !self.is_torn.get()
+            && let Err(error) = self.changed(undo().map_err(Error::from))
+        {
+            self.fail_torn(error);
         }
     }
 
-    /// Where the space that HDF5 has handed out ends. `H5Fget_filesize` would fail on a parallel
-    /// file that has been written to since it was flushed. Not collective.
-    pub(crate) fn end(&self) -> Result<u64> {
-        // SAFETY: the id is that of a file, and without a buffer the call only gives the length.
-        let len = unsafe { h5call!(H5Fget_file_image(self.raw.id(), std::ptr::null_mut(), 0)) }?;
-        Ok(self.user_block + len as u64)
+    /// Whether raw data must be saved before it is overwritten, because the journal cannot see that.
+    fn saves_ahead(&self) -> bool {
+        self.ranks.is_parallel() && self.has_commit.get()
     }
 
-    /// Makes sure of room for `pieces` more datasets or chunks of `bytes` in all. A full disk must
-    /// show here: HDF5 cannot close a file that it cannot write, and MPI-IO may hang on it.
+    /// Must come before `pieces` more datasets or chunks of `bytes` in all are allocated. A full disk
+    /// should show here, where no change is half made and MPI-IO cannot hang on it.
     pub(crate) fn reserve(&self, bytes: usize, pieces: usize) -> Result<()> {
         let gaps = pieces.saturating_mul(self.alignment).min(bytes);
         let more = [gaps, pieces.saturating_mul(128), METADATA_BYTES]
             .into_iter()
             .fold(bytes, usize::saturating_add);
-        // One process needs none for a disposable file, which `close` can empty to make room.
-        let reserves =
-            self.ranks.rank() == 0 && (self.ranks.is_parallel() || !self.is_disposable.get());
-        let no_room = |error| Error::from(error).within(format_args!("no room for {more} bytes"));
-        let local = self.end().and_then(|end| {
-            let len = end.saturating_add(more as u64);
-            check_size_limit(len)
-                .and_then(|()| if reserves { self.disk.reserve(len) } else { Ok(()) })
-                .map_err(no_room)
-        });
-        self.ranks.all_ok(local).map_err(|error| self.fail(error))
+        let end = self.disk.end();
+        let len = end.saturating_add(more as u64);
+        // One process needs no storage in advance for a file that a failure removes.
+        let allocates = self.ranks.is_parallel() || self.has_commit.get();
+        let room = check_size_limit(len)
+            .and_then(|()| if allocates { self.disk.reserve(len) } else { Ok(()) })
+            .map_err(|error| Error::from(error).within(format_args!("no room for {more} bytes")));
+        self.ranks.all_ok(room).map_err(|error| self.fail(error))?;
+        if !self.saves_ahead() {
+            return Ok(());
+        }
+        // HDF5 may reuse space that has been freed since the last flush, which still needs it.
+        let free = self.free_space().map(|free| free.into_iter().chain(std::iter::once(end..len)));
+        self.stored(free.and_then(|free| self.disk.save(free, len)))
     }
 
-    /// Has HDF5 write its metadata, after which the file survives the end of the process.
-    fn write_metadata(&self) -> Result<()> {
-        self.changed(self.raw.flush().map_err(Error::from))?;
-        // HDF5 may have cut the file to size, which drops what was reserved past its end.
-        self.changed(self.disk.release().map_err(Error::from))
+    /// Must come before rows that exist are overwritten, or a filtered chunk that holds some. `read`
+    /// must read this rank's part of them, without other ranks, which shows where they lie.
+    pub(crate) fn before_overwrite(&self, read: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.saves_ahead() {
+            return Ok(());
+        }
+        let mut ranges = RangeSet::default();
+        let traced = driver::trace_reads(&self.raw, read);
+        self.ranks.all_ok(traced)?.into_iter().for_each(|range| ranges.insert(range));
+        let ends = Vec::from_iter(ranges.iter().map(|range| [range.start, range.end]));
+        let ends = self.ranks.gather(ends)?;
+        self.stored(self.disk.save(ends.iter().map(|&[start, end]| start..end), 0))
     }
 
-    /// Makes the file survive a loss of power: first the rows, then what points to them.
+    /// The space before the end that HDF5 lists as free. Not collective.
+    fn free_space(&self) -> Result<Vec<Range<u64>>> {
+        let sections = self.raw.free_sections()?.into_iter();
+        let starts = sections.map(|section| (self.user_block + section.addr, section.size));
+        Ok(starts.map(|(start, len)| start..start + len).collect())
+    }
+
+    /// Makes all changes so far survive a kill or a loss of power, at once.
     pub(crate) fn flush(&self) -> Result<()> {
-        self.changed(match self.ranks.rank() {
-            0 => self.end().and_then(|end| Ok(self.disk.sync_with_span(self.user_block, end)?)),
-            _ => self.disk.sync().map_err(Error::from),
-        })?;
-        self.write_metadata()?;
-        self.is_disposable.set(false);
-        // Parallel HDF5 syncs as it flushes.
-        if self.ranks.is_parallel() { Ok(()) } else { self.changed(Ok(self.disk.sync()?)) }
+        let flushed = self.disk.collecting(|| self.raw.flush()).map_err(Error::from);
+        let free = self.changed(flushed.and_then(|()| self.free_space()))?;
+        self.temp_file.iter().for_each(TempFile::protect);
+        self.commit(&free)?;
+        self.has_commit.set(true);
+        Ok(())
     }
 
-    /// Closes the file, and puts a draft in its place if `publish` is true on all ranks.
-    pub(crate) fn close(mut self, publish: bool) -> Result<()> {
-        let free_storage = |this: &Self| {
-            if this.draft.is_some() && this.is_disposable.get() && this.failure.get().is_some() {
-                let _ = fs::File::create(this.disk.path());
-            }
+    /// Puts what HDF5 has flushed in storage.
+    fn commit(&self, free: &[Range<u64>]) -> Result<()> {
+        let commit = || {
+            self.lock.as_ref().map_or(Ok(()), WriterLock::check)?;
+            self.disk.commit(free)
         };
-        if !self.ranks.is_parallel() {
-            free_storage(&self);
+        let is_first = self.ranks.rank() == 0;
+        if !self.has_commit.get() {
+            // With no earlier state to go back to, the order does not matter.
+            return self.stored(if is_first { commit() } else { self.disk.sync() });
         }
-        if !self.close_hdf5() {
-            free_storage(&self);
-            if self.access == Access::Change {
-                stuck_files().extend(identity(self.disk.path()));
-            }
-        }
-        let draft = self.draft.take();
-        if let Some(failure) = self.failure.take() {
-            draft.filter(|_| self.is_disposable.get()).into_iter().for_each(TempFile::discard);
-            let outcome = match self.access {
-                Access::Create => "a write failed, so any earlier file stays as it was",
-                _ => "a write failed",
-            };
-            return self.ranks.all_ok(Ok(())).and(Err(failure.within(outcome)));
-        }
-        match draft {
-            Some(draft) if publish => self.ranks.all_ok(match self.ranks.is_parallel() {
-                true => draft.publish_after(|_| self.disk.sync_if_resized()),
-                false => draft.publish(),
-            }),
-            _ => self.ranks.all_ok(Ok(())),
-        }
+        self.stored(if is_first { Ok(()) } else { self.disk.sync() })?;
+        self.stored(if is_first { commit() } else { Ok(()) })
     }
 
-    /// Whether HDF5 closed the file. After a close that fails, it crashes on the half-freed file,
-    /// so one that cannot be flushed stays open for good.
-    fn close_hdf5(&self) -> bool {
-        let flush = || match self.access {
-            Access::Read => Ok(()),
-            _ if self.is_disposable.get() => self.write_metadata(),
-            _ => self.flush(),
+    /// `ending` must be of the same kind on all ranks.
+    pub(crate) fn close(mut self, ending: Ending) -> Result<()> {
+        if self.access == Access::Read {
+            return self.ranks.all_ok(self.close_hdf5());
+        }
+        let is_kept = self.has_commit.get() || self.failure.get().is_none();
+        if ending == Ending::Discard || !is_kept {
+            self.is_torn.set(true);
+            self.disk.abandon();
+        }
+        // The handle keeps any failure. A file whose ranks are out of step stays open for good.
+        if !self.is_out_of_step.get() {
+            let closed = self.changed(self.disk.collecting(|| self.close_hdf5()));
+            let _ = closed.map_err(|error| self.fail_torn(error));
+        }
+        let is_committed = !self.is_torn.get() && self.commit(&[]).is_ok();
+        // If this fails, the journal stays, and the next open tries again.
+        let is_ours = || self.lock.as_ref().is_none_or(|lock| lock.check().is_ok());
+        let rolled_back = if is_committed || !is_ours() { Ok(()) } else { self.disk.roll_back() };
+        self.lock = None;
+        let outcome = self.settle(ending);
+        self.ranks.all_ok(outcome.and(rolled_back))
+    }
+
+    /// Gives a new file its fate, and tells how the file has ended. Not collective.
+    fn settle(&mut self, ending: Ending) -> Result<()> {
+        let failure = self.failure.take().filter(|_| ending != Ending::Discard);
+        if let Some(temp_file) = self.temp_file.take() {
+            match (ending, &failure) {
+                (Ending::Discard, _) => temp_file.discard(),
+                (_, Some(_)) if !self.has_commit.get() => temp_file.discard(),
+                (_, Some(_)) | (Ending::Drop { after_error: true }, _) => temp_file.keep(),
+                (Ending::Drop { .. }, _) => drop(temp_file),
+                (Ending::Close, _) => temp_file.publish_after(|_| Ok(()))?,
+                (Ending::CloseUnlessTaken, _) => temp_file.publish_unless_taken()?,
+            }
+        }
+        let outcome = match self.access {
+            Access::Create => "a write failed, so any earlier file stays as it was",
+            _ if self.is_torn.get() => "a write failed, so it is as it was last flushed",
+            _ => "a write failed",
         };
+        failure.map_or(Ok(()), |failure| Err(failure.within(outcome)))
+    }
+
+    /// Not collective, except within HDF5.
+    fn close_hdf5(&self) -> Result<()> {
         // Clones of the `hdf5::File` share its id, and may keep only a serial reader open.
         let lingers = self.access == Access::Read && !self.ranks.is_parallel();
-        let close = || {
-            if self.access == Access::Change {
-                self.close_objects()?;
-            }
+        hdf5::sync::sync(|| {
             let count = if lingers { 1 } else { self.raw.refcount() };
             // SAFETY: the id is counted so often, and an id that is closed is never reused.
             (0..count).try_for_each(|_| unsafe { h5call!(H5Fclose(self.raw.id())) }.map(drop))
-        };
-        !self.is_stuck.get() && flush().is_ok() && self.changed(hdf5::sync::sync(close)).is_ok()
-    }
-
-    /// Closes what the user opened through this file, which would keep it open and locked.
-    fn close_objects(&self) -> Result<()> {
-        let kinds = H5F_OBJ_ALL & !H5F_OBJ_FILE | H5F_OBJ_LOCAL;
-        let mut id = 0;
-        // SAFETY: there is room for one id, and the `hdf5` crate leaves a closed one alone.
-        unsafe {
-            while h5call!(H5Fget_obj_ids(self.raw.id(), kinds, 1, &mut id))? > 0 {
-                h5call!(H5Idec_ref(id))?;
-            }
-        }
+        })?;
+        ensure!(
+            self.disk.is_closed(),
+            Input,
+            "it was reopened through `hdf5()`, and is still held"
+        );
         Ok(())
     }
-}
-
-/// The files that could not be closed. HDF5 would share its half-changed view of one with whoever
-/// opens it again.
-fn stuck_files() -> MutexGuard<'static, Vec<(u64, u64)>> {
-    static FILES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
-    lock(&FILES)
 }

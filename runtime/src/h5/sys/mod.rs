@@ -4,3 +4,5 @@ pub(crate) mod call;
 pub(crate) mod collective;
 pub(crate) mod dataset;
 pub(crate) mod datatype;
+pub(crate) mod driver;
+pub(crate) mod driver_class;

@@ -1,11 +1,15 @@
 //! Changing the length of a table's first axis.
 
+use std::ops::Range;
+
 use hdf5_sys::h5z::H5Z_FILTER_DEFLATE;
 
 use super::create::footprint;
 use super::stored::Table;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::h5::handle::Handle;
+use crate::records::{Records, RecordsMut};
+use crate::staging::Selection;
 
 impl Table {
     /// The most that the first axis can grow to, or an error if it cannot grow.
@@ -34,12 +38,81 @@ impl Table {
         let deflates = self.columns.iter().all(|column| column.has_filter(H5Z_FILTER_DEFLATE));
         let (bytes, chunks) = footprint(&added, self.chunk(), self.format.size, deflates);
         handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
+        if self.is_filtered() && self.splits_chunk(len) {
+            self.before_overwrite(handle, &self.share_of_planes(handle, len - 1..len))?;
+        }
         let resized = handle.changed(self.resize(len + more).map_err(Error::from));
         let filled = resized.and_then(|()| fill(self));
         if filled.is_err() {
             handle.undo(|| self.resize(len));
         }
         filled
+    }
+
+    /// Shortens the first axis to `len`. Collective.
+    pub(crate) fn truncate(&mut self, handle: &Handle, len: usize) -> Result<()> {
+        let old = self.shape.first().copied().unwrap_or(1);
+        ensure!(len <= old, Input, "its length is only {old}, so it cannot be cut to {len}");
+        if len == old {
+            return Ok(());
+        }
+        let chunk_lens = self.columns.iter().map(|column| column.chunk()?.first().copied());
+        let chunk_lens: Option<Vec<usize>> = chunk_lens.collect();
+        let Some(chunk_len) = chunk_lens.and_then(|lens| lens.into_iter().max()) else {
+            return Err(error!(
+                Input,
+                "its length is fixed: begin it with `append`, or write it with \
+                 `Storage::new().appendable()`"
+            ));
+        };
+        handle.ranks().all_ok(self.check_writable(handle, false))?;
+        if handle.ranks().size() > 1 && self.is_filtered() && self.splits_chunk(len) {
+            return self.truncate_and_refill(handle, len - len % chunk_len, len);
+        }
+        // HDF5 rewrites the chunks that the cut goes through, with zeros behind it.
+        let rest = len..if self.splits_chunk(len) { old.min(len + chunk_len) } else { len };
+        let planes = if self.is_filtered() && !rest.is_empty() { chunk_len } else { 0 };
+        let rewritten = [&[planes], &self.shape[1..]].concat();
+        let (bytes, chunks) = footprint(&rewritten, self.chunk(), self.format.size, false);
+        handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
+        self.before_overwrite(handle, &self.share_of_planes(handle, rest))?;
+        let resized = handle.changed(self.resize(len).map_err(Error::from));
+        resized.map_err(|error| handle.fail_torn(error))
+    }
+
+    /// Cuts at the chunk boundary `start`, and writes the rows up to `len` again. Parallel HDF5 would
+    /// have every rank rewrite a filtered chunk that is cut, while the others still read it.
+    fn truncate_and_refill(&mut self, handle: &Handle, start: usize, len: usize) -> Result<()> {
+        ensure!(
+            !self.splits_chunk(start),
+            Input,
+            "ranks cannot cut filtered columns whose chunks differ in length: use one process"
+        );
+        let (kept, size) = (self.share_of_planes(handle, start..len), self.format.size);
+        let mut rows = vec![0; kept.len() * size];
+        let read = self.check_writable(handle, true);
+        let read = read.and_then(|()| self.read(&kept, &mut RecordsMut::bytes(&mut rows, size)));
+        handle.ranks().all_ok(read)?;
+        let refill = |table: &Self| table.write(handle, &kept, &mut Records::bytes(&rows, size));
+        (handle.changed(self.resize(start).map_err(Error::from)))
+            .and_then(|()| self.grow(handle, len - start, refill))
+            .map_err(|error| handle.fail_torn(error))
+    }
+
+    /// Whether some column's chunk lies on both sides of `index` on the first axis.
+    fn splits_chunk(&self, index: usize) -> bool {
+        self.columns
+            .iter()
+            .filter_map(|column| column.chunk())
+            .any(|chunk| !index.is_multiple_of(chunk[0]))
+    }
+
+    /// This rank's even share of the rows in `planes` of the first axis.
+    fn share_of_planes(&self, handle: &Handle, planes: Range<usize>) -> Selection {
+        let plane: usize = self.shape[1..].iter().product();
+        let (first, share) =
+            (planes.start * plane, handle.ranks().even_share(planes.len() * plane));
+        Selection::rows(&self.shape, first + share.start..first + share.end)
     }
 
     /// Gives the first axis a new length. All ranks must call it, but it does not agree on errors.

@@ -34,7 +34,13 @@ pub(crate) fn find(root: &Group, name: &str) -> Result<Location> {
 
 /// Whether anything is called `name`. Not collective.
 pub(crate) fn exists(root: &Group, name: &str) -> Result<bool> {
-    Ok(descend(root, name)?.1.is_empty())
+    c_name(name)?;
+    let mut path = String::new();
+    // HDF5 looks at the last link only, and fails unless the others lead to groups.
+    Ok(steps(name).all(|step| {
+        path = if path.is_empty() { step.into() } else { format!("{path}/{step}") };
+        root.link_exists(&path)
+    }))
 }
 
 /// The last group on the way to `name`, and the steps from it that do not exist.

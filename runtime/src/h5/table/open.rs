@@ -12,7 +12,7 @@ use super::names::find;
 use super::stored::{NDIM_ATTRIBUTE, Table};
 use crate::convert::{Class, Format, Member, Role, list};
 use crate::error::{Result, ensure, error};
-use crate::h5::file::options::Access;
+use crate::h5::handle::Access;
 use crate::h5::handle::Handle;
 use crate::h5::sys::dataset::has_attribute;
 

@@ -114,12 +114,14 @@ impl Table {
         source: &mut dyn Source,
         keeps_rest: bool,
     ) -> Result<()> {
-        self.change(
-            handle,
-            selection,
-            source,
-            if keeps_rest { Change::Update } else { Change::Overwrite },
-        )
+        self.before_overwrite(handle, selection)?;
+        let change = if keeps_rest { Change::Update } else { Change::Overwrite };
+        self.change(handle, selection, source, change).map_err(|error| handle.fail_torn(error))
+    }
+
+    /// Lets the journal save the selected rows, and the filtered chunks that hold them. Collective.
+    pub(super) fn before_overwrite(&self, handle: &Handle, selection: &Selection) -> Result<()> {
+        handle.before_overwrite(|| self.read(selection, &mut |_: Range<usize>, _: Records| Ok(())))
     }
 
     /// Lets each rank make any number of independent writes to an unfiltered table. Collective.
@@ -301,10 +303,11 @@ impl<'a> Transfer<'a> {
             self.reserve_chunks(handle, round).inspect_err(|_| self.calls_left.set(0))?;
         }
         let column = &self.table.columns[index];
-        column.write(round, values, self.count_call()).inspect_err(|error| {
+        let written = column.write(round, values, self.count_call());
+        handle.check_writes().and(written).inspect_err(|error| {
             self.failure.set(self.failure.take().or(Some(error.clone())));
         })?;
-        round.inspect(|round| handle.disk().wrote(column.span_of(round), values.byte_len()));
+        round.inspect(|round| handle.wrote(column.span_of(round), values.byte_len()));
         Ok(())
     }
 

@@ -59,5 +59,5 @@ pub(crate) fn update(
     handle.ranks().check_apart(&rows)?;
     let selection = Selection::rows(table.shape(), rows);
     let mut source = Pack { records, conversion: &conversion, first_row };
-    table.update(handle, &selection, &mut source, keeps_rest).map_err(|error| handle.fail(error))
+    table.update(handle, &selection, &mut source, keeps_rest)
 }

@@ -1,0 +1,210 @@
+//! Having HDF5 open a file, after any change that a killed writer left is rolled back.
+
+use std::ffi::CString;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fmt, fs};
+
+use hdf5::file::{FileAccess, FileCloseDegree, FileCreate, MetadataCacheConfig};
+use hdf5::plist::file_access::MetadataWriteStrategy;
+use hdf5_sys::h5f::{H5F_ACC_RDONLY, H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
+
+use crate::comm::group::ProcessGroup;
+#[cfg(feature = "parallel")]
+use crate::comm::{info::Hints, io as mpi_io};
+use crate::error::{ErrorKind, Result, ensure, error};
+use crate::fs::lock::{self, WriterLock};
+use crate::fs::{journal, system};
+use crate::h5::sys::call::h5call;
+use crate::h5::sys::driver_class::open_serial;
+
+/// Changed metadata stays in memory up to this size, and so mostly until a flush.
+const METADATA_CACHE_BYTES: usize = 8 << 20;
+/// How long a reader waits for another process to finish a flush or a rollback.
+const JOURNAL_WAIT: Duration = Duration::from_secs(5);
+
+/// If HDF5 starts while MPI runs, it shuts down in `MPI_Finalize` and later hands out the same ids
+/// again, which the `hdf5` crate and open files still hold. So it starts before `main`.
+#[cfg(all(feature = "mpi", unix))]
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static START_HDF5_BEFORE_MPI: extern "C" fn() = {
+    extern "C" fn start() {
+        hdf5::sync::sync(|| ());
+    }
+    start
+};
+
+/// What may be done to a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// An existing file is changed in place.
+    Change,
+    /// A temporary file is written, which replaces the file when it is closed.
+    Create,
+}
+
+/// What the user has chosen. It displays as a line for each setting, for the ranks to compare.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) alignment: usize,
+    #[cfg(feature = "parallel")]
+    pub(crate) hints: Hints,
+}
+
+/// Checks an existing file and brings it to the state of its last flush. One rank calls it, and gets
+/// the lock if the file is to be changed.
+pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Option<WriterLock>> {
+    let metadata = fs::metadata(path)?;
+    ensure!(metadata.is_file(), Input, "it is a directory, or not a regular file");
+    let mut lock = None;
+    if access == Access::Change {
+        lock = Some(lock_and_recover(path, uses_mpi)?);
+    } else {
+        let file = fs::File::open(path)?;
+        // Other HDF5 programs hold an exclusive `flock` while they write. Ours ends with `file`.
+        let is_held = system::flock(&file, libc::LOCK_SH)
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
+        ensure!(
+            !is_held || lock::holder(path)?.is_some(),
+            Locked,
+            "it is open for writing, in another program"
+        );
+        if journal::may_be_present(metadata.len()) {
+            let _ = system::flock(&file, libc::LOCK_UN);
+            recover_for_reading(path, &file)?;
+        }
+    }
+    if uses_mpi || access == Access::Change {
+        // Only a serial reader notices another program's mark that it has the file open. Besides,
+        // MPI-IO words its errors poorly, and parallel HDF5 can hang on a damaged file.
+        Settings::default().open(&ProcessGroup::Alone, path, Access::Read)?;
+    }
+    Ok(lock)
+}
+
+fn lock_and_recover(path: &Path, uses_mpi: bool) -> Result<WriterLock> {
+    let lock = WriterLock::acquire(path, uses_mpi)?;
+    journal::recover(&fs::File::options().read(true).write(true).open(path)?)?;
+    Ok(lock)
+}
+
+fn recover_for_reading(path: &Path, file: &fs::File) -> Result<()> {
+    let start = Instant::now();
+    while journal::committed_len(file)?.is_some() {
+        ensure!(
+            start.elapsed() < JOURNAL_WAIT,
+            Locked,
+            "another job is overwriting parts of it: try again once that has flushed"
+        );
+        match lock::holder(path)?.is_none().then(|| lock_and_recover(path, false)) {
+            Some(Ok(_)) => break,
+            Some(Err(error)) if error.kind() != ErrorKind::Locked => {
+                let cure = "its writer was killed, and going back to the last flush needs a write";
+                return Err(error.within(cure));
+            }
+            _ => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
+    Ok(())
+}
+
+impl Settings {
+    /// Opens the file itself, on every rank of `ranks`.
+    pub(super) fn open(
+        &self,
+        ranks: &ProcessGroup,
+        path: &Path,
+        access: Access,
+    ) -> Result<hdf5::File> {
+        #[cfg(feature = "parallel")]
+        if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
+            ranks.on_first(|| mpi_io::restripe(path, &self.hints))?;
+        }
+        let prepare = || {
+            let (name, held) = usable_name(ranks, path)?;
+            let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
+            let creation = || FileCreate::build().obj_track_times(false).finish();
+            let creation = (access == Access::Create).then(creation).transpose()?;
+            Ok((name, held, creation, self.access_list(ranks, access)?))
+        };
+        let (name, _held, creation, list) = ranks.all_ok(prepare())?;
+        // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
+        let open = || unsafe {
+            let (name, list) = (name.as_ptr(), list.id());
+            match &creation {
+                Some(creation) => h5call!(H5Fcreate(name, H5F_ACC_TRUNC, creation.id(), list)),
+                None if access == Access::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list)),
+                None => h5call!(H5Fopen(name, H5F_ACC_RDWR, list)),
+            }
+            .and_then(|id| Ok(hdf5::from_id(id)?))
+        };
+        let opened = match ranks.is_parallel() {
+            true => open(),
+            false => open_serial(&list, access != Access::Read, open),
+        };
+        ranks.all_ok(opened.map_err(|error| match error.kind() {
+            ErrorKind::Format => error.within("it is not an HDF5 file, or not a whole one"),
+            _ => error,
+        }))
+    }
+
+    fn access_list(&self, ranks: &ProcessGroup, access: Access) -> Result<FileAccess> {
+        let mut list = FileAccess::build();
+        // HDF5's own lock would keep readers from a file that is written, and fails on file systems
+        // that have no locks.
+        list.file_locking(false);
+        if access != Access::Read {
+            // This format has checksums and large attributes, and still opens after a crash.
+            list.libver_v18().mdc_config(&MetadataCacheConfig {
+                initial_size: METADATA_CACHE_BYTES,
+                min_size: METADATA_CACHE_BYTES,
+                max_size: METADATA_CACHE_BYTES,
+                dirty_bytes_threshold: METADATA_CACHE_BYTES,
+                min_clean_fraction: 0.0,
+                // Rank 0 keeps the journal, and must see every write of metadata.
+                metadata_write_strategy: MetadataWriteStrategy::ProcessZeroOnly,
+                ..Default::default()
+            });
+            // Room that HDF5 keeps in hand is not listed as free, and would be lost at each flush.
+            list.meta_block_size(0).small_data_block_size(0);
+        }
+        if self.alignment > 1 {
+            list.alignment(self.alignment as u64, self.alignment as u64);
+        }
+        if access != Access::Read || ranks.is_parallel() {
+            list.fclose_degree(FileCloseDegree::Strong);
+        }
+        #[cfg(feature = "parallel")]
+        if let Some(comm) = ranks.comm() {
+            let info = self.hints.to_info()?;
+            return Ok(list.mpio(comm.raw(), Some(info.raw())).finish()?);
+        }
+        Ok(list.finish()?)
+    }
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "an alignment of {}", self.alignment)?;
+        #[cfg(feature = "parallel")]
+        self.hints.fmt(f)?;
+        Ok(())
+    }
+}
+
+/// A name by which `ranks` can open `path`, and a file that must be held until it has.
+fn usable_name(ranks: &ProcessGroup, path: &Path) -> Result<(Vec<u8>, Option<fs::File>)> {
+    if ranks.rank() > 0 {
+        // MPI-IO can hang if only some ranks see the file.
+        fs::metadata(path)?;
+    }
+    #[cfg(feature = "parallel")]
+    if ranks.is_parallel() && mpi_io::plain_name(path)?.is_none() {
+        let held = fs::File::open(path)?;
+        return Ok((mpi_io::descriptor_name(&held), Some(held)));
+    }
+    Ok((path.as_os_str().as_encoded_bytes().into(), None))
+}

@@ -1,0 +1,198 @@
+//! Interposing on the file driver of an open file.
+//!
+//! HDF5 calls its driver through a table that each open file points to. We point one file at a copy
+//! of that table, with five entries replaced, and leave the rest to HDF5's own POSIX or MPI-IO driver.
+//! Registering a driver would not do: before 1.14, `H5FDregister` drops the entries for MPI.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::ptr::{NonNull, null_mut};
+use std::slice;
+use std::sync::{Arc, Mutex};
+
+use hdf5_sys::h5f::H5Fget_vfd_handle;
+use hdf5_sys::h5i::hid_t;
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_driver};
+
+use super::call::h5call;
+use super::driver_class::{Class, RawFile, Unused, unknown_layout};
+use crate::error::{Result, ensure};
+use crate::sync::lock;
+
+/// `H5FD_MEM_DRAW`: the values of a dataset, as opposed to metadata.
+const RAW_DATA: c_int = 3;
+
+/// Sees what HDF5 asks of a file, except for raw data that goes through MPI-IO, whose place is
+/// hidden in MPI datatypes. Offsets count from the start of the file. HDF5 never truncates it.
+pub(crate) trait Interposer: Send {
+    /// True if the write has been taken care of. Otherwise HDF5's own driver makes it.
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> bool;
+
+    /// May correct what was read. False makes the read fail.
+    fn read(&mut self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool;
+
+    /// The space that HDF5 has allocated now ends at `end`.
+    fn set_end(&mut self, end: u64);
+}
+
+/// What an interposed file points to instead of its class. Closing the file frees it.
+#[repr(C)]
+struct Hooks {
+    class: Class,
+    /// Before 1.14, the class of MPI-IO goes on with `get_rank`, `get_size` and `get_comm`. Some
+    /// versions have a fourth entry, for collective metadata writes, which we do not turn on.
+    mpi_entries: [Unused; 4],
+    original: *const Class,
+    uses_mpi: bool,
+    interposer: Arc<Mutex<dyn Interposer>>,
+    /// Where raw data was read, while that is being traced.
+    traced: Option<Vec<Range<u64>>>,
+}
+
+/// Has `interposer` see all further reads and writes of `file`, and tells it where the file ends.
+/// `file` must use the MPI-IO driver if `uses_mpi`, and the POSIX driver otherwise.
+pub(crate) fn interpose(
+    file: &hdf5::File,
+    uses_mpi: bool,
+    interposer: Arc<Mutex<dyn Interposer>>,
+) -> Result<()> {
+    hdf5::sync::sync(|| {
+        let raw = raw_file(file)?.as_ptr();
+        // SAFETY: `raw_file` has checked the file and its class, and we hold HDF5's lock. The MPI-IO
+        // class of these versions has three more entries. The hooks live until `close` frees them.
+        unsafe {
+            let (original, mut mpi_entries) = ((*raw).class, [std::ptr::null(); 4]);
+            if uses_mpi && cfg!(not(hdf5_1_14)) {
+                mpi_entries[..3].copy_from_slice(slice::from_raw_parts(original.add(1).cast(), 3));
+            }
+            lock(&interposer).set_end(((*original).get_eoa)(raw, 0));
+            let mut class = *original;
+            (class.close, class.set_eoa, class.truncate) = (CLOSE, set_eoa, std::ptr::null());
+            (class.read, class.write) = (read, write);
+            let hooks = Hooks { class, mpi_entries, original, uses_mpi, interposer, traced: None };
+            (*raw).class = Box::into_raw(Box::new(hooks)).cast();
+        }
+        Ok(())
+    })
+}
+
+/// The bytes of an interposed `file` from which `work` reads raw data. Its reads must be independent.
+pub(crate) fn trace_reads(
+    file: &hdf5::File,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<Vec<Range<u64>>> {
+    let set = |traced: Option<Vec<Range<u64>>>| {
+        let raw = raw_file(file)?.as_ptr();
+        // SAFETY: `raw_file` has checked the file and its class, which is the first field of our
+        // hooks if it has our `close`. We hold HDF5's lock, so no callback uses them meanwhile.
+        unsafe {
+            let is_ours = std::ptr::fn_addr_eq((*(*raw).class).close, CLOSE);
+            ensure!(is_ours, Hdf5, "the file is not open for writing");
+            let hooks = hooks(raw);
+            // Without these entries, HDF5 makes a plain read of each piece.
+            hooks.class.batched = (*hooks.original).batched;
+            hooks.class.batched.iter_mut().filter(|_| traced.is_some()).for_each(|entry| {
+                *entry = std::ptr::null();
+            });
+            Ok(std::mem::replace(&mut hooks.traced, traced).unwrap_or_default())
+        }
+    };
+    hdf5::sync::sync(|| {
+        set(Some(Vec::new()))?;
+        work().and(set(None))
+    })
+}
+
+/// The driver's struct for `file`. Both drivers begin theirs with an `H5FD_t`, as they must, and go
+/// on with the handle, whose address HDF5 gives out. HDF5's lock must be held.
+fn raw_file(file: &hdf5::File) -> Result<NonNull<RawFile>> {
+    let (list, mut handle, mut again) = (file.access_plist()?, null_mut(), null_mut());
+    // SAFETY: the ids are live. The handle lies behind an `H5FD_t`, so `raw` is within the driver's
+    // struct, and its class is only followed once the driver's id has been found in its place.
+    let (raw, is_known) = unsafe {
+        h5call!(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &mut handle))?;
+        let raw = handle.cast::<RawFile>().sub(1);
+        let is_known = raw.is_aligned()
+            && (*raw).driver_id == H5Pget_driver(list.id())
+            && (*(*raw).class).has_known_layout()
+            && ((*(*raw).class).get_handle)(raw, H5P_DEFAULT, &mut again) >= 0;
+        (raw, is_known && again == handle)
+    };
+    NonNull::new(raw).filter(|_| is_known).ok_or_else(unknown_layout)
+}
+
+/// # Safety
+///
+/// `file` must be open and interposed, and this the only reference to its hooks. That holds within a
+/// callback, because HDF5 runs one call at a time.
+unsafe fn hooks<'a>(file: *mut RawFile) -> &'a mut Hooks {
+    // SAFETY: `interpose` made the class pointer from a box of `Hooks`.
+    unsafe { &mut *(*file).class.cast::<Hooks>().cast_mut() }
+}
+
+/// One address for [`close`], which may be compiled more than once.
+static CLOSE: unsafe extern "C" fn(*mut RawFile) -> c_int = close;
+
+unsafe extern "C" fn close(file: *mut RawFile) -> c_int {
+    // SAFETY: HDF5 closes a file once, and does not look at its class afterwards.
+    unsafe {
+        let original = Box::from_raw((*file).class.cast::<Hooks>().cast_mut()).original;
+        (*file).class = original;
+        ((*original).close)(file)
+    }
+}
+
+unsafe extern "C" fn set_eoa(file: *mut RawFile, kind: c_int, end: u64) -> c_int {
+    // SAFETY: HDF5 passes the interposed file, which is also one of the original class.
+    unsafe {
+        let hooks = hooks(file);
+        lock(&hooks.interposer).set_end(end);
+        ((*hooks.original).set_eoa)(file, kind, end)
+    }
+}
+
+unsafe extern "C" fn read(
+    file: *mut RawFile,
+    kind: c_int,
+    list: hid_t,
+    offset: u64,
+    len: usize,
+    to: *mut c_void,
+) -> c_int {
+    // SAFETY: HDF5 passes the interposed file, which is also one of the original class. Except for
+    // raw data under MPI-IO, a read that succeeds has filled `len` adjacent bytes.
+    unsafe {
+        let status = ((*hooks(file).original).read)(file, kind, list, offset, len, to);
+        let (hooks, is_raw_data) = (hooks(file), kind == RAW_DATA);
+        if let Some(traced) = hooks.traced.as_mut().filter(|_| is_raw_data) {
+            traced.push(offset..offset + len as u64);
+        }
+        if status < 0 || len == 0 || hooks.uses_mpi && is_raw_data {
+            return status;
+        }
+        let bytes = slice::from_raw_parts_mut(to.cast(), len);
+        if lock(&hooks.interposer).read(offset, bytes, is_raw_data) { 0 } else { -1 }
+    }
+}
+
+unsafe extern "C" fn write(
+    file: *mut RawFile,
+    kind: c_int,
+    list: hid_t,
+    offset: u64,
+    len: usize,
+    from: *mut c_void,
+) -> c_int {
+    // SAFETY: HDF5 passes the interposed file, which is also one of the original class. Except for
+    // raw data under MPI-IO, `from` has `len` adjacent bytes.
+    unsafe {
+        let hooks = hooks(file);
+        let is_visible = len > 0 && !(hooks.uses_mpi && kind == RAW_DATA);
+        if is_visible
+            && lock(&hooks.interposer).write(offset, slice::from_raw_parts(from.cast(), len))
+        {
+            return 0;
+        }
+        ((*hooks.original).write)(file, kind, list, offset, len, from)
+    }
+}
