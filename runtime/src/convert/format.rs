@@ -1,8 +1,10 @@
 //! How records lie in bytes, known at run time.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 
 use super::odd::OddNumber;
+use super::order::Order;
 use crate::layout::{Field, Kind, Layout, Meaning, Paths, Scalar};
 
 /// How one value lies in memory, in a message or in a file.
@@ -74,13 +76,6 @@ pub(crate) struct Label {
     pub(crate) value: i128,
 }
 
-/// Byte order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
-    Little,
-    Big,
-}
-
 /// What follows the text in a fixed-width string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TextPadding {
@@ -90,11 +85,6 @@ pub(crate) enum TextPadding {
     Terminator,
     /// Spaces, as in Fortran.
     Spaces,
-}
-
-impl Order {
-    pub(crate) const NATIVE: Self =
-        if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
 }
 
 impl Format {

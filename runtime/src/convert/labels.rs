@@ -1,6 +1,8 @@
 //! Enums from one numbering to another, by name.
+#![forbid(unsafe_code)]
 
-use super::column::{Column, Fault, Outcome};
+use super::column::Outcome;
+use super::leaves::Leaves;
 use super::{Label, Order};
 use crate::layout::Scalar;
 
@@ -60,56 +62,57 @@ impl Relabel {
             && self.pairs.iter().all(|(before, after)| before == after)
     }
 
-    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
-        // SAFETY: the widths are those of the integers that the caller vouches for.
-        unsafe {
-            match (self.from.0.size(), self.to.0.size()) {
-                // Constant widths for the usual cases, so that their loops make no calls.
-                (1, 1) => self.translate(column, 1, 1),
-                (4, 1) => self.translate(column, 4, 1),
-                (4, 4) => self.translate(column, 4, 4),
-                (from_width, to_width) => self.translate(column, from_width, to_width),
-            }
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        (self.from.0.size(), self.to.0.size())
+    }
+
+    pub(super) fn run(&self, leaves: Leaves) -> Outcome {
+        match self.sizes() {
+            // Constant widths for the usual cases, so that their loops make no calls.
+            (1, 1) => self.translate(leaves, 1, 1),
+            (4, 1) => self.translate(leaves, 4, 1),
+            (4, 4) => self.translate(leaves, 4, 4),
+            (from_width, to_width) => self.translate(leaves, from_width, to_width),
         }
     }
 
     #[inline(always)]
-    unsafe fn translate(&self, column: Column, from_width: usize, to_width: usize) -> Outcome {
+    fn translate(&self, leaves: Leaves, from_width: usize, to_width: usize) -> Outcome {
         let (pairs, from_order, to_order) = (self.pairs.as_slice(), self.from.1, self.to.1);
         let lowest = pairs.first().map_or(0, |pair| pair.0);
-        for (row, from, to) in column.places() {
-            let mut bytes = [0; 8];
-            // SAFETY: the caller vouches for the place, and a width is at most 8.
-            unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr(), from_width) };
-            let before = reorder(u64::from_le_bytes(bytes), from_width, from_order);
-            // Most enums count up by one, and then the value is its own index.
-            let after = match pairs.get(before.wrapping_sub(lowest) as usize) {
-                Some(&(key, after)) if key == before => after,
-                _ => match pairs.binary_search_by_key(&before, |pair| pair.0) {
-                    Ok(index) => pairs[index].1,
-                    Err(_) => return Err(self.refuse(row, before)),
-                },
-            };
-            let bytes = reorder(after, to_width, to_order).to_le_bytes();
-            // SAFETY: as above.
-            unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), to_width) };
-        }
-        Ok(())
+        leaves.try_each(
+            (from_width, to_width),
+            #[inline(always)]
+            |from, to| {
+                let mut bytes = [0; 8];
+                bytes[..from_width].copy_from_slice(from);
+                let before = reorder(u64::from_le_bytes(bytes), from_width, from_order);
+                // Most enums count up by one, and then the value is its own index.
+                let after = match pairs.get(before.wrapping_sub(lowest) as usize) {
+                    Some(&(key, after)) if key == before => after,
+                    _ => match pairs.binary_search_by_key(&before, |pair| pair.0) {
+                        Ok(index) => pairs[index].1,
+                        Err(_) => return Err(self.refusal(before)),
+                    },
+                };
+                to.write(&reorder(after, to_width, to_order).to_le_bytes()[..to_width], 0);
+                Ok(())
+            },
+        )
     }
 
     #[cold]
-    fn refuse(&self, row: usize, before: u64) -> Box<Fault> {
+    fn refusal(&self, before: u64) -> String {
         let repr = self.from.0;
         let unused = 64 - 8 * repr.size();
         let value = match repr.is_signed() {
             true => i128::from((before << unused).cast_signed() >> unused),
             false => i128::from(before),
         };
-        let problem = match self.from_labels.iter().find(|label| label.value == value) {
+        match self.from_labels.iter().find(|label| label.value == value) {
             Some(label) => format!("`{}` ({value}) is not one of {}", label.name, self.to_names),
             None => format!("the enum has no name for the value {value}"),
-        };
-        Fault::new(row, problem)
+        }
     }
 }
 

@@ -154,7 +154,7 @@ impl Matcher {
             return Ok(None);
         }
         let item = self.element(&from_item, &to_item, &format!("{}[]", pair.path), pair.lossy)?;
-        Ok(Some(Action::Resequence(Resequence { from, to, item })))
+        Ok(Some(Action::Resequence(Resequence { from, to, item_size: to_item.size }, item)))
     }
 
     fn members(&mut self, pair: Pair<'_>) -> Result<()> {

@@ -1,4 +1,5 @@
 //! The report of two types that do not match.
+#![forbid(unsafe_code)]
 
 use crate::error::{Error, error};
 

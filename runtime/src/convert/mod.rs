@@ -9,11 +9,13 @@ mod column;
 mod combine;
 mod format;
 mod labels;
+mod leaves;
 mod matching;
 mod memory;
 mod mismatch;
 mod number;
 mod odd;
+mod order;
 mod plan;
 mod rules;
 mod runs;
@@ -26,11 +28,12 @@ mod value;
 
 pub(crate) use column::prefetch;
 pub use combine::Operation;
-pub(crate) use format::{Class, Format, Label, Member, Order, Role, TextPadding};
+pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
 pub(crate) use memory::{Buffer, NewRecords, init_skipped};
 pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
 pub(crate) use odd::{Encoding, OddNumber};
+pub(crate) use order::Order;
 pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
 #[cfg(feature = "cli")]

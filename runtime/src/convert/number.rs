@@ -1,11 +1,13 @@
 //! Numbers from one type to another, exactly or not at all.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 
 use half::f16;
 
 use super::Order;
-use super::column::{Column, Fault, Outcome};
+use super::column::Outcome;
+use super::leaves::{Leaves, Output};
 use crate::layout::Scalar;
 
 /// Runs `$body` with `$type` as the Rust type that holds the bits of `$scalar`.
@@ -25,52 +27,62 @@ macro_rules! with_number {
 }
 pub(super) use with_number;
 
+/// [`with_number`] for a scalar that is written, and so must be a valid `bool` or `char`.
+macro_rules! with_target {
+    ($scalar:expr, $type:ident => $body:expr) => {
+        with_number!(@ $scalar, $type, $body, Bool bool, Char char, U8 u8, U16 u16, U32 u32, U64 u64,
+            I8 i8, I16 i16, I32 i32, I64 i64, F16 half::f16, F32 f32, F64 f64)
+    };
+}
+
 /// A checked conversion between two scalars, each in its own byte order.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Cast {
     from: Scalar,
     to: Scalar,
-    swap_from: bool,
-    swap_to: bool,
+    from_order: Order,
+    to_order: Order,
     lossy: bool,
 }
 
 impl Cast {
     pub(super) fn new(from: (Scalar, Order), to: (Scalar, Order), lossy: bool) -> Self {
-        let (swap_from, swap_to) = (from.1 != Order::NATIVE, to.1 != Order::NATIVE);
-        Self { from: from.0, to: to.0, swap_from, swap_to, lossy }
+        Self { from: from.0, to: to.0, from_order: from.1, to_order: to.1, lossy }
     }
 
-    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
-        // SAFETY: the types have the sizes of the scalars that the caller vouches for.
-        unsafe {
-            with_number!(self.from, From => match self.to {
-                Scalar::Bool => self.convert::<From, bool>(column),
-                Scalar::Char => self.convert::<From, char>(column),
-                to => with_number!(to, To => self.convert::<From, To>(column)),
-            })
-        }
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        (self.from.size(), self.to.size())
+    }
+
+    pub(super) fn run(&self, leaves: Leaves) -> Outcome {
+        with_number!(self.from, From => with_target!(self.to, To => self.run_as::<From, To>(leaves)))
+    }
+
+    /// Converts one `value` that came from a number of the source type.
+    pub(super) fn convert(&self, value: Wide, to: Output) -> Result<(), String> {
+        with_target!(self.to, To => self.store::<To>(value, to))
     }
 
     #[inline(never)]
-    unsafe fn convert<From: Bits, To: Target>(&self, column: Column) -> Outcome {
-        let Self { swap_from, swap_to, lossy, .. } = *self;
-        for (row, from, to) in column.places() {
-            // SAFETY: the caller vouches for the place, and any bits make a `From`.
-            let value = unsafe { from.cast::<From>().read_unaligned() }.swapped(swap_from).widen();
-            let Some(narrow) = To::narrow(value, lossy) else {
-                return Err(self.refuse(row, value, To::narrow(value, true).is_some()));
-            };
-            // SAFETY: the caller vouches for the place.
-            unsafe { to.cast::<To::Bits>().write_unaligned(narrow.swapped(swap_to)) };
-        }
+    fn run_as<From: Bits, To: Target>(self, leaves: Leaves) -> Outcome {
+        leaves.try_each((size_of::<From>(), size_of::<To::Bits>()), |from, to| {
+            self.store::<To>(From::read(from, self.from_order).widen(), to)
+        })
+    }
+
+    #[inline(always)]
+    fn store<To: Target>(self, value: Wide, to: Output) -> Result<(), String> {
+        let Some(narrow) = To::narrow(value, self.lossy) else {
+            return Err(self.refusal(value, To::narrow(value, true).is_some()));
+        };
+        narrow.write(to, self.to_order);
         Ok(())
     }
 
     #[cold]
-    fn refuse(&self, row: usize, value: Wide, would_round: bool) -> Box<Fault> {
+    fn refusal(self, value: Wide, would_round: bool) -> String {
         let to = self.to.name();
-        let problem = match self.to {
+        match self.to {
             Scalar::Bool => format!("{value} is not a bool, which is 0 or 1"),
             Scalar::Char => format!("{value} is not a char, which is a Unicode scalar value"),
             _ if would_round => format!(
@@ -78,14 +90,13 @@ impl Cast {
                  `#[h5mpi(lossy)]` may round"
             ),
             _ => format!("{value} does not fit in {to}"),
-        };
-        Fault::new(row, problem)
+        }
     }
 }
 
-/// Any number, exactly. It exists only between two inlined calls.
+/// Any number, exactly.
 #[derive(Clone, Copy)]
-enum Wide {
+pub(super) enum Wide {
     Signed(i64),
     Unsigned(u64),
     Float(f64),
@@ -103,7 +114,8 @@ impl fmt::Display for Wide {
 
 /// A number as it lies in bytes.
 trait Bits: Copy {
-    fn swapped(self, swap: bool) -> Self;
+    fn read(from: &[u8], order: Order) -> Self;
+    fn write(self, to: Output, order: Order);
     fn widen(self) -> Wide;
 }
 
@@ -117,8 +129,14 @@ macro_rules! bits {
     ($wide:ident: $($type:ty),+) => {$(
         impl Bits for $type {
             #[inline(always)]
-            fn swapped(self, swap: bool) -> Self {
-                if swap { Self::from_be_bytes(self.to_le_bytes()) } else { self }
+            fn read(from: &[u8], order: Order) -> Self {
+                let bytes = from.try_into().expect("a number's own size");
+                if order == Order::Big { Self::from_be_bytes(bytes) } else { Self::from_le_bytes(bytes) }
+            }
+
+            #[inline(always)]
+            fn write(self, to: Output, order: Order) {
+                to.write(&if order == Order::Big { self.to_be_bytes() } else { self.to_le_bytes() }, 0);
             }
 
             #[inline(always)]

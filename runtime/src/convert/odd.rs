@@ -2,13 +2,15 @@
 //!
 //! Each is widened to 64 bits, and goes on from there as any other number. They are rare, so the
 //! fields are taken apart at run time.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::Range;
 
 use super::Order;
-use super::column::{Column, Fault, Outcome};
-use super::number::Cast;
+use super::column::Outcome;
+use super::leaves::Leaves;
+use super::number::{Cast, Wide};
 use crate::layout::Scalar;
 
 /// A number given by the places of its bits, counted from the least significant.
@@ -90,13 +92,10 @@ impl OddNumber {
         }
     }
 
-    /// # Safety
-    ///
-    /// `place` must hold one such number.
-    pub(super) unsafe fn widen(&self, place: *const u8) -> (u64, Widening) {
+    /// The bits of the nearest [`wide_scalar`](Self::wide_scalar) to the number in `stored`.
+    pub(super) fn widen(&self, stored: &[u8]) -> (u64, Widening) {
         let mut bytes = [0; 16];
-        // SAFETY: the caller vouches for `size` bytes, which `new` saw to be at most 16.
-        unsafe { place.copy_to_nonoverlapping(bytes.as_mut_ptr(), self.size) };
+        bytes[..self.size].copy_from_slice(stored);
         if self.order == Order::Big {
             bytes[..self.size].reverse();
         }
@@ -175,18 +174,23 @@ impl OddCast {
         })
     }
 
-    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
-        for (row, from, to) in column.places() {
-            // SAFETY: the caller vouches for the place.
-            let (wide, widening) = unsafe { self.from.widen(from) };
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        (self.from.size, self.onward.sizes().1)
+    }
+
+    pub(super) fn run(&self, leaves: Leaves) -> Outcome {
+        leaves.try_each(self.sizes(), |from, to| {
+            let (bits, widening) = self.from.widen(from);
             if widening == Widening::Overflowed || widening == Widening::Rounded && !self.lossy {
-                return Err(Fault::new(row, refusal(f64::from_bits(wide))));
+                return Err(refusal(f64::from_bits(bits)));
             }
-            let one = Column { from: (&raw const wide).cast(), to, rows: 1, ..column };
-            // SAFETY: `wide` is the scalar that the cast starts from.
-            unsafe { self.onward.run(one) }.map_err(|fault| fault.inside(row, ""))?;
-        }
-        Ok(())
+            let value = match self.from.wide_scalar() {
+                Scalar::I64 => Wide::Signed(bits.cast_signed()),
+                Scalar::U64 => Wide::Unsigned(bits),
+                _ => Wide::Float(f64::from_bits(bits)),
+            };
+            self.onward.convert(value, to)
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use super::Buffer;
 use super::column::{Column, Fault, Outcome, prefetch};
 use super::combine::Fold;
 use super::labels::Relabel;
+use super::leaves::Leaves;
 use super::number::Cast;
 use super::odd::OddCast;
 use super::sequence::Resequence;
@@ -54,7 +55,8 @@ pub(super) enum Action {
     OddCast(OddCast),
     Relabel(Relabel),
     Retext(Retext),
-    Resequence(Resequence),
+    /// With the plan for one item.
+    Resequence(Resequence, Plan),
     /// A plan for every element of an array.
     Each {
         dims: Vec<usize>,
@@ -159,7 +161,7 @@ impl Plan {
             | Action::OddCast(_)
             | Action::Relabel(_)
             | Action::Retext(_)
-            | Action::Resequence(_) => true,
+            | Action::Resequence(..) => true,
         })
     }
 
@@ -335,11 +337,13 @@ impl Action {
                     );
                 }
                 Self::Combine(fold) => fold.run(column),
-                Self::Cast(cast) => return cast.run(column),
-                Self::OddCast(cast) => return cast.run(column),
-                Self::Relabel(relabel) => return relabel.run(column),
-                Self::Retext(retext) => return retext.run(column),
-                Self::Resequence(resequence) => return resequence.run(column),
+                Self::Cast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
+                Self::OddCast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
+                Self::Relabel(relabel) => return relabel.run(Leaves::new(column, relabel.sizes())),
+                Self::Retext(retext) => return retext.run(Leaves::new(column, retext.sizes())),
+                Self::Resequence(resequence, item) => {
+                    return resequence.run(column, |from, to, len| item.run(from, to, len));
+                }
                 Self::Each { dims, element } => return element.run_elements(column, dims),
             }
         }

@@ -1,4 +1,5 @@
 //! Which kinds of value convert to which.
+#![forbid(unsafe_code)]
 
 use super::labels::{Numbering, Relabel};
 use super::mismatch::list;

@@ -2,7 +2,7 @@
 
 use super::column::{Column, Fault, Outcome};
 use super::text::{Fixed, text_at};
-use super::{Class, Format, Order, Plan};
+use super::{Class, Format, Order};
 use crate::layout::Scalar;
 
 /// The parts of `{len: u32, items: [T; capacity]}`.
@@ -31,7 +31,7 @@ pub(super) enum Container {
 pub(super) struct Resequence {
     pub(super) from: Container,
     pub(super) to: Bounded,
-    pub(super) item: Plan,
+    pub(super) item_size: usize,
 }
 
 impl Container {
@@ -62,25 +62,27 @@ impl Container {
     }
 
     pub(super) unsafe fn items_at(self, place: *const u8) -> Result<(*const u8, usize), String> {
-        match self {
-            Self::Full(len) => Ok((place, len)),
-            Self::Text(fixed) => {
-                // SAFETY: the caller vouches for the string.
-                let text = unsafe { text_at(place, fixed) };
-                Ok((text.as_ptr(), text.len()))
-            }
-            // SAFETY: the caller vouches for an `hvl_t`, which is a length and then a pointer.
-            Self::Variable => Ok(unsafe {
-                let items = place.add(size_of::<usize>()).cast::<*const u8>().read_unaligned();
-                (items, place.cast::<usize>().read_unaligned())
-            }),
-            Self::Bounded(Bounded { len_offset, order, items_offset, capacity }) => {
-                // SAFETY: the caller vouches for the struct that these offsets came from.
-                let len = unsafe { place.add(len_offset).cast::<u32>().read_unaligned() };
-                match reorder(len, order) as usize {
-                    len if len <= capacity => Ok((place.wrapping_add(items_offset), len)),
-                    len => {
-                        Err(format!("the length is {len}, but only {capacity} items are stored"))
+        // SAFETY: the place holds this container: a string, an `hvl_t`, which is a length and then a
+        // pointer, or the struct that the offsets came from.
+        unsafe {
+            match self {
+                Self::Full(len) => Ok((place, len)),
+                Self::Text(fixed) => {
+                    let text = text_at(place, fixed);
+                    Ok((text.as_ptr(), text.len()))
+                }
+                Self::Variable => {
+                    let items = place.add(size_of::<usize>()).cast::<*const u8>().read_unaligned();
+                    Ok((items, place.cast::<usize>().read_unaligned()))
+                }
+                Self::Bounded(Bounded { len_offset, order, items_offset, capacity }) => {
+                    match reorder(place.add(len_offset).cast::<u32>().read_unaligned(), order)
+                        as usize
+                    {
+                        len if len <= capacity => Ok((place.add(items_offset), len)),
+                        len => Err(format!(
+                            "the length is {len}, but only {capacity} items are stored"
+                        )),
                     }
                 }
             }
@@ -89,11 +91,15 @@ impl Container {
 }
 
 impl Resequence {
-    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
+    pub(super) unsafe fn run(
+        &self,
+        column: Column,
+        convert_items: impl Fn(*const u8, *mut u8, usize) -> Outcome,
+    ) -> Outcome {
         let Bounded { len_offset, order, items_offset, capacity } = self.to;
-        let item_size = self.item.target_size();
+        let item_size = self.item_size;
         for (row, from, to) in column.places() {
-            // SAFETY: the caller vouches for the place.
+            // SAFETY: each place of the column holds a container of the source kind.
             let (items, len) =
                 unsafe { self.from.items_at(from) }.map_err(|problem| Fault::new(row, problem))?;
             if len > capacity {
@@ -104,7 +110,7 @@ impl Resequence {
             // SAFETY: the source has `len` items and the destination room for `capacity`.
             unsafe {
                 let slots = to.add(items_offset);
-                let outcome = self.item.run(items, slots, len);
+                let outcome = convert_items(items, slots, len);
                 // After a fault some slots may hold no value, so none may count.
                 let used = if outcome.is_ok() { len } else { 0 };
                 to.add(len_offset).cast::<u32>().write_unaligned(reorder(used as u32, order));

@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char};
 
 use super::TextPadding;
-use super::column::{Column, Fault, Outcome};
+use super::column::Outcome;
+use super::leaves::Leaves;
 
 /// A string's width and padding.
 pub(super) type Fixed = (usize, TextPadding);
@@ -17,20 +18,20 @@ pub(super) struct Retext {
 }
 
 impl Retext {
-    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
-        let (width, padding) = self.to;
-        let filling = if padding == TextPadding::Spaces { b' ' } else { 0 };
-        for (row, from, to) in column.places() {
-            // SAFETY: the caller vouches for the place.
-            let text = unsafe { text_at(from, self.from) };
-            self.check(text).map_err(|problem| Fault::new(row, problem))?;
-            // SAFETY: the caller vouches for `width` bytes, and the text is no longer.
-            unsafe {
-                to.copy_from_nonoverlapping(text.as_ptr(), text.len());
-                to.add(text.len()).write_bytes(filling, width - text.len());
-            }
-        }
-        Ok(())
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        (self.from.map_or(size_of::<*const c_char>(), |(width, _)| width), self.to.0)
+    }
+
+    /// # Safety
+    ///
+    /// If the source is a pointer, each must be null or point to a C string.
+    pub(super) unsafe fn run(&self, leaves: Leaves) -> Outcome {
+        let filling = if self.to.1 == TextPadding::Spaces { b' ' } else { 0 };
+        leaves.try_each(self.sizes(), |from, to| {
+            // SAFETY: the bytes are a whole string, or a pointer that is null or a C string.
+            let text = unsafe { text_at(from.as_ptr(), self.from) };
+            self.check(text).map(|()| to.write(text, filling))
+        })
     }
 
     fn check(&self, text: &[u8]) -> Result<(), String> {

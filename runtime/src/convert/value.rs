@@ -70,12 +70,13 @@ impl<'a> Value<'a> {
         let Self { format, place } = self;
         // SAFETY: the place holds a value of this format, and so of this class.
         unsafe {
+            let bytes = || std::slice::from_raw_parts(place, format.size);
             match &format.class {
                 &Class::Scalar(scalar, order) | &Class::Enum { repr: scalar, order, .. } => {
-                    number(std::slice::from_raw_parts(place, format.size), scalar, order)
+                    number(bytes(), scalar, order)
                 }
                 Class::Odd(odd) => {
-                    number(&odd.widen(place).0.to_le_bytes(), odd.wide_scalar(), Order::Little)
+                    number(&odd.widen(bytes()).0.to_le_bytes(), odd.wide_scalar(), Order::Little)
                 }
                 &Class::Text(padding) => {
                     Content::Text(text_at(place, Some((format.size, padding))))
