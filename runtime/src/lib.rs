@@ -20,6 +20,7 @@
 //! | Send, gather, reduce or redistribute records | `Channel` | `mpi` |
 //! | Store records in HDF5, from one process or many | `File` | `hdf5`, `parallel` |
 //! | Exchange the ghost cells of an array, or store it | `Grid`, `Halo` | `mpi`, `hdf5` |
+//! | Keep ghosts of mesh nodes, or of any listed records | `Exchange` | `mpi` |
 //! | Store or move many arrays of different shapes | `Blocks` | `mpi`, `hdf5` |
 //! | Read or write raw binary records | `RecordFile` | `mpi` |
 //! | Get, put or accumulate on another rank | `Window` | `mpi` |
@@ -71,6 +72,9 @@ mod staging;
 mod channel;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod exchange;
+
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod grid;
 
 #[cfg(feature = "mpi")]
@@ -104,6 +108,8 @@ pub use convert::Operation;
 #[cfg(feature = "parallel")]
 pub use doctor::doctor;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "mpi")]
+pub use exchange::{Exchange, ExchangeInFlight};
 pub use export::Export;
 #[cfg(feature = "mpi")]
 pub use grid::Subarray;

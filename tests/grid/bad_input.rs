@@ -1,7 +1,9 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use h5mpi::{Decomposition, Ghosts, Grid, GridView, GridViewMut, H5MpiType, Halo, fields};
+use h5mpi::{
+    Decomposition, ErrorKind, Ghosts, Grid, GridView, GridViewMut, H5MpiType, Halo, fields,
+};
 use h5mpi_suite::shapes::Cell;
 use h5mpi_suite::*;
 use mpi::traits::*;
@@ -50,9 +52,6 @@ fn every_rank_hears_of_a_mistake_in_planning() {
         let stray = Grid::new(&Decomposition::serial([3]).unwrap(), [1]).unwrap();
         let cells = [&grid, &stray][odd];
         assert_error!(Halo::new(&line, cells, Ghosts::All), "rank 1", "other cuts");
-        let twins = [line.clone(), Decomposition::new(world, [9]).unwrap()];
-        assert_error!(Halo::new(&twins[odd], &grid, Ghosts::All), "disagree", "rank 1");
-        assert_error!(Grid::<f64, 1>::new(&twins[odd], [1]), "disagree", "rank 1");
         let unplaced = GridView::new(grid.as_slice(), [5]).with_ghosts([1]);
         Halo::new(&line, [unplaced.share_of(&line), unplaced][odd], Ghosts::All).unwrap();
 
@@ -118,12 +117,16 @@ fn neighbours_that_are_out_of_step_get_an_error() {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
             let mut halo = faces(&grid);
             let call = [Halo::exchange, Halo::add_to_owners][world.rank() as usize];
-            assert_error!(call(&mut halo, &mut grid), "one calls `add_to_owners`");
+            let error = assert_error!(call(&mut halo, &mut grid), "different calls");
+            assert_eq!(
+                (error.kind(), error.rank()),
+                (ErrorKind::Disagreement, Some(1 - world.rank()))
+            );
         }
         let ring = ring(world, 2);
         let mut grids = [numbered(&ring, 0), numbered(&ring, 100)];
         let mut halo = faces(&grids[0]);
-        assert_error!(halo.exchange(&mut grids[world.rank() as usize]), "different arrays");
+        assert_error!(halo.exchange(&mut grids[world.rank() as usize]), "different grids");
     });
 }
 

@@ -28,6 +28,12 @@ fn shares_tile_the_array() {
         assert_eq!((decomposition.ranks(), decomposition.periodic()), ([2, 3], [false, true]));
         assert_eq!(decomposition.coordinates().map(|at| at as i32), mesh.get_layout().coords[..]);
         assert_eq!(decomposition.shape(), [50, [3, 2, 2][decomposition.coordinates()[1]]]);
+        assert_eq!(decomposition.owner([0, -1]), decomposition.owner([0, 6]));
+        assert_eq!(decomposition.owner([99usize, 7]), decomposition.owner([99, 0]));
+        assert_eq!(
+            [[-1, 0], [100, 0], [50, -11]].map(|at| decomposition.owner(at)),
+            [None, None, Some(4)]
+        );
         assert_error!(Decomposition::new(&mesh, [8]), "has 2 dimensions", "[8]");
     });
 }

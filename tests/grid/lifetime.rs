@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use h5mpi::{Decomposition, Grid, GridViewMut, H5MpiType};
+use h5mpi::{Decomposition, ErrorKind, Grid, H5MpiType};
 use h5mpi_suite::*;
 use mpi::Threading;
 use mpi::traits::*;
@@ -14,7 +14,7 @@ use crate::{assert_ghosts, faces, numbered, ring};
 fn grids_are_dropped_in_any_order_and_outlive_mpi() {
     // Each rank has a neighbour on another node, and two have one on their own.
     let job = Job::new(3).run(|| {
-        let universe = h5mpi::mpi::initialize().unwrap();
+        let universe = mpi::initialize().unwrap();
         let (world, rank) = (universe.world(), universe.world().rank());
         let ring = ring(&world, 2);
         let mut grids = vec![numbered(&ring, 0), numbered(&ring, 100), numbered(&ring, 200)];
@@ -72,15 +72,14 @@ fn halos_respect_the_thread_level() {
 }
 
 #[test]
-fn a_forgotten_exchange_leaves_nothing_to_race_with() {
+fn a_forgotten_exchange_has_sent_a_copy() {
     on_ranks([2], |world| {
         for ranks_per_node in [1, 2] {
             let mut grid = numbered(&ring(world, ranks_per_node), 0);
             let mut halo = faces(&grid);
             if world.rank() == 0 {
                 std::mem::forget(halo.start(&mut grid).unwrap());
-                assert!(grid.as_mut_slice().is_empty() && grid.get_mut([0, 0]).is_none());
-                assert_error!(grid.subarray([0..1, 0..1]), "lost its cells");
+                grid.as_mut_slice().fill(77);
                 assert_error!(halo.exchange(&mut grid), "never finished");
                 drop((halo, grid));
                 world.barrier();
@@ -90,20 +89,6 @@ fn a_forgotten_exchange_leaves_nothing_to_race_with() {
                 flight.finish().unwrap();
                 assert_ghosts(&grid, 0);
             }
-        }
-
-        // A view that was only lent to the exchange keeps its cells, so they were sent as a copy.
-        let mut grid = numbered(&ring(world, 2), 0);
-        let mut halo = faces(&grid);
-        let mut view = GridViewMut::from(&mut grid);
-        if world.rank() == 0 {
-            std::mem::forget(halo.start(&mut view).unwrap());
-            view[[0, 0]] = 77;
-            world.barrier();
-        } else {
-            world.barrier();
-            halo.exchange(&mut view).unwrap();
-            assert_ghosts(&grid, 0);
         }
     });
 }
@@ -125,7 +110,8 @@ fn a_rank_that_gives_up_stops_the_others_on_any_route() {
                     (0, _) => std::mem::forget(halo.start(&mut grid).unwrap()),
                     _ => {
                         let steps = (0..4).try_for_each(|_| halo.exchange(&mut grid));
-                        assert_error!(steps, "has dropped its halo");
+                        let error = assert_error!(steps, "has dropped its plan");
+                        assert_eq!(error.kind(), ErrorKind::Deadlock);
                     }
                 }
             }
@@ -134,7 +120,7 @@ fn a_rank_that_gives_up_stops_the_others_on_any_route() {
 }
 
 #[test]
-fn a_rank_that_ends_mpi_with_its_halo_stops_the_others() {
+fn a_rank_that_ends_with_its_halo_stops_the_others() {
     let job = Job::new(3).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();
         // Rank 1 waits for it in shared memory, with its cells lent, and rank 2 for a message.
@@ -142,10 +128,11 @@ fn a_rank_that_ends_mpi_with_its_halo_stops_the_others() {
         let mut halo = faces(&grid);
         halo.exchange(&mut grid).unwrap();
         if universe.world().rank() > 0 {
-            assert_error!(halo.exchange(&mut grid), "for ever", "rank 0 is ending MPI");
+            let error = assert_error!(halo.exchange(&mut grid), "has ended");
+            assert_eq!((error.kind(), error.rank()), (ErrorKind::Deadlock, Some(0)));
             assert_ghosts(&grid, 0);
         }
-        drop(universe);
+        std::mem::forget(halo);
     });
     job.succeeded();
 }

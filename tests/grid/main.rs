@@ -1,7 +1,8 @@
-//! Decompositions, grids and halos.
+//! Decompositions, grids, halos and irregular exchange.
 
 mod bad_input;
 mod decomposition;
+mod exchange;
 mod heat3d;
 mod indexing;
 mod lifetime;

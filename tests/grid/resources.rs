@@ -18,7 +18,7 @@ fn handles_are_freed_as_the_job_goes() {
             if turn % 2 == 0 {
                 halo.exchange(&mut grid).unwrap();
             } else if world.rank() > 0 {
-                assert_error!(halo.exchange(&mut grid), "has dropped its halo");
+                assert_error!(halo.exchange(&mut grid), "has dropped its plan");
             }
             if turn == 0 && world.rank() == 2 {
                 kept = Some(halo);

@@ -82,6 +82,35 @@ fn one_plan_serves_swapped_grids_at_any_pace_and_allocates_nothing() {
 }
 
 #[test]
+fn clones_are_equal_and_exchange_like_any_grid() {
+    on_ranks([2], |world| {
+        let mut grid = numbered(&ring(world, 2), 0);
+        let (mut halo, mut clone) = (faces(&grid), grid.clone());
+        assert_eq!(clone, grid);
+        halo.exchange(&mut clone).unwrap();
+        assert_ghosts(&clone, 0);
+        assert_ne!(clone, grid);
+
+        // This keeps the grid in shared memory, so one rank may do it alone.
+        if world.rank() == 0 {
+            grid.clone_from(&clone);
+            halo.exchange(&mut grid).unwrap();
+        } else {
+            halo.start(&mut grid).unwrap().finish().unwrap();
+        }
+        assert_eq!(clone, grid);
+
+        let line =
+            |periodic| Decomposition::builder([4]).periodic([periodic]).build_serial().unwrap();
+        let grid = |periodic, width| Grid::filled(&line(periodic), [width], 1).unwrap();
+        assert!(grid(true, 1) == grid(true, 1) && grid(true, 1) != grid(false, 1));
+        let mut wider = grid(true, 2);
+        wider.clone_from(&grid(true, 1));
+        assert_eq!(wider, grid(true, 1));
+    });
+}
+
+#[test]
 fn waiting_for_a_neighbour_lets_other_messages_through() {
     on_ranks([2], |world| {
         let mut grid = numbered(&ring(world, 2), 0);

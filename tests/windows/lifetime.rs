@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use h5mpi::Operation::Sum;
-use h5mpi::{Channel, Epoch, File, H5MpiType, Window};
+use h5mpi::{Channel, Epoch, ErrorKind, H5MpiType, Window};
 use h5mpi_suite::*;
 use mpi::topology::Color;
 use mpi::traits::*;
@@ -41,42 +41,33 @@ fn dropping_is_not_collective_and_a_window_may_outlive_mpi() {
 }
 
 #[test]
-fn on_one_node_a_fence_notices_a_rank_that_has_dropped_the_window() {
-    on_ranks([3], |world| {
-        for deserter in 0..3 {
-            let mut window = Window::new(world, [0]).unwrap();
-            window.fence(|epoch| epoch.accumulate((0, 0..1), [1], Sum)).unwrap();
-            if (deserter, world.rank()) == (0, 1) {
-                // Rank 2 waits long for this one, while rank 0 is already making the next window.
-                std::thread::sleep(std::time::Duration::from_millis(700));
-            }
-            if world.rank() != deserter {
-                let fence = window.fence(|epoch| {
-                    assert_error!(epoch.put((deserter, 0..1), [1]), "has dropped");
-                    Ok(())
-                });
-                assert_error!(fence, "one has dropped the window");
-                assert_error!(window.fence(|_| Ok(())), "one has dropped the window");
-            }
-        }
-    });
-}
-
-/// Rank 1 leaves as `?` would make it: it drops a file, which waits for the others, and then the rest.
-#[test]
-fn a_fence_fails_if_a_rank_has_left() {
-    for (job, cause) in [(Job::new(3), "left the fence out"), (over_network(3), "rank 1")] {
+fn a_fence_fails_if_a_rank_has_dropped_the_window_or_ended() {
+    for job in [Job::new(3), over_network(3)] {
         let job = job.run(|| {
-            let universe = mpi::initialize().unwrap();
+            let universe = h5mpi::mpi::initialize().unwrap();
             let world = universe.world();
-            let [mut first, mut second] = [(); 2].map(|()| Window::new(&world, [0]).unwrap());
-            let file = File::create_parallel(&world, scratch().join("left.h5")).unwrap();
-            if world.rank() != 1 {
-                let put = |epoch: &mut Epoch<'_, '_, _, _>| epoch.put((1, 0..1), [1]);
-                assert_error!(first.fence(put), cause);
-                drop(file);
-                assert_error!(second.fence(put));
+            let refuses = |window: &mut Window<i32>, absent| {
+                for _ in 0..2 {
+                    let error = assert_error!(window.fence(|epoch| epoch.put((absent, 0..1), [1])));
+                    assert_eq!((error.kind(), error.rank()), (ErrorKind::Deadlock, Some(absent)));
+                }
+            };
+            for absent in 0..3 {
+                let mut window = Window::new(&world, [0]).unwrap();
+                window.fence(|epoch| epoch.accumulate((0, 0..1), [1], Sum)).unwrap();
+                if (absent, world.rank()) == (0, 1) {
+                    // Rank 2 waits long for this one, while rank 0 is already making the next window.
+                    std::thread::sleep(std::time::Duration::from_millis(400));
+                }
+                if world.rank() != absent {
+                    refuses(&mut window, absent);
+                }
             }
+            let mut window = Window::new(&world, [0]).unwrap();
+            if world.rank() != 1 {
+                refuses(&mut window, 1);
+            }
+            std::mem::forget(window);
         });
         job.succeeded();
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-#[cfg(feature = "parallel")]
+#[cfg(feature = "mpi")]
 use crate::comm::communicator::Comm;
 use crate::error::Result;
 use crate::split::even_part;
@@ -11,7 +11,7 @@ use crate::split::even_part;
 /// The agreements of `Comm`, which a lone process reaches without MPI and at no cost.
 pub(crate) enum ProcessGroup {
     Alone,
-    #[cfg(feature = "parallel")]
+    #[cfg(feature = "mpi")]
     Ranks(Comm),
 }
 
@@ -20,19 +20,19 @@ macro_rules! either {
     ($group:expr, $alone:expr, |$comm:pat_param| $ranks:expr) => {
         match $group {
             ProcessGroup::Alone => $alone,
-            #[cfg(feature = "parallel")]
+            #[cfg(feature = "mpi")]
             ProcessGroup::Ranks($comm) => $ranks,
         }
     };
 }
 
-#[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
+#[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
 impl ProcessGroup {
     pub(crate) fn is_parallel(&self) -> bool {
         either!(self, false, |_| true)
     }
 
-    #[cfg(feature = "parallel")]
+    #[cfg(feature = "mpi")]
     pub(crate) fn comm(&self) -> Option<&Comm> {
         either!(self, None, |comm| Some(comm))
     }
@@ -58,6 +58,16 @@ impl ProcessGroup {
     /// [`all_ok`](Self::all_ok), and also an error unless `text` is the same on all ranks.
     pub(crate) fn agree<T>(&self, what: &str, text: &dyn Display, local: Result<T>) -> Result<T> {
         either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
+    }
+
+    /// Another group of the same processes.
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        either!(self, Ok(Self::Alone), |comm| comm.try_clone().map(Self::Ranks))
+    }
+
+    /// Whether all ranks pass the same value.
+    pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
+        either!(self, Ok(true), |comm| comm.all_have(value))
     }
 
     /// Does `work` on rank 0 only, and fails together.
@@ -151,7 +161,7 @@ impl ProcessGroup {
 }
 
 /// Only rows that are out of rank order are gathered.
-#[cfg(feature = "parallel")]
+#[cfg(feature = "mpi")]
 fn check_apart(comm: &Comm, rows: &Range<usize>) -> Result<()> {
     let end_below = comm.greatest_below(if rows.is_empty() { 0 } else { rows.end })?;
     if comm.all(rows.is_empty() || end_below <= rows.start)? {

@@ -5,6 +5,8 @@ mod agreement;
 #[cfg(feature = "mpi")]
 pub(crate) mod communicator;
 #[cfg(feature = "mpi")]
+pub(crate) mod counter;
+#[cfg(feature = "mpi")]
 pub(crate) mod datatype;
 #[cfg(feature = "mpi")]
 mod duplicate;
@@ -19,7 +21,7 @@ pub(crate) mod leftovers;
 #[allow(dead_code)]
 mod liveness;
 #[cfg(feature = "mpi")]
-pub(crate) mod mapping;
+mod mapping;
 #[cfg(feature = "mpi")]
 #[allow(dead_code)]
 mod point_to_point;
@@ -37,6 +39,12 @@ pub(crate) mod runtime;
 pub(crate) mod scalar;
 #[cfg(feature = "mpi")]
 pub(crate) mod shared;
+/// Without MPI no memory is shared, so these types have no values.
+#[cfg(not(feature = "mpi"))]
+pub(crate) mod shared {
+    pub(crate) enum Node {}
+    pub(crate) enum SharedMemory {}
+}
 #[cfg(feature = "mpi")]
 pub(crate) mod shutdown;
 #[cfg(feature = "mpi")]

@@ -28,7 +28,6 @@ impl Comm {
     }
 
     /// The greatest `count` on any lower rank, or zero.
-    #[cfg(feature = "parallel")]
     pub(crate) fn greatest_below(&self, count: usize) -> Result<usize> {
         self.exclusive_scan(count, false)
     }
@@ -123,6 +122,26 @@ impl Comm {
             call!(MPI_Allgatherv(mine, len, number, room, counts, starts, number, self.raw()))?;
         }
         Ok(all)
+    }
+
+    /// How many ranks have this one among their `targets`. It takes O(ranks) memory.
+    pub(crate) fn count_senders(&self, targets: &[Rank]) -> Result<usize> {
+        ready()?;
+        let (mut flags, mut count) = (vec![0i32; self.size() as usize], 0i32);
+        targets.iter().for_each(|&target| flags[target as usize] = 1);
+        let (all, own) = (flags.as_ptr().cast(), (&raw mut count).cast());
+        // SAFETY: there is an `i32` for each rank, and room for one.
+        unsafe {
+            call!(MPI_Reduce_scatter_block(
+                all,
+                own,
+                1,
+                ffi::RSMPI_INT32_T,
+                ffi::RSMPI_SUM,
+                self.raw()
+            ))
+        }?;
+        Ok(count as usize)
     }
 
     /// The few `bytes` that `root` passed, such as a name or a message.

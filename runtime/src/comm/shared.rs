@@ -1,7 +1,11 @@
 //! The ranks of one node, and memory that they share.
+//!
+//! Ranks synchronise there with the types of [`counter`](super::counter), and in no other way.
 
 use std::hash::{BuildHasher, RandomState};
+use std::marker::PhantomData;
 
+use bytemuck::Zeroable;
 use mpi::{Rank, ffi};
 
 use super::mapping::{self, Mapping};
@@ -17,7 +21,7 @@ const LIMIT_VARIABLE: &str = "H5MPI_RANKS_PER_NODE";
 pub(crate) struct Node {
     comm: Comm,
     /// Their ranks in the parent communicator, ascending.
-    members: Vec<Rank>,
+    members: Vec<usize>,
 }
 
 /// A segment for each rank of a [`Node`], zero at first, that all of them can read and write.
@@ -30,8 +34,17 @@ pub(crate) struct SharedMemory {
     pages: Mapping,
     /// Where each segment starts among the pages, and then their end.
     starts: Vec<usize>,
+    page: usize,
     own: usize,
     id: u64,
+}
+
+/// Shared memory in which each segment has `count` values of `S`, which consists of atomics, and
+/// then plain bytes.
+pub(crate) struct SharedSignals<S> {
+    memory: SharedMemory,
+    count: usize,
+    signals: PhantomData<S>,
 }
 
 impl Node {
@@ -39,28 +52,39 @@ impl Node {
     pub(crate) fn new(parent: &Comm, limit: Option<usize>) -> Result<Self> {
         let limit = parent.all_ok(chosen_limit(limit))?;
         let limit = parent.least([limit.min(Rank::MAX as usize) as i64])?[0] as Rank;
-        let (rank, mut raw) = (parent.rank(), parent.raw());
-        // SAFETY: MPI is running, each new communicator is adopted once, and `members` has room
-        // for a rank from each.
-        unsafe {
-            let whole = same_node(parent)?;
-            call!(MPI_Comm_split(whole.raw(), whole.rank() / limit, rank, &mut raw))?;
-            let comm = Comm::adopt(raw)?;
-            let mut members = vec![0; comm.size() as usize];
-            let (mine, all) = ((&raw const rank).cast(), members.as_mut_ptr().cast());
-            call!(MPI_Allgather(mine, 1, ffi::RSMPI_INT32_T, all, 1, ffi::RSMPI_INT32_T, raw))?;
-            Ok(Self { comm, members })
-        }
+        let (whole, mut raw) = (same_node(parent)?, parent.raw());
+        // SAFETY: MPI is running, and the new communicator is adopted once.
+        let comm = unsafe {
+            call!(MPI_Comm_split(whole.raw(), whole.rank() / limit, parent.rank(), &mut raw))?;
+            Comm::adopt(raw)?
+        };
+        Ok(Self { members: comm.all_gather(&[parent.rank() as usize])?, comm })
     }
 
     /// The place on this node of a rank of the parent communicator, if it is here.
     pub(crate) fn index_of(&self, rank: Rank) -> Option<usize> {
-        self.members.binary_search(&rank).ok()
+        self.members.binary_search(&(rank as usize)).ok()
     }
 
     /// The number of ranks here.
     pub(crate) fn size(&self) -> usize {
         self.members.len()
+    }
+
+    /// Whether `holds` is true on every rank of the node. Collective on the node.
+    pub(crate) fn all(&self, holds: bool) -> Result<bool> {
+        self.comm.all(holds)
+    }
+
+    /// [`allocate`](Self::allocate) for `count` signals, as many on all ranks, and `len` bytes.
+    pub(crate) fn allocate_signals<S: Zeroable + Sync>(
+        &self,
+        count: usize,
+        len: usize,
+    ) -> Result<Option<SharedSignals<S>>> {
+        const { assert!(align_of::<S>() <= SharedMemory::ALIGN) };
+        let memory = self.allocate(count * size_of::<S>() + len)?;
+        Ok(memory.map(|memory| SharedSignals { memory, count, signals: PhantomData }))
     }
 
     /// Collective on the node. Gives this rank a segment of `len` bytes that starts on a page.
@@ -95,7 +119,7 @@ impl Node {
             pages.prefer_huge_pages(&ours);
         }
         let [id] = self.comm.least([RandomState::new().hash_one(own).cast_signed()])?;
-        Ok(pages.map(|pages| SharedMemory { pages, starts, own, id: id.cast_unsigned() }))
+        Ok(pages.map(|pages| SharedMemory { pages, starts, page, own, id: id.cast_unsigned() }))
     }
 
     /// Makes a window with `len` bytes of ours, maps all of it again, and frees it.
@@ -141,6 +165,17 @@ impl SharedMemory {
         self.pages.start().wrapping_add(self.starts[index])
     }
 
+    /// The length of that segment, which is at least what its rank asked for.
+    pub(crate) fn segment_len(&self, index: usize) -> usize {
+        self.starts[index + 1] - self.starts[index] - self.page
+    }
+
+    /// This rank's index on the node.
+    #[inline]
+    pub(crate) fn own_index(&self) -> usize {
+        self.own
+    }
+
     pub(crate) fn own_segment(&self) -> *mut u8 {
         self.segment(self.own)
     }
@@ -148,6 +183,32 @@ impl SharedMemory {
     /// The same on all ranks of the node, and different for each allocation.
     pub(crate) fn id(&self) -> u64 {
         self.id
+    }
+}
+
+impl<S> SharedSignals<S> {
+    /// This rank's index on the node.
+    #[inline]
+    pub(crate) fn own_index(&self) -> usize {
+        self.memory.own
+    }
+
+    /// The signals of the rank at `index` on the node.
+    #[inline]
+    pub(crate) fn of(&self, index: usize) -> &[S] {
+        // SAFETY: a segment is aligned for `S` and was zero, which is a valid `S`. Its first
+        // `count` values are only ever reached through such references, and `S` is `Sync`.
+        unsafe { std::slice::from_raw_parts(self.memory.segment(index).cast(), self.count) }
+    }
+
+    /// The bytes that follow those signals.
+    #[inline]
+    pub(crate) fn bytes(&self, index: usize) -> *mut [u8] {
+        let (start, len) = (self.count * size_of::<S>(), self.memory.segment_len(index));
+        std::ptr::slice_from_raw_parts_mut(
+            self.memory.segment(index).wrapping_add(start),
+            len - start,
+        )
     }
 }
 

@@ -18,6 +18,11 @@ pub(super) struct Column {
     pub(super) rows: usize,
 }
 
+/// For each row, its number, where to read and where to write.
+pub(super) trait Places: Iterator<Item = (usize, *const u8, *mut u8)> + Clone {}
+
+impl<I: Iterator<Item = (usize, *const u8, *mut u8)> + Clone> Places for I {}
+
 /// A value that is invalid, or does not survive conversion.
 #[derive(Debug)]
 pub(crate) struct Fault {
@@ -71,7 +76,7 @@ impl Column {
 
     /// Each row's number and its two places.
     #[inline(always)]
-    pub(super) fn places(self) -> impl Iterator<Item = (usize, *const u8, *mut u8)> {
+    pub(super) fn places(self) -> impl Places {
         (0..self.rows).map(move |row| {
             let Self { from, to, .. } = self.slice(row, 1);
             (row, from, to)
@@ -93,51 +98,12 @@ impl Column {
 
     /// Copies `len` bytes a row, which may include padding, and shows each row's number to `beside`.
     pub(super) unsafe fn copy(self, len: usize, beside: impl Fn(usize)) {
-        // SAFETY: every arm moves exactly the `len` bytes that the caller vouches for.
+        // SAFETY: both arms move exactly the `len` bytes at each place of the column.
         unsafe {
-            match len {
-                _ if self.from_stride == len && self.to_stride == len => {
-                    self.from.copy_to_nonoverlapping(self.to, len * self.rows);
-                }
-                1 => self.copy_ends::<1, 0>(len, beside),
-                2 => self.copy_ends::<2, 0>(len, beside),
-                3 => self.copy_ends::<2, 1>(len, beside),
-                4 => self.copy_ends::<4, 0>(len, beside),
-                5..8 => self.copy_ends::<4, 4>(len, beside),
-                8 => self.copy_ends::<8, 0>(len, beside),
-                9..16 => self.copy_ends::<8, 8>(len, beside),
-                16 => self.copy_ends::<16, 0>(len, beside),
-                17..=32 => self.copy_ends::<16, 16>(len, beside),
-                33..=48 => self.copy_ends::<32, 16>(len, beside),
-                49..=64 => self.copy_ends::<48, 16>(len, beside),
-                65..=96 => self.copy_ends::<64, 32>(len, beside),
-                97..=128 => self.copy_ends::<96, 32>(len, beside),
-                _ => self.places().for_each(|(row, from, to)| {
-                    beside(row);
-                    from.copy_to_nonoverlapping(to, len);
-                }),
-            }
-        }
-    }
-
-    /// Copies the first `HEAD` and the last `TAIL` of `len` bytes, which between them cover it.
-    /// Moves of a constant size compile to a few instructions, where `memcpy` would be a call.
-    unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(
-        self,
-        len: usize,
-        beside: impl Fn(usize),
-    ) {
-        #[inline(always)]
-        unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8) {
-            // SAFETY: the bytes are the caller's; `MaybeUninit` lets padding through.
-            unsafe { *to.cast::<MaybeUninit<[u8; N]>>() = *from.cast() }
-        }
-        for (row, from, to) in self.places() {
-            beside(row);
-            // SAFETY: `HEAD` and `TAIL` are at most `len`.
-            unsafe {
-                copy::<HEAD>(from, to);
-                copy::<TAIL>(from.add(len - TAIL), to.add(len - TAIL));
+            if self.from_stride == len && self.to_stride == len {
+                self.from.copy_to_nonoverlapping(self.to, len * self.rows);
+            } else {
+                copy_each(self.places().inspect(|place| beside(place.0)), len);
             }
         }
     }
@@ -157,6 +123,42 @@ impl Column {
             4 => swap!(u32),
             8 => swap!(u64),
             _ => unreachable!("no number is {width} bytes wide"),
+        }
+    }
+}
+
+/// Copies `len` bytes at each place, under the same conditions as for a [`Column`].
+#[inline(always)]
+pub(super) unsafe fn copy_each(places: impl Places, len: usize) {
+    // SAFETY: every arm moves exactly the `len` bytes that each place has.
+    unsafe {
+        match len {
+            1 => copy_ends::<1, 0>(places, len),
+            2 => copy_ends::<2, 0>(places, len),
+            3 => copy_ends::<2, 1>(places, len),
+            4 => copy_ends::<4, 0>(places, len),
+            5..8 => copy_ends::<4, 4>(places, len),
+            8 => copy_ends::<8, 0>(places, len),
+            9..16 => copy_ends::<8, 8>(places, len),
+            16 => copy_ends::<16, 0>(places, len),
+            17..=32 => copy_ends::<16, 16>(places, len),
+            33..=48 => copy_ends::<32, 16>(places, len),
+            49..=64 => copy_ends::<48, 16>(places, len),
+            65..=96 => copy_ends::<64, 32>(places, len),
+            97..=128 => copy_ends::<96, 32>(places, len),
+            _ => places.for_each(|(_, from, to)| from.copy_to_nonoverlapping(to, len)),
+        }
+    }
+}
+
+/// Copies the first `HEAD` and the last `TAIL` of `len` bytes, which between them cover it.
+/// Moves of a constant size compile to a few instructions, where `memcpy` would be a call.
+unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(places: impl Places, len: usize) {
+    for (_, from, to) in places {
+        // SAFETY: `HEAD` and `TAIL` are at most `len`, and `MaybeUninit` lets padding through.
+        unsafe {
+            *to.cast::<MaybeUninit<[u8; HEAD]>>() = *from.cast();
+            *to.add(len - TAIL).cast::<MaybeUninit<[u8; TAIL]>>() = *from.add(len - TAIL).cast();
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Add;
 
-use super::column::Column;
+use super::column::{Column, Places};
 use super::number::with_number;
 use crate::layout::Scalar;
 
@@ -37,13 +37,22 @@ impl Fold {
     }
 
     /// Folds each row's numbers into those that are already at the destination.
-    pub(super) unsafe fn run(self, column: Column) {
-        // SAFETY: the type has the size of the scalar that the caller vouches for.
+    pub(super) unsafe fn run(mut self, mut column: Column) {
+        if [column.from_stride, column.to_stride] == [self.size(); 2] {
+            (self, column.rows) = (self.repeated(column.rows), column.rows.min(1));
+        }
+        // SAFETY: adjacent rows hold the same numbers as one long row.
+        unsafe { self.run_at(column.places()) }
+    }
+
+    /// [`run`](Self::run) at any places. A destination may come more than once.
+    pub(super) unsafe fn run_at(self, places: impl Places) {
+        // SAFETY: the type has the size of the scalar that each place holds.
         unsafe {
             with_number!(self.scalar, Number => match self.operation {
-                Operation::Sum => fold(column, self.len, Number::sum),
-                Operation::Min => fold(column, self.len, Number::min),
-                Operation::Max => fold(column, self.len, Number::max),
+                Operation::Sum => fold(places, self.len, Number::sum),
+                Operation::Min => fold(places, self.len, Number::min),
+                Operation::Max => fold(places, self.len, Number::max),
             });
         }
     }
@@ -60,29 +69,26 @@ impl fmt::Display for Operation {
 }
 
 #[inline(never)]
-unsafe fn fold<T: Copy>(mut column: Column, mut len: usize, combine: impl Fn(T, T) -> T + Copy) {
-    if [column.from_stride, column.to_stride] == [len * size_of::<T>(); 2] {
-        (len, column.rows) = (len * column.rows, column.rows.min(1));
-    }
+unsafe fn fold<T: Copy>(places: impl Places, len: usize, combine: impl Fn(T, T) -> T + Copy) {
     // Groups of a constant size become vector instructions, with no set-up for each row.
     // SAFETY: the groups make up the `len` numbers that the caller vouches for at each place.
     unsafe {
         if len >= 8 {
-            for (_, from, to) in column.places() {
+            for (_, from, to) in places.clone() {
                 let stride = size_of::<[T; 8]>();
                 let row =
                     Column { from, from_stride: stride, to, to_stride: stride, rows: len / 8 };
-                fold_group::<T, 8>(row, 0, combine);
+                fold_group::<T, 8>(row.places(), 0, combine);
             }
         }
         if len & 4 != 0 {
-            fold_group::<T, 4>(column, len & !7, combine);
+            fold_group::<T, 4>(places.clone(), len & !7, combine);
         }
         if len & 2 != 0 {
-            fold_group::<T, 2>(column, len & !3, combine);
+            fold_group::<T, 2>(places.clone(), len & !3, combine);
         }
         if len & 1 != 0 {
-            fold_group::<T, 1>(column, len & !1, combine);
+            fold_group::<T, 1>(places, len & !1, combine);
         }
     }
 }
@@ -90,12 +96,13 @@ unsafe fn fold<T: Copy>(mut column: Column, mut len: usize, combine: impl Fn(T, 
 /// Folds the `N` numbers from `first` on in each row.
 #[inline(always)]
 unsafe fn fold_group<T: Copy, const N: usize>(
-    column: Column,
+    places: impl Places,
     first: usize,
     combine: impl Fn(T, T) -> T,
 ) {
-    for (_, from, to) in column.offset(first * size_of::<T>(), first * size_of::<T>()).places() {
-        let (from, to) = (from.cast::<[T; N]>(), to.cast::<[T; N]>());
+    for (_, from, to) in places {
+        let from = from.cast::<T>().wrapping_add(first).cast::<[T; N]>();
+        let to = to.cast::<T>().wrapping_add(first).cast::<[T; N]>();
         // SAFETY: the caller vouches that both places hold so many numbers.
         unsafe {
             let (old, new) = (to.read_unaligned(), from.read_unaligned());

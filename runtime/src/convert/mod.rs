@@ -19,6 +19,7 @@ mod order;
 mod plan;
 mod rules;
 mod runs;
+mod scattered;
 mod sequence;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -36,5 +37,6 @@ pub(crate) use odd::{Encoding, OddNumber};
 pub(crate) use order::Order;
 pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
+pub(crate) use scattered::Scatter;
 #[cfg(feature = "cli")]
 pub(crate) use value::{Content, Value, Values};

@@ -23,7 +23,7 @@ const MAX_PREFETCH_PER_STEP: usize = 128;
 /// How to move records from one format to another. `matching` builds it.
 #[derive(Debug)]
 pub(crate) struct Plan {
-    steps: Vec<Step>,
+    pub(super) steps: Vec<Step>,
     from_size: usize,
     to_size: usize,
     source_is_cached: bool,
@@ -324,7 +324,7 @@ impl Action {
         }
     }
 
-    unsafe fn run(&self, column: Column) -> Outcome {
+    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
         // SAFETY: each action was made for the value that the caller's column holds.
         unsafe {
             match self {

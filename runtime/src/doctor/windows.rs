@@ -12,7 +12,7 @@ use crate::comm::runtime::{Owned, call};
 use crate::comm::shared::same_node;
 use crate::error::Result;
 use crate::layout::Scalar;
-use crate::window::take_turn;
+use crate::window::lock_window_creation;
 
 /// The numbers that each rank exposes.
 const LEN: usize = 1024;
@@ -133,7 +133,7 @@ impl<'a> Window<'a> {
     fn new(context: &'a Context, comm: &Comm, memory: Memory) -> Result<Self> {
         let mut attached = vec![0.0; LEN];
         let mut first = attached.as_mut_ptr().cast::<Numbers>();
-        let _turn = take_turn(context.comm)?;
+        let _lock = lock_window_creation(context.comm)?;
         // SAFETY: MPI writes only to locals, the memory holds `LEN` numbers, and the window is freed
         // once, and only if all ranks have it.
         let handle = unsafe {

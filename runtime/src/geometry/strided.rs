@@ -1,7 +1,7 @@
 //! Records at regular steps in memory, and running a plan over them.
 
 use super::region::{Axes, MAX_AXES, Region};
-use crate::convert::{Plan, copy_runs};
+use crate::convert::{Plan, Scatter, copy_runs};
 use crate::error::Result;
 
 /// A run this long pays for starting a plan, so the nearest cells are taken over a longer axis.
@@ -45,6 +45,15 @@ impl Strided {
         debug_assert!((0..region.axes()).all(|axis| region.range(axis).end <= self.shape[axis]));
         let first = self.first.wrapping_add(region.start.dot(&self.strides));
         Self { first, shape: region.shape, strides: self.strides }
+    }
+
+    /// [`part`](Self::part) that panics unless `region` is within the array.
+    #[inline]
+    pub(crate) fn checked_part(&self, region: &Region) -> Self {
+        let is_within =
+            |axis: usize| region.start[axis].saturating_add(region.shape[axis]) <= self.shape[axis];
+        assert!(region.axes() == self.shape.len() && (0..region.axes()).all(is_within));
+        self.part(region)
     }
 
     /// The same cells with the axes in the opposite order.
@@ -93,6 +102,18 @@ impl Strided {
             loops[..=longest.unwrap_or(0)].rotate_right(1);
         }
         let run = loops[0];
+        if run.len < LONG_RUN && loops[1].len > 1 && !plan.can_fail() {
+            let mut scatter = Scatter::new(plan);
+            // SAFETY: each pair is a cell of both arrays.
+            unsafe {
+                each_run(self.first, to.first, loops, |from, to| {
+                    (0..run.len).try_for_each(|at| {
+                        scatter.push(from.add(at * run.from), to.add(at * run.to))
+                    })
+                })?;
+                return scatter.flush();
+            }
+        }
         each_run(self.first, to.first, loops, |from, to| {
             // SAFETY: these are some of the caller's cells.
             unsafe { plan.run_strided(from, run.from, to, run.to, run.len) }.map_err(|fault| {

@@ -1,14 +1,12 @@
 //! [`Grid`] itself.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::{Index, IndexMut, Range};
 
 use super::decomposition::Decomposition;
-use super::frame::{Frame, inner, positions};
-use super::memory::CellMemory;
-use super::part::Flaw;
-use super::view::{GridView, GridViewMut, Loan};
+use super::frame::{Frame, inner, positions, with_ghosts};
+use super::memory::{CellBox, Memory};
+use super::view::{GridView, GridViewMut};
 use crate::error::Result;
 use crate::layout::H5MpiType;
 
@@ -29,22 +27,15 @@ use crate::layout::H5MpiType;
 /// ```
 ///
 /// Creating a grid is collective, because the ranks of a node place their cells in shared memory.
-/// Dropping one is not, and it may outlive MPI.
+/// Dropping one is not, and it may outlive MPI. Nor is cloning one: the clone is on the heap.
 pub struct Grid<T, const D: usize> {
-    first: *mut T,
-    /// Its extent is zero while neighbours may be reading the cells: see [`Loan`].
+    /// Invariant: there is a cell for each offset that the frame gives.
+    cells: CellBox<T>,
     frame: Frame<D>,
     shape: [usize; D],
     start: [usize; D],
-    memory: CellMemory,
     decomposition: Decomposition<D>,
-    cells: PhantomData<T>,
 }
-
-// SAFETY: a grid owns its cells, as a `Vec` does.
-unsafe impl<T: Send, const D: usize> Send for Grid<T, D> {}
-// SAFETY: as above.
-unsafe impl<T: Sync, const D: usize> Sync for Grid<T, D> {}
 
 impl<T: H5MpiType, const D: usize> Grid<T, D> {
     /// A grid of default cells, with `ghosts[axis]` ghosts at both ends of each axis. Collective.
@@ -82,24 +73,27 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
     fn repeating(
         decomposition: &Decomposition<D>,
         ghosts: [usize; D],
-        mut cell: impl FnMut() -> T,
+        cell: impl FnMut() -> T,
     ) -> Result<Self> {
-        let partition = decomposition.partition();
         const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        let (mut memory, extent) = CellMemory::new(partition, ghosts.into(), T::LAYOUT)?;
-        let first = memory.first(T::LAYOUT).cast::<T>();
-        for index in 0..extent.iter().product() {
-            // SAFETY: the memory has aligned room for so many cells.
-            unsafe { first.add(index).write(cell()) };
-        }
-        let frame = Frame {
-            lowest: ghosts.map(|width| -(width as isize)),
-            extent: extent.to_array(),
-            strides: extent.row_major_strides(1).to_array(),
-        };
-        let (share, decomposition) = (partition.share(), decomposition.clone());
+        let (partition, layout) = (decomposition.partition(), T::LAYOUT);
+        let (share, processes) = (partition.share(), partition.processes());
+        let extent = layout
+            .require_data()
+            .and_then(|()| with_ghosts(share.shape, ghosts.into(), layout.size()));
+        let text = format!("ghosts {ghosts:?}\n{}", layout.schema_lines());
+        let len = processes.group.agree("the grid", &text, extent)?.iter().product();
+        // Different builds may lay a cell out differently, and then cannot read each other's.
+        let is_alike =
+            processes.group.all_have(layout.memory_fingerprint() ^ layout.align() as u64)?;
+        let memory = Memory::new::<T>(processes.node.as_ref().filter(|_| is_alike), len);
+        let memory = processes.group.all_ok(memory)?;
+        drop(processes);
+
+        let cells = CellBox::new(memory, 0, std::iter::repeat_with(cell).take(len));
         let (shape, start) = (share.shape.to_array(), share.start.to_array());
-        Ok(Self { first, frame, shape, start, memory, decomposition, cells: PhantomData })
+        let frame = Frame::row_major(shape, ghosts);
+        Ok(Self { cells, frame, shape, start, decomposition: decomposition.clone() })
     }
 }
 
@@ -124,7 +118,7 @@ impl<T, const D: usize> Grid<T, D> {
     /// The shape of [`as_slice`](Self::as_slice).
     #[inline]
     pub fn shape_with_ghosts(&self) -> [usize; D] {
-        std::array::from_fn(|axis| self.shape[axis] + 2 * self.ghosts()[axis])
+        self.frame.extent
     }
 
     /// The local positions of the interior, in row-major order. It does not borrow the grid.
@@ -185,15 +179,13 @@ impl<T, const D: usize> Grid<T, D> {
     /// The cell or ghost at a local position, if there is one.
     #[inline]
     pub fn get(&self, position: [isize; D]) -> Option<&T> {
-        // SAFETY: the frame gives only offsets of our cells.
-        self.frame().offset(position).map(|offset| unsafe { &*self.first.add(offset) })
+        self.frame().offset(position).map(|offset| &self.cells[offset])
     }
 
     /// [`get`](Self::get), to change the cell.
     #[inline]
     pub fn get_mut(&mut self, position: [isize; D]) -> Option<&mut T> {
-        // SAFETY: the frame gives only offsets of our cells.
-        self.frame().offset(position).map(|offset| unsafe { &mut *self.first.add(offset) })
+        self.frame().offset(position).map(|offset| &mut self.cells[offset])
     }
 
     /// The cell at a global position, if this rank owns it.
@@ -216,32 +208,27 @@ impl<T, const D: usize> Grid<T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn line(&self, position: [isize; D]) -> &[T] {
-        let (start, len) = self.frame().line(position);
-        // SAFETY: the frame gives only offsets of our cells.
-        unsafe { std::slice::from_raw_parts(self.first.add(start), len) }
+        &self.cells[self.frame().line(position)]
     }
 
     /// [`line`](Self::line), to change the cells.
     #[inline(always)]
     #[track_caller]
     pub fn line_mut(&mut self, position: [isize; D]) -> &mut [T] {
-        let (start, len) = self.frame().line(position);
-        // SAFETY: the frame gives only offsets of our cells.
-        unsafe { std::slice::from_raw_parts_mut(self.first.add(start), len) }
+        let line = self.frame().line(position);
+        &mut self.cells[line]
     }
 
     /// All cells, ghosts included, in row-major order.
     #[inline]
     pub fn as_slice(&self) -> &[T] {
-        // SAFETY: so many cells are ours, and initialised.
-        unsafe { std::slice::from_raw_parts(self.first, self.frame.extent.iter().product()) }
+        &self.cells
     }
 
     /// [`as_slice`](Self::as_slice), to change the cells.
     #[inline]
     pub fn as_mut_slice(&mut self) -> &mut [T] {
-        // SAFETY: so many cells are ours, and initialised.
-        unsafe { std::slice::from_raw_parts_mut(self.first, self.frame.extent.iter().product()) }
+        &mut self.cells
     }
 
     /// The frame, with a last stride that the compiler can see.
@@ -251,29 +238,24 @@ impl<T, const D: usize> Grid<T, D> {
         frame.strides[D - 1] = 1;
         frame
     }
-
-    /// The cells for as long as the caller likes, which it must bound.
-    fn unbounded_view<'a>(&self, decomposition: &'a Decomposition<D>) -> GridView<'a, T, D> {
-        // SAFETY: the frame describes our cells.
-        let view = unsafe { GridView::from_raw(self.first, self.frame) };
-        let mut view = view.with_ghosts(self.ghosts()).share_of(decomposition);
-        view.flaw = (self.frame.extent != self.shape_with_ghosts()).then_some(Flaw::Forgotten);
-        view
-    }
 }
 
 impl<'a, T, const D: usize> From<&'a Grid<T, D>> for GridView<'a, T, D> {
+    #[inline]
     fn from(grid: &'a Grid<T, D>) -> Self {
-        grid.unbounded_view(&grid.decomposition)
+        let view = Self::new(&grid.cells, grid.frame.extent);
+        view.with_ghosts(grid.ghosts()).share_of(&grid.decomposition)
     }
 }
 
 impl<'a, T, const D: usize> From<&'a mut Grid<T, D>> for GridViewMut<'a, T, D> {
+    #[inline]
     fn from(grid: &'a mut Grid<T, D>) -> Self {
-        let view = grid.unbounded_view(&grid.decomposition);
-        let (extent, partition) = (&mut grid.frame.extent, grid.decomposition.partition());
-        // SAFETY: the cells are borrowed mutably, and no two positions name the same one.
-        unsafe { Self::from_view(view, Some(Loan { memory: &grid.memory, partition, extent })) }
+        let (ghosts, partition) = (grid.ghosts(), &**grid.decomposition.partition());
+        let (cells, shared) = grid.cells.cells_and_memory();
+        let mut view = Self::new(cells, grid.frame.extent);
+        view.shared = shared.map(|memory| (memory, partition));
+        view.with_ghosts(ghosts).share_of(&grid.decomposition)
     }
 }
 
@@ -282,23 +264,42 @@ impl<T, const D: usize> Index<[isize; D]> for Grid<T, D> {
 
     #[inline(always)]
     fn index(&self, position: [isize; D]) -> &T {
-        // SAFETY: the frame gives only offsets of our cells.
-        unsafe { &*self.first.add(self.frame().expect_offset(position)) }
+        // SAFETY: the frame gives only offsets of cells. A second check would stop vectorisation.
+        unsafe { self.cells.get_unchecked(self.frame().expect_offset(position)) }
     }
 }
 
 impl<T, const D: usize> IndexMut<[isize; D]> for Grid<T, D> {
     #[inline(always)]
     fn index_mut(&mut self, position: [isize; D]) -> &mut T {
-        // SAFETY: the frame gives only offsets of our cells.
-        unsafe { &mut *self.first.add(self.frame().expect_offset(position)) }
+        let offset = self.frame().expect_offset(position);
+        // SAFETY: the frame gives only offsets of cells.
+        unsafe { self.cells.get_unchecked_mut(offset) }
     }
 }
 
-impl<T, const D: usize> Drop for Grid<T, D> {
-    fn drop(&mut self) {
-        // SAFETY: the cells are ours, and the memory does not drop them.
-        unsafe { std::ptr::drop_in_place(self.as_mut_slice()) }
+impl<T: Clone, const D: usize> Clone for Grid<T, D> {
+    fn clone(&self) -> Self {
+        let (cells, decomposition) = (self.cells.to_vec().into(), self.decomposition.clone());
+        Self { cells, decomposition, ..*self }
+    }
+
+    /// Keeps the grid's own memory, shared or not, if its decomposition and ghosts are the same.
+    fn clone_from(&mut self, source: &Self) {
+        if self.decomposition == source.decomposition && self.ghosts() == source.ghosts() {
+            self.cells.clone_from_slice(&source.cells);
+        } else {
+            *self = source.clone();
+        }
+    }
+}
+
+/// Compares this rank's shares, with their ghosts. It is not collective.
+impl<T: PartialEq, const D: usize> PartialEq for Grid<T, D> {
+    fn eq(&self, other: &Self) -> bool {
+        self.decomposition == other.decomposition
+            && self.ghosts() == other.ghosts()
+            && self.as_slice() == other.as_slice()
     }
 }
 

@@ -1,10 +1,11 @@
 //! [`Decomposition`] and its builder.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::partition::{Partition, Request};
+use super::partition::{Choices, Partition};
 use crate::error::Result;
 #[cfg(feature = "mpi")]
 use crate::{comm::communicator::Comm, mpi::traits::Communicator};
@@ -12,7 +13,8 @@ use crate::{comm::communicator::Comm, mpi::traits::Communicator};
 /// A global array of `D` dimensions, cut into one box for each rank: its *share*.
 ///
 /// The ranks form a Cartesian mesh, numbered in row-major order as in `MPI_Cart_create`. A share
-/// may be empty. Clones are cheap, and stand for the same decomposition.
+/// may be empty. Clones are cheap, and stand for the same decomposition. Two are equal if they have
+/// the same cuts and periodic axes, and this process has the same rank in both.
 ///
 /// ```no_run
 /// # #[cfg(feature = "mpi")] {
@@ -27,7 +29,8 @@ use crate::{comm::communicator::Comm, mpi::traits::Communicator};
 /// # }
 /// # Ok::<(), h5mpi::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
+#[doc(alias = "MPI_Cart_create")]
 pub struct Decomposition<const D: usize> {
     partition: Arc<Partition>,
 }
@@ -36,7 +39,7 @@ pub struct Decomposition<const D: usize> {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct DecompositionBuilder<const D: usize> {
-    request: Request,
+    choices: Choices,
     #[cfg(feature = "mpi")]
     ranks_per_node: Option<usize>,
 }
@@ -59,7 +62,7 @@ impl<const D: usize> Decomposition<D> {
     pub fn builder(shape: [usize; D]) -> DecompositionBuilder<D> {
         let (shape, ranks) = (shape.into(), [0; D].into());
         DecompositionBuilder {
-            request: Request { shape, ranks, periodic: None, lengths: Vec::new() },
+            choices: Choices { shape, ranks, periodic: None, lengths: Vec::new() },
             #[cfg(feature = "mpi")]
             ranks_per_node: None,
         }
@@ -96,10 +99,14 @@ impl<const D: usize> Decomposition<D> {
         std::array::from_fn(|axis| self.partition.periodic[axis])
     }
 
-    /// The rank that owns the cell at a global position, or `None` outside the array.
+    /// The rank that owns the cell at a global position, given in any type of integer.
+    ///
+    /// Positions wrap around a periodic axis, so `-1` is its last cell. Beyond the ends of any other
+    /// axis there is no owner.
     #[cfg(feature = "mpi")]
-    pub fn owner(&self, position: [usize; D]) -> Option<mpi::Rank> {
-        self.partition.owner(position.into()).map(|rank| rank as mpi::Rank)
+    #[doc(alias = "MPI_Cart_rank")]
+    pub fn owner<I: Copy + TryInto<i128>>(&self, position: [I; D]) -> Option<mpi::Rank> {
+        self.partition.owner(|axis| position[axis].try_into().ok()).map(|rank| rank as mpi::Rank)
     }
 
     pub(crate) fn partition(&self) -> &Arc<Partition> {
@@ -110,19 +117,19 @@ impl<const D: usize> Decomposition<D> {
 impl<const D: usize> DecompositionBuilder<D> {
     /// Makes axes wrap around, so that the ghosts at one end mirror the cells at the other.
     pub fn periodic(mut self, periodic: [bool; D]) -> Self {
-        self.request.periodic = Some(periodic.into());
+        self.choices.periodic = Some(periodic.into());
         self
     }
 
     /// Sets the number of ranks along each axis. Where it is 0, a number is chosen.
     pub fn ranks(mut self, ranks: [usize; D]) -> Self {
-        self.request.ranks = ranks.into();
+        self.choices.ranks = ranks.into();
         self
     }
 
     /// Cuts `axis` into shares of these lengths, which add up to its own. Any may be 0.
     pub fn lengths(mut self, axis: usize, lengths: impl AsRef<[usize]>) -> Self {
-        self.request.lengths.push((axis, lengths.as_ref().into()));
+        self.choices.lengths.push((axis, lengths.as_ref().into()));
         self
     }
 
@@ -138,13 +145,13 @@ impl<const D: usize> DecompositionBuilder<D> {
     /// Makes the decomposition over the ranks of `comm`. Collective.
     #[cfg(feature = "mpi")]
     pub fn build(&self, comm: &impl Communicator) -> Result<Decomposition<D>> {
-        let partition = Partition::over(Comm::duplicate(comm)?, &self.request, self.ranks_per_node);
+        let partition = Partition::over(Comm::duplicate(comm)?, &self.choices, self.ranks_per_node);
         Ok(Decomposition { partition: Arc::new(partition?) })
     }
 
     /// Makes the decomposition for this process alone, which needs no MPI.
     pub fn build_serial(&self) -> Result<Decomposition<D>> {
-        Ok(Decomposition { partition: Arc::new(Partition::new(&self.request, 1, 0)?) })
+        Ok(Decomposition { partition: Arc::new(Partition::new(&self.choices, 1, 0)?) })
     }
 }
 

@@ -1,4 +1,5 @@
 //! From local positions to places in memory.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
@@ -17,6 +18,14 @@ pub(crate) struct Frame<const D: usize> {
 }
 
 impl<const D: usize> Frame<D> {
+    /// An interior of `shape` with ghosts on both sides, with no gaps.
+    #[inline(always)]
+    pub(crate) fn row_major(shape: [usize; D], ghosts: [usize; D]) -> Self {
+        let extent: [_; D] = std::array::from_fn(|axis| shape[axis] + 2 * ghosts[axis]);
+        let strides = std::array::from_fn(|axis| extent[axis + 1..].iter().product());
+        Self { lowest: ghosts.map(|width| -(width as isize)), extent, strides }
+    }
+
     /// The number of cells from the first to the one at `position`, if there is one.
     ///
     /// A loop along the last axis vectorises only if its every exit is a bound on that axis. So a
@@ -51,13 +60,13 @@ impl<const D: usize> Frame<D> {
         out_of_bounds(D - 1, position[D - 1], self.lowest[D - 1], self.extent[D - 1])
     }
 
-    /// The offset of `position`, and the number of cells from it to the end of the last axis.
+    /// The offsets from that of `position` to the end of the last axis.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn line(self, position: [isize; D]) -> (usize, usize) {
+    pub(crate) fn line(self, position: [isize; D]) -> Range<usize> {
         let (start, len) = (self.expect_offset(position), self.extent[D - 1]);
         assert!(self.strides[D - 1] == 1 || len == 1, "a line needs a row-major array");
-        (start, len - self.index(position, D - 1))
+        start..start + (len - self.index(position, D - 1))
     }
 
     pub(crate) fn bounds(self) -> [Range<isize>; D] {

@@ -12,7 +12,6 @@ pub(crate) mod halo;
 pub(crate) mod memory;
 #[cfg(feature = "ndarray")]
 pub(crate) mod ndarray;
-pub(crate) mod part;
 pub(crate) mod partition;
 pub(crate) mod placement;
 #[cfg(feature = "hdf5")]

@@ -1,11 +1,9 @@
-//! To and from `ndarray` views.
+//! A grid's cells as `ndarray` views.
+#![forbid(unsafe_code)]
 
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, Slice};
 
 use super::array::Grid;
-use super::frame::Frame;
-use super::part::Flaw;
-use super::view::{GridView, GridViewMut};
 
 impl<T, const D: usize> Grid<T, D>
 where
@@ -43,50 +41,8 @@ where
     }
 }
 
-const HAS_CELLS: &str = "a grid has its cells, unless a halo exchange was never finished";
+const HAS_CELLS: &str = "a grid has a cell for each position";
 
 fn interior(len: usize, ghosts: usize) -> Slice {
     Slice::from(ghosts..len - ghosts)
-}
-
-impl<'a, T, const D: usize> From<ArrayView<'a, T, Dim<[usize; D]>>> for GridView<'a, T, D>
-where
-    Dim<[usize; D]>: Dimension,
-{
-    fn from(array: ArrayView<'a, T, Dim<[usize; D]>>) -> Self {
-        // SAFETY: the array is borrowed for `'a`.
-        unsafe { view_of(array.as_ptr().cast_mut(), array.shape(), array.strides()) }
-    }
-}
-
-impl<'a, T, const D: usize> From<ArrayViewMut<'a, T, Dim<[usize; D]>>> for GridViewMut<'a, T, D>
-where
-    Dim<[usize; D]>: Dimension,
-{
-    fn from(mut array: ArrayViewMut<'a, T, Dim<[usize; D]>>) -> Self {
-        // SAFETY: the array is borrowed mutably for `'a`, and its elements are distinct.
-        unsafe {
-            Self::from_view(view_of(array.as_mut_ptr(), array.shape(), array.strides()), None)
-        }
-    }
-}
-
-/// # Safety
-///
-/// The arguments must be those of an array that is readable for `'a`.
-unsafe fn view_of<'a, T, const D: usize>(
-    first: *mut T,
-    shape: &[usize],
-    strides: &[isize],
-) -> GridView<'a, T, D> {
-    let reversed = (0..D).find(|&axis| strides[axis] < 0 && shape[axis] > 1);
-    let frame = Frame {
-        lowest: [0; D],
-        extent: std::array::from_fn(|axis| if reversed.is_some() { 0 } else { shape[axis] }),
-        strides: std::array::from_fn(|axis| strides[axis].unsigned_abs()),
-    };
-    // SAFETY: the frame covers the caller's array, or nothing.
-    let mut view = unsafe { GridView::from_raw(first, frame) };
-    view.flaw = reversed.map(|axis| Flaw::Reversed { axis });
-    view
 }

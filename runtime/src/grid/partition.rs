@@ -1,10 +1,11 @@
 //! Which rank owns which cells, in any dimension.
 
-#[cfg(feature = "mpi")]
 use std::sync::{Mutex, MutexGuard};
 
 #[cfg(feature = "mpi")]
-use crate::comm::{communicator::Comm, shared::Node};
+use crate::comm::communicator::Comm;
+use crate::comm::group::ProcessGroup;
+use crate::comm::shared::Node;
 use crate::error::{Result, ensure, error};
 use crate::geometry::{Axes, Region};
 use crate::layout::digest;
@@ -21,21 +22,20 @@ pub(crate) struct Partition {
     pub(crate) rank: usize,
     /// Of the cuts and the periodic axes, so that comparing them takes no time for each rank.
     digest: u64,
-    /// `None` in a serial decomposition. The lock lets threads share a grid.
-    #[cfg(feature = "mpi")]
-    communicators: Option<Mutex<Communicators>>,
+    /// The lock lets threads share a grid.
+    processes: Mutex<Processes>,
 }
 
-/// The ranks of a decomposition: all of them, and those on this node.
-#[cfg(feature = "mpi")]
-pub(crate) struct Communicators {
-    pub(crate) comm: Comm,
-    pub(crate) node: Node,
+/// The processes of a decomposition: all of them, and those on this node.
+pub(crate) struct Processes {
+    pub(crate) group: ProcessGroup,
+    /// `None` in a serial decomposition.
+    pub(crate) node: Option<Node>,
 }
 
 /// What the user asked for.
 #[derive(Clone, Debug)]
-pub(crate) struct Request {
+pub(crate) struct Choices {
     pub(crate) shape: Axes,
     /// Zero where we choose.
     pub(crate) ranks: Axes,
@@ -45,12 +45,12 @@ pub(crate) struct Request {
 }
 
 impl Partition {
-    pub(crate) fn new(request: &Request, size: usize, rank: usize) -> Result<Self> {
-        let Request { shape, mut ranks, .. } = *request;
+    pub(crate) fn new(choices: &Choices, size: usize, rank: usize) -> Result<Self> {
+        let Choices { shape, mut ranks, .. } = *choices;
         shape.checked_cells(1)?;
         let mut cuts = vec![Vec::new(); shape.len()];
-        for (axis, lengths) in &request.lengths {
-            cuts_from_lengths(request, *axis, lengths).map(|given| cuts[*axis] = given)?;
+        for (axis, lengths) in &choices.lengths {
+            cuts_from_lengths(choices, *axis, lengths).map(|given| cuts[*axis] = given)?;
             ranks[*axis] = lengths.len();
         }
         let (_, ranks) = arrange(shape, ranks, 0, size).ok_or_else(|| {
@@ -60,7 +60,7 @@ impl Partition {
             let ends = (0..ranks[axis]).map(|index| even_part(shape[axis], ranks[axis], index).end);
             cuts.extend([0].into_iter().chain(ends));
         }
-        let periodic = request.periodic.clone().unwrap_or_else(|| vec![false; shape.len()]);
+        let periodic = choices.periodic.clone().unwrap_or_else(|| vec![false; shape.len()]);
         Ok(Self {
             digest: digest(&format!("{cuts:?} {periodic:?}")),
             shape,
@@ -68,21 +68,20 @@ impl Partition {
             periodic,
             cuts,
             rank,
-            #[cfg(feature = "mpi")]
-            communicators: None,
+            processes: Mutex::new(Processes { group: ProcessGroup::Alone, node: None }),
         })
     }
 
     /// Collective.
     #[cfg(feature = "mpi")]
-    pub(crate) fn over(comm: Comm, request: &Request, per_node: Option<usize>) -> Result<Self> {
-        let local = request
+    pub(crate) fn over(comm: Comm, choices: &Choices, per_node: Option<usize>) -> Result<Self> {
+        let local = choices
             .with_topology_of(&comm)
-            .and_then(|request| Self::new(&request, comm.size() as usize, comm.rank() as usize));
+            .and_then(|choices| Self::new(&choices, comm.size() as usize, comm.rank() as usize));
         let text = local.as_ref().map(Self::description).unwrap_or_default();
         let partition = comm.agree("the decomposition", &text, local)?;
-        let node = Node::new(&comm, per_node)?;
-        Ok(Self { communicators: Some(Mutex::new(Communicators { comm, node })), ..partition })
+        let (node, group) = (Some(Node::new(&comm, per_node)?), ProcessGroup::Ranks(comm));
+        Ok(Self { processes: Mutex::new(Processes { group, node }), ..partition })
     }
 
     /// An error if an array is a share of a decomposition in which some rank has another share or
@@ -90,7 +89,7 @@ impl Partition {
     #[inline]
     pub(crate) fn check_serves(&self, of_array: Option<&Self>) -> Result<()> {
         ensure!(
-            of_array.is_none_or(|other| (other.digest, other.rank) == (self.digest, self.rank)),
+            of_array.is_none_or(|other| other == self),
             Input,
             "the array is a share of a decomposition with other cuts, ranks or periodic axes"
         );
@@ -103,29 +102,8 @@ impl Partition {
         format!("shape {shape:?}\nranks {ranks:?}\nperiodic {periodic:?}\ncuts at {cuts:?}")
     }
 
-    #[cfg(feature = "mpi")]
-    pub(crate) fn communicators(&self) -> Option<MutexGuard<'_, Communicators>> {
-        self.communicators.as_ref().map(crate::sync::lock)
-    }
-
-    /// [`Comm::agree`] among the ranks of the decomposition, if it has any.
-    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
-    pub(crate) fn agree<T>(&self, what: &str, text: &str, local: Result<T>) -> Result<T> {
-        #[cfg(feature = "mpi")]
-        if let Some(ranks) = self.communicators() {
-            return ranks.comm.agree(what, text, local);
-        }
-        local
-    }
-
-    /// Whether all ranks of the decomposition pass the same value. Collective.
-    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
-    pub(crate) fn all_have(&self, value: u64) -> Result<bool> {
-        #[cfg(feature = "mpi")]
-        if let Some(ranks) = self.communicators() {
-            return ranks.comm.all_have(value);
-        }
-        Ok(true)
+    pub(crate) fn processes(&self) -> MutexGuard<'_, Processes> {
+        crate::sync::lock(&self.processes)
     }
 
     pub(crate) fn coordinates(&self) -> Axes {
@@ -151,28 +129,46 @@ impl Partition {
         self.cuts[axis].partition_point(|&cut| cut <= position) - 1
     }
 
-    /// The rank that owns a cell, if there is such a cell.
-    pub(crate) fn owner(&self, cell: Axes) -> Option<usize> {
-        let exists = cell.iter().zip(self.shape.iter()).all(|(position, len)| position < len);
-        let along = |axis| self.owner_along(axis, cell[axis]);
-        exists.then(|| self.rank_at(Axes::from_fn(cell.len(), along)))
+    /// The position in the array that `position` along `axis` stands for, if there is one.
+    pub(crate) fn wrap(&self, axis: usize, position: i128) -> Option<usize> {
+        let len = self.shape[axis] as i128;
+        let wrapped =
+            if self.periodic[axis] { position.checked_rem_euclid(len)? } else { position };
+        (0..len).contains(&wrapped).then_some(wrapped as usize)
+    }
+
+    /// The rank that owns a cell, if there is such a cell. Positions wrap around periodic axes.
+    pub(crate) fn owner(&self, cell: impl Fn(usize) -> Option<i128>) -> Option<usize> {
+        let mut coordinates = self.ranks;
+        for (axis, coordinate) in coordinates.iter_mut().enumerate() {
+            *coordinate = self.owner_along(axis, self.wrap(axis, cell(axis)?)?);
+        }
+        Some(self.rank_at(coordinates))
+    }
+}
+
+/// Whether the cuts, the periodic axes and this process's rank are the same.
+impl PartialEq for Partition {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        (self.digest, self.rank) == (other.digest, other.rank)
     }
 }
 
 #[cfg(feature = "mpi")]
-impl Request {
+impl Choices {
     /// Takes what is not given from a Cartesian communicator.
     fn with_topology_of(&self, comm: &Comm) -> Result<Self> {
         use crate::comm::runtime::call;
         const LEN: usize = crate::geometry::MAX_AXES;
 
-        let (mut request, mut kind, mut axes) = (self.clone(), 0, 0);
+        let (mut choices, mut kind, mut axes) = (self.clone(), 0, 0);
         let [mut ranks, mut periodic, mut coordinates] = [[0; LEN]; 3];
         // SAFETY: the communicator is live, and each list has room for all its axes.
         unsafe {
             call!(MPI_Topo_test(comm.raw(), &mut kind))?;
             if kind != mpi::ffi::RSMPI_CART {
-                return Ok(request);
+                return Ok(choices);
             }
             call!(MPI_Cartdim_get(comm.raw(), &mut axes))?;
             ensure!(
@@ -184,17 +180,17 @@ impl Request {
             let [ranks, periodic, at] = [&mut ranks, &mut periodic, &mut coordinates];
             call!(MPI_Cart_get(comm.raw(), axes, &mut ranks[0], &mut periodic[0], &mut at[0]))?;
         }
-        if request.ranks.iter().all(|&count| count == 0) {
-            request.ranks = Axes::from_fn(axes as usize, |axis| ranks[axis] as usize);
+        if choices.ranks.iter().all(|&count| count == 0) {
+            choices.ranks = Axes::from_fn(axes as usize, |axis| ranks[axis] as usize);
         }
         let periodic = periodic[..axes as usize].iter().map(|&flag| flag != 0);
-        request.periodic.get_or_insert_with(|| periodic.collect());
-        Ok(request)
+        choices.periodic.get_or_insert_with(|| periodic.collect());
+        Ok(choices)
     }
 }
 
-fn cuts_from_lengths(request: &Request, axis: usize, lengths: &[usize]) -> Result<Vec<usize>> {
-    let Request { shape, ranks, .. } = request;
+fn cuts_from_lengths(choices: &Choices, axis: usize, lengths: &[usize]) -> Result<Vec<usize>> {
+    let Choices { shape, ranks, .. } = choices;
     ensure!(axis < shape.len(), Input, "the shape {shape:?} has no axis {axis}");
     ensure!(
         !lengths.is_empty() && [0, lengths.len()].contains(&ranks[axis]),

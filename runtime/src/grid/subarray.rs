@@ -44,8 +44,7 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
 impl<T: H5MpiType, const D: usize> GridView<'_, T, D> {
     /// [`Grid::subarray`] for a row-major or column-major array with no gaps.
     pub fn subarray(&self, region: [Range<isize>; D]) -> Result<Subarray> {
-        const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        Subarray::new(T::LAYOUT, self.part()?.cells, &self.bounds(), &region)
+        Subarray::new(T::LAYOUT, *self.cells()?.0.raw(), &self.bounds(), &region)
     }
 }
 

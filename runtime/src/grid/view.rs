@@ -4,15 +4,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut, Range};
 
+#[cfg(feature = "ndarray")]
+use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension};
+
 use super::decomposition::Decomposition;
 use super::frame::Frame;
-use super::memory::CellMemory;
-use super::part::{Flaw, Part, Place};
 use super::partition::Partition;
-use super::placement::Placement;
-use crate::error::Result;
-use crate::geometry::Axes;
-use crate::geometry::Strided;
+use super::placement::{Place, Placement};
+use crate::comm::shared::SharedMemory;
+use crate::error::{Error, Result, error};
+use crate::geometry::{Axes, Strided};
 use crate::layout::H5MpiType;
 use crate::records::{Cells, CellsMut, Element};
 
@@ -34,34 +35,40 @@ use crate::records::{Cells, CellsMut, Element};
 /// Making a view never fails. If the numbers do not fit together, the call that takes the view
 /// says so, on every rank.
 pub struct GridView<'a, T, const D: usize> {
-    pub(crate) first: *mut T,
-    pub(crate) frame: Frame<D>,
-    pub(crate) ghosts: [usize; D],
-    pub(crate) place: Place<'a>,
-    pub(crate) flaw: Option<Flaw>,
+    /// Invariant: at each offset that the frame gives is a cell that is borrowed for `'a`.
+    first: *mut T,
+    frame: Frame<D>,
+    ghosts: [usize; D],
+    place: Place<'a>,
+    flaw: Option<Flaw>,
     cells: PhantomData<&'a [T]>,
 }
 
 /// [`GridView`] for calls that change cells. It comes from a `&mut Grid` or a mutable array.
 pub struct GridViewMut<'a, T, const D: usize> {
+    /// Invariant: its cells are distinct, and borrowed exclusively.
     view: GridView<'a, T, D>,
-    pub(crate) loan: Option<Loan<'a>>,
+    /// If the cells are a grid's in shared memory: that memory, and the grid's own decomposition.
+    pub(super) shared: Option<(&'a SharedMemory, &'a Partition)>,
     cells: PhantomData<&'a mut [T]>,
 }
 
-/// What a halo exchange needs from a grid, so that neighbours can read its cells in place.
-///
-/// While they may, the grid's extent is set to zero. If the exchange is then forgotten and never
-/// finished, the grid is left with no cells, and safe code cannot race with the neighbours.
-pub(crate) struct Loan<'a> {
-    pub(crate) memory: &'a CellMemory,
-    pub(crate) partition: &'a Partition,
-    pub(crate) extent: &'a mut [usize],
+/// Why a view has no cells. It is kept for the collective call, which tells every rank.
+#[derive(Clone, Copy)]
+enum Flaw {
+    Length {
+        len: usize,
+        shape: Axes,
+    },
+    #[cfg(feature = "ndarray")]
+    Reversed {
+        axis: usize,
+    },
 }
 
 // SAFETY: a view is a `&[T]` with a shape.
 unsafe impl<T: Sync, const D: usize> Send for GridView<'_, T, D> {}
-// SAFETY: as above.
+// SAFETY: a view is a `&[T]` with a shape.
 unsafe impl<T: Sync, const D: usize> Sync for GridView<'_, T, D> {}
 // SAFETY: a mutable view is a `&mut [T]` with a shape.
 unsafe impl<T: Send, const D: usize> Send for GridViewMut<'_, T, D> {}
@@ -69,14 +76,12 @@ unsafe impl<T: Send, const D: usize> Send for GridViewMut<'_, T, D> {}
 impl<'a, T, const D: usize> GridView<'a, T, D> {
     /// A slice in which the last axis varies fastest, as in C. `shape` includes any ghosts.
     pub fn new(cells: &'a [T], shape: [usize; D]) -> Self {
-        // SAFETY: the slice is borrowed for `'a`.
-        unsafe { Self::dense(std::ptr::from_ref(cells).cast_mut(), shape, false) }
+        Self::dense(cells, shape, false)
     }
 
     /// A slice in which the first axis varies fastest, as in Fortran.
     pub fn column_major(cells: &'a [T], shape: [usize; D]) -> Self {
-        // SAFETY: the slice is borrowed for `'a`.
-        unsafe { Self::dense(std::ptr::from_ref(cells).cast_mut(), shape, true) }
+        Self::dense(cells, shape, true)
     }
 
     /// Marks so many cells at both ends of each axis as ghosts. There are none by default.
@@ -111,22 +116,18 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn line(&self, position: [isize; D]) -> &[T] {
-        let (start, len) = self.frame.line(position);
+        let line = self.frame.line(position);
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts(self.first.add(start), len) }
+        unsafe { std::slice::from_raw_parts(self.first.add(line.start), line.len()) }
     }
 
-    /// # Safety
-    ///
-    /// Every cell of the frame must be readable for `'a`.
-    pub(crate) unsafe fn from_raw(first: *mut T, frame: Frame<D>) -> Self {
-        Self { first, frame, ghosts: [0; D], place: Place::Whole, flaw: None, cells: PhantomData }
+    #[inline]
+    fn from_parts(first: *mut T, frame: Frame<D>, flaw: Option<Flaw>) -> Self {
+        Self { first, frame, ghosts: [0; D], place: Place::Whole, flaw, cells: PhantomData }
     }
 
-    /// # Safety
-    ///
-    /// `cells` must be readable for `'a`.
-    unsafe fn dense(cells: *mut [T], extent: [usize; D], column_major: bool) -> Self {
+    #[inline]
+    fn dense(cells: &'a [T], extent: [usize; D], column_major: bool) -> Self {
         let shape = Axes::from(extent);
         let fits = shape.checked_cells(size_of::<T>()).is_ok_and(|len| len == cells.len());
         let (extent, strides) = match (fits, column_major) {
@@ -136,25 +137,22 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
         };
         let frame = Frame { lowest: [0; D], extent, strides: strides.to_array() };
         let flaw = (!fits).then_some(Flaw::Length { len: cells.len(), shape });
-        // SAFETY: the frame covers exactly the slice, or nothing.
-        Self { flaw, ..unsafe { Self::from_raw(cells.cast(), frame) } }
+        Self::from_parts(cells.as_ptr().cast_mut(), frame, flaw)
     }
 
-    /// The view with no type, once its numbers are found to fit together. Not collective.
+    /// The cells within `bounds`, at the same local positions. Panics unless all are in the view.
     #[inline]
-    pub(crate) fn part(&self) -> Result<Part> {
-        let strides = self.frame.strides.map(|stride| stride.wrapping_mul(size_of::<T>())).into();
-        let cells = Strided { first: self.first.cast(), shape: self.frame.extent.into(), strides };
-        Part::new(cells, self.ghosts.into(), self.place, self.flaw)
+    pub(super) fn within(self, bounds: [Range<isize>; D]) -> Self {
+        let is_inside =
+            |(part, all): (&Range<_>, Range<_>)| all.start <= part.start && part.end <= all.end;
+        assert!(bounds.iter().zip(self.bounds()).all(is_inside));
+        let lowest = bounds.each_ref().map(|range| range.start);
+        let first = self.first.wrapping_add(self.frame.offset(lowest).unwrap_or(0));
+        let frame = Frame { lowest, extent: bounds.map(|range| range.len()), ..self.frame };
+        Self::from_parts(first, frame, None)
     }
 
-    /// [`part`](Self::part) as a share of the decomposition that a call was given.
-    pub(crate) fn part_of(&self, partition: &Partition) -> Result<Part> {
-        let part = GridView { place: Place::Share(partition), ..*self }.part();
-        partition.check_serves(self.partition()).and(part)
-    }
-
-    /// The decomposition that the view is a share of, even if [`part`](Self::part) fails.
+    /// The decomposition that the view is a share of, even if its numbers do not fit together.
     pub(crate) fn partition(&self) -> Option<&'a Partition> {
         if let Place::Share(partition) = self.place { Some(partition) } else { None }
     }
@@ -163,14 +161,12 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
 impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     /// See [`GridView::new`].
     pub fn new(cells: &'a mut [T], shape: [usize; D]) -> Self {
-        // SAFETY: the slice is borrowed mutably for `'a`.
-        unsafe { Self::from_view(GridView::dense(cells, shape, false), None) }
+        Self::dense(cells, shape, false)
     }
 
     /// See [`GridView::column_major`].
     pub fn column_major(cells: &'a mut [T], shape: [usize; D]) -> Self {
-        // SAFETY: the slice is borrowed mutably for `'a`.
-        unsafe { Self::from_view(GridView::dense(cells, shape, true), None) }
+        Self::dense(cells, shape, true)
     }
 
     /// See [`GridView::with_ghosts`].
@@ -206,16 +202,26 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn line_mut(&mut self, position: [isize; D]) -> &mut [T] {
-        let (start, len) = self.view.frame.line(position);
+        let line = self.view.frame.line(position);
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(start), len) }
+        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(line.start), line.len()) }
     }
 
-    /// # Safety
-    ///
-    /// The cells must be ours alone to change for `'a`, and no two positions may name the same one.
-    pub(crate) unsafe fn from_view(view: GridView<'a, T, D>, loan: Option<Loan<'a>>) -> Self {
-        Self { view, loan, cells: PhantomData }
+    #[inline]
+    fn exclusive(view: GridView<'a, T, D>) -> Self {
+        Self { view, shared: None, cells: PhantomData }
+    }
+
+    #[inline]
+    fn dense(cells: &'a mut [T], shape: [usize; D], column_major: bool) -> Self {
+        let GridView { frame, flaw, .. } = GridView::dense(cells, shape, column_major);
+        Self::exclusive(GridView::from_parts(cells.as_mut_ptr(), frame, flaw))
+    }
+
+    /// [`GridView::within`], to change the cells.
+    #[inline]
+    pub(super) fn within(&mut self, bounds: [Range<isize>; D]) -> GridViewMut<'_, T, D> {
+        GridViewMut::exclusive(self.view.within(bounds))
     }
 
     /// See [`GridView::partition`].
@@ -223,33 +229,98 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
         self.view.partition()
     }
 
-    /// [`GridView::part`], whose cells may be written for as long as this view is not used.
+    /// The shared memory whose own segment the cells are, if the node of `partition` allocated it.
     #[inline]
-    pub(crate) fn part(&mut self) -> Result<Part> {
-        self.view.part()
+    pub(crate) fn shared_on(&self, partition: &Partition) -> Option<&'a SharedMemory> {
+        self.shared.filter(|(_, own)| std::ptr::eq(*own, partition)).map(|(memory, _)| memory)
     }
 }
 
-#[allow(dead_code)]
 impl<'a, T: H5MpiType, const D: usize> GridView<'a, T, D> {
-    /// The cells without the ghosts, and their place, if the view's numbers fit together.
-    pub(crate) fn interior(self) -> Result<(Cells<'a>, Placement)> {
+    /// All cells with their type erased, and their place, if the view's numbers fit together.
+    #[inline]
+    pub(crate) fn cells(self) -> Result<(Cells<'a>, Placement)> {
         const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        let Part { cells, ghosts, region, global_shape } = self.part()?;
-        let placement = Placement { ghosts, region, global_shape };
+        self.flaw.map_or(Ok(()), |flaw| Err(flaw.error()))?;
+        let strides = self.frame.strides.map(|stride| stride.wrapping_mul(size_of::<T>())).into();
+        let raw = Strided { first: self.first.cast(), shape: self.frame.extent.into(), strides };
+        let placement = Placement::new(raw.shape, self.ghosts.into(), self.place)?;
         // SAFETY: each place of the frame holds a `T` that is borrowed for `'a`.
-        let cells = unsafe { Cells::from_raw(cells, Element::Record(T::LAYOUT)) };
-        Ok((cells.part(&placement.interior()), placement))
+        Ok((unsafe { Cells::from_raw(raw, Element::Record(T::LAYOUT)) }, placement))
+    }
+
+    /// [`cells`](Self::cells) without the ghosts.
+    pub(crate) fn interior(self) -> Result<(Cells<'a>, Placement)> {
+        self.cells().map(|(cells, placement)| (cells.part(&placement.interior()), placement))
+    }
+
+    /// [`cells`](Self::cells) as a share of the decomposition that a call was given.
+    pub(crate) fn cells_of(self, partition: &Partition) -> Result<(Cells<'a>, Placement)> {
+        partition.check_serves(self.partition())?;
+        let (cells, Placement { ghosts, .. }) = Self { place: Place::Whole, ..self }.cells()?;
+        Ok((cells, Placement::new(cells.shape(), ghosts, Place::Share(partition))?))
     }
 }
 
-#[allow(dead_code)]
 impl<'a, T: H5MpiType, const D: usize> GridViewMut<'a, T, D> {
-    /// [`GridView::interior`], to change the cells.
-    pub(crate) fn into_interior(self) -> Result<(CellsMut<'a>, Placement)> {
-        let (cells, placement) = self.view.interior()?;
+    /// [`GridView::cells`], to change them.
+    #[inline]
+    pub(crate) fn into_cells(self) -> Result<(CellsMut<'a>, Placement)> {
+        let (cells, placement) = self.view.cells()?;
         // SAFETY: the places of a mutable view are distinct, and borrowed exclusively for `'a`.
         Ok((unsafe { CellsMut::from_raw(*cells.raw(), cells.element(), true) }, placement))
+    }
+
+    /// [`GridView::interior`], to change the cells.
+    pub(crate) fn into_interior(self) -> Result<(CellsMut<'a>, Placement)> {
+        self.into_cells()
+            .map(|(cells, placement)| (cells.into_part(&placement.interior()), placement))
+    }
+}
+
+#[cfg(feature = "ndarray")]
+impl<'a, T, const D: usize> From<ArrayView<'a, T, Dim<[usize; D]>>> for GridView<'a, T, D>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    fn from(array: ArrayView<'a, T, Dim<[usize; D]>>) -> Self {
+        let (first, shape, strides) = (array.as_ptr().cast_mut(), array.shape(), array.strides());
+        let reversed = (0..D).find(|&axis| strides[axis] < 0 && shape[axis] > 1);
+        let frame = Frame {
+            lowest: [0; D],
+            extent: std::array::from_fn(|axis| if reversed.is_some() { 0 } else { shape[axis] }),
+            strides: std::array::from_fn(|axis| strides[axis].unsigned_abs()),
+        };
+        Self::from_parts(first, frame, reversed.map(|axis| Flaw::Reversed { axis }))
+    }
+}
+
+#[cfg(feature = "ndarray")]
+impl<'a, T, const D: usize> From<ArrayViewMut<'a, T, Dim<[usize; D]>>> for GridViewMut<'a, T, D>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    fn from(mut array: ArrayViewMut<'a, T, Dim<[usize; D]>>) -> Self {
+        let GridView { frame, flaw, .. } = GridView::<T, D>::from(array.view());
+        Self::exclusive(GridView::from_parts(array.as_mut_ptr(), frame, flaw))
+    }
+}
+
+impl Flaw {
+    #[cold]
+    fn error(self) -> Error {
+        match self {
+            Self::Length { len, shape } => match shape.checked_cells(1) {
+                Ok(cells) => {
+                    error!(Input, "the shape {shape:?} has {cells} cells, but the slice has {len}")
+                }
+                Err(error) => error,
+            },
+            #[cfg(feature = "ndarray")]
+            Self::Reversed { axis } => {
+                error!(Input, "axis {axis} of the array runs backwards in memory: copy it first")
+            }
+        }
     }
 }
 
@@ -275,8 +346,7 @@ impl<'a, T, const D: usize> From<&'a GridViewMut<'_, T, D>> for GridView<'a, T, 
 
 impl<'a, T, const D: usize> From<&'a mut GridViewMut<'_, T, D>> for GridViewMut<'a, T, D> {
     fn from(view: &'a mut GridViewMut<'_, T, D>) -> Self {
-        // No loan: `view` would still reach the cells after a forgotten exchange.
-        Self { view: view.view, loan: None, cells: PhantomData }
+        Self { view: view.view, shared: view.shared, cells: PhantomData }
     }
 }
 

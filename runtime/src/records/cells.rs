@@ -63,7 +63,7 @@ impl<'a> Cells<'a> {
     /// Panics unless `region` is within the array.
     #[inline]
     pub(crate) fn part(&self, region: &Region) -> Self {
-        Self { raw: checked_part(&self.raw, region), ..*self }
+        Self { raw: self.raw.checked_part(region), ..*self }
     }
 
     /// The same cells with the axes in the opposite order.
@@ -139,7 +139,7 @@ impl<'a> CellsMut<'a> {
     /// [`part`](Self::part) for the whole of `'a`.
     #[inline]
     pub(crate) fn into_part(self, region: &Region) -> Self {
-        Self { raw: checked_part(&self.raw, region), ..self }
+        Self { raw: self.raw.checked_part(region), ..self }
     }
 
     /// One region to read and another to write. Panics unless they are disjoint and in the array.
@@ -150,7 +150,7 @@ impl<'a> CellsMut<'a> {
         to: &Region,
     ) -> (Cells<'_>, CellsMut<'_>) {
         assert!(self.is_initialized && from.intersection(to).cells() == 0);
-        let raw = checked_part(&self.raw, from);
+        let raw = self.raw.checked_part(from);
         (Cells { raw, element: self.element, borrow: PhantomData }, self.part(to))
     }
 
@@ -164,12 +164,4 @@ impl<'a> CellsMut<'a> {
 fn row_major(first: *mut u8, len: usize, shape: Axes, element: Element) -> Strided {
     assert_eq!(shape.iter().fold(1, |cells: usize, &len| cells.saturating_mul(len)), len);
     Strided::packed(first, shape, element.size())
-}
-
-#[inline]
-fn checked_part(raw: &Strided, region: &Region) -> Strided {
-    let is_within =
-        |axis: usize| region.start[axis].saturating_add(region.shape[axis]) <= raw.shape[axis];
-    assert!(region.axes() == raw.shape.len() && (0..region.axes()).all(is_within));
-    raw.part(region)
 }

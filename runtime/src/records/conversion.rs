@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::cells::{Cells, CellsMut};
 use super::element::Element;
 use super::slice::{Records, RecordsMut};
-use crate::convert::{Format, Operation, Plan};
+use crate::convert::{Format, Operation, Plan, Scatter};
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::layout::{Layout, Paths};
@@ -120,6 +120,30 @@ impl Conversion {
         Ok(Self { reads_target: true, ..Self::new(plan, row, row) })
     }
 
+    /// A transfer of the members of `memory`, which are some of the layout's, between records:
+    /// directly, into packed rows, and out of those. The first and the last apply `operation`.
+    pub(super) fn direct_pack_unpack(
+        layout: &'static Layout,
+        memory: &Format,
+        operation: Option<Operation>,
+    ) -> Result<[Self; 3]> {
+        let packed = memory.clone().packed();
+        let (record, row) = (Element::Record(layout), Element::Bytes(packed.size));
+        let (direct, unpack) = match operation {
+            Some(by) => (Plan::combine(memory, memory, by)?, Plan::combine(&packed, memory, by)?),
+            None if packed.size == layout.packed_size() => {
+                (Plan::copy(layout)?, Plan::read(&packed, memory)?)
+            }
+            None => (Plan::write(memory, memory)?, Plan::read(&packed, memory)?),
+        };
+        let reads_target = operation.is_some();
+        Ok([
+            Self { reads_target, ..Self::new(direct, record, record) },
+            Self::new(Plan::write(memory, &packed)?, record, row),
+            Self { reads_target, ..Self::new(unpack, row, record) },
+        ])
+    }
+
     fn new(plan: Plan, from: Element, to: Element) -> Self {
         let [from, to] = [from, to].map(|element| Expected { element, equal_layout: 0.into() });
         Self { plan, from, to, reads_target: false }
@@ -168,6 +192,33 @@ impl Conversion {
         // SAFETY: both arrays have one shape and the plan's elements, and the exclusive borrow of
         // the target keeps them apart.
         unsafe { from.raw().transfer(&self.plan, to.raw(), origin) }
+    }
+
+    /// Converts the rows of `from` at some indices to the rows of `to` at others, in order. `None`
+    /// stands for every row. Panics unless both arrays have one axis, which holds their indices.
+    pub(crate) fn run_indexed(
+        &self,
+        (from, from_rows): (Cells, Option<&[usize]>),
+        (to, to_rows): (CellsMut, Option<&[usize]>),
+    ) -> Result<()> {
+        self.check(from.element(), to.element(), to.is_initialized());
+        let (from, to) = (from.raw(), to.raw());
+        let (&[from_len], &[to_len]) = (&from.shape[..], &to.shape[..]) else { unreachable!() };
+        let count = from_rows.map_or(from_len, <[_]>::len);
+        assert_eq!(count, to_rows.map_or(to_len, <[_]>::len));
+        let (from_stride, to_stride) = (from.strides[0], to.strides[0]);
+        let mut scatter = Scatter::new(&self.plan);
+        // SAFETY: each index is checked, so each pair is a row of both arrays, which the exclusive
+        // borrow of the target keeps apart.
+        unsafe {
+            for at in 0..count {
+                let [source, target] = [from_rows, to_rows].map(|rows| rows.map_or(at, |r| r[at]));
+                assert!(source < from_len && target < to_len);
+                scatter
+                    .push(from.first.add(source * from_stride), to.first.add(target * to_stride))?;
+            }
+            scatter.flush()
+        }
     }
 
     /// Finds the error that [`run`](Self::run) would, and writes nothing.

@@ -8,6 +8,7 @@ mod cells;
 mod conversion;
 mod element;
 mod slice;
+mod transfer;
 pub(crate) mod variable;
 
 pub(crate) use bytes::{Loaded, Scratch, extract_column};
@@ -15,3 +16,4 @@ pub(crate) use cells::{Cells, CellsMut};
 pub(crate) use conversion::Conversion;
 pub(crate) use element::Element;
 pub(crate) use slice::{Records, RecordsMut};
+pub(crate) use transfer::{Transfer, Transfers, chosen_fields};

@@ -5,16 +5,17 @@ use std::marker::PhantomData;
 
 use mpi::Rank;
 
-use super::exposure::{Exposure, Piece};
-use super::recipe::Action;
+use super::access::{Access, TargetPart};
+use super::fence::{Fence, RawWindow};
 use crate::comm::runtime::without_unwinding;
 use crate::convert::{NewRecords, Operation};
 use crate::error::{Result, ensure};
-use crate::geometry::{Axes, Strided};
+use crate::geometry::Axes;
 use crate::layout::{Fields, H5MpiType};
+use crate::records::{Cells, CellsMut, Records, RecordsMut};
 
 /// Checks a place, lists the part that each rank has of it, and gives its shape.
-type Locate<'a, P> = &'a dyn Fn(&P, &Exposure, &mut Vec<Piece>) -> Result<Axes>;
+type Locate<'a, P> = &'a dyn Fn(&P, &RawWindow, &mut Vec<TargetPart>) -> Result<Axes>;
 
 /// Access to the records of all ranks, during a fence.
 ///
@@ -27,7 +28,7 @@ type Locate<'a, P> = &'a dyn Fn(&P, &Exposure, &mut Vec<Piece>) -> Result<Axes>;
 /// call, [`get_later`](Self::get_later) too, by the end of the [`lock`](Self::lock) or the fence
 /// around it. The records of a put or an accumulate are free again at once.
 pub struct Epoch<'a, 'env, T, P> {
-    exposure: &'a mut Exposure,
+    fence: Fence<'a, 'env>,
     locate: Locate<'a, P>,
     record: PhantomData<fn(T) -> T>,
     /// What `get_later` borrows outlives the fence.
@@ -36,15 +37,14 @@ pub struct Epoch<'a, 'env, T, P> {
 
 impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// Reads the records at a place. Their skipped fields get defaults.
+    #[doc(alias = "MPI_Get")]
     pub fn get(&mut self, place: impl Into<P>) -> Result<Vec<T>> {
-        let shape = self.locate(&place.into())?;
+        let shape = self.locate(&place.into(), None)?;
         let mut records = NewRecords::<T>::new(shape.iter().product())?;
-        // SAFETY: there is room for the place, and a get that succeeds fills every stored field.
-        unsafe {
-            let here = Strided::packed(records.as_mut_ptr(), shape, size_of::<T>());
-            self.exposure.access(Action::Get, Fields::<T>::ALL.paths(), &here, false)?;
-            Ok(records.finish())
-        }
+        let room = CellsMut::row_major(RecordsMut::uninit(records.room()), shape);
+        self.fence.access(Access::Get(room), None, Fields::<T>::ALL.paths())?;
+        // SAFETY: the parts of a place make up its shape, and a get fills every stored field.
+        Ok(unsafe { records.finish() })
     }
 
     /// [`get`](Self::get) into `records`, whose skipped fields stay as they are.
@@ -59,8 +59,9 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         records: &mut [T],
         fields: Fields<T>,
     ) -> Result<()> {
-        // SAFETY: the records are ours to change.
-        unsafe { self.access(Action::Get, &place.into(), records, fields, false) }
+        let shape = self.locate(&place.into(), Some(records.len()))?;
+        let room = CellsMut::row_major(RecordsMut::of(records), shape);
+        self.fence.access(Access::Get(room), None, fields.paths())
     }
 
     /// [`get_into`](Self::get_into) that need not wait: the records are there when the fence has
@@ -101,11 +102,13 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         records: &'env mut [T],
         fields: Fields<T>,
     ) -> Result<()> {
-        // SAFETY: the records are ours to change until the fence ends, which it does on every path.
-        unsafe { self.access(Action::Get, &place.into(), records, fields, true) }
+        let shape = self.locate(&place.into(), Some(records.len()))?;
+        let room = CellsMut::row_major(RecordsMut::of(records), shape);
+        self.fence.get_later(room, fields.paths())
     }
 
     /// Replaces the records at a place. Being atomic, it is also MPI's accumulate with `MPI_REPLACE`.
+    #[doc(alias = "MPI_Put")]
     pub fn put(&mut self, place: impl Into<P>, records: impl AsRef<[T]>) -> Result<()> {
         self.put_fields(place, records, Fields::ALL)
     }
@@ -117,9 +120,7 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         records: impl AsRef<[T]>,
         fields: Fields<T>,
     ) -> Result<()> {
-        let records = std::ptr::from_ref(records.as_ref()).cast_mut();
-        // SAFETY: a put only reads the records.
-        unsafe { self.access(Action::Put, &place.into(), records, fields, true) }
+        self.change(&place.into(), records.as_ref(), None, fields)
     }
 
     /// Folds `records` into those at a place, field by field. No update is lost, however many ranks
@@ -134,6 +135,7 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// window.fence(|epoch| epoch.accumulate((0, 0..1), [(2.0, false)], Operation::Sum))?;
     /// # h5mpi::Result::Ok(())
     /// ```
+    #[doc(alias = "MPI_Accumulate")]
     pub fn accumulate(
         &mut self,
         place: impl Into<P>,
@@ -152,9 +154,7 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<()> {
-        let records = std::ptr::from_ref(records.as_ref()).cast_mut();
-        // SAFETY: an accumulate only reads the records.
-        unsafe { self.access(Action::Combine(operation), &place.into(), records, fields, true) }
+        self.change(&place.into(), records.as_ref(), Some(operation), fields)
     }
 
     /// Has the records of `rank` to itself while `work` runs, so that its calls are atomic together.
@@ -174,49 +174,44 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// })
     /// # }
     /// ```
+    #[doc(alias = "MPI_Win_lock")]
     pub fn lock<R>(&mut self, rank: Rank, work: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
-        self.exposure.lock(rank)?;
+        self.fence.lock(rank)?;
         let result = without_unwinding(|| work(self));
-        let unlocked = self.exposure.unlock(rank);
+        let unlocked = self.fence.unlock();
         result.and_then(|result| unlocked.map(|()| result))
     }
 
-    /// # Safety
-    ///
-    /// The exposure must be of records of type `T`, and `locate` must give only cells that exist.
-    pub(crate) unsafe fn fence<R>(
-        exposure: &mut Exposure,
+    pub(super) fn fence<R>(
+        window: &mut RawWindow,
         locate: Locate<'_, P>,
         work: impl FnOnce(&mut Epoch<'_, 'env, T, P>) -> Result<R>,
     ) -> Result<R> {
-        exposure.open()?;
-        let result = without_unwinding(|| {
-            work(&mut Epoch { exposure, locate, record: PhantomData, borrows: PhantomData })
-        });
-        exposure.close(result)
+        let mut epoch =
+            Epoch { fence: window.open()?, locate, record: PhantomData, borrows: PhantomData };
+        let result = without_unwinding(|| work(&mut epoch));
+        epoch.fence.close(result)
     }
 
-    fn locate(&mut self, place: &P) -> Result<Axes> {
-        self.exposure.aim(|exposure, pieces| (self.locate)(place, exposure, pieces))
-    }
-
-    /// # Safety
-    ///
-    /// The records must be readable, and for a get writable: until the fence ends, if it `may_wait`.
-    unsafe fn access(
-        &mut self,
-        action: Action,
-        place: &P,
-        records: *mut [T],
-        fields: Fields<T>,
-        may_wait: bool,
-    ) -> Result<()> {
-        let shape = self.locate(place)?;
-        let (cells, len) = (shape.iter().product::<usize>(), records.len());
+    /// The shape of a place, which must have `len` cells if that is given.
+    fn locate(&mut self, place: &P, len: Option<usize>) -> Result<Axes> {
+        let shape = self.fence.locate(|window, parts| (self.locate)(place, window, parts))?;
+        let cells = shape.iter().product::<usize>();
+        let len = len.unwrap_or(cells);
         ensure!(cells == len, Input, "a place of shape {shape:?} takes {cells} records, not {len}");
-        let here = Strided::packed(records.cast(), shape, size_of::<T>());
-        // SAFETY: there is a record for each cell.
-        unsafe { self.exposure.access(action, fields.paths(), &here, may_wait) }
+        Ok(shape)
+    }
+
+    fn change(
+        &mut self,
+        place: &P,
+        records: &[T],
+        operation: Option<Operation>,
+        fields: Fields<T>,
+    ) -> Result<()> {
+        let values =
+            Cells::row_major(Records::of(records), self.locate(place, Some(records.len()))?);
+        self.fence.access(Access::Change(values), operation, fields.paths())
     }
 }
 

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use mpi::Rank;
 
+use super::access::TargetPart;
+use super::epoch::Epoch;
+use super::fence::RawWindow;
 use crate::error::{Result, error};
 use crate::geometry::{Axes, Region};
 use crate::grid::decomposition::Decomposition;
 use crate::grid::partition::Partition;
 use crate::grid::view::{GridView, GridViewMut};
 use crate::layout::H5MpiType;
-use crate::window::{Epoch, Exposure, Piece};
 
 /// A window over the interior of a grid, in place. Any rank can reach any cell by its global
 /// position, and a region may span the shares of many ranks.
@@ -41,7 +43,7 @@ use crate::window::{Epoch, Exposure, Piece};
 /// }
 /// ```
 pub struct GridWindow<'a, T, const D: usize> {
-    exposure: Exposure,
+    raw: RawWindow,
     cells: GridViewMut<'a, T, D>,
     partition: Arc<Partition>,
 }
@@ -54,20 +56,20 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<Self> {
         let (cells, partition) = (cells.into(), decomposition.partition());
-        let ranks = partition.communicators().ok_or_else(|| {
-            error!(Input, "a window over a grid needs a decomposition over a communicator")
-        })?;
-        const { T::LAYOUT.assert_fixed_size("a window exposes the bytes of its records") };
-        let comm = ranks.comm.try_clone()?;
-        let interior =
-            Exposure::agree(&comm, T::LAYOUT, D, cells.view().part_of(partition))?.interior();
-        // A grid's segments are in the order of its own decomposition's ranks.
-        let loan = cells.loan.as_ref().filter(|loan| std::ptr::eq(loan.partition, &**partition));
-        let shared = loan.and_then(|loan| loan.memory.shared());
-        // SAFETY: the window borrows the cells and their memory, and lends them out only between
-        // fences.
-        let exposure = unsafe { Exposure::new(comm, &ranks.node, T::LAYOUT, interior, shared) }?;
-        Ok(Self { exposure, cells, partition: partition.clone() })
+        let processes = partition.processes();
+        let (comm, node) =
+            processes.group.comm().zip(processes.node.as_ref()).ok_or_else(|| {
+                error!(Input, "a window over a grid needs a decomposition over a communicator")
+            })?;
+        let comm = comm.try_clone()?;
+        let (all, placement) =
+            RawWindow::agree(&comm, T::LAYOUT, D, cells.view().cells_of(partition))?;
+        let (interior, shared) =
+            (*all.part(&placement.interior()).raw(), cells.shared_on(partition));
+        // SAFETY: the window borrows the cells exclusively, with their memory, and lends them out
+        // only between fences.
+        let raw = unsafe { RawWindow::new(comm, node, T::LAYOUT, interior, shared) }?;
+        Ok(Self { raw, cells, partition: partition.clone() })
     }
 
     /// [`Window::fence`](crate::Window::fence), where a place is a range of global positions along
@@ -77,9 +79,8 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         work: impl FnOnce(&mut Epoch<'_, 'env, T, [Range<usize>; D]>) -> Result<R>,
     ) -> Result<R> {
         let partition = &*self.partition;
-        let locate = |ranges: &[_; D], _: &_, pieces: &mut _| locate(partition, ranges, pieces);
-        // SAFETY: the exposure was made for `T`, and each rank's cells have the shape of its share.
-        unsafe { Epoch::fence(&mut self.exposure, &locate, work) }
+        let locate = |ranges: &[_; D], _: &_, parts: &mut _| locate(partition, ranges, parts);
+        Epoch::fence(&mut self.raw, &locate, work)
     }
 }
 
@@ -91,19 +92,21 @@ impl<T, const D: usize> GridWindow<'_, T, D> {
 
     /// This rank's cells, to change.
     pub fn view_mut(&mut self) -> GridViewMut<'_, T, D> {
-        // A halo exchange in place could be forgotten, with neighbours still in the cells.
-        // SAFETY: the cells are borrowed mutably through `self`.
-        unsafe { GridViewMut::from_view(self.cells.view(), None) }
+        (&mut self.cells).into()
     }
 
     /// Whether all ranks reach each other's cells through shared memory.
     pub fn shares_memory(&self) -> bool {
-        self.exposure.shares_memory()
+        self.raw.shares_memory()
     }
 }
 
 /// Cuts a global region along the shares.
-fn locate(partition: &Partition, ranges: &[Range<usize>], pieces: &mut Vec<Piece>) -> Result<Axes> {
+fn locate(
+    partition: &Partition,
+    ranges: &[Range<usize>],
+    parts: &mut Vec<TargetPart>,
+) -> Result<Axes> {
     let region = Region::checked(ranges, partition.shape)?;
     if region.cells() > 0 {
         let owners = Region::from_fn(ranges.len(), |axis| {
@@ -117,7 +120,7 @@ fn locate(partition: &Partition, ranges: &[Range<usize>], pieces: &mut Vec<Piece
             if common.cells() > 0 {
                 let (there, here) =
                     (common.relative_to(share.start), common.relative_to(region.start));
-                pieces.push(Piece { rank: rank as Rank, there, here });
+                parts.push(TargetPart { rank: rank as Rank, there, here });
             }
         }
     }

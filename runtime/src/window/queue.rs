@@ -1,200 +1,144 @@
-//! Calls that wait for the end of the fence, when each target gets them all at once.
+//! Calls that wait for the end of the fence, when each target gets them in one message.
+#![forbid(unsafe_code)]
 
-use std::collections::BTreeMap;
-
-use mpi::Rank;
-
-use super::recipe::{Action, Recipe, Recipes};
+use super::access::Access;
 use crate::error::Result;
-use crate::geometry::{Axes, Region, Strided};
+use crate::geometry::{Axes, Region};
+use crate::records::{Cells, CellsMut, Conversion, Records, RecordsMut, Transfer, Transfers};
 
-const NUMBER: usize = size_of::<usize>();
-
-#[derive(Default)]
-pub(super) struct Queue {
-    pub(super) outboxes: BTreeMap<Rank, Outbox>,
-    bytes: usize,
-}
+const NUMBER_BYTES: usize = size_of::<usize>();
 
 /// What waits for one target.
 #[derive(Default)]
 pub(super) struct Outbox {
-    /// In order. One is the length of a recipe's key, the key, the start and the shape of a region,
-    /// and for a change the packed fields.
+    /// In order. One is whether it is a change, the length of its transfer's key, the key, the start
+    /// and the shape of a region, and for a change the packed fields.
     pub(super) calls: Vec<u8>,
     /// Room for the packed fields of the gets, in order.
     pub(super) answer: Vec<u8>,
-    /// The caller's records for each get, and its recipe.
-    gets: Vec<(Strided, usize)>,
+    gets: Vec<PendingGet>,
 }
 
-/// A call, with its packed fields in an outbox or a message, or with room for them in an answer.
-pub(super) struct Call<'a> {
-    pub(super) recipe: &'a Recipe,
+/// Where the answer to a get goes.
+pub(super) struct PendingGet {
+    /// An index among the slices that `get_later` has borrowed, and a region of that one.
+    pub(super) result: usize,
     pub(super) region: Region,
-    values: Strided,
+    pub(super) transfer: usize,
 }
 
-impl Queue {
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub(super) fn has(&self, rank: Rank) -> bool {
-        self.outboxes.get(&rank).is_some_and(|outbox| !outbox.calls.is_empty())
-    }
-
-    /// # Safety
-    ///
-    /// `here` must be records in the shape of `region`. For a get, they are the outbox's to change
-    /// until it is cleared or dropped.
-    pub(super) unsafe fn push(
-        &mut self,
-        rank: Rank,
-        region: &Region,
-        here: &Strided,
-        number: usize,
-        recipes: &Recipes,
-    ) -> Result<()> {
-        let (outbox, recipe) = (self.outboxes.entry(rank).or_default(), &recipes[number]);
-        let (before, size) = (outbox.bytes(), recipe.pack.target_size());
-        let (start, len, calls) = (outbox.calls.len(), region.cells() * size, &mut outbox.calls);
-        calls.extend(recipe.key.len().to_ne_bytes());
-        calls.extend(&recipe.key);
-        calls.extend(bytemuck::cast_slice(&region.start));
-        calls.extend(bytemuck::cast_slice(&region.shape));
-        let mut packed = Ok(());
-        if recipe.action == Action::Get {
-            outbox.answer.resize(outbox.answer.len() + len, 0);
-            outbox.gets.push((*here, number));
-        } else {
-            calls.reserve(len);
-            // SAFETY: the room is reserved, and packed fields leave no gaps in it.
-            unsafe {
-                let values =
-                    Strided::packed(calls.as_mut_ptr().add(calls.len()), region.shape, size);
-                packed = here.transfer(&recipe.pack, &values, region.start);
-                calls.set_len(if packed.is_ok() { calls.len() + len } else { start });
-            }
-        }
-        self.bytes += outbox.bytes() - before;
-        packed
-    }
-
-    /// Takes out the calls for one rank.
-    pub(super) fn take(&mut self, rank: Rank) -> Outbox {
-        let outbox = self.outboxes.remove(&rank).unwrap_or_default();
-        self.bytes -= outbox.bytes();
-        outbox
-    }
-
-    /// Empties the outboxes but keeps the room that they used, since the next fence is often alike
-    /// and fresh pages cost as much as sending them.
-    pub(super) fn clear(&mut self) {
-        self.bytes = 0;
-        self.outboxes.retain(|_, Outbox { calls, answer, gets }| {
-            let was_used = !calls.is_empty();
-            empty(calls);
-            empty(answer);
-            empty(gets);
-            was_used
-        });
-    }
-
-    /// The ranks with the most waiting for them: together, at least half of it.
-    pub(super) fn fullest(&self) -> Vec<Rank> {
-        let is_full = |outbox: &Outbox| 2 * outbox.bytes() * self.outboxes.len() >= self.bytes;
-        self.outboxes.iter().filter(|(_, outbox)| is_full(outbox)).map(|(rank, _)| *rank).collect()
-    }
+/// A call as its target sees it. The origin's side is packed, in a message or in an answer.
+pub(super) struct QueuedCall<'a> {
+    pub(super) region: Region,
+    pub(super) access: Access<'a>,
+    by: &'a Conversion,
 }
 
 impl Outbox {
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.calls.len() + self.answer.len() + size_of_val(&self.gets[..])
     }
 
-    /// Hands the answer to the gets.
-    ///
-    /// # Safety
-    ///
-    /// Every call must have been made, with this answer.
-    pub(super) unsafe fn finish(&mut self, recipes: &Recipes) -> Result<()> {
-        let mut rest = &mut self.answer[..];
-        self.gets.iter().try_for_each(|(here, number)| {
-            let (recipe, whole) = (&recipes[*number], Region::whole(here.shape));
-            let values = next_room(&mut rest, &whole, recipe);
-            // SAFETY: the values were packed from valid records, and `push` was lent `here`.
-            unsafe { values.transfer(&recipe.unpack, here, whole.start) }
-        })
+    pub(super) fn push_change(
+        &mut self,
+        region: &Region,
+        values: Cells,
+        by: &Transfer,
+    ) -> Result<()> {
+        let (start, size) = (self.calls.len(), by.pack.target().size());
+        self.push_header(true, region, by);
+        let header_end = self.calls.len();
+        self.calls.resize(header_end + region.cells() * size, 0);
+        let room = RecordsMut::bytes(&mut self.calls[header_end..], size);
+        let packed =
+            by.pack.run_cells(values, CellsMut::row_major(room, region.shape), region.start);
+        packed.inspect_err(|_| self.calls.truncate(start))
+    }
+
+    pub(super) fn push_get(&mut self, region: &Region, get: PendingGet, by: &Transfer) {
+        self.push_header(false, region, by);
+        self.answer.resize(self.answer.len() + region.cells() * by.pack.target().size(), 0);
+        self.gets.push(get);
+    }
+
+    fn push_header(&mut self, is_change: bool, region: &Region, by: &Transfer) {
+        self.calls.push(is_change.into());
+        self.calls.extend(by.key.len().to_ne_bytes());
+        self.calls.extend(&by.key);
+        self.calls.extend(bytemuck::cast_slice(&region.start));
+        self.calls.extend(bytemuck::cast_slice(&region.shape));
+    }
+
+    /// Hands the answer to the gets, and empties the outbox. It keeps the memory that was used, since
+    /// the next fence is often alike, and fresh pages cost as much as sending them.
+    pub(super) fn finish(&mut self, transfers: &Transfers, results: &mut [CellsMut]) -> Result<()> {
+        let mut rest = &self.answer[..];
+        let delivered = self.gets.iter().try_for_each(|PendingGet { result, region, transfer }| {
+            let by = &transfers[*transfer].unpack;
+            by.run_cells(
+                take_cells(&mut rest, region, by),
+                results[*result].part(region),
+                region.start,
+            )
+        });
+        fn empty<T>(items: &mut Vec<T>) {
+            items.shrink_to_fit();
+            items.clear();
+        }
+        empty(&mut self.calls);
+        empty(&mut self.answer);
+        empty(&mut self.gets);
+        delivered
     }
 }
 
-impl Call<'_> {
-    /// Makes as much of the call as falls within `piece`.
-    ///
-    /// # Safety
-    ///
-    /// `cells` must be the records of the piece, and ours to read and change.
-    pub(super) unsafe fn make_within(&self, piece: &Region, cells: &Strided) -> Result<()> {
-        let region = self.region.intersection(piece);
-        if region.cells() == 0 {
+impl QueuedCall<'_> {
+    /// Makes as much of the call as falls within `piece`, whose records are `cells`.
+    pub(super) fn run_within(&mut self, piece: &Region, cells: &mut CellsMut) -> Result<()> {
+        let common = self.region.intersection(piece);
+        if common.cells() == 0 {
             return Ok(());
         }
-        let values = self.values.part(&region.relative_to(self.region.start));
-        // SAFETY: passed on from the caller.
-        unsafe {
-            Self { region, values, ..*self }.make(&cells.part(&region.relative_to(piece.start)))
-        }
+        let access = self.access.part(&common.relative_to(self.region.start));
+        access.run(self.by, cells.part(&common.relative_to(piece.start)))
     }
 
-    /// # Safety
-    ///
-    /// `cells` must be the records of the region, and ours to read and change.
-    pub(super) unsafe fn make(&self, cells: &Strided) -> Result<()> {
-        let Self { recipe, region, values } = self;
-        // SAFETY: a change's values were packed from valid records with this recipe, and a get's
-        // are room in an answer that `each_call` has borrowed.
-        unsafe {
-            match recipe.action {
-                Action::Get => cells.transfer(&recipe.pack, values, region.start),
-                _ => values.transfer(&recipe.unpack, cells, region.start),
-            }
-        }
+    /// Makes the call on all the target's records.
+    pub(super) fn run(self, cells: &mut CellsMut) -> Result<()> {
+        self.access.run(self.by, cells.part(&self.region))
     }
 }
 
 /// Visits the calls of an outbox, which are for records with so many axes.
 pub(super) fn each_call(
-    mut calls: &[u8],
-    mut answer: &mut [u8],
+    (mut calls, mut answer): (&[u8], &mut [u8]),
     axes: usize,
-    recipes: &mut Recipes,
-    mut visit: impl FnMut(Call) -> Result<()>,
+    transfers: &mut Transfers,
+    mut visit: impl FnMut(QueuedCall) -> Result<()>,
 ) -> Result<()> {
-    while !calls.is_empty() {
+    while let Some(&is_change) = calls.split_off_first() {
         let mut take = |len: usize| calls.split_off(..len).expect("whole calls");
         let number = |bytes: &[u8]| bytemuck::pod_read_unaligned::<usize>(bytes);
-        let key_len = number(take(NUMBER));
-        let recipe = recipes.for_key(take(key_len))?;
-        let [start, shape] = [(); 2].map(|()| Axes::from_fn(axes, |_| number(take(NUMBER))));
-        let (region, recipe) = (Region { start, shape }, &recipes[recipe]);
-        let size = recipe.pack.target_size();
-        let values = match recipe.action {
-            Action::Get => next_room(&mut answer, &region, recipe),
-            _ => Strided::packed(take(region.cells() * size).as_ptr().cast_mut(), shape, size),
+        let key_len = number(take(NUMBER_BYTES));
+        let transfer = transfers.find_key(take(key_len))?;
+        let [start, shape] = [(); 2].map(|()| Axes::from_fn(axes, |_| number(take(NUMBER_BYTES))));
+        let (region, Transfer { pack, unpack, .. }) =
+            (Region { start, shape }, &transfers[transfer]);
+        let (access, by) = if is_change == 1 {
+            (Access::Change(take_cells(&mut calls, &region, unpack)), unpack)
+        } else {
+            let size = pack.target().size();
+            let room = answer.split_off_mut(..region.cells() * size).expect("room for every get");
+            (Access::Get(CellsMut::row_major(RecordsMut::bytes(room, size), shape)), pack)
         };
-        visit(Call { recipe, region, values })?;
+        visit(QueuedCall { region, access, by })?;
     }
     Ok(())
 }
 
-fn empty<T>(items: &mut Vec<T>) {
-    items.shrink_to_fit();
-    items.clear();
-}
-
-fn next_room(answer: &mut &mut [u8], region: &Region, recipe: &Recipe) -> Strided {
-    let size = recipe.pack.target_size();
-    let room = answer.split_off_mut(..region.cells() * size).expect("room for every get");
-    Strided::packed(room.as_mut_ptr(), region.shape, size)
+/// Takes the packed rows of a region from the front of `bytes`.
+fn take_cells<'a>(bytes: &mut &'a [u8], region: &Region, unpack: &Conversion) -> Cells<'a> {
+    let size = unpack.source().size();
+    let rows = bytes.split_off(..region.cells() * size).expect("a row for each cell");
+    Cells::row_major(Records::bytes(rows, size), region.shape)
 }

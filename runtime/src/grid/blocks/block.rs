@@ -147,10 +147,7 @@ impl<T, const D: usize, M> Block<T, D, M> {
     #[inline(always)]
     #[track_caller]
     fn offset(&self, position: [isize; D]) -> usize {
-        let extent = self.shape_with_ghosts();
-        let strides = std::array::from_fn(|axis| extent[axis + 1..].iter().product());
-        let lowest = self.ghosts.map(|width| -(width as isize));
-        Frame { lowest, extent, strides }.expect_offset(position)
+        Frame::row_major(self.shape, self.ghosts).expect_offset(position)
     }
 }
 

@@ -130,7 +130,7 @@ impl File {
             #[cfg(feature = "parallel")]
             if let ProcessGroup::Ranks(comm) = handle.ranks() {
                 let is_alike =
-                    partition.communicators().is_some_and(|of| of.comm.has_ranks_of(comm));
+                    partition.processes().group.comm().is_some_and(|of| of.has_ranks_of(comm));
                 let text =
                     if is_alike { "one over the file's ranks" } else { "one over other ranks" };
                 return comm.agree("the decomposition", text, Ok(()));

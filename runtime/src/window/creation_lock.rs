@@ -1,8 +1,9 @@
-//! Taking turns to create windows, where Open MPI 4 needs it.
+//! A lock on creating MPI windows, which Open MPI 4 needs.
 //!
 //! It keeps the locks of a window's ranks on one node in a file that is named after the number of
 //! the communicator. The parts of a split communicator have the same number, so when they create
 //! windows at once, they remove each other's file, or share one.
+#![forbid(unsafe_code)]
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -20,9 +21,9 @@ use crate::fs::system::flock;
 const PATIENCE: Duration = Duration::from_secs(20);
 const MOST_PAUSE_MICROS: u64 = 5000;
 
-/// Waits until no other group is creating a window on these ranks' nodes. The turn lasts while the
+/// Waits until no other group is creating a window on these ranks' nodes. The lock is held while the
 /// result is kept. Collective.
-pub(crate) fn take_turn(comm: &Comm) -> Result<Option<File>> {
+pub(crate) fn lock_window_creation(comm: &Comm) -> Result<Option<File>> {
     let version = mpi::environment::library_version().unwrap_or_default();
     // The lock is the whole machine's, so leave it alone when the job has no other group.
     if !version.starts_with("Open MPI v4.") || comm.size() == SimpleCommunicator::world().size() {

@@ -1,0 +1,119 @@
+//! How ranks synchronise in shared memory.
+//!
+//! A rank announces each step of its own by raising a [`Counter`] that only it writes. Whatever it
+//! did before is then visible to the ranks that see the new value. It closes the counter when it
+//! will take no more steps, so that nobody waits for it in vain.
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use bytemuck::Zeroable;
+use mpi::Rank;
+
+use super::communicator::Comm;
+use super::progress;
+
+/// A number that starts at zero, and that one rank raises.
+#[derive(Zeroable)]
+pub(crate) struct Counter(AtomicU64);
+
+const CLOSED: u64 = 1 << 63;
+
+impl Counter {
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Acquire) & !CLOSED
+    }
+
+    #[inline]
+    pub(crate) fn publish(&self, value: u64) {
+        self.0.store(value, Release);
+    }
+
+    pub(crate) fn close(&self) {
+        self.0.fetch_or(CLOSED, Release);
+    }
+
+    /// Waits until `owner` has published at least `least`, and gives the value. It is `None` if that
+    /// rank has closed the counter or ended first.
+    #[inline]
+    pub(crate) fn wait(&self, least: u64, comm: &Comm, owner: Rank) -> Option<u64> {
+        // A closed counter is greater than any value.
+        let poll = || Some(self.0.load(Acquire)).filter(|&value| value >= least);
+        wait_for(comm, owner, poll).map(|value| value & !CLOSED).filter(|&value| value >= least)
+    }
+}
+
+/// A readers-writer ticket lock. It is first come, first served, so a rank that polls cannot starve
+/// one that writes. Both counts have writers in their low half, and readers in their high half.
+#[derive(Zeroable)]
+pub(crate) struct TicketLock {
+    requested: AtomicU64,
+    released: AtomicU64,
+    /// The last rank that took the lock.
+    holder: AtomicU64,
+}
+
+impl TicketLock {
+    const WRITER: u64 = 1;
+    const READER: u64 = 1 << 32;
+
+    /// Takes the lock, or gives the rank that has ended with it.
+    #[inline]
+    pub(crate) fn lock(&self, comm: &Comm, exclusive: bool) -> Result<(), Rank> {
+        let (unit, awaited) =
+            if exclusive { (Self::WRITER, u64::MAX) } else { (Self::READER, Self::READER - 1) };
+        let earlier = self.requested.fetch_add(unit, Relaxed);
+        let is_free = || (self.released.load(Acquire) ^ earlier) & awaited == 0;
+        while !is_free() {
+            let holder = self.holder.load(Relaxed);
+            let has_moved = || is_free() || self.holder.load(Relaxed) != holder;
+            wait_for(comm, holder as Rank, || has_moved().then_some(())).ok_or(holder as Rank)?;
+        }
+        self.holder.store(comm.rank() as u64, Relaxed);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn unlock(&self, exclusive: bool) {
+        self.released.fetch_add(if exclusive { Self::WRITER } else { Self::READER }, Release);
+    }
+}
+
+/// Polls until there is a result, which depends on rank `peer`. It is `None` if that rank has ended.
+#[inline]
+pub(crate) fn wait_for<T>(
+    comm: &Comm,
+    peer: Rank,
+    mut poll: impl FnMut() -> Option<T>,
+) -> Option<T> {
+    const SPINS: u32 = 256;
+    /// Asking whether a rank has ended costs a message.
+    const LONG_WAIT: Duration = Duration::from_millis(100);
+    /// No message has it. A probe that finds one at once need not let MPI work.
+    const UNUSED_TAG: i32 = 32767;
+
+    for _ in 0..SPINS {
+        if let Some(result) = poll() {
+            return Some(result);
+        }
+        std::hint::spin_loop();
+    }
+    let start = Instant::now();
+    loop {
+        let has_ended = start.elapsed() > LONG_WAIT && comm.has_ended(peer);
+        if let result @ Some(_) = poll() {
+            return result;
+        } else if has_ended {
+            return None;
+        }
+        // The peer may be waiting for one of our messages. The wait goes on if MPI cannot be
+        // called, because the peer may be using our memory.
+        if comm.iprobe(None, UNUSED_TAG).is_ok() {
+            progress::advance_all();
+        }
+        std::thread::yield_now();
+    }
+}

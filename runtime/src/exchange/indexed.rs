@@ -1,0 +1,321 @@
+//! [`Exchange`]: ghosts of records that are listed by id or by index.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use mpi::Rank;
+use mpi::traits::Communicator;
+
+use super::arrays::Separate;
+use super::directory::{find_owners, links_from_destinations, links_from_sources};
+use super::transport::Transport;
+use crate::comm::communicator::Comm;
+use crate::comm::group::ProcessGroup;
+use crate::comm::shared::Node;
+use crate::convert::{NewRecords, Operation};
+use crate::error::{Result, ensure, error};
+use crate::layout::{Fields, H5MpiType, Layout, Paths};
+use crate::records::{Cells, CellsMut, Records, RecordsMut};
+
+/// A plan for keeping ghosts of records that other ranks own, such as the shared nodes of a mesh.
+///
+/// Each rank has a slice of records that it owns, and a slice of ghosts. The plan knows the owner of
+/// each ghost. [`forward`](Self::forward) copies owners to their ghosts, and
+/// [`reverse`](Self::reverse) combines ghosts into their owners.
+///
+/// ```no_run
+/// use h5mpi::{Exchange, H5MpiType, Operation, fields, mpi::traits::*};
+///
+/// #[derive(H5MpiType, Clone, Default)]
+/// struct Node { pos: [f64; 3], force: [f64; 3] }
+///
+/// let universe = h5mpi::mpi::initialize().unwrap();
+/// let world = universe.world();
+/// let (first, all) = (10 * world.rank() as u64, 10 * world.size() as u64);
+/// let owned_ids = Vec::from_iter(first..first + 10);
+/// let mut plan = Exchange::from_ids(&world, &owned_ids, &[(first + 10) % all])?;
+///
+/// let mut nodes = vec![Node::default(); 11];
+/// let (owned, ghosts) = nodes.split_at_mut(10);
+/// plan.forward_fields(owned, ghosts, fields!(Node: pos))?;
+/// plan.reverse_fields(ghosts, owned, fields!(Node: force), Operation::Sum)?;
+/// # Ok::<(), h5mpi::Error>(())
+/// ```
+///
+/// All ranks make the same calls in the same order, but a rank waits only for those with which it
+/// shares records. An exchange that fails on one rank fails on those too, then on theirs at the next
+/// exchange, and so on. A plan that has failed gives that error from then on.
+#[doc(alias("PetscSF", "star forest", "MPI_Neighbor_alltoallv"))]
+pub struct Exchange<T> {
+    plan: IndexPlan,
+    record: PhantomData<fn(T) -> T>,
+}
+
+/// An exchange that [`Exchange::start_forward`] or [`Exchange::start_reverse`] has begun.
+///
+/// It borrows the records that are sent. Dropping it unfinished makes the plan fail.
+#[must_use = "the records arrive in `finish`"]
+pub struct ExchangeInFlight<'a, T> {
+    /// Until the finish.
+    plan: Option<&'a mut IndexPlan>,
+    source: &'a [T],
+    operation: Option<Operation>,
+}
+
+struct IndexPlan {
+    transport: Transport,
+    comm: Comm,
+    node: Node,
+    owned_len: usize,
+    ghost_len: usize,
+}
+
+impl<T: H5MpiType> Exchange<T> {
+    /// A plan from global ids: one for each record that this rank owns, and one for each of its
+    /// ghosts. Ids need not be consecutive, and a rank may need one twice, or one of its own.
+    /// Collective.
+    ///
+    /// # Errors
+    ///
+    /// If an id is owned twice, or is needed and not owned. Every rank gets the error.
+    pub fn from_ids(comm: &impl Communicator, owned: &[u64], needed: &[u64]) -> Result<Self> {
+        let mut plan = Self::empty(Comm::duplicate(comm)?, None)?;
+        plan.set_ids(owned, needed).map(|()| plan)
+    }
+
+    /// A plan in which this rank owns `owned_len` records, and ghost `i` mirrors the record that
+    /// `sources[i]` names by rank and index. Collective.
+    pub fn from_sources(
+        comm: &impl Communicator,
+        owned_len: usize,
+        sources: &[(Rank, usize)],
+    ) -> Result<Self> {
+        let mut plan = Self::empty(Comm::duplicate(comm)?, None)?;
+        plan.set_sources(owned_len, sources).map(|()| plan)
+    }
+
+    /// A plan in which the owners choose: each of `destinations` names an owned index, and a rank
+    /// that gets a ghost of it. Collective.
+    ///
+    /// A rank's ghosts are in the order of their owners' ranks, and then in that of the owner's list.
+    pub fn from_destinations(
+        comm: &impl Communicator,
+        owned_len: usize,
+        destinations: &[(usize, Rank)],
+    ) -> Result<Self> {
+        let mut plan = Self::empty(Comm::duplicate(comm)?, None)?;
+        plan.set_destinations(owned_len, destinations).map(|()| plan)
+    }
+
+    /// A plan with no records, on a communicator of its own. Collective.
+    pub(crate) fn empty(comm: Comm, ranks_per_node: Option<usize>) -> Result<Self> {
+        const { T::LAYOUT.assert_fixed_size("a ghost is a copy of its owner's bytes") };
+        Ok(Self { plan: IndexPlan::new(comm, T::LAYOUT, ranks_per_node)?, record: PhantomData })
+    }
+
+    /// Plans again as [`from_ids`](Self::from_ids) does, but keeps the communicator and the buffers,
+    /// and so is much quicker. If the lists are refused, the old plan stays. Collective.
+    pub fn set_ids(&mut self, owned: &[u64], needed: &[u64]) -> Result<()> {
+        self.plan.comm.agree("the call", "a plan from ids", Ok(()))?;
+        self.set_sources(owned.len(), &find_owners(&self.plan.comm, owned, needed)?)
+    }
+
+    /// [`set_ids`](Self::set_ids) for [`from_sources`](Self::from_sources).
+    pub fn set_sources(&mut self, owned_len: usize, sources: &[(Rank, usize)]) -> Result<()> {
+        let IndexPlan { transport, comm, node, .. } = &mut self.plan;
+        transport.connect(Some(node), links_from_sources(comm, owned_len, sources)?)?;
+        (self.plan.owned_len, self.plan.ghost_len) = (owned_len, sources.len());
+        Ok(())
+    }
+
+    /// [`set_ids`](Self::set_ids) for [`from_destinations`](Self::from_destinations).
+    pub fn set_destinations(
+        &mut self,
+        owned_len: usize,
+        destinations: &[(usize, Rank)],
+    ) -> Result<()> {
+        let IndexPlan { transport, comm, node, .. } = &mut self.plan;
+        let (links, ghost_len) = links_from_destinations(comm, owned_len, destinations)?;
+        transport.connect(Some(node), Ok(links))?;
+        (self.plan.owned_len, self.plan.ghost_len) = (owned_len, ghost_len);
+        Ok(())
+    }
+
+    /// Copies each ghost's owner to it. Skipped fields stay as they are.
+    #[doc(alias = "PetscSFBcast")]
+    pub fn forward(&mut self, owned: &[T], ghosts: &mut [T]) -> Result<()> {
+        self.forward_fields(owned, ghosts, Fields::ALL)
+    }
+
+    /// [`forward`](Self::forward) of some fields only. The others are neither read nor changed.
+    pub fn forward_fields(
+        &mut self,
+        owned: &[T],
+        ghosts: &mut [T],
+        fields: Fields<T>,
+    ) -> Result<()> {
+        self.plan.run(None, fields.paths(), Records::of(owned), RecordsMut::of(ghosts))
+    }
+
+    /// [`forward`](Self::forward) into new ghosts, whose skipped fields get their defaults.
+    pub fn new_ghosts(&mut self, owned: &[T]) -> Result<Vec<T>> {
+        let mut ghosts = self.plan.transport.accept(NewRecords::<T>::new(self.ghost_len()))?;
+        let room = RecordsMut::uninit(ghosts.room());
+        self.plan.run(None, Fields::<T>::ALL.paths(), Records::of(owned), room)?;
+        // SAFETY: every ghost is in one link, and so has been given all its stored fields.
+        Ok(unsafe { ghosts.finish() })
+    }
+
+    /// Combines each ghost into its owner, field by field. The ghosts keep their values.
+    ///
+    /// The order depends on neither timing nor which ranks share a node, so a run can be repeated
+    /// bit for bit. The build fails if `T` has a field that is not a number.
+    #[doc(alias = "PetscSFReduce")]
+    pub fn reverse(&mut self, ghosts: &[T], owned: &mut [T], operation: Operation) -> Result<()> {
+        const { T::LAYOUT.require_numbers("a reverse exchange of whole records", false) };
+        self.reverse_fields(ghosts, owned, Fields::ALL, operation)
+    }
+
+    /// [`reverse`](Self::reverse) of some fields only, which must be numbers.
+    pub fn reverse_fields(
+        &mut self,
+        ghosts: &[T],
+        owned: &mut [T],
+        fields: Fields<T>,
+        operation: Operation,
+    ) -> Result<()> {
+        self.plan.run(Some(operation), fields.paths(), Records::of(ghosts), RecordsMut::of(owned))
+    }
+
+    /// Begins a [`forward_fields`](Self::forward_fields), so that work can overlap it. The ghosts
+    /// are passed to [`finish`](ExchangeInFlight::finish).
+    pub fn start_forward<'a>(
+        &'a mut self,
+        owned: &'a [T],
+        fields: Fields<T>,
+    ) -> Result<ExchangeInFlight<'a, T>> {
+        self.plan.start(None, fields.paths(), Records::of(owned))?;
+        Ok(ExchangeInFlight { plan: Some(&mut self.plan), source: owned, operation: None })
+    }
+
+    /// Begins a [`reverse_fields`](Self::reverse_fields). The owned records can be changed until
+    /// they are passed to [`finish`](ExchangeInFlight::finish).
+    pub fn start_reverse<'a>(
+        &'a mut self,
+        ghosts: &'a [T],
+        fields: Fields<T>,
+        operation: Operation,
+    ) -> Result<ExchangeInFlight<'a, T>> {
+        let operation = Some(operation);
+        self.plan.start(operation, fields.paths(), Records::of(ghosts))?;
+        Ok(ExchangeInFlight { plan: Some(&mut self.plan), source: ghosts, operation })
+    }
+}
+
+impl<T> Exchange<T> {
+    /// The number of records that this rank owns.
+    pub fn owned_len(&self) -> usize {
+        self.plan.owned_len
+    }
+
+    /// The number of ghosts on this rank.
+    pub fn ghost_len(&self) -> usize {
+        self.plan.ghost_len
+    }
+}
+
+impl<T: H5MpiType> ExchangeInFlight<'_, T> {
+    /// Completes the exchange into the ghosts, or for a reverse one into the owned records. It may
+    /// wait for the neighbours to reach their own `finish`.
+    pub fn finish(mut self, target: &mut [T]) -> Result<()> {
+        let plan = self.plan.take().expect("only `finish` takes the plan");
+        plan.finish(self.operation, Records::of(self.source), RecordsMut::of(target))
+    }
+}
+
+impl<T> Drop for ExchangeInFlight<'_, T> {
+    fn drop(&mut self) {
+        if let Some(plan) = &mut self.plan {
+            plan.transport.fail(error!(Input, "the last exchange was never finished"));
+        }
+    }
+}
+
+impl IndexPlan {
+    fn new(comm: Comm, layout: &'static Layout, ranks_per_node: Option<usize>) -> Result<Self> {
+        let mut transport = Transport::new(ProcessGroup::Ranks(comm.alias()), "the plan", layout)?;
+        // Made now, so that not even the first exchange of whole records allocates.
+        for operation in [None, Some(Operation::Sum), Some(Operation::Min), Some(Operation::Max)] {
+            let _ = transport.step(operation, &[""]);
+        }
+        Ok(Self {
+            transport,
+            node: Node::new(&comm, ranks_per_node)?,
+            comm,
+            owned_len: 0,
+            ghost_len: 0,
+        })
+    }
+
+    fn run(
+        &mut self,
+        operation: Option<Operation>,
+        fields: Paths,
+        from: Records,
+        to: RecordsMut,
+    ) -> Result<()> {
+        // Both are checked first, so that no peer completes an exchange that fails here.
+        self.check_len(operation.is_some(), to.len())?;
+        self.start(operation, fields, from)?;
+        self.finish(operation, from, to)
+    }
+
+    fn start(&mut self, operation: Option<Operation>, fields: Paths, from: Records) -> Result<()> {
+        self.check_len(operation.is_none(), from.len())?;
+        let step = self.transport.step(operation, fields);
+        let step = self.transport.accept(step)?;
+        self.transport.start(step, &Cells::row_major(from, [from.len()].into()), None)
+    }
+
+    fn finish(
+        &mut self,
+        operation: Option<Operation>,
+        from: Records,
+        to: RecordsMut,
+    ) -> Result<()> {
+        self.check_len(operation.is_some(), to.len())?;
+        let [from_shape, to_shape] = [from.len(), to.len()].map(|len| [len].into());
+        let mut arrays =
+            Separate(Cells::row_major(from, from_shape), CellsMut::row_major(to, to_shape));
+        self.transport.finish(&mut arrays, None)
+    }
+
+    fn check_len(&mut self, is_owned: bool, len: usize) -> Result<()> {
+        let (planned, what) =
+            if is_owned { (self.owned_len, "owned records") } else { (self.ghost_len, "ghosts") };
+        let check = || {
+            ensure!(
+                len == planned,
+                Input,
+                "the plan is for {planned} {what}, but the slice has {len}"
+            );
+            Ok(())
+        };
+        self.transport.accept(check())
+    }
+}
+
+impl<T> fmt::Debug for Exchange<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exchange")
+            .field("owned_len", &self.owned_len())
+            .field("ghost_len", &self.ghost_len())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for ExchangeInFlight<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExchangeInFlight").finish_non_exhaustive()
+    }
+}
