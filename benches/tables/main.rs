@@ -1,14 +1,17 @@
 //! Tables beside the `hdf5` crate, on two ranks and on one process.
 
+mod checkpoint;
 mod read;
 mod write;
 
 use std::ops::Range;
 use std::path::Path;
 
+use checkpoint::{Counted, checkpoint, log_flush};
 use h5mpi::File;
 use h5mpi_suite::bench::{self, Bench};
 use h5mpi_suite::for_each_shape;
+use h5mpi_suite::shapes::Particle;
 use hdf5::OpenMode;
 use mpi::traits::*;
 use read::{Timed, column_read, foreign_read, subset_reads, table_read, window_read};
@@ -21,6 +24,12 @@ fn main() {
     bench::main(&[
         ("table-write", |bench| for_each_shape!(table_write(Team::parallel(bench)))),
         ("table-write-serial", |bench| for_each_shape!(table_write(Team::serial(bench)))),
+        ("checkpoint-stall", |bench| {
+            for_each_shape!(checkpoint(Team::parallel(bench), Counted::Stall))
+        }),
+        ("checkpoint-run", |bench| checkpoint::<Particle>(Team::parallel(bench), Counted::Run)),
+        ("log-flush", |bench| log_flush(Team::parallel(bench))),
+        ("log-flush-serial", |bench| log_flush(Team::serial(bench))),
         ("table-read", |bench| for_each_shape!(table_read(Team::parallel(bench), Timed::Again))),
         ("first-read", |bench| for_each_shape!(table_read(Team::parallel(bench), Timed::First))),
         ("open-read-close", |bench| {

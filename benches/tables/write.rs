@@ -11,8 +11,8 @@ use mpi::traits::*;
 
 use crate::{SIZES, Team};
 
-const THEIRS: &str = "baseline.h5";
-const OURS: &str = "h5mpi.h5";
+pub(crate) const THEIRS: &str = "baseline.h5";
+pub(crate) const OURS: &str = "h5mpi.h5";
 
 pub(crate) fn table_write<T: Shape>(team: Team) {
     let (bench, transfer) = (team.bench, transfer_list(team));
@@ -146,13 +146,13 @@ fn compare(team: Team, row: &Row, name: &str, baseline: impl Fn(), h5mpi: impl F
     row.compare(name, |timer| time(timer, THEIRS, &baseline), |timer| time(timer, OURS, &h5mpi));
 }
 
-fn transfer_list(team: Team) -> DatasetTransfer {
+pub(crate) fn transfer_list(team: Team) -> DatasetTransfer {
     let mode =
         if team.is_parallel { MpioTransferMode::Collective } else { MpioTransferMode::Independent };
     DatasetTransfer::build().mpio(mode).finish().unwrap()
 }
 
-fn check<T: Shape>(team: Team, paths: &[&Path], records: &[T]) {
+pub(crate) fn check<T: Shape>(team: Team, paths: &[&Path], records: &[T]) {
     for path in paths {
         team.work(|| assert!(team.open(path).read::<T>("t").unwrap() == records));
         team.bench.remove(path);

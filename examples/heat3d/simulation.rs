@@ -80,6 +80,7 @@ pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
     let mut halo =
         Halo::with_fields(old.decomposition(), &old, Ghosts::Faces, fields!(Cell: temperature))?;
 
+    let mut checkpoint = None;
     while step < options.steps {
         let inner = old.inner();
         let flight = halo.start(&mut old)?;
@@ -92,14 +93,17 @@ pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
 
         step += 1;
         if step % STEPS_PER_CHECKPOINT == 0 || step == options.steps {
-            let file = File::create_parallel(world, &options.checkpoint)?;
+            let file = File::options().background().create_parallel(world, &options.checkpoint)?;
             file.write_grid("cells", &old)?;
             file.write_attribute("cells", "step", &step)?;
-            file.close()?;
+            checkpoint = Some(file.close_in_background()?);
             report(world, &old, step, options);
+        } else if let Some(checkpoint) = &checkpoint {
+            // The file gets its name as soon as this finds it in storage.
+            checkpoint.is_complete()?;
         }
     }
-    Ok(())
+    checkpoint.map_or(Ok(()), |checkpoint| checkpoint.wait())
 }
 
 fn begin(world: &impl Communicator, options: &Options) -> h5mpi::Result<(u64, Grid<Cell, 3>)> {

@@ -10,7 +10,7 @@ use crate::sync::lock;
 /// Whether exit handlers are told the exit status. Only glibc has `on_exit`.
 pub(crate) const KNOWS_STATUS: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
 
-static HOOK: Mutex<Option<fn(i32)>> = Mutex::new(None);
+static HOOKS: Mutex<Vec<fn(i32)>> = Mutex::new(Vec::new());
 static UNFINISHED: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
 /// A forked child inherits the exit handlers, but not the duties.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -37,7 +37,7 @@ impl Unfinished {
 /// Has `hook` called with the exit status, before the exit handlers that are registered so far and
 /// before anything is reported as unfinished.
 pub(crate) fn call_at_exit(hook: fn(i32)) {
-    *lock(&HOOK) = Some(hook);
+    lock(&HOOKS).push(hook);
     register();
 }
 
@@ -51,10 +51,7 @@ fn run_handler(status: i32) -> bool {
     if PROCESS.load(Relaxed) != std::process::id() {
         return false;
     }
-    let hook = lock(&HOOK).take();
-    if let Some(hook) = hook {
-        hook(status);
-    }
+    std::iter::from_fn(|| lock(&HOOKS).pop()).for_each(|hook| hook(status));
     let unfinished = std::mem::take(&mut *lock(&UNFINISHED));
     unfinished.values().for_each(report);
     status == 0 && !unfinished.is_empty()

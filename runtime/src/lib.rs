@@ -118,6 +118,8 @@ pub use grid::{Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridVie
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "hdf5")]
+pub use h5::file::checkpoint::Checkpoint;
+#[cfg(feature = "hdf5")]
 pub use h5::grid::{GridSource, NestedView};
 #[cfg(feature = "hdf5")]
 pub use h5::types::datatype::{hdf5_file_type, hdf5_memory_type};

@@ -12,18 +12,18 @@ use h5mpi_suite::*;
 
 use crate::{check_particles, even, save, storages};
 
-fn drafts() -> Vec<PathBuf> {
+pub(crate) fn temporary_files() -> Vec<PathBuf> {
     let paths = fs::read_dir(scratch()).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|end| end == "partial")).collect()
 }
 
-fn die() {
+pub(crate) fn die() {
     // SAFETY: the call takes a number.
     unsafe { libc::raise(libc::SIGKILL) };
 }
 
 /// From now on, this process fails to write past `bytes` in any file.
-fn limit_files(bytes: u64) {
+pub(crate) fn limit_files(bytes: u64) {
     let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the calls take numbers and a valid limit.
     unsafe {
@@ -48,8 +48,8 @@ fn a_killed_job_leaves_the_earlier_file_and_its_flushed_rows() {
     check_particles(&[&path], &["t"], 10);
     // Flushed rows are never removed unasked.
     save(&path, [1]);
-    assert_eq!(drafts().len(), 1);
-    check_particles(&drafts(), &["t"], 500);
+    assert_eq!(temporary_files().len(), 1);
+    check_particles(&temporary_files(), &["t"], 500);
 }
 
 #[test]
@@ -118,11 +118,11 @@ fn fifty_kills_of_one_process_each_leave_its_last_checkpoint() {
             assert!(step == closed || step == closed + 1, "step {step} after {closed}");
             assert!(file.read::<Small>("t").unwrap() == Small::samples(step..step + LEN));
             // Each job removes what the last one left, unless that died before it could say so.
-            interrupted += usize::from(!drafts().is_empty());
+            interrupted += usize::from(!temporary_files().is_empty());
         }
         assert!(interrupted > 0, "no kill came during a write");
         checkpoint(0);
-        assert!(drafts().iter().all(|path| fs::metadata(path).unwrap().len() == 0));
+        assert!(temporary_files().iter().all(|path| fs::metadata(path).unwrap().len() == 0));
     });
     job.succeeded();
 }
@@ -204,7 +204,7 @@ fn a_full_disk_leaves_the_earlier_file() {
     });
     check_particles(&[path("old"), path("log")], &["t"], 10);
     check_particles(&[path("log")], &["grown"], 10);
-    assert_eq!(drafts(), [] as [PathBuf; 0]);
+    assert_eq!(temporary_files(), [] as [PathBuf; 0]);
 }
 
 #[test]
@@ -221,8 +221,8 @@ fn a_full_disk_leaves_the_flushed_rows_of_a_new_file() {
         }
     });
     job.succeeded().printed("all.h5 was not closed");
-    assert_eq!(drafts().len(), 3);
-    check_particles(&drafts(), &["t"], 10);
+    assert_eq!(temporary_files().len(), 3);
+    check_particles(&temporary_files(), &["t"], 10);
 }
 
 #[test]
@@ -267,7 +267,7 @@ fn a_write_that_fails_inside_hdf5_leaves_the_earlier_file() {
     job.succeeded();
     check_particles(&[path("old"), path("log"), path("after")], &["t"], 10);
     check_particles(&[path("log")], &["grown"], 10);
-    assert_eq!(drafts(), [] as [PathBuf; 0]);
+    assert_eq!(temporary_files(), [] as [PathBuf; 0]);
 }
 
 #[test]
@@ -286,7 +286,7 @@ fn a_dropped_file_keeps_its_temporary_name_and_says_so() {
     });
     job.succeeded().inspect(|output| assert_eq!(output.matches("t.h5 was not closed").count(), 1));
     check_particles(&[&path], &["t"], 10);
-    check_particles(&drafts(), &["t"], 20);
+    check_particles(&temporary_files(), &["t"], 20);
 }
 
 #[test]
@@ -308,7 +308,7 @@ fn a_job_that_forgets_to_close_fails_and_one_that_discards_does_not() {
         File::create_parallel(world, &path).unwrap().write("t", [1]).unwrap();
     });
     job.failed().printed("t.h5 was not closed");
-    assert_eq!(drafts().len(), 2);
+    assert_eq!(temporary_files().len(), 2);
     assert_eq!(assert_error!(File::open(&path), "t.h5.", ".partial").kind(), ErrorKind::NotFound);
 }
 

@@ -1,5 +1,8 @@
 //! Files beside the start and the end of MPI, other handles, and threads.
 
+use std::time::Duration;
+
+use h5mpi::mpi::traits::*;
 use h5mpi::{ErrorKind, File, fields};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
@@ -151,4 +154,52 @@ fn no_id_or_descriptor_leaks() {
         }
         assert_eq!(descriptors(), open);
     });
+}
+
+#[test]
+fn two_threads_use_a_parallel_file_each() {
+    let path = |index: usize| scratch().join(format!("{index}.h5"));
+    let job = Job::new(2).run(|| {
+        let (universe, level) =
+            h5mpi::mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
+        assert_eq!(level, mpi::Threading::Multiple);
+        let world = universe.world();
+        let files =
+            [0, 1].map(|index| (File::create_parallel(&world, path(index)).unwrap(), index));
+        let (records, rank) = (Particle::samples(even(&world, 100)), world.rank() as usize);
+        std::thread::scope(|scope| {
+            for (file, index) in files {
+                let records = &records;
+                scope.spawn(move || {
+                    // Each rank begins with another file.
+                    std::thread::sleep(Duration::from_millis(if index == rank { 0 } else { 20 }));
+                    for round in 0..10 {
+                        for (name, storage) in &storages()[..3] {
+                            file.write_with(&format!("{round}/{name}"), records, storage).unwrap();
+                        }
+                    }
+                    file.close().unwrap();
+                });
+            }
+        });
+    });
+    job.succeeded();
+    check_particles(&[path(0), path(1)], &["0/rows", "9/deflated"], 100);
+}
+
+#[test]
+fn ranks_may_let_go_of_a_file_that_they_read_at_different_times() {
+    let path = scratch().join("t.h5");
+    in_parent(|| save(&path, [1, 2, 3]));
+    let job = Job::new(3).on_world(|world| {
+        let channel = h5mpi::Channel::<i32>::new(world).unwrap();
+        for closes in [false, true] {
+            let file = File::open_parallel(world, &path).unwrap();
+            let mine: Vec<i32> = file.read("t").unwrap();
+            let file = (world.rank() == 0).then_some(file);
+            assert_eq!(channel.all_reduce(&mine, h5mpi::Operation::Sum).unwrap(), [6]);
+            file.into_iter().filter(|_| closes).for_each(|file| file.close().unwrap());
+        }
+    });
+    job.succeeded().inspect(|output| assert!(!output.contains("h5mpi:"), "{output}"));
 }

@@ -2,12 +2,14 @@
 
 mod appending;
 mod attributes;
+mod background;
 mod bad_input;
 mod callbacks;
 mod counting;
 mod faults;
 mod kills;
 mod lifetime;
+mod logs;
 mod reading;
 mod resources;
 mod updating;

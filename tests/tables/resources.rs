@@ -164,3 +164,26 @@ fn a_type_or_a_name_that_hdf5_cannot_describe_is_refused() {
     assert_eq!(file.read_field::<f64>("t", "1.9.9.9").unwrap(), [0.0]);
     file.read_attribute::<(Thousand, Thousand)>("/", "a").unwrap();
 }
+
+#[test]
+fn every_rank_syncs_the_file_itself_and_a_flush_costs_three_syncs() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tables/count_syncs.c");
+    let counter = compile_shared("count_syncs.so", &[&source]);
+    let job = Job::new(2).preload(counter).on_world(|world| {
+        let path = scratch().join("t.h5");
+        // SAFETY: the call takes a number.
+        let syncs = || unsafe { mpi::ffi::MPI_Pcontrol(0) };
+        let file = File::create_parallel(world, &path).unwrap();
+        file.append("t", [1]).unwrap();
+        file.close().unwrap();
+        assert_eq!(syncs(), 1);
+        let file = File::open_rw_parallel(world, &path).unwrap();
+        file.append("t", [2]).unwrap();
+        file.write("more", [3]).unwrap();
+        file.flush().unwrap();
+        assert_eq!(syncs(), if world.rank() == 0 { 3 } else { 1 });
+        file.flush().unwrap();
+        assert_eq!(syncs(), 1);
+    });
+    job.succeeded();
+}

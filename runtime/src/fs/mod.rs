@@ -5,6 +5,8 @@ pub(crate) mod leftovers;
 pub(crate) mod lock;
 pub(crate) mod names;
 pub(crate) mod permissions;
+pub(crate) mod ranges;
+pub(crate) mod snapshot;
 pub(crate) mod system;
 pub(crate) mod temp_file;
 pub(crate) mod write_back;

@@ -40,6 +40,20 @@ pub(crate) fn start_write_back(file: &File, start: u64, len: u64) {
     }
 }
 
+/// Whether `file` lies on NFS, whose clients may write back whole pages of which they changed a part.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn is_on_nfs(file: &File) -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and `statfs` is a struct of numbers, live and writable.
+    unsafe {
+        let mut system: libc::statfs = std::mem::zeroed();
+        libc::fstatfs(file.as_raw_fd(), &mut system) == 0
+            && system.f_type as u32 == libc::NFS_SUPER_MAGIC as u32
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 /// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.
 pub(crate) fn check_size_limit(len: u64) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };

@@ -71,6 +71,11 @@ impl TempFile {
         &self.path
     }
 
+    /// The name that it will take.
+    pub(crate) fn target(&self) -> &Path {
+        &self.target
+    }
+
     /// Must come before the file is first flushed. From now on it outlasts a crash, and no later job
     /// removes it.
     pub(crate) fn protect(&self) {

@@ -30,6 +30,13 @@ impl<'a> Timer<'a> {
         result
     }
 
+    /// For a call of which only parts count. It adds up their times itself.
+    pub fn parts(&mut self, work: impl FnOnce() -> Duration) {
+        self.world.barrier();
+        let seconds = slowest(self.world, work());
+        self.record(seconds);
+    }
+
     /// Times a call that may be repeated: often, if it is short, and equally often on all ranks.
     pub fn batch<R>(&mut self, mut work: impl FnMut() -> R) {
         let mut batch = |calls| self.time(|| (0..calls).for_each(|_| drop(black_box(work())))).1;
@@ -47,7 +54,7 @@ impl<'a> Timer<'a> {
         self.world.barrier();
         let start = Instant::now();
         let result = black_box(work());
-        (result, slowest(self.world, start))
+        (result, slowest(self.world, start.elapsed()))
     }
 
     fn record(&mut self, seconds: f64) {
@@ -60,8 +67,8 @@ impl<'a> Timer<'a> {
     }
 }
 
-fn slowest(world: &SimpleCommunicator, start: Instant) -> f64 {
-    let (own, mut most) = (start.elapsed().as_secs_f64(), 0.0);
+fn slowest(world: &SimpleCommunicator, own: Duration) -> f64 {
+    let (own, mut most) = (own.as_secs_f64(), 0.0);
     world.all_reduce_into(&own, &mut most, SystemOperation::max());
     most
 }
@@ -99,7 +106,7 @@ pub(super) fn measure(
     pair(0); // A warm-up, not counted.
     let (start, mut pairs) = (Instant::now(), Vec::new());
     while pairs.len() < least_pairs
-        || (pairs.len() < MOST_PAIRS && slowest(world, start) < budget.as_secs_f64())
+        || (pairs.len() < MOST_PAIRS && slowest(world, start.elapsed()) < budget.as_secs_f64())
     {
         // The sides take turns to go first, so that neither always inherits the other's caches.
         pairs.push(pair(pairs.len() % 2));

@@ -7,10 +7,8 @@
 
 #![forbid(unsafe_code)]
 
-mod ranges;
 mod transaction;
 mod undo_log;
 
-pub(crate) use ranges::RangeSet;
 pub(crate) use transaction::Journal;
 pub(crate) use undo_log::{committed_len, may_be_present, recover};

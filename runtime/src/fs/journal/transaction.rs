@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::ranges::{PendingWrites, RangeSet, span};
 use super::undo_log::{UndoLog, recover};
+use crate::fs::ranges::{PendingWrites, RangeSet, span};
 
 /// Overwrites wait in memory up to this size, so that one sync of the log serves them all.
 const MAX_PENDING_BYTES: usize = if cfg!(test) { 4 << 10 } else { 16 << 20 };
@@ -94,10 +94,7 @@ impl Journal {
         }
         self.file.set_len(len)?;
         (self.log, self.committed_len, self.end) = (None, len, len);
-        self.unprotected = RangeSet::default();
-        for range in unused.iter().cloned().chain(std::iter::once(len..u64::MAX)) {
-            self.unprotected.insert(range);
-        }
+        self.unprotected = unused.iter().cloned().chain(std::iter::once(len..u64::MAX)).collect();
         self.file.sync_data()
     }
 

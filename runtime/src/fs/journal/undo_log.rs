@@ -72,7 +72,9 @@ impl UndoLog {
         self.write_footer(file, self.entries.end)?;
         file.sync_data()?;
         pieces(old.start..old_footer + FOOTER_BYTES)
-            .try_for_each(|(offset, len)| file.write_all_at(&vec![0; len], offset))
+            .try_for_each(|(offset, len)| file.write_all_at(&vec![0; len], offset))?;
+        // Other nodes may write there next, and must not be overtaken by the zeros.
+        file.sync_data()
     }
 
     /// Writes a footer that leaves room for entries up to `end`.

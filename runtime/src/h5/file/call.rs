@@ -46,6 +46,13 @@ impl<'a> Call<'a> {
         checked
     }
 
+    /// Whether it neither reads nor changes rows that exist.
+    pub(super) fn leaves_rows_alone(self) -> bool {
+        let first = self.verb.split(' ').next();
+        matches!(first, Some("write" | "append" | "look" | "list"))
+            || self.verb.contains("attribute")
+    }
+
     #[cold]
     pub(super) fn failed(self, error: Error, path: &Path) -> Error {
         error.within(format_args!("cannot {} `{}` in {}", self.verb, self.name, path.display()))

@@ -3,6 +3,7 @@
 mod attributes;
 mod blocks;
 mod call;
+pub(crate) mod checkpoint;
 mod grids;
 mod objects;
 pub(crate) mod options;
@@ -14,7 +15,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 pub(crate) use self::call::Call;
-use super::handle::{Access, Ending, Handle};
+use super::handle::{Access, Ending, Handle, InFlight};
 #[cfg(feature = "parallel")]
 use crate::comm::{runtime, teardown::Teardown};
 use crate::error::{Error, Result, error};
@@ -96,7 +97,7 @@ impl File {
     /// through it, once this is closed.
     ///
     /// This call is not collective. So on a parallel file, [`flush`](Self::flush) before you read,
-    /// move or delete a table that has been appended to, and before and after you write rows.
+    /// move or delete a table that has been appended to or written in the background, and before and after you write rows.
     pub fn hdf5(&self) -> &hdf5::File {
         self.is_exposed.set(true);
         if let Some(Some(State { handle, appends, .. })) = self.shared.try_lock().as_deref_mut()
@@ -128,7 +129,7 @@ impl File {
     /// a failure. Use [`discard`](Self::discard) for one that you do not want.
     #[doc(alias = "H5Fclose")]
     pub fn close(self) -> Result<()> {
-        self.end("close", Ending::Close)
+        self.end("close", Ending::Close).map(drop)
     }
 
     /// Closes the file without keeping the changes. A file from [`create`](Self::create) is removed,
@@ -144,11 +145,11 @@ impl File {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn discard(self) -> Result<()> {
-        self.end("discard", Ending::Discard)
+        self.end("discard", Ending::Discard).map(drop)
     }
 
     #[cfg_attr(not(feature = "parallel"), expect(unused_mut, unused_variables))]
-    fn end(mut self, verb: &str, ending: Ending) -> Result<()> {
+    fn end(mut self, verb: &str, ending: Ending) -> Result<Option<Arc<InFlight>>> {
         #[cfg(feature = "parallel")]
         if self.teardown.is_some() {
             runtime::ready()?;
@@ -158,7 +159,7 @@ impl File {
                 // The teardown ends the file instead. A reader has nothing to lose by that.
                 *has_failed = true;
                 if handle.access() == Access::Read && error.kind() == crate::ErrorKind::Deadlock {
-                    return Ok(());
+                    return Ok(None);
                 }
                 return Err(error.within(format_args!("cannot {verb} {}", handle.path().display())));
             }
@@ -187,6 +188,9 @@ impl File {
         let outcome = call.agree(state.handle.ranks()).and_then(|()| {
             let _exclusive = state.handle.exclude_other_threads()?;
             state.handle.check_readable()?;
+            if state.handle.takes_snapshots() && !call.leaves_rows_alone() {
+                state.handle.write_snapshots()?;
+            }
             self.guarded(|| work(state))
         });
         state.has_failed = outcome.is_err();
@@ -234,7 +238,7 @@ impl Shared {
 }
 
 impl State {
-    fn end(self, ending: Ending) -> Result<()> {
+    fn end(self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
         let Self { handle, mut appends, readers, .. } = self;
         let (_exclusive, path) = (handle.exclude_other_threads()?, handle.path().to_owned());
         if ending != Ending::Discard {

@@ -82,7 +82,10 @@ impl File {
     }
 }
 
-/// Settings for a parallel file system, from [`File::options`].
+/// What a process may hold for a file that it writes in the background, unless the user says.
+const SNAPSHOT_BYTES: usize = 1 << 30;
+
+/// Settings for checkpoints and for parallel file systems, from [`File::options`].
 ///
 /// ```no_run
 /// # #[cfg(feature = "parallel")] {
@@ -105,6 +108,21 @@ impl FileOptions {
     #[doc(alias = "H5Pset_alignment")]
     pub fn alignment(mut self, bytes: usize) -> Self {
         self.0.alignment = bytes;
+        self
+    }
+
+    /// Has a new file copy its rows into memory, for [`File::close_in_background`] to write while the
+    /// program goes on. A process uses up to 1 GiB for that, and keeps it for its next file.
+    ///
+    /// Creating the file first completes those that the same ranks have in flight.
+    pub fn background(self) -> Self {
+        self.background_memory(SNAPSHOT_BYTES)
+    }
+
+    /// [`background`](Self::background) with up to so many `bytes` on this process. A call that has
+    /// more waits while the oldest rows are written.
+    pub fn background_memory(mut self, bytes: usize) -> Self {
+        self.0.snapshot_budget = Some(bytes);
         self
     }
 

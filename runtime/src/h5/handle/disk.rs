@@ -13,6 +13,8 @@ use std::{fs, io};
 
 use crate::error::{Error, Result};
 use crate::fs::journal::Journal;
+use crate::fs::ranges::{RangeSet, span};
+use crate::fs::snapshot::Snapshot;
 use crate::fs::system;
 use crate::fs::write_back::WriteBack;
 use crate::h5::sys::driver::{Interposer, interpose};
@@ -34,9 +36,12 @@ pub(super) struct Disk {
 #[derive(Default)]
 struct Writes {
     journal: Option<Journal>,
+    /// Takes the writes to a new file until its first commit. Of a parallel file, only raw data.
+    snapshot: Option<Snapshot>,
     /// Where the space that HDF5 has allocated ends.
     end: u64,
-    /// Other ranks may be reading or writing, so nothing can wait in memory.
+    uses_mpi: bool,
+    /// Other ranks may be reading or writing, so no metadata can wait in memory.
     is_shared: bool,
     /// HDF5 is not told of it: it can neither close a file after a failed write, nor keep its ranks
     /// in step.
@@ -52,7 +57,7 @@ impl Disk {
 
     /// Takes over the writes to `raw`, which HDF5 has just created or opened.
     pub(super) fn attach(&self, raw: &hdf5::File, uses_mpi: bool) -> Result<()> {
-        lock(&self.writes).is_shared = uses_mpi;
+        *lock(&self.writes) = Writes { uses_mpi, is_shared: uses_mpi, ..Writes::default() };
         interpose(raw, uses_mpi, self.writes.clone())
     }
 
@@ -63,6 +68,28 @@ impl Disk {
         writes.journal = Some(Journal::new(self.file()?.clone(), superblock, committed));
         self.reserved.set(committed);
         Ok(())
+    }
+
+    /// Keeps up to `budget` bytes of the writes to a new file in memory.
+    pub(super) fn start_snapshot(&self, budget: usize) -> Result<()> {
+        let (file, mut writes) = (self.file()?, lock(&self.writes));
+        // On NFS, only the locks that MPI-IO takes keep nodes from overwriting each other's bytes.
+        if !(writes.uses_mpi && system::is_on_nfs(file)) {
+            writes.snapshot = Some(Snapshot::new(file.clone(), budget));
+        }
+        Ok(())
+    }
+
+    /// Makes the writes that the snapshot holds.
+    pub(super) fn write_snapshot(&self) -> Result<()> {
+        lock(&self.writes).snapshot(Snapshot::write_out);
+        self.check()
+    }
+
+    /// [`write_snapshot`](Self::write_snapshot) if it has bytes for `space`, which may be reused.
+    pub(super) fn write_snapshot_in(&self, space: &RangeSet) -> Result<()> {
+        lock(&self.writes).write_snapshot_if(|piece| space.overlaps(piece));
+        self.check()
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -105,6 +132,7 @@ impl Disk {
 
     /// Lets all ranks overwrite `ranges` and write up to `end`. No rank may be writing meanwhile.
     pub(super) fn save(&self, ranges: impl Iterator<Item = Range<u64>>, end: u64) -> Result<()> {
+        self.revalidate();
         lock(&self.writes).journal(|journal| {
             journal.make_room(end)?;
             journal.save(ranges)
@@ -112,31 +140,50 @@ impl Disk {
         self.check()
     }
 
+    /// Has an NFS client drop the pages that other nodes may have changed, which it does at any lock.
+    /// It would write them back whole.
+    fn revalidate(&self) {
+        const UNUSED_BYTE: i64 = i64::MAX - 2;
+        let writes = lock(&self.writes);
+        if let Some(file) = self.file.get().filter(|_| writes.uses_mpi && writes.journal.is_some())
+            && system::is_on_nfs(file)
+            && system::lock_byte(file, UNUSED_BYTE).is_ok()
+        {
+            system::unlock_byte(file, UNUSED_BYTE);
+        }
+    }
+
     /// Notes that `bytes` of raw data were written, within `span` if that is known.
     pub(super) fn wrote(&self, span: Option<Range<u64>>, bytes: usize) {
-        self.write_back.wrote(span, bytes, || Ok(self.file()?));
+        if lock(&self.writes).snapshot.is_none() {
+            self.write_back.wrote(span, bytes, || Ok(self.file()?));
+        }
     }
 
     /// Runs a flush or a close. Its metadata waits for the commit, which must follow at once.
     pub(super) fn collecting<T>(&self, flush: impl FnOnce() -> T) -> T {
+        self.revalidate();
         let is_shared = std::mem::take(&mut lock(&self.writes).is_shared);
         let outcome = flush();
         lock(&self.writes).is_shared = is_shared;
         outcome
     }
 
-    /// Waits until all that this node wrote is in storage. `MPI_File_sync` is not enough: in
-    /// MPICH 4 and 5 it does nothing after a write by the Lustre driver.
-    pub(super) fn sync(&self) -> Result<()> {
-        Ok(self.file()?.sync_data()?)
-    }
-
-    /// Makes what HDF5 has flushed the state to which the file returns after a crash.
-    pub(super) fn commit(&self, free: &[Range<u64>]) -> Result<()> {
-        let end = self.end();
-        lock(&self.writes).journal(|journal| journal.commit(end, free));
+    /// Puts all that this process wrote in storage. On rank 0 that is the commit, which makes what HDF5
+    /// has flushed the state to which the file returns after a crash. The `free` ranges hold nothing.
+    pub(super) fn store(&self, free: &[Range<u64>]) -> Result<()> {
+        self.write_snapshot()?;
+        let mut writes = lock(&self.writes);
+        let end = writes.end;
+        writes.snapshot = None;
         self.reserved.set(end);
-        self.check()
+        if writes.journal.is_none() {
+            // `MPI_File_sync` is not enough: in MPICH 4 and 5 it does nothing after a write by the
+            // Lustre driver.
+            return Ok(self.file()?.sync_data()?);
+        }
+        writes.journal(|journal| journal.commit(end, free));
+        writes.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Keeps all further writes from the file.
@@ -152,32 +199,54 @@ impl Disk {
 
 impl Writes {
     fn journal(&mut self, work: impl FnOnce(&mut Journal) -> io::Result<()>) {
-        if let Some(journal) = self.journal.as_mut().filter(|_| !self.is_abandoned)
-            && let Err(error) = work(journal)
-        {
+        let outcome = self.journal.as_mut().filter(|_| !self.is_abandoned).map(work);
+        self.note(outcome);
+    }
+
+    fn snapshot(&mut self, work: impl FnOnce(&mut Snapshot) -> io::Result<()>) {
+        let outcome = self.snapshot.as_mut().filter(|_| !self.is_abandoned).map(work);
+        self.note(outcome);
+    }
+
+    fn note(&mut self, outcome: Option<io::Result<()>>) {
+        if let Some(Err(error)) = outcome {
             (self.failure, self.is_abandoned) = (Some(error.into()), true);
         }
+    }
+
+    fn write_snapshot_if(&mut self, is_due: impl Fn(&Range<u64>) -> bool) {
+        self.snapshot(
+            |snapshot| if snapshot.pieces().any(is_due) { snapshot.write_out() } else { Ok(()) },
+        );
     }
 }
 
 impl Interposer for Writes {
-    fn write(&mut self, offset: u64, bytes: &[u8]) -> bool {
+    fn write(&mut self, offset: u64, bytes: &[u8], is_raw_data: bool) -> bool {
+        if self.snapshot.is_some() && (is_raw_data || !self.uses_mpi) {
+            self.snapshot(|snapshot| snapshot.push(offset, bytes));
+            return true;
+        }
         let is_ours = self.journal.is_some() && !self.is_shared;
         self.journal(|journal| match is_ours {
             true => journal.write(offset, bytes),
             // HDF5's cache is full, and the other ranks wait while this one empties it.
-            false => journal.save(std::iter::once(offset..offset + bytes.len() as u64)),
+            false => journal.save(std::iter::once(span(offset, bytes))),
         });
         is_ours || self.is_abandoned
     }
 
     fn read(&mut self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool {
+        self.snapshot.iter().for_each(|snapshot| snapshot.update(offset, bytes));
         self.journal.iter().for_each(|journal| journal.update(offset, bytes));
         !(self.is_abandoned && is_raw_data)
     }
 
     fn set_end(&mut self, end: u64) {
-        self.end = end;
+        if std::mem::replace(&mut self.end, end) > end && self.uses_mpi {
+            // Another rank may write there next.
+            self.write_snapshot_if(|piece| piece.end > end);
+        }
         let is_shared = self.is_shared;
         self.journal(|journal| {
             if is_shared {

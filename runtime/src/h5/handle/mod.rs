@@ -1,6 +1,8 @@
 //! An open file: who holds it, whether all has gone well, and how it is flushed and closed.
 
+mod background;
 mod disk;
+mod in_flight;
 mod open;
 mod threads;
 
@@ -10,17 +12,20 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hdf5_sys::h5f::H5Fclose;
 
+use self::background::Background;
 use self::disk::Disk;
+pub(crate) use self::in_flight::InFlight;
 pub(crate) use self::open::{Access, Settings};
 use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
-use crate::fs::journal::RangeSet;
 use crate::fs::leftovers;
 use crate::fs::lock::WriterLock;
+use crate::fs::ranges::RangeSet;
 use crate::fs::system::check_size_limit;
 use crate::fs::temp_file::TempFile;
 use crate::h5::sys::call::h5call;
@@ -35,6 +40,8 @@ pub(crate) enum Ending {
     Close,
     /// As `Close`, but a new file gives way to one that has taken its name meanwhile.
     CloseUnlessTaken,
+    /// As `Close`, but a thread stores a new file that was never flushed.
+    Background,
     Discard,
     /// A new file keeps its temporary name, and the process fails unless the user has seen an error.
     Drop {
@@ -51,6 +58,7 @@ pub(crate) struct Handle {
     access: Access,
     alignment: usize,
     has_threads: bool,
+    is_in_background: bool,
     /// The bytes before HDF5's own, in a file that is changed.
     user_block: u64,
     disk: Disk,
@@ -81,6 +89,8 @@ impl Handle {
         };
         let call = format_args!("a call to {verb} {path:?}\n{settings}");
         let has_threads = threads::agree_on_open(&ranks, &call)?;
+        let budget = settings.snapshot_budget.filter(|_| access == Access::Create);
+        let earlier = in_flight::finish_earlier(&ranks, path, budget.is_some());
         let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
         let cannot = |error: Error| error.within(format_args!("cannot {verb} {}", path.display()));
         let prepare = || match access {
@@ -90,7 +100,10 @@ impl Handle {
                 Err(error) => Err(cannot(leftovers::mention(error, path))),
             },
         };
-        let (temp_file, lock) = ranks.on_first(prepare)?.unwrap_or_default();
+        let prepared = earlier.and_then(|()| (ranks.rank() == 0).then(prepare).transpose());
+        let (mut temp_file, mut lock) = (None, None);
+        let prepared = prepared.map(|held| (temp_file, lock) = held.unwrap_or_default());
+        let prepared = ranks.all_ok(prepared);
         let open = || {
             // The ranks may have different working directories, and each may change its own.
             let place = temp_file.as_ref().map_or(path, TempFile::path);
@@ -100,15 +113,18 @@ impl Handle {
             let raw = settings.open(&ranks, disk.path(), access)?;
             let user_block = if access == Access::Change { raw.userblock() } else { 0 };
             if access != Access::Read {
-                let attached = disk.attach(&raw, ranks.is_parallel());
-                ranks.all_ok(attached.and_then(|()| match ranks.rank() {
-                    0 => disk.start_journal(user_block, access == Access::Create),
-                    _ => Ok(()),
-                }))?;
+                let attach = || {
+                    disk.attach(&raw, ranks.is_parallel())?;
+                    if ranks.rank() == 0 {
+                        disk.start_journal(user_block, access == Access::Create)?;
+                    }
+                    budget.map_or(Ok(()), |budget| disk.start_snapshot(budget))
+                };
+                ranks.all_ok(attach())?;
             }
             Ok((raw, user_block, disk))
         };
-        match open() {
+        match prepared.and_then(|()| open().map_err(cannot)) {
             Ok((raw, user_block, disk)) => Ok(Self {
                 raw: ManuallyDrop::new(raw),
                 ranks,
@@ -116,6 +132,7 @@ impl Handle {
                 access,
                 alignment: settings.alignment,
                 has_threads,
+                is_in_background: budget.is_some(),
                 user_block,
                 disk,
                 temp_file,
@@ -127,7 +144,7 @@ impl Handle {
             }),
             Err(error) => {
                 temp_file.into_iter().for_each(TempFile::discard);
-                Err(cannot(error))
+                Err(error)
             }
         }
     }
@@ -228,6 +245,26 @@ impl Handle {
         }
     }
 
+    /// Whether the independent writes of a parallel file can go to a snapshot. A serial file needs no
+    /// help with that.
+    pub(crate) fn takes_snapshots(&self) -> bool {
+        self.is_in_background && self.ranks.is_parallel() && !self.has_commit.get()
+    }
+
+    /// Runs independent writes of new, unfiltered rows, which may go to the snapshot. Not collective.
+    pub(crate) fn fill_independently(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.takes_snapshots() {
+            driver::interpose_raw_writes(&self.raw, write)
+        } else {
+            write()
+        }
+    }
+
+    /// Must come before rows are read or changed, which other ranks may still hold in their snapshots.
+    pub(crate) fn write_snapshots(&self) -> Result<()> {
+        if self.takes_snapshots() { self.stored(self.disk.write_snapshot()) } else { Ok(()) }
+    }
+
     /// Whether raw data must be saved before it is overwritten, because the journal cannot see that.
     fn saves_ahead(&self) -> bool {
         self.ranks.is_parallel() && self.has_commit.get()
@@ -248,12 +285,14 @@ impl Handle {
             .and_then(|()| if allocates { self.disk.reserve(len) } else { Ok(()) })
             .map_err(|error| Error::from(error).within(format_args!("no room for {more} bytes")));
         self.ranks.all_ok(room).map_err(|error| self.fail(error))?;
-        if !self.saves_ahead() {
+        if !self.saves_ahead() && !self.takes_snapshots() {
             return Ok(());
         }
-        // HDF5 may reuse space that has been freed since the last flush, which still needs it.
-        let free = self.free_space().map(|free| free.into_iter().chain(std::iter::once(end..len)));
-        self.stored(free.and_then(|free| self.disk.save(free, len)))
+        // HDF5 may reuse space that has been freed, which the last flush or a snapshot still needs.
+        self.stored(self.free_space().and_then(|free| match self.saves_ahead() {
+            true => self.disk.save(free.into_iter().chain(std::iter::once(end..len)), len),
+            false => self.disk.write_snapshot_in(&free.into_iter().collect()),
+        }))
     }
 
     /// Must come before rows that exist are overwritten, or a filtered chunk that holds some. `read`
@@ -262,9 +301,7 @@ impl Handle {
         if !self.saves_ahead() {
             return Ok(());
         }
-        let mut ranges = RangeSet::default();
-        let traced = driver::trace_reads(&self.raw, read);
-        self.ranks.all_ok(traced)?.into_iter().for_each(|range| ranges.insert(range));
+        let ranges = RangeSet::from_iter(self.ranks.all_ok(driver::trace_reads(&self.raw, read))?);
         let ends = Vec::from_iter(ranges.iter().map(|range| [range.start, range.end]));
         let ends = self.ranks.gather(ends)?;
         self.stored(self.disk.save(ends.iter().map(|&[start, end]| start..end), 0))
@@ -289,23 +326,23 @@ impl Handle {
 
     /// Puts what HDF5 has flushed in storage.
     fn commit(&self, free: &[Range<u64>]) -> Result<()> {
-        let commit = || {
+        let store = || {
             self.lock.as_ref().map_or(Ok(()), WriterLock::check)?;
-            self.disk.commit(free)
+            self.disk.store(free)
         };
-        let is_first = self.ranks.rank() == 0;
         if !self.has_commit.get() {
             // With no earlier state to go back to, the order does not matter.
-            return self.stored(if is_first { commit() } else { self.disk.sync() });
+            return self.stored(store());
         }
-        self.stored(if is_first { Ok(()) } else { self.disk.sync() })?;
-        self.stored(if is_first { commit() } else { Ok(()) })
+        let is_first = self.ranks.rank() == 0;
+        self.stored(if is_first { Ok(()) } else { store() })?;
+        self.stored(if is_first { store() } else { Ok(()) })
     }
 
     /// `ending` must be of the same kind on all ranks.
-    pub(crate) fn close(mut self, ending: Ending) -> Result<()> {
+    pub(crate) fn close(mut self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
         if self.access == Access::Read {
-            return self.ranks.all_ok(self.close_hdf5());
+            return self.ranks.all_ok(self.close_hdf5()).map(|()| None);
         }
         let is_kept = self.has_commit.get() || self.failure.get().is_none();
         if ending == Ending::Discard || !is_kept {
@@ -317,13 +354,17 @@ impl Handle {
             let closed = self.changed(self.disk.collecting(|| self.close_hdf5()));
             let _ = closed.map_err(|error| self.fail_torn(error));
         }
+        if ending == Ending::Background && !self.is_torn.get() && !self.has_commit.get() {
+            let background = Background::start(self.ranks, self.disk, self.temp_file);
+            return Ok(Some(InFlight::register(self.path, background)));
+        }
         let is_committed = !self.is_torn.get() && self.commit(&[]).is_ok();
         // If this fails, the journal stays, and the next open tries again.
         let is_ours = || self.lock.as_ref().is_none_or(|lock| lock.check().is_ok());
         let rolled_back = if is_committed || !is_ours() { Ok(()) } else { self.disk.roll_back() };
         self.lock = None;
         let outcome = self.settle(ending);
-        self.ranks.all_ok(outcome.and(rolled_back))
+        self.ranks.all_ok(outcome.and(rolled_back)).map(|()| None)
     }
 
     /// Gives a new file its fate, and tells how the file has ended. Not collective.
@@ -335,7 +376,7 @@ impl Handle {
                 (_, Some(_)) if !self.has_commit.get() => temp_file.discard(),
                 (_, Some(_)) | (Ending::Drop { after_error: true }, _) => temp_file.keep(),
                 (Ending::Drop { .. }, _) => drop(temp_file),
-                (Ending::Close, _) => temp_file.publish_after(|_| Ok(()))?,
+                (Ending::Close | Ending::Background, _) => temp_file.publish_after(|_| Ok(()))?,
                 (Ending::CloseUnlessTaken, _) => temp_file.publish_unless_taken()?,
             }
         }

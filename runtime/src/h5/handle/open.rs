@@ -50,6 +50,8 @@ pub(crate) enum Access {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub(crate) alignment: usize,
+    /// The bytes that a new file may keep in memory, if it is written in the background.
+    pub(crate) snapshot_budget: Option<usize>,
     #[cfg(feature = "parallel")]
     pub(crate) hints: Hints,
 }
@@ -189,6 +191,11 @@ impl Settings {
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "an alignment of {}", self.alignment)?;
+        writeln!(
+            f,
+            "{} background writes",
+            if self.snapshot_budget.is_some() { "chosen" } else { "not chosen" }
+        )?;
         #[cfg(feature = "parallel")]
         self.hints.fmt(f)?;
         Ok(())

@@ -26,7 +26,7 @@ const RAW_DATA: c_int = 3;
 /// hidden in MPI datatypes. Offsets count from the start of the file. HDF5 never truncates it.
 pub(crate) trait Interposer: Send {
     /// True if the write has been taken care of. Otherwise HDF5's own driver makes it.
-    fn write(&mut self, offset: u64, bytes: &[u8]) -> bool;
+    fn write(&mut self, offset: u64, bytes: &[u8], is_raw_data: bool) -> bool;
 
     /// May correct what was read. False makes the read fail.
     fn read(&mut self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool;
@@ -45,8 +45,16 @@ struct Hooks {
     original: *const Class,
     uses_mpi: bool,
     interposer: Arc<Mutex<dyn Interposer>>,
-    /// Where raw data was read, while that is being traced.
-    traced: Option<Vec<Range<u64>>>,
+    raw_mode: RawMode,
+}
+
+/// What happens to raw data.
+enum RawMode {
+    Plain,
+    /// The interposer sees it being written, also under MPI-IO.
+    Interposed,
+    /// These ranges have been read.
+    Traced(Vec<Range<u64>>),
 }
 
 /// Has `interposer` see all further reads and writes of `file`, and tells it where the file ends.
@@ -69,7 +77,14 @@ pub(crate) fn interpose(
             let mut class = *original;
             (class.close, class.set_eoa, class.truncate) = (CLOSE, set_eoa, std::ptr::null());
             (class.read, class.write) = (read, write);
-            let hooks = Hooks { class, mpi_entries, original, uses_mpi, interposer, traced: None };
+            let hooks = Hooks {
+                class,
+                mpi_entries,
+                original,
+                uses_mpi,
+                interposer,
+                raw_mode: RawMode::Plain,
+            };
             (*raw).class = Box::into_raw(Box::new(hooks)).cast();
         }
         Ok(())
@@ -81,26 +96,46 @@ pub(crate) fn trace_reads(
     file: &hdf5::File,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<Vec<Range<u64>>> {
-    let set = |traced: Option<Vec<Range<u64>>>| {
-        let raw = raw_file(file)?.as_ptr();
-        // SAFETY: `raw_file` has checked the file and its class, which is the first field of our
-        // hooks if it has our `close`. We hold HDF5's lock, so no callback uses them meanwhile.
-        unsafe {
-            let is_ours = std::ptr::fn_addr_eq((*(*raw).class).close, CLOSE);
-            ensure!(is_ours, Hdf5, "the file is not open for writing");
-            let hooks = hooks(raw);
-            // Without these entries, HDF5 makes a plain read of each piece.
-            hooks.class.batched = (*hooks.original).batched;
-            hooks.class.batched.iter_mut().filter(|_| traced.is_some()).for_each(|entry| {
-                *entry = std::ptr::null();
-            });
-            Ok(std::mem::replace(&mut hooks.traced, traced).unwrap_or_default())
-        }
-    };
     hdf5::sync::sync(|| {
-        set(Some(Vec::new()))?;
-        work().and(set(None))
+        set_raw_mode(file, RawMode::Traced(Vec::new()))?;
+        match work().and(set_raw_mode(file, RawMode::Plain))? {
+            RawMode::Traced(ranges) => Ok(ranges),
+            _ => Ok(Vec::new()),
+        }
     })
+}
+
+/// Has the interposer of `file` see the raw data that `work` writes. Its writes must be independent.
+pub(crate) fn interpose_raw_writes(
+    file: &hdf5::File,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    // The lock keeps other threads from making a collective write to the file meanwhile.
+    hdf5::sync::sync(|| {
+        set_raw_mode(file, RawMode::Interposed)?;
+        work().and(set_raw_mode(file, RawMode::Plain)).map(drop)
+    })
+}
+
+/// Gives the mode that it replaces. HDF5's lock must be held.
+fn set_raw_mode(file: &hdf5::File, mode: RawMode) -> Result<RawMode> {
+    let mut handle = null_mut();
+    // SAFETY: `interpose` has checked where this file's driver has its handle. Doing so again would
+    // copy the access list, which is collective. The class is the first field of our hooks if it has
+    // our `close`, and we hold HDF5's lock, so no callback uses them meanwhile.
+    unsafe {
+        h5call!(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &mut handle))?;
+        let raw = handle.cast::<RawFile>().sub(1);
+        let is_ours = std::ptr::fn_addr_eq((*(*raw).class).close, CLOSE);
+        ensure!(is_ours, Hdf5, "the file is not open for writing");
+        let hooks = hooks(raw);
+        hooks.class.batched = (*hooks.original).batched;
+        if !matches!(mode, RawMode::Plain) {
+            // Without these entries, HDF5 makes a plain transfer of each piece.
+            hooks.class.batched.fill(std::ptr::null());
+        }
+        Ok(std::mem::replace(&mut hooks.raw_mode, mode))
+    }
 }
 
 /// The driver's struct for `file`. Both drivers begin theirs with an `H5FD_t`, as they must, and go
@@ -164,7 +199,7 @@ unsafe extern "C" fn read(
     unsafe {
         let status = ((*hooks(file).original).read)(file, kind, list, offset, len, to);
         let (hooks, is_raw_data) = (hooks(file), kind == RAW_DATA);
-        if let Some(traced) = hooks.traced.as_mut().filter(|_| is_raw_data) {
+        if let (RawMode::Traced(traced), true) = (&mut hooks.raw_mode, is_raw_data) {
             traced.push(offset..offset + len as u64);
         }
         if status < 0 || len == 0 || hooks.uses_mpi && is_raw_data {
@@ -184,12 +219,17 @@ unsafe extern "C" fn write(
     from: *mut c_void,
 ) -> c_int {
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class. Except for
-    // raw data under MPI-IO, `from` has `len` adjacent bytes.
+    // collective writes of raw data, `from` has `len` adjacent bytes.
     unsafe {
         let hooks = hooks(file);
-        let is_visible = len > 0 && !(hooks.uses_mpi && kind == RAW_DATA);
+        let is_hidden = hooks.uses_mpi && !matches!(hooks.raw_mode, RawMode::Interposed);
+        let is_visible = len > 0 && !(is_hidden && kind == RAW_DATA);
         if is_visible
-            && lock(&hooks.interposer).write(offset, slice::from_raw_parts(from.cast(), len))
+            && lock(&hooks.interposer).write(
+                offset,
+                slice::from_raw_parts(from.cast(), len),
+                kind == RAW_DATA,
+            )
         {
             return 0;
         }

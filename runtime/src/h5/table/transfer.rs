@@ -95,7 +95,8 @@ impl Table {
         if self.chunk().is_some() || !handle.ranks().is_parallel() {
             return self.write(handle, &selection, source);
         }
-        let collective = (!share.is_any_long).then(Collective::new).transpose()?;
+        let collective =
+            (!share.is_any_long && !handle.takes_snapshots()).then(Collective::new).transpose()?;
         self.run(
             handle,
             &selection,
@@ -131,8 +132,9 @@ impl Table {
         writes: impl FnOnce(WriteFn) -> Result<()>,
     ) -> Result<()> {
         let transfer = Transfer::new(self, Some(handle));
-        let outcome =
-            writes(&mut |selection, source| self.rounds(selection, true).write(&transfer, source));
+        let outcome = handle.fill_independently(|| {
+            writes(&mut |selection, source| self.rounds(selection, true).write(&transfer, source))
+        });
         transfer.finish_writing(handle, outcome)
     }
 
@@ -159,8 +161,8 @@ impl Table {
             }
         }
         // Parallel HDF5 writes filtered chunks only in collective calls.
-        let is_collective =
-            self.is_filtered() || short > 0 || rounds <= 1 && change == Change::Fill;
+        let is_small = rounds <= 1 && change == Change::Fill && !handle.takes_snapshots();
+        let is_collective = self.is_filtered() || short > 0 || is_small;
         self.run(handle, selection, source, change, is_collective.then_some((list, rounds)))
     }
 
@@ -212,6 +214,9 @@ impl Table {
         }
         let outcome = match change {
             Change::Update => rounds.update(&transfer, source),
+            Change::Fill if transfer.collective.is_none() && !self.is_filtered() => {
+                handle.fill_independently(|| rounds.write(&transfer, source))
+            }
             Change::Fill | Change::Overwrite => rounds.write(&transfer, source),
         };
         transfer.finish_writing(handle, outcome)

@@ -1,5 +1,7 @@
 //! Sets of byte ranges, without and with their bytes.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -25,9 +27,21 @@ impl RangeSet {
         self.0.iter().map(|(&start, &end)| start..end)
     }
 
+    pub(crate) fn overlaps(&self, range: &Range<u64>) -> bool {
+        self.0.range(..range.end).next_back().is_some_and(|(_, &end)| end > range.start)
+    }
+
     /// The parts of `range` that are not in the set, from the last to the first.
     pub(super) fn gaps(&self, range: Range<u64>) -> Vec<Range<u64>> {
         gaps(range.clone(), self.0.range(..range.end).rev().map(|(&start, &end)| start..end))
+    }
+}
+
+impl FromIterator<Range<u64>> for RangeSet {
+    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
+        let mut set = Self::default();
+        ranges.into_iter().for_each(|range| set.insert(range));
+        set
     }
 }
 
@@ -93,12 +107,12 @@ impl PendingWrites {
     }
 }
 
-pub(super) fn span(offset: u64, bytes: &[u8]) -> Range<u64> {
+pub(crate) fn span(offset: u64, bytes: &[u8]) -> Range<u64> {
     offset..offset + bytes.len() as u64
 }
 
 /// Copies the part that two pieces of a file have in common, and tells whether there is one.
-fn copy_overlap(from_offset: u64, from: &[u8], to_offset: u64, to: &mut [u8]) -> bool {
+pub(super) fn copy_overlap(from_offset: u64, from: &[u8], to_offset: u64, to: &mut [u8]) -> bool {
     let start = from_offset.max(to_offset);
     let end = span(from_offset, from).end.min(span(to_offset, to).end);
     if start < end {

@@ -1,0 +1,172 @@
+//! Checkpoints that are written while the program goes on.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use h5mpi::mpi::traits::*;
+use h5mpi::{Decomposition, File, FileOptions, Grid};
+use h5mpi_suite::shapes::*;
+use h5mpi_suite::*;
+
+use crate::faults::{die, limit_files, temporary_files};
+use crate::{check_particles, even, save, storages, uneven};
+
+fn path(name: &str) -> PathBuf {
+    scratch().join(format!("{name}.h5"))
+}
+
+fn background() -> FileOptions {
+    File::options().background()
+}
+
+#[test]
+fn a_checkpoint_has_the_data_as_it_was_when_the_calls_returned() {
+    const LEN: usize = 20_000;
+    let budgets = [1 << 30, 100_000, 0];
+    on_ranks([3], |world| {
+        let exercise = |file: File, rows: std::ops::Range<usize>| {
+            let mut records = Particle::samples(rows.clone());
+            // Its room is used again while other ranks may still hold its rows.
+            file.write("removed", vec![7_u8; 200_000 - rows.len()]).unwrap();
+            file.remove("removed").unwrap();
+            file.write("updated", vec![Particle::default(); rows.len()]).unwrap();
+            file.update("updated", rows.start, &records).unwrap();
+            file.write("read", &records).unwrap();
+            assert!(
+                file.read_rows::<Particle>("read", 0..LEN).unwrap() == Particle::samples(0..LEN)
+            );
+            for (name, storage) in storages() {
+                file.write_with(name, &records, &storage).unwrap();
+                file.write_attribute(name, "step", &1).unwrap();
+            }
+            file.append("log", &records).unwrap();
+            let checkpoint = file.close_in_background().unwrap();
+            records.fill(Particle::default());
+            while !checkpoint.is_complete().unwrap() {
+                std::thread::yield_now();
+            }
+            checkpoint.wait().unwrap();
+        };
+        for budget in budgets {
+            let options = File::options().background_memory(budget);
+            let parallel = options.create_parallel(world, path(&format!("all{budget}")));
+            exercise(parallel.unwrap(), uneven(world, LEN));
+        }
+        let budget = budgets[world.rank() as usize];
+        let serial =
+            File::options().background_memory(budget).create(path(&format!("one{budget}")));
+        exercise(serial.unwrap(), 0..LEN);
+
+        let file = background().create_parallel(world, path("grids")).unwrap();
+        for shape in [[90, 40, 30], [3, 40, 3000]] {
+            let value = |[i, j, k]: [usize; 3]| ((i * shape[1] + j) * shape[2] + k) as u64;
+            let grid = Grid::from_fn(&Decomposition::new(world, shape).unwrap(), [1; 3], value);
+            file.write_grid(&shape[0].to_string(), &grid.unwrap()).unwrap();
+        }
+        file.close_in_background().unwrap().wait().unwrap();
+    });
+    let paths = budgets.map(|budget| ["all", "one"].map(|kind| path(&format!("{kind}{budget}"))));
+    let names = [&storages().map(|(name, _)| name)[..], &["updated", "read", "log"]].concat();
+    check_particles(paths.as_flattened(), &names, LEN);
+    python(
+        "
+        for name, grid in h5py.File('grids.h5').items():
+            assert grid.shape[0] == int(name) and np.array_equal(grid[:].ravel(), np.arange(grid.size))
+        ",
+        &[],
+    );
+}
+
+#[test]
+fn rows_wait_in_memory_up_to_the_budget_and_the_memory_is_reused() {
+    const BUDGET: usize = 16 << 20;
+    on_ranks([2], |world| {
+        let rows = vec![u64::MAX; 3 * BUDGET / 8];
+        let checkpoint = |rows: &[u64]| {
+            let options = File::options().background_memory(BUDGET);
+            let file = options.create_parallel(world, path("t")).unwrap();
+            file.write("t", rows).unwrap();
+            let written = fs::metadata(&temporary_files()[0]).unwrap().len() as usize;
+            assert_eq!(written > 1 << 20, size_of_val(rows) > BUDGET);
+            file.close_in_background().unwrap().wait().unwrap();
+        };
+        checkpoint(&rows[..10]);
+        assert!((BUDGET / 2..BUDGET + (4 << 20)).contains(&peak_growth(|| checkpoint(&rows))));
+        assert!(peak_growth(|| checkpoint(&rows[..BUDGET / 8])) < 4 << 20);
+    });
+}
+
+#[test]
+fn a_checkpoint_in_flight_is_completed_by_the_next_one_by_an_open_and_by_the_end() {
+    let job = Job::new(2).on_world(|world| {
+        let own = format!("rank{}", world.rank());
+        let begin = |name: &str, len: usize| {
+            let serial = background().create(path(&format!("{own}{name}"))).unwrap();
+            let parallel = background().create_parallel(world, path(name)).unwrap();
+            for (file, rows) in [(serial, 0..len), (parallel, even(world, len))] {
+                file.write("t", Particle::samples(rows)).unwrap();
+                drop(file.close_in_background().unwrap());
+            }
+        };
+        begin("a", 50_000);
+        begin("b", 50_000);
+        assert!(path("a").exists() && path(&format!("{own}a")).exists() && !path("b").exists());
+        assert_eq!(File::open_parallel(world, path("b")).unwrap().shape("t").unwrap(), [50_000]);
+        assert_eq!(File::open(path(&format!("{own}b"))).unwrap().shape("t").unwrap(), [50_000]);
+        begin("b", 60_000);
+    });
+    job.succeeded();
+    check_particles(&["b", "rank0b", "rank1b"].map(path), &["t"], 60_000);
+    assert_eq!(fs::read_dir(scratch()).unwrap().count(), 6);
+}
+
+#[test]
+fn a_write_that_fails_on_one_rank_comes_back_on_all() {
+    in_parent(|| save(&path("t"), Particle::samples(0..10)));
+    let job = Job::new(2).on_world(|world| {
+        let begin = || {
+            limit_files(libc::RLIM_INFINITY);
+            let file = background().create_parallel(world, path("t"))?;
+            file.write("t", vec![1_u8; 12 << 20])?;
+            limit_files(if world.rank() == 1 { 20 << 20 } else { libc::RLIM_INFINITY });
+            file.close_in_background()
+        };
+        let error = assert_error!(begin().unwrap().wait(), "t.h5", "in the background");
+        assert_eq!((error.rank(), error.raw_os_error()), (Some(1), Some(libc::EFBIG)));
+        drop(begin().unwrap());
+        assert_error!(background().create_parallel(world, path("next")), "t.h5", "too large");
+        println!("only the end is left");
+        drop(begin().unwrap());
+    });
+    job.failed().printed("only the end is left").printed("h5mpi: cannot complete");
+    check_particles(&[path("t")], &["t"], 10);
+    assert_eq!(fs::read_dir(scratch()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_kill_at_any_time_leaves_a_whole_checkpoint() {
+    const LEN: usize = 30_000;
+    for micros in sample_values(if large() { 50 } else { 4 }, 0..60_000_u64) {
+        let job = Job::new(2).on_world(|world| {
+            for step in 0_usize.. {
+                let file = background().create_parallel(world, path("t")).unwrap();
+                file.write("t", Vec::from_iter(even(world, LEN).map(|row| row + step))).unwrap();
+                file.write_attribute("t", "step", &step).unwrap();
+                drop(file.close_in_background().unwrap());
+                if step == 1 && world.rank() as u64 == micros % 2 {
+                    std::thread::spawn(move || {
+                        std::thread::sleep(Duration::from_micros(micros));
+                        die();
+                    });
+                }
+            }
+        });
+        job.failed();
+        in_parent(|| {
+            let file = File::open(path("t")).unwrap();
+            let step: usize = file.read_attribute("t", "step").unwrap();
+            assert!(file.read::<usize>("t").unwrap().into_iter().eq(step..step + LEN));
+        });
+    }
+}
