@@ -1,13 +1,17 @@
 //! Stores a blast wave on a mesh of blocks of many sizes, and reads it back balanced by cells:
 //! `./dev demo multiblock -n 4`. The file's contents are the same on any number of ranks.
+//! Open `target/demo/multiblock.vtkhdf` in ParaView to see the mesh.
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Block, Blocks, Channel, File, H5MpiType, Result};
+use h5mpi::{Axis, Block, Blocks, Channel, File, H5MpiType, Result, VtkStep};
 
 /// The unit cube is cut into so many patches along each axis.
 const PATCHES: u64 = 6;
+/// The cells of a patch on level 0.
+const CELLS: [usize; 3] = [4, 5, 6];
 const SHOCK_RADIUS: f64 = 0.6;
 const PATH: &str = "target/demo/multiblock.h5";
+const PICTURE: &str = "target/demo/multiblock.vtkhdf";
 
 #[derive(H5MpiType, Clone, Copy, Debug, Default, PartialEq)]
 struct Gas {
@@ -35,7 +39,7 @@ fn block(id: u64) -> Result<Block<Gas, 3, Patch>> {
     let origin = [id / PATCHES / PATCHES, id / PATCHES, id].map(|at| (at % PATCHES) as f64 * width);
     let distance = past_shock(origin.map(|x| x + width / 2.0)).abs();
     let level = u8::from(distance < 2.0 * width) + u8::from(distance < width);
-    let shape = [4, 5, 6].map(|len| len << level);
+    let shape = CELLS.map(|len| len << level);
     let spacing = shape.map(|len| width / len as f64);
     let gas = |cell: [usize; 3]| {
         let centre = std::array::from_fn(|at| origin[at] + (cell[at] as f64 + 0.5) * spacing[at]);
@@ -43,6 +47,18 @@ fn block(id: u64) -> Result<Block<Gas, 3, Patch>> {
         Gas { density: 1.0 + 3.0 * (-past * past).exp(), pressure: 5.5 - 4.5 * past.tanh() }
     };
     Ok(Block::from_fn(id, shape, [2, 2, 2], gas)?.with_metadata(Patch { level, origin, spacing }))
+}
+
+/// The blocks for ParaView, each with its level and the position of its first cell on that level.
+fn picture(mesh: &Mesh) -> VtkStep<'_, Gas> {
+    let axes = [("x", CELLS[0]), ("y", CELLS[1]), ("z", CELLS[2])].map(|(name, len)| {
+        let spacing = 1.0 / (PATCHES as usize * len) as f64;
+        Axis::new(name, spacing / 2.0, spacing)
+    });
+    VtkStep::blocks(mesh, axes, |block| {
+        let Patch { level, origin, spacing } = block.metadata;
+        (level.into(), [0, 1, 2].map(|at| (origin[at] / spacing[at]).round() as usize))
+    })
 }
 
 /// Prints how many blocks and cells each rank has. Collective.
@@ -69,6 +85,10 @@ pub(crate) fn main() -> Result<()> {
     std::fs::create_dir_all("target/demo")?;
     let file = File::create_parallel(&world, PATH)?;
     file.write_blocks("mesh", &mesh)?;
+    file.close()?;
+
+    let file = File::create_parallel(&world, PICTURE)?;
+    file.append_vtk(0.0, picture(&mesh))?;
     file.close()?;
 
     let file = File::open_parallel(&world, PATH)?;

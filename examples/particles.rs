@@ -1,14 +1,16 @@
 //! Moves charged particles through a periodic box, hands each to the rank that owns its slab, and
-//! stores them all in one file: `./dev demo particles -n 4`.
+//! stores them all in one file: `./dev demo particles -n 4`. Open `target/demo/particles.vtkhdf` in
+//! ParaView to watch them.
 
 use h5mpi::mpi::Rank;
 use h5mpi::mpi::traits::*;
-use h5mpi::{Channel, File, H5MpiType};
+use h5mpi::{Channel, File, H5MpiType, VtkStep, fields};
 
 const PARTICLES: u64 = 20_000;
 const STEPS: u32 = 25;
 const TIME_STEP: f64 = 0.01;
 const PATH: &str = "target/demo/particles.h5";
+const MOVIE: &str = "target/demo/particles.vtkhdf";
 
 #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
@@ -47,7 +49,7 @@ impl Particle {
     }
 }
 
-fn main() -> h5mpi::Result<()> {
+pub(crate) fn main() -> h5mpi::Result<()> {
     let universe = h5mpi::mpi::initialize().unwrap();
     let world = universe.world();
     let (rank, size) = (world.rank(), world.size());
@@ -57,14 +59,20 @@ fn main() -> h5mpi::Result<()> {
     let ids = (rank as u64..PARTICLES).step_by(size as usize);
     let mut mine = channel.redistribute(Vec::from_iter(ids.map(Particle::new)), owner)?;
     let mut migrated = 0;
-    for _ in 0..STEPS {
+    std::fs::create_dir_all("target/demo")?;
+    let movie = File::create_parallel(&world, MOVIE)?;
+    for step in 1..=STEPS {
         mine.iter_mut().for_each(Particle::advance);
         migrated += mine.iter().filter(|particle| owner(particle) != rank).count();
         mine = channel.redistribute(mine, owner)?;
+        if step % 5 == 0 {
+            let time = f64::from(step) * TIME_STEP;
+            movie.append_vtk(time, VtkStep::points(&mine, fields!(Particle: pos)))?;
+        }
     }
+    movie.close()?;
     let migrated = Channel::new(&world)?.all_reduce([migrated], h5mpi::Operation::Sum)?[0];
 
-    std::fs::create_dir_all("target/demo")?;
     let file = File::create_parallel(&world, PATH)?;
     file.write("particles", &mine)?;
     file.write_attribute("particles", "time", &(f64::from(STEPS) * TIME_STEP))?;

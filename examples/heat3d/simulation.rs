@@ -1,11 +1,13 @@
-//! The stencil, its halos and its checkpoints.
+//! The stencil, its halos, its checkpoints and its time steps for ParaView.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use h5mpi::mpi::collective::SystemOperation;
 use h5mpi::mpi::traits::*;
-use h5mpi::{Decomposition, File, Ghosts, Grid, GridView, H5MpiType, Halo, fields};
+use h5mpi::{
+    Axis, Decomposition, File, Ghosts, Grid, GridView, H5MpiType, Halo, Storage, VtkStep, fields,
+};
 
 const STEPS_PER_CHECKPOINT: u64 = 20;
 /// Seven points are stable up to 1/6.
@@ -39,6 +41,8 @@ enum Material {
 
 #[derive(H5MpiType, Clone, Copy, Default)]
 struct Cell {
+    /// Temperature above the surroundings
+    #[h5mpi(units = "K")]
     temperature: f64,
     conductivity: f32,
     material: Material,
@@ -72,6 +76,12 @@ pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
         println!("{shape:?} cells on {ranks:?} ranks, from step {step}");
     }
     options.checkpoint.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let movie_path = options.checkpoint.with_extension("vtkhdf");
+    if !options.restart {
+        File::create_parallel(world, &movie_path)?.close()?;
+    }
+    let movie = File::open_or_create_parallel(world, &movie_path)?;
+    movie.truncate_vtk(step as f64 * TIME_STEP)?;
     let mut new = Grid::new(old.decomposition(), old.ghosts())?;
 
     // Only the temperature changes, so the other fields cross over once.
@@ -93,8 +103,10 @@ pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
 
         step += 1;
         if step % STEPS_PER_CHECKPOINT == 0 || step == options.steps {
+            movie.append_vtk(step as f64 * TIME_STEP, VtkStep::grid(&old))?;
+            movie.flush()?;
             let file = File::options().background().create_parallel(world, &options.checkpoint)?;
-            file.write_grid("cells", &old)?;
+            file.write_grid_with("cells", &old, &Storage::new().columns())?;
             file.write_attribute("cells", "step", &step)?;
             checkpoint = Some(file.close_in_background()?);
             report(world, &old, step, options);
@@ -103,19 +115,24 @@ pub fn run(world: &impl Communicator, options: &Options) -> h5mpi::Result<()> {
             checkpoint.is_complete()?;
         }
     }
+    movie.close()?;
     checkpoint.map_or(Ok(()), |checkpoint| checkpoint.wait())
 }
 
 fn begin(world: &impl Communicator, options: &Options) -> h5mpi::Result<(u64, Grid<Cell, 3>)> {
-    let block = Decomposition::new(world, [4, 2, 1].map(|len| len * options.size))?;
-    let centre = |index: usize| (index as f64 + 0.5) / options.size as f64;
-    Ok((0, Grid::from_fn(&block, [1; 3], |position| Cell::at(position.map(centre)))?))
+    let spacing = 1.0 / options.size as f64;
+    let axes = ["x", "y", "z"].map(|name| Axis::new(name, spacing / 2.0, spacing).with_units("m"));
+    let shape = [4, 2, 1].map(|len| len * options.size);
+    let block = Decomposition::builder(shape).axes(axes.clone()).build(world)?;
+    let cell = |index: [usize; 3]| Cell::at([0, 1, 2].map(|axis| axes[axis].position(index[axis])));
+    Ok((0, Grid::from_fn(&block, [1; 3], cell)?))
 }
 
 fn restart(world: &impl Communicator, options: &Options) -> h5mpi::Result<(u64, Grid<Cell, 3>)> {
     let file = File::open_parallel(world, &options.checkpoint)?;
     let shape = file.shape("cells")?.try_into().expect("a checkpoint has three axes");
-    let cells = file.read_grid("cells", &Decomposition::new(world, shape)?, [1; 3])?;
+    let block = Decomposition::builder(shape).axes(file.read_axes("cells")?).build(world)?;
+    let cells = file.read_grid("cells", &block, [1; 3])?;
     let step = file.read_attribute("cells", "step")?;
     file.close()?;
     Ok((step, cells))

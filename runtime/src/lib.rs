@@ -22,6 +22,7 @@
 //! | Exchange the ghost cells of an array, or store it | `Grid`, `Halo` | `mpi`, `hdf5` |
 //! | Keep ghosts of mesh nodes, or of any listed records | `Exchange` | `mpi` |
 //! | Store or move many arrays of different shapes | `Blocks` | `mpi`, `hdf5` |
+//! | Write time steps for ParaView | `VtkStep` | `hdf5` |
 //! | Read or write raw binary records | `RecordFile` | `mpi` |
 //! | Get, put or accumulate on another rank | `Window` | `mpi` |
 //! | Declare the same struct in C, Fortran or NumPy | [`Export`] | |
@@ -114,7 +115,9 @@ pub use export::Export;
 #[cfg(feature = "mpi")]
 pub use grid::Subarray;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-pub use grid::{Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut};
+pub use grid::{
+    Axis, Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut,
+};
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub use grid::{Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "hdf5")]
@@ -123,6 +126,8 @@ pub use h5::file::checkpoint::Checkpoint;
 pub use h5::grid::{GridSource, NestedView};
 #[cfg(feature = "hdf5")]
 pub use h5::types::datatype::{hdf5_file_type, hdf5_memory_type};
+#[cfg(feature = "hdf5")]
+pub use h5::vtk::VtkStep;
 #[cfg(feature = "hdf5")]
 pub use h5::{
     file::File, file::options::FileOptions, file::read::Batches, table::storage::Storage,

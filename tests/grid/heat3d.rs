@@ -29,7 +29,9 @@ fn the_checkpoint_depends_on_neither_ranks_nor_restarts() {
     python(
         "
         cells = h5py.File('new/relay.h5')['cells']
-        assert cells.shape == (20, 10, 5) and cells.attrs['step'] == 24
+        assert cells['temperature'].shape == (20, 10, 5) and cells.attrs['step'] == 24
+        cells = {name: column[...] for name, column in cells.items()}
+        assert h5py.File('new/relay.vtkhdf')['VTKHDF/Steps'].attrs['NSteps'] == 5
         heater = cells['material'] == 3
         conductivity, temperature = np.pad(cells['conductivity'], 1), np.pad(100.0 * heater, 1)
         for _ in range(24):

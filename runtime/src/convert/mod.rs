@@ -7,6 +7,8 @@
 
 mod column;
 mod combine;
+#[cfg(feature = "hdf5")]
+mod flatten;
 mod format;
 mod labels;
 mod leaves;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::axis::Axis;
 use super::partition::{Choices, Partition};
 use crate::error::Result;
 #[cfg(feature = "mpi")]
@@ -62,7 +63,13 @@ impl<const D: usize> Decomposition<D> {
     pub fn builder(shape: [usize; D]) -> DecompositionBuilder<D> {
         let (shape, ranks) = (shape.into(), [0; D].into());
         DecompositionBuilder {
-            choices: Choices { shape, ranks, periodic: None, lengths: Vec::new() },
+            choices: Choices {
+                shape,
+                ranks,
+                periodic: None,
+                lengths: Vec::new(),
+                axes: Vec::new(),
+            },
             #[cfg(feature = "mpi")]
             ranks_per_node: None,
         }
@@ -94,6 +101,11 @@ impl<const D: usize> Decomposition<D> {
         self.partition.coordinates().to_array()
     }
 
+    /// Where the cells are. By default the axes are `x`, `y`, `z` and `w`, and a position is an index.
+    pub fn axes(&self) -> [Axis; D] {
+        Axis::or_default(&self.partition.axes, D).try_into().expect("one for each dimension")
+    }
+
     /// Whether each axis wraps around.
     pub fn periodic(&self) -> [bool; D] {
         std::array::from_fn(|axis| self.partition.periodic[axis])
@@ -118,6 +130,12 @@ impl<const D: usize> DecompositionBuilder<D> {
     /// Makes axes wrap around, so that the ghosts at one end mirror the cells at the other.
     pub fn periodic(mut self, periodic: [bool; D]) -> Self {
         self.choices.periodic = Some(periodic.into());
+        self
+    }
+
+    /// Names the axes, and says where the cells are along each. Files store this with a grid.
+    pub fn axes(mut self, axes: [Axis; D]) -> Self {
+        self.choices.axes = axes.into();
         self
     }
 

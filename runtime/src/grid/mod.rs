@@ -5,6 +5,7 @@
 //! [`Partition`](partition::Partition), which are not generic.
 
 pub(crate) mod array;
+mod axis;
 pub(crate) mod blocks;
 pub(crate) mod decomposition;
 pub(crate) mod frame;
@@ -21,6 +22,7 @@ pub(crate) mod subarray;
 pub(crate) mod view;
 
 pub use array::Grid;
+pub use axis::Axis;
 pub use blocks::{Block, Blocks};
 pub use decomposition::{Decomposition, DecompositionBuilder};
 pub use halo::{Ghosts, Halo, HaloInFlight};

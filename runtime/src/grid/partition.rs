@@ -8,6 +8,7 @@ use crate::comm::group::ProcessGroup;
 use crate::comm::shared::Node;
 use crate::error::{Result, ensure, error};
 use crate::geometry::{Axes, Region};
+use crate::grid::axis::Axis;
 use crate::layout::digest;
 use crate::split::even_part;
 
@@ -20,6 +21,8 @@ pub(crate) struct Partition {
     /// For each axis, where each share starts, and then the end.
     pub(crate) cuts: Vec<Vec<usize>>,
     pub(crate) rank: usize,
+    /// Empty unless the user gave them.
+    pub(crate) axes: Vec<Axis>,
     /// Of the cuts and the periodic axes, so that comparing them takes no time for each rank.
     digest: u64,
     /// The lock lets threads share a grid.
@@ -42,12 +45,14 @@ pub(crate) struct Choices {
     pub(crate) periodic: Option<Vec<bool>>,
     /// An axis, and the length of each share along it.
     pub(crate) lengths: Vec<(usize, Vec<usize>)>,
+    pub(crate) axes: Vec<Axis>,
 }
 
 impl Partition {
     pub(crate) fn new(choices: &Choices, size: usize, rank: usize) -> Result<Self> {
         let Choices { shape, mut ranks, .. } = *choices;
         shape.checked_cells(1)?;
+        Axis::check(&choices.axes)?;
         let mut cuts = vec![Vec::new(); shape.len()];
         for (axis, lengths) in &choices.lengths {
             cuts_from_lengths(choices, *axis, lengths).map(|given| cuts[*axis] = given)?;
@@ -68,6 +73,7 @@ impl Partition {
             periodic,
             cuts,
             rank,
+            axes: choices.axes.clone(),
             processes: Mutex::new(Processes { group: ProcessGroup::Alone, node: None }),
         })
     }
@@ -98,8 +104,10 @@ impl Partition {
 
     #[cfg(feature = "mpi")]
     fn description(&self) -> String {
-        let Self { shape, ranks, periodic, cuts, .. } = self;
-        format!("shape {shape:?}\nranks {ranks:?}\nperiodic {periodic:?}\ncuts at {cuts:?}")
+        let Self { shape, ranks, periodic, cuts, axes, .. } = self;
+        format!(
+            "shape {shape:?}\nranks {ranks:?}\nperiodic {periodic:?}\ncuts at {cuts:?}\n{axes:?}"
+        )
     }
 
     pub(crate) fn processes(&self) -> MutexGuard<'_, Processes> {

@@ -9,3 +9,4 @@ pub(crate) mod inspect;
 pub(crate) mod sys;
 pub(crate) mod table;
 pub(crate) mod types;
+pub(crate) mod vtk;

@@ -75,6 +75,20 @@ impl Conversion {
         Ok(Self::new(Plan::read(from, to)?, Element::stored(from), Element::Bytes(to.size)))
     }
 
+    /// From records to rows whose members are some of those of [`Format::flattened`].
+    #[cfg(feature = "hdf5")]
+    pub(crate) fn pack_flattened(layout: &'static Layout, to: &Format) -> Result<Self> {
+        let plan = Plan::read(&Format::memory(layout).flattened(), to)?;
+        Ok(Self::new(plan, Element::Record(layout), Element::Bytes(to.size)))
+    }
+
+    /// [`pack_flattened`](Self::pack_flattened) from rows.
+    #[cfg(feature = "hdf5")]
+    pub(crate) fn between_flattened(from: &Format, to: &Format) -> Result<Self> {
+        let plan = Plan::read(&from.flattened(), to)?;
+        Ok(Self::new(plan, Element::stored(from), Element::Bytes(to.size)))
+    }
+
     /// Rows of `size` bytes, as they are.
     pub(crate) fn verbatim(size: usize) -> Self {
         Self::new(Plan::verbatim(size), Element::Bytes(size), Element::Bytes(size))

@@ -10,10 +10,10 @@ use crate::records::{Cells, CellsMut, Conversion, Records, RecordsMut};
 use crate::staging::{PackArray, Selection, Sink, Source, UnpackArray};
 
 /// The interior or the metadata of the block `id`, and the row of a table at which it begins.
-pub(super) struct Located<C> {
-    pub(super) id: u64,
-    pub(super) first_row: u64,
-    pub(super) cells: C,
+pub(crate) struct Located<C> {
+    pub(crate) id: u64,
+    pub(crate) first_row: u64,
+    pub(crate) cells: C,
 }
 
 /// Writes `arrays`, whose rows ascend and do not overlap. Collective.
@@ -23,12 +23,22 @@ pub(super) fn write(
     conversion: &Conversion,
     arrays: &[Located<Cells>],
 ) -> Result<()> {
+    let (selection, mut source) = concatenation(conversion, arrays);
+    table.write(handle, &selection, &mut source)
+}
+
+/// The rows of `arrays`, and their cells one array after another.
+pub(crate) fn concatenation<'a>(
+    conversion: &'a Conversion,
+    arrays: &'a [Located<Cells>],
+) -> (Selection, impl Source + 'a) {
     let (selection, ends) = select(arrays, Cells::shape);
-    table.write(handle, &selection, &mut |positions, mut rows: RecordsMut| {
+    let source = move |positions, mut rows: RecordsMut| {
         overlaps(&ends, positions).try_for_each(|(index, own, staged)| {
             PackArray { array: &arrays[index].cells, conversion }.pack(own, rows.slice(staged))
         })
-    })
+    };
+    (selection, source)
 }
 
 /// Reads `arrays`, whose rows ascend and do not overlap. It involves no other rank.

@@ -4,7 +4,7 @@
 //! metadata go straight between their blocks and the file.
 #![forbid(unsafe_code)]
 
-mod arrays;
+pub(crate) mod arrays;
 mod index;
 mod order;
 pub(crate) mod read;

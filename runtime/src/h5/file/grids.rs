@@ -7,12 +7,15 @@ use crate::comm::group::ProcessGroup;
 use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::grid::partition::Partition;
-use crate::grid::{Decomposition, Grid, GridViewMut};
+use crate::grid::{Axis, Decomposition, Grid, GridViewMut};
 use crate::h5::file::{Call, File};
 use crate::h5::grid::GridSource;
+use crate::h5::grid::axes::read_axes;
 use crate::h5::grid::read::{Target, read_grid};
+use crate::h5::grid::series::append_grid;
 use crate::h5::grid::source::AnyGrid;
 use crate::h5::grid::write::write_grid;
+use crate::h5::table::names::find;
 use crate::h5::table::storage::Storage;
 use crate::layout::{H5MpiType, Layout};
 
@@ -53,6 +56,70 @@ impl File {
         self.write_any_grid(name, cells.erase(), storage)
     }
 
+    /// Adds a grid to a series along a time axis, which is begun if `name` is free.
+    ///
+    /// The series is a group of columns of the shape `[steps, ..]`, with the times in `name/time`. It
+    /// opens in xarray. [`truncate`](Self::truncate) drops its last steps.
+    ///
+    /// ```
+    /// use h5mpi::{Decomposition, Grid};
+    ///
+    /// # let directory = tempfile::tempdir()?;
+    /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
+    /// let plate = Decomposition::serial([4, 6])?;
+    /// for step in 0..3 {
+    ///     file.append_grid("heat", 0.5 * f64::from(step), &Grid::filled(&plate, [1, 1], step)?)?;
+    /// }
+    /// let mut second = Grid::<i32, 2>::new(&plate, [1, 1])?;
+    /// file.read_grid_step_into("heat", 1, &mut second)?;
+    /// assert_eq!((second[[3, 5]], file.read::<f64>("heat/time")?[1]), (1, 0.5));
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
+    /// ```
+    pub fn append_grid<'a, T: H5MpiType, const D: usize>(
+        &self,
+        name: &str,
+        time: f64,
+        cells: impl GridSource<'a, T, D>,
+    ) -> Result<()> {
+        self.append_grid_with(name, time, cells, &Storage::new())
+    }
+
+    /// [`append_grid`](Self::append_grid) with the chunks of one step and the filters, which count
+    /// only when the series is begun.
+    pub fn append_grid_with<'a, T: H5MpiType, const D: usize>(
+        &self,
+        name: &str,
+        time: f64,
+        cells: impl GridSource<'a, T, D>,
+        storage: &Storage,
+    ) -> Result<()> {
+        let (grid, detail) = (cells.erase(), format!("the time {time}\n{}", storage.line()));
+        self.call(Call::new("append a grid to", name).of(grid.layout).with(&detail), |handle| {
+            append_grid(handle, name, time, grid, storage)
+        })
+    }
+
+    /// [`read_grid_into`](Self::read_grid_into) of one step of a series, counted from zero.
+    pub fn read_grid_step_into<'a, T: H5MpiType, const D: usize>(
+        &self,
+        name: &str,
+        step: usize,
+        cells: impl Into<GridViewMut<'a, T, D>>,
+    ) -> Result<()> {
+        let part = cells.into().into_interior();
+        self.read_cells(name, T::LAYOUT, (D, Some(step)), Target::Part { part, start: None })
+    }
+
+    /// The axes that a grid or a series was written with, or else the default ones.
+    pub fn read_axes<const D: usize>(&self, name: &str) -> Result<[Axis; D]> {
+        const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
+        let axes = self.call(Call::new("read the axes of", name), |handle| {
+            handle.ranks().all_ok(find(handle.raw(), name).and_then(|owner| read_axes(&owner, D)))
+        })?;
+        Ok(axes.try_into().expect("one for each dimension"))
+    }
+
     /// Reads a grid onto any decomposition of its shape. The ghosts get default values.
     ///
     /// The dataset may come from any program, as rows or as columns. Cells are converted as in
@@ -81,7 +148,7 @@ impl File {
         let mut grid = Grid::new(decomposition, ghosts);
         let part = grid.as_mut().map_err(|error| error.clone());
         let part = part.and_then(|grid| GridViewMut::from(grid).into_interior());
-        self.read_cells(name, T::LAYOUT, D, Target::Part { part, start: None }).and(grid)
+        self.read_cells(name, T::LAYOUT, (D, None), Target::Part { part, start: None }).and(grid)
     }
 
     /// [`read_grid`](Self::read_grid) into the interior of a grid or a view, whose global shape must
@@ -94,7 +161,7 @@ impl File {
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
         let part = cells.into().into_interior();
-        self.read_cells(name, T::LAYOUT, D, Target::Part { part, start: None })
+        self.read_cells(name, T::LAYOUT, (D, None), Target::Part { part, start: None })
     }
 
     /// Reads a box of a stored grid, in row-major order. Each rank passes its own, which may be empty.
@@ -105,7 +172,12 @@ impl File {
     ) -> Result<Vec<T>> {
         const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
         let mut cells = NewRecords::new(0)?;
-        self.read_cells(name, T::LAYOUT, D, Target::Region { ranges: &region, to: &mut cells })?;
+        self.read_cells(
+            name,
+            T::LAYOUT,
+            (D, None),
+            Target::Region { ranges: &region, to: &mut cells },
+        )?;
         // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
         Ok(unsafe { cells.finish() })
     }
@@ -119,7 +191,7 @@ impl File {
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
         let (part, start) = (cells.into().into_interior(), Some(start.into()));
-        self.read_cells(name, T::LAYOUT, D, Target::Part { part, start })
+        self.read_cells(name, T::LAYOUT, (D, None), Target::Part { part, start })
     }
 
     /// Making a grid is an agreement among the file's ranks for all of them, or for none. Otherwise
@@ -150,11 +222,11 @@ impl File {
         &self,
         name: &str,
         layout: &'static Layout,
-        ndim: usize,
+        which: (usize, Option<usize>),
         to: Target,
     ) -> Result<()> {
         self.call(Call::new("read the grid", name).of(layout), |handle| {
-            read_grid(handle, name, layout, ndim, to)
+            read_grid(handle, name, layout, which, to)
         })
     }
 }

@@ -8,6 +8,7 @@ mod grids;
 mod objects;
 pub(crate) mod options;
 pub(crate) mod read;
+mod vtk;
 mod write;
 
 use std::cell::Cell;

@@ -4,7 +4,9 @@
 //! MPI-IO is slow to sort out. In chunks that follow the cuts, each rank writes long pieces. But
 //! all chunks have one shape, so they cannot follow uneven cuts.
 
+use crate::convert::Format;
 use crate::geometry::{Axes, Region};
+use crate::h5::table::storage::Storage;
 
 /// Runs this long are written as quickly as chunks, and so is a whole grid of this size.
 const LONG_RUN_BYTES: usize = 1 << 20;
@@ -19,6 +21,13 @@ const MAX_CHUNK_BYTES: usize = 256 << 20;
 const MAX_FILTERED_CHUNK_BYTES: usize = 4 << 20;
 /// The chunks at the far end of an axis may reach past it by this fraction of its length.
 const OVERHANG: usize = 32;
+
+/// The size of a cell by which to choose chunks. It is that of the widest column, unless the chunks of
+/// all columns, which a round holds together, would then be too large.
+pub(crate) fn chunked_size(stored: &Format, storage: &Storage) -> usize {
+    let columns = stored.members().iter().filter(|_| storage.columns && !storage.is_filtered());
+    columns.map(|column| column.format.size).max().unwrap_or(stored.size).max(stored.size / 8)
+}
 
 /// Whether shares of up to this shape lie in short runs of a contiguous dataset.
 pub(crate) fn has_short_runs(shape: Axes, share: Axes, cell_size: usize) -> bool {

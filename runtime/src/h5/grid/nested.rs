@@ -68,7 +68,8 @@ impl<'a> Nest<'a> {
     fn erase(self) -> AnyGrid<'a> {
         let interior = (self.placement())
             .map(|at| (Box::new(Interior { nest: self, shape: at.region.shape }) as _, at));
-        AnyGrid { layout: self.cell, interior }
+        let axes = if let Place::Share(partition) = self.place { &partition.axes[..] } else { &[] };
+        AnyGrid { layout: self.cell, interior, axes }
     }
 }
 

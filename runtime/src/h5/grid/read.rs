@@ -26,25 +26,41 @@ pub(crate) enum Target<'a> {
     },
 }
 
-/// Reads cells of `layout` from a grid of `ndim` dimensions. Collective.
+/// Reads cells of `layout` from a grid of `ndim` dimensions, or from one `step` of a series of them. Collective.
 pub(crate) fn read_grid(
     handle: &Handle,
     name: &str,
     layout: &'static Layout,
-    ndim: usize,
+    (ndim, step): (usize, Option<usize>),
     target: Target,
 ) -> Result<()> {
     let prepare = || {
         let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
         let shape = table.shape();
-        ensure!(shape.len() == ndim, Input, "its shape {shape:?} does not have {ndim} axes");
+        let stored_ndim = ndim + usize::from(step.is_some());
+        ensure!(
+            shape.len() == stored_ndim,
+            Input,
+            "its shape {shape:?} does not have {stored_ndim} axes"
+        );
+        if let Some(step) = step {
+            ensure!(
+                step < shape[0],
+                Input,
+                "it has {} steps, so there is no step {step}",
+                shape[0]
+            );
+        }
+        let shape = &shape[stored_ndim - ndim..];
         let conversion = Conversion::unpack(table.format(), layout)?;
         let chosen = target.resolve(Axes::from_fn(ndim, |axis| shape[axis]))?;
         Ok((table, conversion, chosen))
     };
     let (table, conversion, (region, cells)) = handle.ranks().all_ok(prepare())?;
     let mut sink = UnpackArray { cells, conversion: &conversion, origin: region.start };
-    table.read_all(handle, &Selection::region(&region.start, &region.shape), &mut sink)
+    let start = [step.as_slice(), &region.start].concat();
+    let shape = [step.map(|_| 1).as_slice(), &region.shape].concat();
+    table.read_all(handle, &Selection::region(&start, &shape), &mut sink)
 }
 
 impl<'a> Target<'a> {

@@ -1,8 +1,8 @@
 //! What can be written as a grid.
 
 use crate::error::Result;
-use crate::grid::GridView;
 use crate::grid::placement::Placement;
+use crate::grid::{Axis, GridView};
 use crate::layout::{H5MpiType, Layout};
 use crate::staging::Array;
 
@@ -22,12 +22,16 @@ pub struct AnyGrid<'a> {
     pub(crate) layout: &'static Layout,
     /// The cells without the ghosts. An error is kept for the collective call, which tells every rank.
     pub(crate) interior: Result<(Box<dyn Array + 'a>, Placement)>,
+    /// Empty unless its decomposition has any.
+    pub(crate) axes: &'a [Axis],
 }
 
 #[diagnostic::do_not_recommend]
 impl<'a, T: H5MpiType, const D: usize, V: Into<GridView<'a, T, D>>> GridSource<'a, T, D> for V {
     fn erase(self) -> AnyGrid<'a> {
-        let interior = self.into().interior().map(|(cells, at)| (Box::new(cells) as _, at));
-        AnyGrid { layout: T::LAYOUT, interior }
+        let view = self.into();
+        let axes = view.partition().map_or(&[][..], |partition| &partition.axes);
+        let interior = view.interior().map(|(cells, at)| (Box::new(cells) as _, at));
+        AnyGrid { layout: T::LAYOUT, interior, axes }
     }
 }

@@ -1,15 +1,17 @@
 //! Writing the interior of a grid.
 
+use super::axes::{Dimensions, write_axes};
 use super::chunks;
 use super::source::AnyGrid;
 use crate::comm::group::ProcessGroup;
 use crate::convert::Format;
 use crate::error::Result;
 use crate::geometry::{Axes, Region};
+use crate::grid::Axis;
 use crate::grid::placement::Placement;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
-use crate::h5::table::names::create_object;
+use crate::h5::table::names::{create_object, find};
 use crate::h5::table::storage::Storage;
 use crate::layout::Layout;
 use crate::records::Conversion;
@@ -22,6 +24,8 @@ pub(crate) struct Tile<'a> {
     pub(crate) region: Region,
     /// Of the whole grid.
     pub(crate) shape: Axes,
+    /// Empty unless its decomposition has any.
+    pub(crate) axes: &'a [Axis],
 }
 
 /// Creates the dataset or the group `name`, of the grid's global shape. Collective.
@@ -36,8 +40,22 @@ pub(crate) fn write_grid(
     let (storage, is_two_phase) = tile.choose_chunks(handle.ranks(), storage, &stored)?;
     let conversion = &Conversion::pack(tile.layout, Conversion::ALL, &stored)?;
     let mut source = PackArray { array: &*tile.cells, conversion };
-    create_object(handle, name, |group, name| {
-        let table = Table::create(handle, group, name, &stored, &tile.shape, &storage)?;
+    let dimensions = (storage.columns && !tile.axes.is_empty())
+        .then_some(Dimensions { axes: tile.axes, has_time: false });
+    let stored =
+        dimensions.as_ref().map_or(Ok(stored), |dimensions| dimensions.columns_for(tile.layout))?;
+    create_object(handle, name, |parent, name| {
+        let table = Table::create(handle, parent, name, &stored, &tile.shape, &storage)?;
+        if !tile.axes.is_empty() {
+            write_axes(handle, &handle.ranks().all_ok(find(parent, name))?, tile.axes)?;
+        }
+        if let Some(dimensions) = dimensions {
+            dimensions.attach(
+                handle,
+                &handle.ranks().all_ok(parent.group(name).map_err(Into::into))?,
+                &table,
+            )?;
+        }
         match handle.ranks() {
             #[cfg(feature = "parallel")]
             ProcessGroup::Ranks(comm) if is_two_phase => {
@@ -64,13 +82,16 @@ fn selection(region: &Region) -> Selection {
 impl<'a> Tile<'a> {
     /// Collective.
     pub(crate) fn new(ranks: &ProcessGroup, grid: AnyGrid<'a>) -> Result<Self> {
-        let AnyGrid { layout, interior } = grid;
+        let AnyGrid { layout, interior, axes } = grid;
         let shape = interior.as_ref().map(|(_, at)| at.global_shape).unwrap_or_default();
-        let (cells, Placement { region, .. }) =
-            ranks.agree("the grid", &format_args!("the global shape {shape:?}"), interior)?;
+        let (cells, Placement { region, .. }) = ranks.agree(
+            "the grid",
+            &format_args!("the global shape {shape:?}\nthe axes {axes:?}"),
+            interior,
+        )?;
         shape.checked_cells(layout.packed_size())?;
         check_tiling(region, shape, &|numbers| ranks.sums(numbers))?;
-        Ok(Self { cells, layout, region, shape })
+        Ok(Self { cells, layout, region, shape, axes })
     }
 
     /// The greatest length of any rank's part along each axis. Collective.
@@ -95,13 +116,10 @@ impl<'a> Tile<'a> {
             return Ok((storage, false));
         }
         let share = self.largest_part(ranks)?;
-        let columns = stored.members().iter().filter(|_| storage.columns);
-        let size = columns.map(|column| column.format.size).max().unwrap_or(stored.size);
+        let size = chunks::chunked_size(stored, &storage);
         if storage.is_filtered() {
-            // A round holds a chunk of every column.
-            storage.chunk = Some(chunks::following(shape, share, stored.size, true).to_vec());
+            storage.chunk = Some(chunks::following(shape, share, size, true).to_vec());
         } else if chunks::has_short_runs(shape, share, stored.size) {
-            let size = size.max(stored.size / 8);
             let chunk = chunks::following(shape, share, size, false);
             if ranks.greatest(chunks::has_short_runs_in(chunk, self.region, size).into())? > 0 {
                 return Ok((storage, true));

@@ -9,15 +9,19 @@ use super::contents::{check_size, storable_type, trailing_axes};
 use super::names::create_group;
 use super::storage::Storage;
 use super::stored::{NDIM_ATTRIBUTE, Table};
+use super::units::{Labels, write_labels};
 use crate::convert::{Class, Format, Member, Role};
 use crate::error::{Error, Result, ensure};
 use crate::h5::handle::Handle;
+use crate::h5::sys::dataset::has_attribute;
 
 /// A dataset of a new table, or with no format a group. Groups come before what they hold.
 struct Node<'a> {
     /// The names of the members that lead to it, which are none for the table itself.
     path: Vec<&'a str>,
     format: Option<&'a Format>,
+    /// Its units and descriptions.
+    attributes: Vec<(String, &'static str)>,
 }
 
 impl Table {
@@ -31,9 +35,21 @@ impl Table {
         shape: &[usize],
         storage: &Storage,
     ) -> Result<Self> {
+        Self::create_labelled(handle, parent, name, (stored, Labels::default()), shape, storage)
+    }
+
+    /// [`create`](Self::create) for rows that are the values of a field with these `labels`.
+    pub(crate) fn create_labelled(
+        handle: &Handle,
+        parent: &Group,
+        name: &str,
+        (stored, labels): (&Format, Labels),
+        shape: &[usize],
+        storage: &Storage,
+    ) -> Result<Self> {
         check_size(shape, stored.size)?;
         let mut nodes = Vec::new();
-        split(Vec::new(), stored, storage.columns, &mut nodes)?;
+        split(Vec::new(), stored, labels, storage.columns, &mut nodes)?;
         let formats = || nodes.iter().filter_map(|node| node.format);
         let widest = formats().map(|format| format.size).max().unwrap_or(1);
         let chunk = storage.chunks_for(shape, stored.size, widest)?;
@@ -43,31 +59,37 @@ impl Table {
 
         let (bytes, chunks) =
             footprint(shape, chunk.as_deref(), stored.size, storage.deflate.is_some());
-        handle.reserve(bytes, chunks.saturating_mul(datatypes.len()))?;
+        let attributes = nodes.iter().flat_map(|node| &node.attributes);
+        let described: usize = attributes.map(|(name, text)| name.len() + text.len() + 128).sum();
+        handle.reserve(bytes.saturating_add(described), chunks.saturating_mul(datatypes.len()))?;
         let (mut groups, mut columns) = (vec![parent.clone()], Vec::new());
-        for Node { path, format } in &nodes {
+        for Node { path, format, attributes } in &nodes {
             groups.truncate(path.len() + 1);
             let (group, name) = (&groups[path.len()], path.last().copied().unwrap_or(name));
             let Some(format) = format else {
                 let group = create_group(group, name).and_then(|group| match path.is_empty() {
                     true if has_vectors => mark_ndim(&group, shape.len()).and(Ok(group)),
-                    _ => Ok(group),
+                    _ => write_labels(&group, attributes).and(Ok(group)),
                 });
                 groups.push(handle.changed(group)?);
                 continue;
             };
             let datatype = datatypes.next().expect("a type for each format");
             let layout = (shape, trailing_axes(format, shape.len()).0, chunk.as_deref());
-            let mut column =
-                handle.changed(Column::create(group, name, &datatype, layout, storage))?;
+            let column = Column::create(group, name, &datatype, layout, storage)
+                .and_then(|column| write_labels(&column.dataset, attributes).and(Ok(column)));
+            let mut column = handle.changed(column)?;
             column.path = path.join("/");
             columns.push(column);
         }
-        Ok(Self { columns, format: Arc::new(stored.clone()), shape: shape.to_vec() })
+        Ok(Self { columns, format: Arc::new(stored.clone()), shape: shape.to_vec(), times: None })
     }
 }
 
-fn mark_ndim(group: &Group, ndim: usize) -> Result<()> {
+pub(crate) fn mark_ndim(group: &Group, ndim: usize) -> Result<()> {
+    if has_attribute(group, NDIM_ATTRIBUTE)? {
+        return Ok(());
+    }
     let attribute = group.new_attr::<u8>().create(NDIM_ATTRIBUTE)?;
     attribute.write_scalar(&(ndim as u8)).map_err(Error::from)
 }
@@ -89,21 +111,26 @@ pub(super) fn footprint(
 fn split<'a>(
     path: Vec<&'a str>,
     format: &'a Format,
+    labels: Labels,
     into_columns: bool,
     nodes: &mut Vec<Node<'a>>,
 ) -> Result<()> {
     let (true, Class::Struct { members, role: Role::Plain }) = (into_columns, &format.class) else {
-        nodes.push(Node { path, format: Some(format) });
+        nodes.push(Node {
+            path,
+            format: Some(format),
+            attributes: labels.attributes(Some(format)),
+        });
         return Ok(());
     };
-    nodes.push(Node { path: path.clone(), format: None });
-    for Member { name, format, .. } in members {
+    nodes.push(Node { path: path.clone(), format: None, attributes: labels.attributes(None) });
+    for Member { name, format, field, .. } in members {
         ensure!(
             !name.contains(['/', '\0']) && !matches!(name.as_str(), "" | "."),
             Input,
             "a column cannot be called {name:?}: `rename` the field, or store rows"
         );
-        split([&path[..], &[name]].concat(), format, true, nodes)?;
+        split([&path[..], &[name]].concat(), format, labels.of(*field), true, nodes)?;
     }
     Ok(())
 }

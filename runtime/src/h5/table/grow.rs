@@ -51,6 +51,9 @@ impl Table {
 
     /// Shortens the first axis to `len`. Collective.
     pub(crate) fn truncate(&mut self, handle: &Handle, len: usize) -> Result<()> {
+        if let Some(mut times) = self.times.take() {
+            return self.truncate(handle, len).and_then(|()| times.truncate(handle, len));
+        }
         let old = self.shape.first().copied().unwrap_or(1);
         ensure!(len <= old, Input, "its length is only {old}, so it cannot be cut to {len}");
         if len == old {
@@ -117,6 +120,12 @@ impl Table {
 
     /// Gives the first axis a new length. All ranks must call it, but it does not agree on errors.
     pub(crate) fn resize(&mut self, len: usize) -> hdf5::Result<()> {
+        if len < self.shape[0] {
+            // HDF5 1.10 remembers the chunk that it looked up last, and while it shrinks a dataset it
+            // reads metadata collectively until that misses. So all ranks must remember the same one.
+            let first = Selection::rows(&self.shape, 0..self.len().min(1));
+            let _ = self.read(&first, &mut |_: Range<usize>, _: Records| Ok(()));
+        }
         self.shape[0] = len;
         let resized = self.columns.iter().map(|column| {
             column.dataset.resize([&self.shape[..], &column.contents.trailing].concat())

@@ -9,7 +9,9 @@ use hdf5_sys::h5i::{H5I_DATASET, H5I_GROUP};
 use super::column::Column;
 use super::contents::check_size;
 use super::names::find;
-use super::stored::{NDIM_ATTRIBUTE, Table};
+use super::stored::{DIMENSIONS_ATTRIBUTE, NDIM_ATTRIBUTE, TIME, Table, VALUES};
+use super::text::read_text;
+use super::units::Labels;
 use crate::convert::{Class, Format, Member, Role, list};
 use crate::error::{Result, ensure, error};
 use crate::h5::handle::Access;
@@ -38,6 +40,8 @@ struct Walk {
     groups: usize,
     /// From [`NDIM_ATTRIBUTE`].
     ndim: Option<usize>,
+    /// From [`DIMENSIONS_ATTRIBUTE`].
+    scales: Vec<String>,
     keep_chunk: bool,
 }
 
@@ -47,7 +51,7 @@ impl Table {
     pub(crate) fn open(handle: &Handle, name: &str, wanted: Option<&Format>) -> Result<Self> {
         let mut walk = Walk { keep_chunk: handle.access() == Access::Read, ..Walk::default() };
         let root = walk.open(handle.raw(), name, wanted)?;
-        let Walk { mut columns, ndim, .. } = walk;
+        let Walk { mut columns, ndim, scales, .. } = walk;
         let Some(shortest) = columns.iter().min_by_key(|column| column.contents.shape.len()) else {
             let format = root.format(&[]);
             let names = list(format.members().iter().map(|member| member.name.as_str()));
@@ -70,7 +74,10 @@ impl Table {
         }
         let format = root.format(&columns);
         check_size(&shape, format.size)?;
-        Ok(Self { columns, format, shape })
+        let has_times = wanted.is_none() && scales.iter().any(|scale| scale == TIME);
+        let times = has_times.then(|| Self::open(handle, &format!("{name}/{TIME}"), None));
+        let table = Self { columns, format, shape, times: times.transpose()?.map(Box::new) };
+        wanted.map_or(Ok(()), |wanted| table.check_units(wanted, Labels::default())).and(Ok(table))
     }
 }
 
@@ -121,9 +128,19 @@ impl Walk {
             let ndim = group.attr(NDIM_ATTRIBUTE)?.read_scalar::<u8>();
             let ndim = ndim.map_err(|_| error!(Format, "`{NDIM_ATTRIBUTE}` is not a number"))?;
             self.ndim = Some(ndim.into());
+            let scales = read_text(group, DIMENSIONS_ATTRIBUTE).unwrap_or_default();
+            self.scales = scales.split_terminator('/').map(String::from).collect();
+            let is_struct =
+                |format: &Format| matches!(format.class, Class::Struct { role: Role::Plain, .. });
+            if !self.scales.is_empty() && !wanted.is_none_or(is_struct) && group.link_exists(VALUES)
+            {
+                return self.open(group, VALUES, wanted);
+            }
         }
-        let names = (group.member_names_by(IndexType::CreationOrder, IterationOrder::Increasing))
-            .or_else(|_| group.member_names())?;
+        let mut names = (group
+            .member_names_by(IndexType::CreationOrder, IterationOrder::Increasing))
+        .or_else(|_| group.member_names())?;
+        names.retain(|name| !self.path.is_empty() || !self.scales.contains(name));
         let present = HashSet::<&str>::from_iter(names.iter().map(String::as_str));
         // A field takes the first of its names that is there, as in a compound.
         let chosen: Option<HashMap<_, _>> = wanted.map(|wanted| {

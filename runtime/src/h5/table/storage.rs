@@ -34,6 +34,8 @@ pub struct Storage {
     /// The length along each axis.
     pub(crate) chunk: Option<Vec<usize>>,
     appendable: bool,
+    /// Whether the first of several axes is time.
+    pub(crate) is_series: bool,
     shuffle: bool,
     pub(crate) deflate: Option<u8>,
     checksum: bool,
@@ -88,7 +90,7 @@ impl Storage {
 
     /// Whether the first axis of a chunked table of this shape has no limit.
     pub(crate) fn grows(&self, shape: &[usize]) -> bool {
-        shape.len() == 1
+        shape.len() == 1 || self.is_series
     }
 
     pub(crate) fn is_filtered(&self) -> bool {

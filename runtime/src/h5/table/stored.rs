@@ -14,6 +14,12 @@ use crate::h5::handle::Handle;
 /// On a group whose datasets do not all have the table's shape, this attribute says how many of
 /// their leading axes are the table's.
 pub(super) const NDIM_ATTRIBUTE: &str = "h5mpi_ndim";
+/// This one names the datasets of a group that are dimension scales and not columns, with `/` between.
+pub(crate) const DIMENSIONS_ATTRIBUTE: &str = "h5mpi_dimensions";
+/// The scale of the first axis in a series of grids.
+pub(crate) const TIME: &str = "time";
+/// The only column of a group with dimensions, if a cell is no struct.
+pub(crate) const VALUES: &str = "values";
 
 /// An array of rows, of any shape. A row is the values of all columns side by side, and a table
 /// that is one dataset has one column.
@@ -21,6 +27,8 @@ pub(crate) struct Table {
     pub(crate) columns: Vec<Column>,
     pub(super) format: Arc<Format>,
     pub(super) shape: Vec<usize>,
+    /// The [`TIME`] scale of a series that was opened whole, which is truncated with it.
+    pub(super) times: Option<Box<Self>>,
 }
 
 impl Table {

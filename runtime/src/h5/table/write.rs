@@ -1,13 +1,13 @@
 //! Writing a slice of records as a new table, or over rows that exist.
 
-use super::names::Vacancy;
+use super::names::{Vacancy, exists};
 use super::share::Share;
 use super::storage::Storage;
 use super::stored::Table;
 use crate::convert::Format;
 use crate::error::Result;
 use crate::h5::handle::Handle;
-use crate::layout::{Layout, Paths};
+use crate::layout::{H5MpiType, Layout, Paths};
 use crate::records::{Conversion, Records};
 use crate::staging::{Pack, Selection};
 
@@ -31,6 +31,38 @@ pub(crate) fn write_new(
             &mut Pack { records, conversion, first_row: share.rows.start },
         )
     })
+}
+
+/// Makes `values`, which all ranks pass, the rows of a small table from `start` on, and its last.
+/// The table is created if need be. Collective.
+pub(crate) fn append_at<T: H5MpiType>(
+    handle: &Handle,
+    name: &str,
+    start: usize,
+    values: &[T],
+) -> Result<()> {
+    let (ranks, layout) = (handle.ranks(), T::LAYOUT);
+    let records = Records::of(if ranks.rank() == 0 { values } else { &[] });
+    let open = || {
+        let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
+        table.check_writable(handle, true).and(table.max_len())?;
+        Ok((Conversion::pack(layout, Conversion::ALL, table.format())?, table))
+    };
+    let found =
+        exists(handle.raw(), name).and_then(|exists| (exists || start > 0).then(open).transpose());
+    let Some((conversion, mut table)) = ranks.all_ok(found)? else {
+        return write_new(
+            handle,
+            name,
+            records,
+            layout,
+            &Storage::for_log(0, layout.packed_size()),
+        );
+    };
+    table.truncate(handle, start)?;
+    let selection = Selection::rows(&[start + values.len()], start..start + records.len());
+    let mut source = Pack { records, conversion: &conversion, first_row: start };
+    table.grow(handle, values.len(), |table| table.write(handle, &selection, &mut source))
 }
 
 /// Overwrites the `fields` of the rows from `first_row` on, which differs between ranks. Collective.

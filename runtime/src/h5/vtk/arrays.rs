@@ -1,0 +1,141 @@
+//! The fields of a record as VTK arrays: plain numbers, with one axis for any components.
+
+use std::collections::HashMap;
+
+use crate::convert::{Class, Format, Member, Order, Role};
+use crate::error::{Result, ensure, error};
+use crate::h5::handle::Handle;
+use crate::h5::table::storage::Storage;
+use crate::h5::table::{Table, VALUES};
+use crate::layout::{Layout, Paths, Scalar};
+use crate::records::Conversion;
+
+/// Which fields of a record to show, and how to store them.
+pub(crate) struct Chosen {
+    pub(super) layout: &'static Layout,
+    pub(super) fields: Paths,
+    pub(super) storage: Storage,
+}
+
+/// Rows of VTK arrays, in two descriptions of the same bytes.
+pub(super) struct Arrays {
+    /// What a conversion from [`Format::flattened`] fills. Components that it lacks stay zero.
+    pub(super) filled: Format,
+    pub(super) stored: Format,
+}
+
+impl Chosen {
+    /// The numbers in some `fields`, as members of the flattened record.
+    pub(super) fn numbers(&self, fields: Paths) -> Vec<Member> {
+        Format::memory(self.layout).selected(fields).flattened().members().to_vec()
+    }
+
+    /// The arrays of the chosen fields, of which there must be some, and how to pack them.
+    pub(super) fn cell_arrays(&self, ndim: usize) -> Result<(Format, Conversion)> {
+        let numbers = self.numbers(self.fields);
+        ensure!(!numbers.is_empty(), Schema, "the cells have no number to show");
+        self.pack(Arrays::of_fields(&numbers, ndim)?)
+    }
+
+    pub(super) fn pack(&self, arrays: Arrays) -> Result<(Format, Conversion)> {
+        Ok((arrays.stored, Conversion::pack_flattened(self.layout, &arrays.filled)?))
+    }
+}
+
+impl Arrays {
+    /// A column for each of `numbers`. In a space of two dimensions, a pair of floats gets a third
+    /// component, without which ParaView takes it for no vector.
+    pub(super) fn of_fields(numbers: &[Member], ndim: usize) -> Result<Self> {
+        let (mut filled, mut stored, mut size) = (Vec::new(), Vec::new(), 0);
+        let mut names = HashMap::new();
+        for Member { name: path, format, .. } in numbers {
+            let name = if path.is_empty() { VALUES.into() } else { path.replace(['.', '/'], "_") };
+            if let Some(other) = names.insert(name.clone(), path) {
+                let error = error!(
+                    Input,
+                    "`{other}` and `{path}` would both be called `{name}`: `rename` one"
+                );
+                return Err(error.with_field(path));
+            }
+            let (scalar, len) = components(format);
+            let is_planar = ndim == 2 && len == Some(2) && scalar.is_float();
+            let column = vector(scalar, if is_planar { Some(3) } else { len });
+            filled.push(member(path, size, vector(scalar, len)));
+            stored.push(member(&name, size, column.clone()));
+            size += column.size;
+        }
+        Ok(Self { filled: structure(filled, size), stored: structure(stored, size) })
+    }
+
+    /// One column of three coordinates, from `numbers` that have up to three floats between them.
+    /// Also gives how many they have.
+    pub(super) fn of_position(numbers: &[Member]) -> Result<(Self, usize)> {
+        let parts = Vec::from_iter(numbers.iter().map(|number| components(&number.format)));
+        let ndim = parts.iter().map(|(_, len)| len.unwrap_or(1)).sum();
+        ensure!(
+            (1..=3).contains(&ndim) && parts.iter().all(|(scalar, _)| scalar.is_float()),
+            Schema,
+            "a position must be one to three floats, but it is [{}]",
+            Vec::from_iter(numbers.iter().map(|number| number.format.to_string())).join(", ")
+        );
+        let is_wide = parts.iter().any(|&(scalar, _)| scalar == Scalar::F64);
+        let (scalar, mut offset) = (if is_wide { Scalar::F64 } else { Scalar::F32 }, 0);
+        let filled = numbers.iter().zip(parts).map(|(number, (_, len))| {
+            let part = member(&number.name, offset, vector(scalar, len));
+            offset += part.format.size;
+            part
+        });
+        let stored = vector(scalar, Some(3));
+        Ok((Self { filled: structure(filled.collect(), stored.size), stored }, ndim))
+    }
+}
+
+/// Opens a table that earlier steps wrote, which must have exactly the arrays of this one.
+pub(super) fn open_same(handle: &Handle, name: &str, stored: &Format) -> Result<Table> {
+    let table = Table::open(handle, name, Some(stored))?;
+    let describe = |format: &Format| match format.members() {
+        [] => format.to_string(),
+        members => Vec::from_iter(
+            members.iter().map(|member| format!("{}: {}", member.name, member.format)),
+        )
+        .join(", "),
+    };
+    let is_same = describe(table.format()) == describe(stored)
+        && Conversion::between(table.format(), stored)?.is_verbatim();
+    if !is_same {
+        let (earlier, ours) =
+            (describe(Table::open(handle, name, None)?.format()), describe(stored));
+        return Err(error!(
+            Schema,
+            "the earlier steps have ({earlier}), but this one has ({ours})"
+        ));
+    }
+    table.check_writable(handle, true)?;
+    table.max_len().and(Ok(table))
+}
+
+/// The type in which VTK gets a flattened member's numbers, and how many there are if it is an array.
+fn components(format: &Format) -> (Scalar, Option<usize>) {
+    match &format.class {
+        Class::Array { dims, element } => (components(element).0, Some(dims[0])),
+        Class::Scalar(Scalar::F16, _) => (Scalar::F32, None),
+        Class::Scalar(scalar, _) => (*scalar, None),
+        _ => unreachable!("a flattened member is made of numbers"),
+    }
+}
+
+fn vector(scalar: Scalar, len: Option<usize>) -> Format {
+    let number = Format { size: scalar.size(), class: Class::Scalar(scalar, Order::NATIVE) };
+    match len {
+        Some(len) => Format::array(&[len], number),
+        None => number,
+    }
+}
+
+fn member(name: &str, offset: usize, format: Format) -> Member {
+    Member { name: name.into(), offset, format, field: None }
+}
+
+fn structure(members: Vec<Member>, size: usize) -> Format {
+    Format { size, class: Class::Struct { members, role: Role::Plain } }
+}

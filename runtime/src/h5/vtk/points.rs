@@ -1,0 +1,147 @@
+//! Particles as a `PolyData` with one vertex for each.
+//!
+//! Both the offsets and the connectivity of such vertices are 0, 1, 2 and so on. So all steps share one
+//! table of those numbers, and steps with equally many particles share one *part*, which holds the count.
+
+use std::ops::Range;
+
+use hdf5::Group;
+
+use super::arrays::{Arrays, Chosen};
+use super::root::{
+    Header, append_share, commit_step, create_columns, link, link_offsets, read_row,
+};
+use crate::convert::Format;
+use crate::error::{Result, ensure};
+use crate::h5::handle::Handle;
+use crate::h5::table::Table;
+use crate::h5::table::names::exists;
+use crate::h5::table::share::Share;
+use crate::h5::table::storage::Storage;
+use crate::h5::table::write::append_at;
+use crate::layout::{H5MpiType, Paths};
+use crate::records::{Conversion, Records, RecordsMut};
+use crate::staging::{Pack, Selection};
+
+pub(super) const HEADER: Header = Header { kind: "PolyData", extent: None, geometry: Vec::new() };
+pub(super) const POINTS: &str = "Points";
+pub(super) const POINT_DATA: &str = "PointData";
+
+/// For each part, its particles and a zero.
+const COUNTS: &str = "VTKHDF/NumberOfPoints";
+const NO_CELLS: &str = "VTKHDF/Lines/NumberOfCells";
+const INDICES: &str = "VTKHDF/Vertices/Offsets";
+/// For each step, its part, its first point, a one, and a zero for each of the four kinds of cell.
+const PARTS: &str = "VTKHDF/Steps/PartOffsets";
+const STARTS: &str = "VTKHDF/Steps/PointOffsets";
+const PART_COUNTS: &str = "VTKHDF/Steps/NumberOfParts";
+const CELL_STARTS: &str = "VTKHDF/Steps/CellOffsets";
+
+/// Collective.
+pub(super) fn append(
+    handle: &Handle,
+    time: f64,
+    records: Records,
+    position: Paths,
+    chosen: &Chosen,
+) -> Result<()> {
+    let coordinates =
+        Vec::from_iter(position.iter().flat_map(|path| chosen.numbers(std::slice::from_ref(path))));
+    let (points, ndim) = Arrays::of_position(&coordinates)?;
+    let mut numbers = chosen.numbers(chosen.fields);
+    if chosen.fields == Conversion::ALL {
+        numbers
+            .retain(|number| coordinates.iter().all(|coordinate| coordinate.name != number.name));
+    }
+    let mut tables = vec![(POINTS, chosen.pack(points)?)];
+    if !numbers.is_empty() {
+        tables.push((POINT_DATA, chosen.pack(Arrays::of_fields(&numbers, ndim)?)?));
+    }
+    let (share, ()) = Share::new(handle.ranks(), records.len(), 0, Ok(()))?;
+
+    let step = HEADER.begin_step(handle, time, |root| {
+        for (name, (stored, _)) in &tables {
+            create_columns(handle, root, name, stored, &chosen.storage, share.total)?;
+        }
+        create_vertices(handle, root, share.total)?;
+        append_at::<i64>(handle, STARTS, 0, &[])?;
+        append_at::<[i64; 4]>(handle, CELL_STARTS, 0, &[])?;
+        for (_, (stored, _)) in &tables {
+            link_offsets(handle, root, "Steps/PointOffsets", "Steps/PointDataOffsets", stored)?;
+        }
+        link(handle, root, &[("Steps/CellOffsets".into(), "Steps/ConnectivityIdOffsets".into())])
+    })?;
+    let place = || {
+        let has_fields = exists(handle.raw(), "VTKHDF/PointData")?;
+        let (earlier, ours) = if has_fields { ("fields", "none") } else { ("no fields", "some") };
+        ensure!(
+            has_fields != numbers.is_empty(),
+            Schema,
+            "the earlier steps have {earlier}, but this one has {ours}"
+        );
+        let Some(last) = step.checked_sub(1) else { return Ok((0, 0)) };
+        let part: usize = read_row(handle, PARTS, last)?;
+        let (start, count): (usize, usize) =
+            (read_row(handle, STARTS, last)?, read_row(handle, COUNTS, part)?);
+        Ok((part + usize::from(count != share.total), start.saturating_add(count)))
+    };
+    let (part, start) = handle.ranks().all_ok(place())?;
+    for (name, (stored, conversion)) in &tables {
+        let mut source = Pack { records, conversion, first_row: share.rows.start };
+        append_share(handle, &format!("VTKHDF/{name}"), stored, start, &share, &mut source)?;
+    }
+    set_part(handle, part, share.total)?;
+    for (name, number) in [(PARTS, part), (STARTS, start), (PART_COUNTS, 1)] {
+        append_at(handle, name, step, &[number as i64])?;
+    }
+    append_at(handle, CELL_STARTS, step, &[[0_i64; 4]])?;
+    commit_step(handle, step, time)
+}
+
+/// Creates the tables of cells, with no part yet, for about so many `points`. Collective.
+pub(super) fn create_vertices(handle: &Handle, root: &Group, points: usize) -> Result<()> {
+    let vertices = handle.changed(root.create_group("Vertices").map_err(Into::into))?;
+    create_columns(
+        handle,
+        &vertices,
+        "Offsets",
+        &Format::stored(i64::LAYOUT),
+        &Storage::new(),
+        points,
+    )?;
+    append_at::<i64>(handle, COUNTS, 0, &[])?;
+    append_at::<i64>(handle, NO_CELLS, 0, &[])?;
+    let links = [
+        ("Vertices/Offsets", "Vertices/Connectivity"),
+        ("NumberOfPoints", "Vertices/NumberOfCells"),
+        ("NumberOfPoints", "Vertices/NumberOfConnectivityIds"),
+        ("Lines/NumberOfCells", "Lines/NumberOfConnectivityIds"),
+        ("Vertices/Offsets", "Lines/Offsets"),
+        ("Vertices/Offsets", "Lines/Connectivity"),
+        ("Lines", "Polygons"),
+        ("Lines", "Strips"),
+    ];
+    link(handle, root, &links.map(|(target, name)| (target.into(), name.into())))
+}
+
+/// Makes `part` the last, with so many `points`. Collective.
+pub(super) fn set_part(handle: &Handle, part: usize, points: usize) -> Result<()> {
+    append_at(handle, COUNTS, part, &[points as i64])?;
+    append_at(handle, NO_CELLS, part, &[0_i64])?;
+    let (stored, ranks) = (Format::stored(i64::LAYOUT), handle.ranks());
+    let mut indices: Table = ranks.all_ok(super::arrays::open_same(handle, INDICES, &stored))?;
+    let (len, copy) = (indices.len(), Conversion::verbatim(stored.size));
+    let Some(more) = (points + 1).checked_sub(len).filter(|&more| more > 0) else { return Ok(()) };
+    let own = ranks.even_share(more);
+    let own = len + own.start..len + own.end;
+    indices.grow(handle, more, |indices| {
+        indices.write(
+            handle,
+            &Selection::ranges([own.clone()]),
+            &mut |at: Range<usize>, rows: RecordsMut| {
+                let numbers = Vec::from_iter(at.map(|index| (own.start + index) as i64));
+                copy.run(Records::bytes(bytemuck::cast_slice(&numbers), stored.size), rows, 0)
+            },
+        )
+    })
+}
