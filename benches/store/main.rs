@@ -6,6 +6,7 @@
 mod baseline;
 mod blocks;
 mod grids;
+mod vtk;
 
 use h5mpi_suite::{bench, for_each_shape};
 
@@ -18,5 +19,7 @@ fn main() {
         ("grid-read", |bench| for_each_shape!(read_grid(bench))),
         ("blocks-write", |bench| for_each_shape!(write_blocks(bench))),
         ("blocks-read", |bench| for_each_shape!(read_blocks(bench))),
+        ("vtk-step", vtk::step),
+        ("vtk-late-step", vtk::late_step),
     ]);
 }

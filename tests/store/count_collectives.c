@@ -11,7 +11,7 @@ COUNT(Allreduce, (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_
 COUNT(Iallreduce,
       (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c, MPI_Request *request),
       (s, r, n, t, op, c, request))
-COUNT(Scan, (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c),
+COUNT(Exscan, (const void *s, void *r, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c),
       (s, r, n, t, op, c))
 COUNT(Alltoall, (const void *s, int n, MPI_Datatype t, void *r, int m, MPI_Datatype u, MPI_Comm c),
       (s, n, t, r, m, u, c))

@@ -8,9 +8,8 @@ use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
-fn preloaded(source: &str) -> std::path::PathBuf {
-    let path = format!("{}/tests/{source}.c", env!("CARGO_MANIFEST_DIR"));
-    compile_shared(&format!("{}.so", source.replace('/', "_")), &[&path])
+fn source(name: &str) -> String {
+    format!("{}/tests/{name}.c", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// How much each of the preloaded `counters` grows on this rank during `work`.
@@ -29,9 +28,52 @@ fn sums<const N: usize>(world: &SimpleCommunicator, own: [usize; N]) -> [usize; 
 }
 
 #[test]
+fn on_33_ranks_a_write_makes_six_small_collectives_and_one_rank_reads_metadata() {
+    let sources = ["tables/count_io", "tables/count_small"].map(source);
+    let counters = compile_shared("counters.so", &[&sources[0], &sources[1]]);
+    let outcome = Job::new(33).preload(counters).on_world(|world| {
+        let (rank, path) = (world.rank() as usize, scratch().join("t.h5"));
+        let (own, file) = ([Small::sample(rank)], File::create_parallel(world, &path).unwrap());
+        let small = |work: &dyn Fn() -> h5mpi::Result<()>| {
+            growth([c"small_collectives"], || work().unwrap())[0]
+        };
+        assert_eq!(small(&|| file.write("rows", own)), 6);
+        file.write_with("step/columns", own, &Storage::new().columns()).unwrap();
+        file.append("log", own).unwrap();
+        assert_eq!(small(&|| file.append("log", own)), 3);
+        file.write_attribute("step", "time", &0.5).unwrap();
+        let line = Decomposition::new(world, [33]).unwrap();
+        file.write_grid("grid", &Grid::filled(&line, [0], rank).unwrap()).unwrap();
+        file.close().unwrap();
+
+        let file = File::open_parallel(world, &path).unwrap();
+        // Apart from rank 0, a rank reads its own values of each dataset and nothing else.
+        let check = |what: &str, expected: [usize; 2], read: &dyn Fn()| {
+            let counts = growth([c"reads", c"bytes_read"], read);
+            assert!(
+                if rank == 0 { counts > expected } else { counts == expected },
+                "{what}: {counts:?}"
+            );
+        };
+        check("rows", [1, 13], &|| assert_eq!(file.read::<Small>("rows").unwrap(), own));
+        check("columns", [3, 13], &|| assert_eq!(file.read::<Small>("step/columns").unwrap(), own));
+        check("grid", [1, 8], &|| {
+            assert_eq!(file.read_grid::<usize, 1>("grid", &line, [0]).unwrap()[[0]], rank)
+        });
+        check("shape", [0, 0], &|| assert_eq!(file.shape("log").unwrap(), [66]));
+        assert_eq!(file.read_attribute::<f64>("step", "time").unwrap(), 0.5);
+        assert_eq!(file.read::<Small>("absent").unwrap_err().kind(), h5mpi::ErrorKind::NotFound);
+        file.close().unwrap();
+    });
+    outcome.succeeded();
+}
+
+#[test]
 fn collective_buffering_reads_nothing_and_writes_each_byte_once() {
     const ROWS: usize = 200_000;
-    let job = Job::new(2).preload(preloaded("tables/count_io")).env("OMPI_MCA_io", "^ompio");
+    let job = Job::new(2)
+        .preload(compile_shared("count_io.so", &[&source("tables/count_io")]))
+        .env("OMPI_MCA_io", "^ompio");
     let outcome = job.on_world(|world| {
         let options = File::options().hint("romio_cb_write", "enable");
         let file = options.create_parallel(world, scratch().join("t.h5")).unwrap();

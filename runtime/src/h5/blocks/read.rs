@@ -29,7 +29,8 @@ impl StoredBlocks {
         kind: BlockType,
         ids: Option<Vec<u64>>,
     ) -> Result<Self> {
-        let (tables, index) = handle.ranks().all_ok(Self::open_tables(handle, name, kind))?;
+        let opened = handle.read_metadata(|| Self::open_tables(handle, name, kind));
+        let (tables, index) = handle.ranks().all_ok(opened)?;
         let entries = match ids {
             Some(ids) => look_up(handle, &index, ids),
             None => even_share(handle, &index),

@@ -114,7 +114,8 @@ impl File {
             Call::new("read", name).of(T::LAYOUT).with(&format!("batches of {rows} rows")),
             |handle| {
                 ensure!(rows > 0, Input, "a batch needs at least one row");
-                let reader = handle.ranks().all_ok(Reader::open(handle, name, T::LAYOUT, None))?;
+                let reader = handle.read_metadata(|| Reader::open(handle, name, T::LAYOUT, None));
+                let reader = handle.ranks().all_ok(reader)?;
                 let (len, ranks) = (reader.table.len(), handle.ranks());
                 let (rest, left) =
                     (ranks.even_share(len), len.div_ceil(ranks.size()).div_ceil(rows));
@@ -135,7 +136,8 @@ impl File {
     /// A table of arrays has their axes too, so that of `[f64; 3]` is `[rows, 3]`.
     pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
         self.call(Call::new("find the shape of", name), |handle| {
-            Ok(handle.ranks().all_ok(Table::open(handle, name, None))?.shape().to_vec())
+            let table = handle.read_metadata(|| Table::open(handle, name, None));
+            Ok(handle.ranks().all_ok(table)?.shape().to_vec())
         })
     }
 
@@ -176,7 +178,8 @@ impl File {
             let read = || {
                 let kept = readers.take(&purpose);
                 let is_constant = kept.is_some();
-                let reader = kept.map_or_else(|| Reader::open(handle, name, layout, member), Ok)?;
+                let open = || Reader::open(handle, name, layout, member);
+                let reader = handle.read_metadata(|| kept.map_or_else(open, Ok))?;
                 // The next range may start in the chunk that this one ends in.
                 let is_wanted = reader.table.chunk().is_none() || matches!(rows, Rows::Range(_));
                 let (rows, shape) = rows.resolve(ranks, &reader.table, share)?;

@@ -35,7 +35,8 @@ pub(crate) fn read_grid(
     target: Target,
 ) -> Result<()> {
     let prepare = || {
-        let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
+        let table =
+            handle.read_metadata(|| Table::open(handle, name, Some(&Format::memory(layout))))?;
         let shape = table.shape();
         let stored_ndim = ndim + usize::from(step.is_some());
         ensure!(

@@ -4,6 +4,7 @@ mod background;
 mod disk;
 mod in_flight;
 mod open;
+mod shared_reads;
 mod threads;
 
 use std::cell::{Cell, OnceCell};
@@ -20,6 +21,7 @@ use self::background::Background;
 use self::disk::Disk;
 pub(crate) use self::in_flight::InFlight;
 pub(crate) use self::open::{Access, Settings};
+use self::shared_reads::SharedReads;
 use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
@@ -62,6 +64,7 @@ pub(crate) struct Handle {
     /// The bytes before HDF5's own, in a file that is changed.
     user_block: u64,
     disk: Disk,
+    shared_reads: SharedReads,
     /// Rank 0 holds the one or the other, unless the file is only read.
     temp_file: Option<TempFile>,
     lock: Option<WriterLock>,
@@ -135,6 +138,7 @@ impl Handle {
                 is_in_background: budget.is_some(),
                 user_block,
                 disk,
+                shared_reads: SharedReads::default(),
                 temp_file,
                 lock,
                 has_commit: Cell::new(access != Access::Create),
@@ -146,6 +150,15 @@ impl Handle {
                 temp_file.into_iter().for_each(TempFile::discard);
                 Err(error)
             }
+        }
+    }
+
+    /// Runs `open`, which reads the same metadata on all ranks and involves no other. On many ranks
+    /// of a file that is only read, rank 0 reads it for all. It does not agree on errors.
+    pub(crate) fn read_metadata<T>(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
+        match self.access {
+            Access::Read => self.shared_reads.run(&self.raw, &self.ranks, open),
+            Access::Change | Access::Create => open(),
         }
     }
 

@@ -4,6 +4,7 @@
 //! of that table, with five entries replaced, and leave the rest to HDF5's own POSIX or MPI-IO driver.
 //! Registering a driver would not do: before 1.14, `H5FDregister` drops the entries for MPI.
 
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
@@ -35,6 +36,9 @@ pub(crate) trait Interposer: Send {
     fn set_end(&mut self, end: u64);
 }
 
+/// Bytes of a file, by their offsets.
+pub(crate) type Reads = BTreeMap<u64, Vec<u8>>;
+
 /// What an interposed file points to instead of its class. Closing the file frees it.
 #[repr(C)]
 struct Hooks {
@@ -55,6 +59,10 @@ enum RawMode {
     Interposed,
     /// These ranges have been read.
     Traced(Vec<Range<u64>>),
+    /// These bytes have been read, metadata included, and so many more may be kept.
+    Recorded(Reads, usize),
+    /// These bytes need not be read.
+    Replayed(Reads),
 }
 
 /// Has `interposer` see all further reads and writes of `file`, and tells it where the file ends.
@@ -102,6 +110,37 @@ pub(crate) fn trace_reads(
             RawMode::Traced(ranges) => Ok(ranges),
             _ => Ok(Vec::new()),
         }
+    })
+}
+
+/// Also gives the first few MiB that `work` reads from an interposed `file`. Its reads must be
+/// independent.
+pub(crate) fn record_reads<T>(
+    file: &hdf5::File,
+    work: impl FnOnce() -> Result<T>,
+) -> (Result<T>, Reads) {
+    const MAX_BYTES: usize = 4 << 20;
+    hdf5::sync::sync(|| {
+        let outcome =
+            set_raw_mode(file, RawMode::Recorded(Reads::new(), MAX_BYTES)).and_then(|_| work());
+        match set_raw_mode(file, RawMode::Plain) {
+            Ok(RawMode::Recorded(reads, _)) => (outcome, reads),
+            _ => (outcome, Reads::new()),
+        }
+    })
+}
+
+/// Has `work` take what it can from `reads`, and not from the interposed `file`. Its reads must be
+/// independent.
+pub(crate) fn replay_reads<T>(
+    file: &hdf5::File,
+    reads: Reads,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    hdf5::sync::sync(|| {
+        set_raw_mode(file, RawMode::Replayed(reads))?;
+        let outcome = work();
+        set_raw_mode(file, RawMode::Plain).and(outcome)
     })
 }
 
@@ -195,12 +234,25 @@ unsafe extern "C" fn read(
     to: *mut c_void,
 ) -> c_int {
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class. Except for
-    // raw data under MPI-IO, a read that succeeds has filled `len` adjacent bytes.
+    // collective reads of raw data, `to` is `len` adjacent bytes, which a read that succeeds fills.
     unsafe {
+        if let RawMode::Replayed(reads) = &hooks(file).raw_mode
+            && let Some(bytes) = reads.get(&offset).and_then(|bytes| bytes.get(..len))
+        {
+            to.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len);
+            return 0;
+        }
         let status = ((*hooks(file).original).read)(file, kind, list, offset, len, to);
         let (hooks, is_raw_data) = (hooks(file), kind == RAW_DATA);
         if let (RawMode::Traced(traced), true) = (&mut hooks.raw_mode, is_raw_data) {
             traced.push(offset..offset + len as u64);
+        }
+        if let RawMode::Recorded(reads, room) = &mut hooks.raw_mode
+            && status >= 0
+            && (1..=*room).contains(&len)
+        {
+            *room -= len;
+            reads.insert(offset, slice::from_raw_parts(to.cast(), len).to_vec());
         }
         if status < 0 || len == 0 || hooks.uses_mpi && is_raw_data {
             return status;

@@ -1,0 +1,80 @@
+//! Reading metadata once for all ranks.
+//!
+//! Rank 0 opens an object while the driver records what HDF5 reads. The others then open it with
+//! those bytes, and read only what they lack. HDF5's own collective metadata reads would hang if rank
+//! 0 failed, or if an independent call had made the ranks' caches differ.
+#![forbid(unsafe_code)]
+
+use std::cell::OnceCell;
+use std::sync::{Arc, Mutex};
+
+use crate::comm::group::ProcessGroup;
+use crate::error::Result;
+use crate::h5::sys::driver::{Interposer, Reads, interpose, record_reads, replay_reads};
+
+/// Up to so many ranks, a few small reads on each take less time than waiting for rank 0.
+const FEW_RANKS: usize = 16;
+
+/// What a file that is only read needs for this.
+#[derive(Default)]
+pub(super) struct SharedReads {
+    interposed: OnceCell<Result<()>>,
+}
+
+/// Leaves every read as it is.
+struct Bystander;
+
+impl SharedReads {
+    /// Runs `open` on every rank. It must involve no other rank, and read the same on all. Collective,
+    /// but it does not agree on the errors of `open`.
+    pub(super) fn run<T>(
+        &self,
+        file: &hdf5::File,
+        ranks: &ProcessGroup,
+        open: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if ranks.size() <= FEW_RANKS {
+            return open();
+        }
+        let install = || ranks.all_ok(interpose(file, true, Arc::new(Mutex::new(Bystander))));
+        self.interposed.get_or_init(install).clone()?;
+        if ranks.rank() > 0 {
+            return replay_reads(file, decode(&ranks.broadcast(Vec::new())?), open);
+        }
+        let (opened, reads) = record_reads(file, open);
+        ranks.broadcast(encode(&reads)).and(opened)
+    }
+}
+
+/// Each read is its offset, its length and its bytes.
+fn encode(reads: &Reads) -> Vec<u8> {
+    let mut message = Vec::new();
+    for (offset, bytes) in reads {
+        message.extend([*offset, bytes.len() as u64].map(u64::to_le_bytes).as_flattened());
+        message.extend(bytes);
+    }
+    message
+}
+
+fn decode(mut message: &[u8]) -> Reads {
+    let next = || {
+        let (offset, rest) = message.split_first_chunk()?;
+        let (len, rest) = rest.split_first_chunk()?;
+        let bytes;
+        (bytes, message) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
+        Some((u64::from_le_bytes(*offset), bytes.to_vec()))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+impl Interposer for Bystander {
+    fn write(&mut self, _: u64, _: &[u8], _: bool) -> bool {
+        false
+    }
+
+    fn read(&mut self, _: u64, _: &mut [u8], _: bool) -> bool {
+        true
+    }
+
+    fn set_end(&mut self, _: u64) {}
+}
