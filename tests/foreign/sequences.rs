@@ -22,7 +22,7 @@ fn a_sequence_is_read_if_it_fits_and_can_be_stored_again() {
     assert_eq!(lists::<i64, 3>(&file, "ragged").unwrap(), ragged);
     assert_error!(lists::<i32, 2>(&file, "ragged"), "ragged", "`x`", "row 2", "FixedVec<_, 3>");
     assert_error!(lists::<u8, 3>(&file, "ragged"), "x[2]", "row 2", 400);
-    assert_error!(column::<[i32; 3]>(&file, "ragged"), "sequence of i32", "use a FixedVec");
+    assert_error!(column::<[i32; 3]>(&file, "ragged"), "row 0", "it has 1 items, not 3");
     assert_eq!(lists::<i32, 4>(&file, "array").unwrap(), [[5, 6]]);
     assert_error!(lists::<i32, 8>(&file, "overlong"), "row 1", "length is 3");
 

@@ -25,7 +25,7 @@ fn strings_of_any_width_and_character_set_are_read_if_they_fit() {
         assert_eq!(texts::<8>(&file, name).unwrap(), ["", "iron ", "résumé"], "{name}");
         assert_eq!(texts::<99>(&file, name).unwrap(), ["", "iron ", "résumé"], "{name}");
         assert_error!(texts::<7>(&file, name), name, "`x`", "row 2", "FixedStr<8>");
-        assert_error!(column::<u64>(&file, name), "string", "use a FixedStr");
+        assert_error!(column::<u64>(&file, name), "string", "use a String or a FixedStr");
     }
 }
 
@@ -45,7 +45,7 @@ fn odd_strings_are_kept_or_refused() {
     for name in ["latin-1", "variable latin-1"] {
         assert_error!(texts::<8>(&file, name), "row 1", r"caf\xe9", "not UTF-8", "FixedVec<u8, 4>");
         assert_eq!(*column::<FixedVec<u8, 6>>(&file, name).unwrap()[1], *b"caf\xe9");
-        assert_error!(column::<FixedVec<f32, 6>>(&file, name), "use a FixedStr");
+        assert_error!(column::<FixedVec<f32, 6>>(&file, name), "use a String or a FixedStr");
     }
     assert_eq!(column::<[FixedStr<3>; 2]>(&file, "array").unwrap(), [["a", "bcd"]]);
     assert_error!(column::<[FixedStr<2>; 2]>(&file, "array"), "x[1]", "FixedStr<3>");

@@ -28,8 +28,8 @@ impl<I: Iterator<Item = (usize, *const u8, *mut u8)> + Clone> Places for I {}
 pub(crate) struct Fault {
     /// Counted from the first record of the run.
     pub(crate) row: usize,
-    path: String,
-    problem: String,
+    pub(crate) path: String,
+    pub(crate) problem: String,
 }
 
 pub(super) type Outcome = Result<(), Box<Fault>>;

@@ -55,6 +55,8 @@ pub(crate) enum Role {
     Complex,
     /// A `u128` or an `i128`, as its halves `low` and `high`.
     WideInteger,
+    /// An option or an enum with data, as one stored value.
+    Tagged,
     /// A `FixedVec`. A file cannot say so; it is recognised there by its members.
     Sequence,
 }
@@ -212,6 +214,19 @@ impl Format {
         }
     }
 
+    /// Whether it is `u8` or `i8`.
+    pub(crate) fn is_byte(&self) -> bool {
+        matches!(self.class, Class::Scalar(Scalar::U8 | Scalar::I8, _))
+    }
+
+    /// An array of bytes, with its last axis seen as text that is filled up with zeros.
+    pub(crate) fn as_text(&self) -> Option<Self> {
+        let Class::Array { dims, element } = &self.class else { return None };
+        let (&size, outer) = dims.split_last().filter(|_| element.is_byte())?;
+        let text = Self { size, class: Class::Text(TextPadding::Zeros) };
+        Some(if outer.is_empty() { text } else { Self::array(outer, text) })
+    }
+
     /// The members of a struct; none for anything else.
     pub(crate) fn members(&self) -> &[Member] {
         match &self.class {
@@ -226,6 +241,21 @@ impl Format {
 }
 
 impl Member {
+    /// At offset 0.
+    pub(crate) fn named(name: &str, format: Format) -> Self {
+        Self { name: name.into(), offset: 0, format, field: None }
+    }
+
+    /// The member for a Rust field, at offset 0.
+    pub(crate) fn of(field: &'static Field, format: Format) -> Self {
+        Self { field: Some(field), ..Self::named(field.name(), format) }
+    }
+
+    /// A member of a group, of which only the name is known.
+    pub(crate) fn unopened(name: &str) -> Self {
+        Self::named(name, Format { size: 0, class: Class::Unsupported("a column".into()) })
+    }
+
     /// The stored name, and then the aliases.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let aliases = self.field.map_or(&[][..], Field::aliases);
@@ -247,7 +277,7 @@ impl fmt::Display for Format {
                 write!(f, "{}{element}", "[".repeat(dims.len()))?;
                 dims.iter().rev().try_for_each(|len| write!(f, "; {len}]"))
             }
-            Class::Struct { role: Role::Plain, .. } => f.write_str("struct"),
+            Class::Struct { role: Role::Plain | Role::Tagged, .. } => f.write_str("struct"),
             Class::Struct { role: Role::Complex, .. } => f.write_str("complex"),
             Class::Struct { role: Role::WideInteger, .. } => f.write_str("128-bit integer"),
             Class::Struct { role: Role::Sequence, .. } => f.write_str("FixedVec"),

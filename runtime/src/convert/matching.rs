@@ -1,13 +1,15 @@
 //! Matching two formats by name, which gives a plan or every reason why there is none.
 
+use std::fmt::Display;
+
 use super::combine::Fold;
 use super::mismatch::{MAX_ROWS, Mismatch, list, nearest, report};
 use super::plan::{Action, Step};
-use super::rules::Purpose;
+use super::rules::{Purpose, reinterpreted};
 use super::sequence::{Container, Resequence};
 use super::{Buffer, Class, Format, Member, Operation, Plan, Role};
 use crate::error::{Result, error};
-use crate::layout::{Layout, Scalar};
+use crate::layout::{Field, Layout, Scalar};
 
 impl Plan {
     /// From outside bytes to (some of) a Rust type. Every value is validated, members that `ours`
@@ -63,7 +65,8 @@ struct Pair<'a> {
     lossy: bool,
 }
 
-struct Matcher {
+/// Makes plans, and collects every mismatch on the way.
+pub(crate) struct Matcher {
     purpose: Purpose,
     steps: Vec<Step>,
     mismatches: Vec<Mismatch>,
@@ -72,22 +75,46 @@ struct Matcher {
 
 impl Matcher {
     fn plan(purpose: Purpose, from: &Format, to: &Format) -> Result<Plan> {
-        let mut matcher =
-            Self { purpose, steps: Vec::new(), mismatches: Vec::new(), notes: Vec::new() };
+        let mut matcher = Self::new(purpose);
         let plan = matcher.element(from, to, "", false)?;
-        match (purpose, &matcher.mismatches[..]) {
-            (_, []) => Ok(plan),
+        matcher.finish().map(|()| plan)
+    }
+
+    fn new(purpose: Purpose) -> Self {
+        Self { purpose, steps: Vec::new(), mismatches: Vec::new(), notes: Vec::new() }
+    }
+
+    /// For the parts of a type that has no fixed size, by the rules of [`Plan::read`].
+    pub(crate) fn reading() -> Self {
+        Self::new(Purpose::Read)
+    }
+
+    /// The same by the rules of [`Plan::write`].
+    pub(crate) fn writing() -> Self {
+        Self::new(Purpose::Write)
+    }
+
+    /// An error if anything did not match. Its plans are then incomplete, and must not run.
+    pub(crate) fn finish(&self) -> Result<()> {
+        match (self.purpose, &self.mismatches[..]) {
+            (_, []) => Ok(()),
             (Purpose::Combine(operation), [Mismatch { path, ours, .. }, ..]) => {
                 let field = path.trim_start_matches('.');
                 Err(error!(Input, "cannot take the {operation} of field `{field}`, of type {ours}")
                     .with_field(field))
             }
-            (_, mismatches) => Err(report(mismatches, &matcher.notes)),
+            (_, mismatches) => Err(report(mismatches, &self.notes)),
         }
     }
 
     /// The plan for a whole record, or for one element of an array or a sequence.
-    fn element(&mut self, from: &Format, to: &Format, path: &str, lossy: bool) -> Result<Plan> {
+    pub(crate) fn element(
+        &mut self,
+        from: &Format,
+        to: &Format,
+        path: &str,
+        lossy: bool,
+    ) -> Result<Plan> {
         let outer_steps = std::mem::take(&mut self.steps);
         self.value(Pair {
             from,
@@ -102,6 +129,11 @@ impl Matcher {
     }
 
     fn value(&mut self, pair: Pair<'_>) -> Result<()> {
+        if self.purpose == Purpose::Read
+            && let Some(from) = reinterpreted(pair.from, pair.to)
+        {
+            return self.value(Pair { from: &from, ..pair });
+        }
         let (ours, _) = self.sides(pair.from, pair.to);
         let action = match (self.purpose, &ours.class) {
             (Purpose::Combine(operation), &Class::Scalar(scalar, _)) if scalar.is_number() => {
@@ -191,6 +223,48 @@ impl Matcher {
         let spare: Vec<_> = spare.into_iter().flatten().collect();
         self.report_unmatched(pair.path, &missing, &spare, stored);
         Ok(())
+    }
+
+    /// The stored member for each stored field. One that has none must have a default.
+    pub(crate) fn pair<'a>(
+        &mut self,
+        fields: &'static [Field],
+        stored: &'a [Member],
+        path: &str,
+    ) -> Vec<Option<&'a Member>> {
+        let by_name = std::collections::HashMap::<_, _>::from_iter(
+            stored.iter().enumerate().map(|(index, member)| (member.name.as_str(), index)),
+        );
+        let ours = fields.iter().filter_map(|field| {
+            let class = Class::Unsupported(field.stored()?.type_name());
+            Some(Member::of(field, Format { size: 0, class }))
+        });
+        let (ours, mut spare) = (Vec::from_iter(ours), Vec::from_iter(stored.iter().map(Some)));
+        let mut missing = Vec::new();
+        let partners = Vec::from_iter(ours.iter().map(|member| {
+            let index = member.names().find_map(|name| by_name.get(name).copied());
+            match index {
+                Some(index) => spare[index] = None,
+                None if self.purpose == Purpose::Read
+                    && member.field.is_some_and(Field::has_default) => {}
+                None => missing.push((format!("{path}.{}", member.name), member)),
+            }
+            index.map(|index| &stored[index])
+        }));
+        self.report_unmatched(path, &missing, &Vec::from_iter(spare.into_iter().flatten()), stored);
+        partners
+    }
+
+    /// Notes that a value of `layout` does not match what is `stored`.
+    pub(crate) fn refuse_type(
+        &mut self,
+        path: &str,
+        layout: &Layout,
+        stored: &dyn Display,
+        advice: &str,
+    ) {
+        let (ours, stored) = (layout.type_name(), stored.to_string());
+        self.mismatches.push(Mismatch { path: path.into(), ours, stored, advice: advice.into() });
     }
 
     fn report_unmatched(

@@ -29,9 +29,10 @@ mod text;
 #[cfg(feature = "cli")]
 mod value;
 
-pub(crate) use column::prefetch;
+pub(crate) use column::{Fault, prefetch};
 pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
+pub(crate) use matching::Matcher;
 pub(crate) use memory::{Buffer, NewRecords, init_skipped};
 pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
@@ -40,5 +41,6 @@ pub(crate) use order::Order;
 pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
 pub(crate) use scattered::Scatter;
+pub(crate) use sequence::Container;
 #[cfg(feature = "cli")]
 pub(crate) use value::{Content, Value, Values};

@@ -103,7 +103,7 @@ impl Purpose {
                 "a number has no name to match: use a number".to_owned()
             }
             (_, Class::VarText | Class::VarSequence(_)) if self != Self::Read => {
-                "variable-length members can be read, but not written".to_owned()
+                "a variable-length member can be appended to, but not updated".to_owned()
             }
             (_, Class::Odd(_)) if self != Self::Read => {
                 "it can be read, but not written".to_owned()
@@ -112,8 +112,8 @@ impl Purpose {
                 format!("use {}", odd.container().unwrap_or(Scalar::F64).name())
             }
             (Class::Array { .. }, Class::Array { .. }) => "the shapes differ".to_owned(),
-            (_, Class::Text(_) | Class::VarText) => "use a FixedStr".to_owned(),
-            (_, Class::VarSequence(_)) => "use a FixedVec".to_owned(),
+            (_, Class::Text(_) | Class::VarText) => "use a String or a FixedStr".to_owned(),
+            (_, Class::VarSequence(_)) => "use a Vec or a FixedVec".to_owned(),
             (_, Class::Struct { .. }) => {
                 let names = list(stored.members().iter().map(|member| member.name.as_str()));
                 format!("use a struct with fields among {names}")
@@ -123,6 +123,37 @@ impl Purpose {
             }
             _ => String::new(),
         }
+    }
+}
+
+/// The same stored bytes as another type, where that is the only way to read them as `ours`.
+pub(super) fn reinterpreted(stored: &Format, ours: &Format) -> Option<Format> {
+    let parts = |format: &Format| match &format.class {
+        Class::Array { dims, element } => (dims.clone(), (**element).clone()),
+        _ => (Vec::new(), format.clone()),
+    };
+    match (&stored.class, &ours.class) {
+        (Class::Array { dims, .. }, Class::Array { dims: wanted, .. }) if dims == wanted => None,
+        (_, Class::Struct { role: Role::Sequence, .. }) => None,
+        (Class::Text(_), Class::Array { element, .. }) if element.is_byte() => {
+            Some(Format::array(&[stored.size], (**element).clone()))
+        }
+        (Class::Array { dims, element }, _) => {
+            let (wanted, our_element) = parts(ours);
+            let long_axes =
+                |dims: &[usize]| Vec::from_iter(dims.iter().copied().filter(|&len| len != 1));
+            if matches!(our_element.class, Class::Text(_)) && element.is_byte() {
+                stored.as_text()
+            } else if long_axes(dims) != long_axes(&wanted) {
+                None
+            } else if wanted.is_empty() {
+                Some((**element).clone())
+            } else {
+                // Axes of length 1 change nothing in the order of the elements.
+                Some(Format::array(&wanted, (**element).clone()))
+            }
+        }
+        _ => None,
     }
 }
 

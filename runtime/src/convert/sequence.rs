@@ -7,7 +7,7 @@ use crate::layout::Scalar;
 
 /// The parts of `{len: u32, items: [T; capacity]}`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Bounded {
+pub(crate) struct Bounded {
     len_offset: usize,
     order: Order,
     items_offset: usize,
@@ -16,7 +16,7 @@ pub(super) struct Bounded {
 
 /// Where a sequence keeps its length and its items.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Container {
+pub(crate) enum Container {
     Bounded(Bounded),
     /// HDF5's `hvl_t`.
     Variable,
@@ -36,7 +36,7 @@ pub(super) struct Resequence {
 
 impl Container {
     /// How `format` holds a sequence, and the format of one item.
-    pub(super) fn of(format: &Format) -> Option<(Self, Format)> {
+    pub(crate) fn of(format: &Format) -> Option<(Self, Format)> {
         let byte = Format { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) };
         match &format.class {
             &Class::Text(padding) => Some((Self::Text(Some((format.size, padding))), byte)),
@@ -61,7 +61,52 @@ impl Container {
         }
     }
 
-    pub(super) unsafe fn items_at(self, place: *const u8) -> Result<(*const u8, usize), String> {
+    pub(crate) fn is_text(self) -> bool {
+        matches!(self, Self::Text(_))
+    }
+
+    /// Gives a zeroed sequence `len` items, and says where they go. HDF5's own keeps them in `room`.
+    ///
+    /// # Safety
+    ///
+    /// `place` must be room for a sequence of this kind, which is not text.
+    pub(crate) unsafe fn place_items(
+        self,
+        place: *mut u8,
+        len: usize,
+        room: *mut u8,
+    ) -> Result<*mut u8, String> {
+        match self {
+            Self::Full(stored) if stored == len => Ok(place),
+            Self::Variable => {
+                // SAFETY: an `hvl_t` is a length and then a pointer.
+                unsafe {
+                    place.cast::<[usize; 2]>().write_unaligned([len, room.expose_provenance()])
+                };
+                Ok(room)
+            }
+            Self::Bounded(Bounded { len_offset, order, items_offset, capacity })
+                if len <= capacity =>
+            {
+                // SAFETY: these offsets came from the struct that there is room for.
+                unsafe {
+                    place.add(len_offset).cast::<u32>().write_unaligned(reorder(len as u32, order))
+                };
+                Ok(place.wrapping_add(items_offset))
+            }
+            Self::Full(stored) | Self::Bounded(Bounded { capacity: stored, .. }) => {
+                Err(format!("it has {len} items, but the stored type has room for {stored}"))
+            }
+            Self::Text(_) => unreachable!("text has no items to place"),
+        }
+    }
+
+    /// The first item and the number of items.
+    ///
+    /// # Safety
+    ///
+    /// `place` must hold a sequence of this kind, whose pointer is live.
+    pub(crate) unsafe fn items_at(self, place: *const u8) -> Result<(*const u8, usize), String> {
         // SAFETY: the place holds this container: a string, an `hvl_t`, which is a length and then a
         // pointer, or the struct that the offsets came from.
         unsafe {

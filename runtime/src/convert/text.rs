@@ -7,7 +7,7 @@ use super::column::Outcome;
 use super::leaves::Leaves;
 
 /// A string's width and padding.
-pub(super) type Fixed = (usize, TextPadding);
+pub(crate) type Fixed = (usize, TextPadding);
 
 /// Copies text into a fixed-width string.
 #[derive(Debug)]

@@ -6,7 +6,9 @@ pub(crate) mod grid;
 pub(crate) mod handle;
 #[cfg(feature = "cli")]
 pub(crate) mod inspect;
+mod reader;
 pub(crate) mod sys;
 pub(crate) mod table;
 pub(crate) mod types;
+pub(crate) mod variable;
 pub(crate) mod vtk;

@@ -259,6 +259,11 @@ impl Variant {
         Self { fields, ..self }
     }
 
+    /// The stored name, and then the aliases.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+
     pub(crate) const fn fields(&self) -> &'static [Field] {
         self.fields
     }

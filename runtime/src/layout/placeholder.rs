@@ -62,6 +62,23 @@ impl Layout {
         std::mem::forget(progress);
     }
 
+    /// The same for the stored fields of values of a fixed size. Skipped fields stay as they are.
+    ///
+    /// # Safety
+    ///
+    /// `first` must point to room for the values.
+    pub(crate) unsafe fn write_stored_placeholders(&self, first: *mut u8, count: usize) {
+        assert!(self.has_fixed_size());
+        let ranges = self.stored_ranges();
+        // SAFETY: there is room for the values, and the ranges lie within each.
+        unsafe {
+            for value in (0..count).map(|index| first.add(index * self.size())) {
+                ranges.iter().for_each(|range| value.add(range.start).write_bytes(0, range.len()));
+            }
+            walk(self, first, self.size(), count, &mut |_, _| ());
+        }
+    }
+
     const fn is_valid_as_zeros(&self) -> bool {
         match self.kind() {
             Kind::Enum { variants, .. } => variants[0].value() == 0,

@@ -245,6 +245,14 @@ impl Layout {
         }
     }
 
+    /// Whether it is a `String` or a `FixedStr`.
+    pub(crate) const fn is_text(&self) -> bool {
+        matches!(
+            (self.kind(), self.form()),
+            (Kind::Str, _) | (_, Some(Form::List { is_text: true, .. }))
+        )
+    }
+
     /// How many levels of `Vec` this is, and the type inside them.
     pub(crate) const fn inside_lists(&'static self) -> (usize, &'static Self) {
         let Some(Form::List { item, is_text: false, .. }) = self.form() else { return (0, self) };

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::cells::{Cells, CellsMut};
 use super::element::Element;
 use super::slice::{Records, RecordsMut};
-use crate::convert::{Format, Operation, Plan, Scatter};
+use crate::convert::{Buffer, Fault, Format, Operation, Plan, Scatter};
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::layout::{Layout, Paths};
@@ -36,6 +36,13 @@ impl Conversion {
     pub(crate) fn pack(layout: &'static Layout, fields: Paths, stored: &Format) -> Result<Self> {
         let plan = Plan::write(&Format::memory(layout).selected(fields), stored)?;
         Ok(Self::new(plan, Element::Record(layout), Element::Bytes(stored.size)))
+    }
+
+    /// From the tags of an option or an enum, which `ours` names, to stored ones with those names.
+    pub(crate) fn pack_tags(ours: &Format, stored: &Format) -> Result<Self> {
+        let tag = Element::Record(<u16 as crate::layout::H5MpiType>::LAYOUT);
+        assert_eq!(ours.size, tag.size());
+        Ok(Self::new(Plan::write(ours, stored)?, tag, Element::Bytes(stored.size)))
     }
 
     /// [`pack`](Self::pack) to rows that may have more members, which keep their values.
@@ -233,6 +240,15 @@ impl Conversion {
             }
             scatter.flush()
         }
+    }
+
+    /// What [`validate`](Self::validate) finds, for a caller that names the place itself.
+    pub(super) fn find_fault(&self, from: Records) -> Result<Option<Box<Fault>>> {
+        self.from.check(from.element());
+        let mut sink = Buffer::zeroed(1, self.to.element.size())?;
+        let (first, stride) = (from.as_ptr(), from.element().size());
+        // SAFETY: the slice holds the plan's source, and with no stride each goes to the one in `sink`.
+        Ok(unsafe { self.plan.run_strided(first, stride, sink.as_mut_ptr(), 0, from.len()) }.err())
     }
 
     /// Finds the error that [`run`](Self::run) would, and writes nothing.

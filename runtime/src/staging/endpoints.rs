@@ -108,7 +108,7 @@ impl<F: FnMut(Range<usize>, Records) -> Result<()>> Sink for F {
 impl<T: H5MpiType> Destination for NewRecords<T> {
     fn reserve(&mut self, count: usize) -> Result<RecordsMut<'_>> {
         *self = Self::new(count)?;
-        Ok(RecordsMut::uninit(self.room()))
+        Ok(RecordsMut::of_new(self))
     }
 }
 

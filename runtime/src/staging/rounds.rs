@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::endpoints::{Sink, Source};
 use super::selection::{Round, Selection};
 use crate::error::{Result, error};
-use crate::records::{Loaded, Records, RecordsMut, Scratch, extract_column};
+use crate::records::{Element, Loaded, Records, RecordsMut, Scratch, extract_column};
 
 /// Columns become rows, and rows columns, in tiles that stay in the first-level cache.
 const TILE_BYTES: usize = 16 << 10;
@@ -71,10 +71,15 @@ impl Rounds<'_> {
             }
             let packed =
                 buffers.pack(&round, &mut |positions, _, rows| source.pack(positions, rows))?;
-            packed
-                .into_iter()
-                .enumerate()
-                .try_for_each(|(column, values)| store.write(column, &round, values))
+            packed.into_iter().enumerate().try_for_each(|(column, mut values)| {
+                if let Some(Element::WithPointers(_)) = source.as_rows().map(|rows| rows.element())
+                {
+                    let element = Element::WithPointers(values.element().size());
+                    // SAFETY: the values are copies from the source's rows, whose pointers are live.
+                    values = unsafe { Records::from_raw(values.as_ptr(), values.len(), element) };
+                }
+                store.write(column, &round, values)
+            })
         })
     }
 

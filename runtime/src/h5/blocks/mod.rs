@@ -2,10 +2,12 @@
 //!
 //! Each rank handles an even part of the index, and only entries travel between ranks. Cells and
 //! metadata go straight between their blocks and the file.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub(crate) mod arrays;
 mod index;
+#[allow(unsafe_code)]
+mod metadata;
 mod order;
 pub(crate) mod read;
 pub(crate) mod write;

@@ -11,6 +11,8 @@ use crate::error::{Result, ensure, error};
 use crate::grid::blocks::Entry;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
+use crate::h5::variable::VariableReader;
+use crate::h5::variable::groups::Marked;
 use crate::records::{CellsMut, Conversion, RecordsMut};
 
 /// The open tables of a group of blocks, and the blocks that this rank reads from them.
@@ -18,7 +20,14 @@ pub(crate) struct StoredBlocks {
     /// In the order of their ids, and checked against the tables.
     pub(crate) entries: Vec<Entry>,
     cells: (Table, Conversion),
-    metadata: Option<(Table, Conversion)>,
+    metadata: Metadata,
+}
+
+enum Metadata {
+    None,
+    Fixed(Table, Conversion),
+    /// The stored type or the wanted one has no fixed size.
+    Variable(VariableReader),
 }
 
 impl StoredBlocks {
@@ -40,7 +49,10 @@ impl StoredBlocks {
 
     /// Fills an interior and a record of `metadata` for each entry. It involves no other rank.
     pub(crate) fn read(&self, interiors: Vec<CellsMut>, metadata: RecordsMut) -> Result<()> {
-        if let Some((table, conversion)) = &self.metadata {
+        if let Metadata::Variable(reader) = &self.metadata {
+            let rows = self.entries.iter().map(|entry| entry.row as usize..entry.row as usize + 1);
+            reader.read(rows, metadata).map_err(|error| error.within("the metadata"))?;
+        } else if let Metadata::Fixed(table, conversion) = &self.metadata {
             let (mut rest, mut records) = (metadata, Vec::new());
             for entry in &self.entries {
                 let record;
@@ -76,12 +88,23 @@ impl StoredBlocks {
         };
         let cells = open_as(CELLS, kind.cell)?;
         let index = Index::new(open(INDEX, None)?, kind.ndim, cells.0.len())?;
-        let has_metadata = kind.metadata.packed_size() > 0;
-        let metadata = has_metadata.then(|| open_as(METADATA, kind.metadata)).transpose()?;
-        if let Some((table, _)) = &metadata {
-            let (rows, blocks) = (table.len(), index.len());
-            ensure!(rows == blocks, Format, "it has {rows} rows of metadata for {blocks} blocks");
-        }
+        let of_metadata = &format!("{name}/{METADATA}");
+        let (metadata, rows) = if kind.metadata.packed_size() == 0 {
+            (Metadata::None, index.len())
+        } else if kind.metadata.has_fixed_size()
+            && Marked::open(handle.raw(), of_metadata)?.is_none()
+        {
+            let (table, conversion) = open_as(METADATA, kind.metadata)?;
+            let rows = table.len();
+            (Metadata::Fixed(table, conversion), rows)
+        } else {
+            let reader = VariableReader::open(handle, of_metadata, kind.metadata, &[]);
+            let reader = reader.map_err(|error| error.within("the metadata"))?;
+            let rows = reader.shape().iter().product();
+            (Metadata::Variable(reader), rows)
+        };
+        let blocks = index.len();
+        ensure!(rows == blocks, Format, "it has {rows} rows of metadata for {blocks} blocks");
         Ok((Self { entries: Vec::new(), cells, metadata }, index))
     }
 }

@@ -12,6 +12,7 @@ use crate::h5::table::names::{create_group, create_object};
 use crate::h5::table::storage::Storage;
 use crate::layout::Layout;
 use crate::records::{Cells, Conversion, Records};
+use crate::staging::Destination;
 
 /// What the blocks of a collection have in common.
 #[derive(Clone, Copy)]
@@ -33,6 +34,7 @@ pub(crate) fn write_blocks(
     name: &str,
     (entries, blocks): (Vec<Entry>, Vec<AnyBlock>),
     BlockType { ndim, cell, metadata }: BlockType,
+    room: &mut dyn Destination,
     storage: &Storage,
 ) -> Result<()> {
     let ids = Vec::from_iter(entries.iter().map(|entry| entry.id));
@@ -42,6 +44,7 @@ pub(crate) fn write_blocks(
     (of_rows.columns, of_rows.chunk) = (false, None);
     let each = || ids.iter().zip(&places).zip(&blocks);
 
+    let of_metadata = format!("{name}/{METADATA}");
     create_object(handle, name, |parent, name| {
         let group = handle.changed(create_group(parent, name).and_then(index::mark_version))?;
         index::write(handle, &group, ndim, rows, len, &of_rows)?;
@@ -51,7 +54,10 @@ pub(crate) fn write_blocks(
             let table = Table::create(handle, &group, name, &stored, &[len], storage)?;
             arrays::write(handle, &table, &conversion, &arrays)
         };
-        if metadata.packed_size() > 0 {
+        if !metadata.has_fixed_size() {
+            let own = each().map(|((_, &[row, _]), block)| (row as usize, block.metadata));
+            super::metadata::write(handle, (&of_metadata, len), own, (room, metadata), &of_rows)?;
+        } else if metadata.packed_size() > 0 {
             let records = each().map(|((&id, &[first_row, _]), block)| Located {
                 id,
                 first_row,

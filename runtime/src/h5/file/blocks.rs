@@ -48,14 +48,15 @@ impl File {
         blocks.sort_unstable_by_key(|block| block.id());
         let erased = blocks.into_iter().map(|block| {
             let (interior, _) = GridView::from(block).interior()?;
-            let metadata = Records::of(std::slice::from_ref(&block.metadata));
+            let metadata = Records::of_any(std::slice::from_ref(&block.metadata));
             Ok((block.entry(), AnyBlock { interior, metadata }))
         });
         let (erased, kind) =
             (erased.collect(), BlockType { ndim: D, cell: T::LAYOUT, metadata: M::LAYOUT });
         let detail = format!("{D} axes\n{}{}", M::LAYOUT.schema_lines(), storage.line());
         self.call(Call::new("write the blocks", name).of(T::LAYOUT).with(&detail), |handle| {
-            write_blocks(handle, name, handle.ranks().all_ok(erased)?, kind, storage)
+            let (erased, room) = (handle.ranks().all_ok(erased)?, &mut NewRecords::<M>::new(0)?);
+            write_blocks(handle, name, erased, kind, room, storage)
         })
     }
 

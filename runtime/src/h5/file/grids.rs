@@ -172,6 +172,7 @@ impl File {
     ) -> Result<Vec<T>> {
         const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
         let mut cells = NewRecords::new(0)?;
+        const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
         self.read_cells(
             name,
             T::LAYOUT,

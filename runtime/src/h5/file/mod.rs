@@ -21,8 +21,8 @@ use super::handle::{Access, Ending, Handle, InFlight};
 use crate::comm::{runtime, teardown::Teardown};
 use crate::error::{Error, Result, error};
 use crate::exit::report;
+use crate::h5::reader::Readers;
 use crate::h5::table::append::Appends;
-use crate::h5::table::reader::Readers;
 use crate::sync::lock;
 
 /// An HDF5 file of tables, held by one process or by the ranks of a communicator.

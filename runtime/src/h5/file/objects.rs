@@ -6,8 +6,8 @@ use hdf5::LocationType;
 
 use super::{Call, File};
 use crate::error::{Error, Result, ensure};
-use crate::h5::table::Table;
 use crate::h5::table::names::{exists, find};
+use crate::h5::variable::Outline;
 
 impl File {
     /// Whether the file has a table, a grid, a group or any other object at `name`.
@@ -87,7 +87,7 @@ impl File {
     pub fn truncate(&self, name: &str, len: usize) -> Result<()> {
         self.call(Call::new("truncate", name).with(&format_args!("a length of {len}")), |handle| {
             handle.check_writable()?;
-            handle.ranks().all_ok(Table::open(handle, name, None))?.truncate(handle, len)
+            handle.ranks().all_ok(Outline::open(handle, name))?.truncate(handle, len)
         })
     }
 }

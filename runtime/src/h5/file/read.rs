@@ -8,8 +8,8 @@ use crate::comm::group::ProcessGroup;
 use crate::convert::NewRecords;
 use crate::error::{Result, ensure};
 use crate::h5::file::{Call, File, State};
-use crate::h5::table::Table;
-use crate::h5::table::reader::{Purpose, Reader};
+use crate::h5::reader::{Purpose, Reader};
+use crate::h5::variable::Outline;
 use crate::layout::{H5MpiType, Layout};
 use crate::records::RecordsMut;
 use crate::staging::Destination;
@@ -116,7 +116,7 @@ impl File {
                 ensure!(rows > 0, Input, "a batch needs at least one row");
                 let reader = handle.read_metadata(|| Reader::open(handle, name, T::LAYOUT, None));
                 let reader = handle.ranks().all_ok(reader)?;
-                let (len, ranks) = (reader.table.len(), handle.ranks());
+                let (len, ranks) = (reader.len(), handle.ranks());
                 let (rest, left) =
                     (ranks.even_share(len), len.div_ceil(ranks.size()).div_ceil(rows));
                 Ok(Batches {
@@ -136,8 +136,8 @@ impl File {
     /// A table of arrays has their axes too, so that of `[f64; 3]` is `[rows, 3]`.
     pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
         self.call(Call::new("find the shape of", name), |handle| {
-            let table = handle.read_metadata(|| Table::open(handle, name, None));
-            Ok(handle.ranks().all_ok(table)?.shape().to_vec())
+            let table = handle.read_metadata(|| Outline::open(handle, name));
+            Ok(handle.ranks().all_ok(table)?.shape())
         })
     }
 
@@ -156,7 +156,7 @@ impl File {
 
     fn read_slice<T: H5MpiType>(&self, name: &str, rows: Rows, records: &mut [T]) -> Result<()> {
         let record = (T::LAYOUT, TypeId::of::<T>());
-        self.read_table(name, record, None, rows, &mut RecordsMut::of(records)).map(drop)
+        self.read_table(name, record, None, rows, &mut RecordsMut::of_any(records)).map(drop)
     }
 
     /// Gives the shape of what this rank has read.
@@ -181,10 +181,10 @@ impl File {
                 let open = || Reader::open(handle, name, layout, member);
                 let reader = handle.read_metadata(|| kept.map_or_else(open, Ok))?;
                 // The next range may start in the chunk that this one ends in.
-                let is_wanted = reader.table.chunk().is_none() || matches!(rows, Rows::Range(_));
-                let (rows, shape) = rows.resolve(ranks, &reader.table, share)?;
+                let is_wanted = !reader.is_chunked() || matches!(rows, Rows::Range(_));
+                let (rows, shape) = rows.resolve(ranks, &reader, share)?;
                 reader.read(rows, to)?;
-                if is_wanted && (is_constant || reader.table.is_constant(handle)) {
+                if is_wanted && (is_constant || reader.is_constant(handle)) {
                     readers.keep(purpose, reader);
                 }
                 Ok(shape)
@@ -211,7 +211,7 @@ impl Rows {
     fn resolve(
         self,
         ranks: &ProcessGroup,
-        table: &Table,
+        table: &Reader,
         share: (Range<usize>, usize),
     ) -> Result<(Range<usize>, Vec<usize>)> {
         let len = table.len();

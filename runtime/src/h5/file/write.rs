@@ -8,6 +8,7 @@ use crate::h5::file::{Call, File, State};
 use crate::h5::table::append::Addition;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::write::{update, write_new};
+use crate::h5::variable;
 use crate::layout::{Fields, H5MpiType, Layout, Paths};
 use crate::records::Records;
 
@@ -35,7 +36,7 @@ impl File {
         records: impl AsRef<[T]>,
         storage: &Storage,
     ) -> Result<()> {
-        self.write_table(name, Records::of(records.as_ref()), T::LAYOUT, storage)
+        self.write_table(name, Records::of_any(records.as_ref()), T::LAYOUT, storage)
     }
 
     /// Adds the records of all ranks, in rank order, to the end of a table. If there is none, it
@@ -58,7 +59,7 @@ impl File {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn append<T: H5MpiType>(&self, name: &str, records: impl AsRef<[T]>) -> Result<()> {
-        let (records, may_be_renamed) = (Records::of(records.as_ref()), self.is_exposed.get());
+        let (records, may_be_renamed) = (Records::of_any(records.as_ref()), self.is_exposed.get());
         let type_id = TypeId::of::<T>();
         self.append_records(name, Addition { records, layout: T::LAYOUT, type_id, may_be_renamed })
     }
@@ -97,6 +98,7 @@ impl File {
         records: impl AsRef<[T]>,
         fields: Fields<T>,
     ) -> Result<()> {
+        const { T::LAYOUT.assert_fixed_size("`update` overwrites each row where it is") };
         self.update_table(name, first_row, Records::of(records.as_ref()), T::LAYOUT, fields.paths())
     }
 
@@ -108,7 +110,10 @@ impl File {
         storage: &Storage,
     ) -> Result<()> {
         self.call(Call::new("write", name).of(layout).with(&storage.line()), |handle| {
-            write_new(handle, name, records, layout, storage)
+            match layout.has_fixed_size() && !storage.variable_length {
+                true => write_new(handle, name, records, layout, storage),
+                false => variable::write_new(handle, name, records, layout, storage),
+            }
         })
     }
 
@@ -116,7 +121,11 @@ impl File {
         let call = Call::new("append to", name).of(addition.layout);
         self.enter(call, |State { handle, appends, .. }| {
             handle.check_writable()?;
-            appends.add(handle, name, addition)
+            if addition.layout.has_fixed_size() && appends.add(handle, name, addition)? {
+                return Ok(());
+            }
+            appends.finish(handle)?;
+            variable::append(handle, name, addition.records, addition.layout)
         })
     }
 

@@ -59,12 +59,14 @@ struct Queue {
 }
 
 impl Appends {
+    /// Says whether it has taken the records, which it does not for a table of HDF5's variable-length
+    /// types.
     pub(crate) fn add(
         &mut self,
         handle: &Handle,
         name: &str,
         mut addition: Addition,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (ranks, records) = (handle.ranks(), addition.records);
         let start = ranks.sum_below(records.len())?;
         let (queue, total) = loop {
@@ -82,7 +84,11 @@ impl Appends {
                     }
                     break (queue, total as usize);
                 }
-                _ => self.begin(handle, name, addition, total as usize)?,
+                _ => {
+                    if !self.begin(handle, name, addition, total as usize)? {
+                        return Ok(false);
+                    }
+                }
             }
             addition.may_be_renamed = false;
         };
@@ -97,14 +103,15 @@ impl Appends {
         }
         if bytes > TABLE_BYTES {
             let mut source = Pack { records, conversion: &queue.conversion, first_row: 0 };
-            return extend(&mut queue.table, handle, &[rows], total, &mut source);
+            return extend(&mut queue.table, handle, &[rows], total, &mut source).and(Ok(true));
         }
         queue.push(records, rows, total)?;
         self.bytes += bytes;
-        if self.bytes > FILE_BYTES { self.finish(handle) } else { Ok(()) }
+        if self.bytes > FILE_BYTES { self.finish(handle) } else { Ok(()) }.and(Ok(true))
     }
 
     /// Makes the queue for `name`, and if need be a table that suits a first append of `total` rows.
+    /// It says whether the table can have a queue.
     #[cold]
     fn begin(
         &mut self,
@@ -112,7 +119,7 @@ impl Appends {
         name: &str,
         addition: Addition,
         total: usize,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (ranks, Addition { records, layout, type_id, .. }) = (handle.ranks(), addition);
         if !ranks.all_ok(exists(handle.raw(), name))? {
             let storage = Storage::for_log(total, layout.packed_size());
@@ -129,21 +136,18 @@ impl Appends {
         }
         let open = || {
             let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
-            let shape = table.shape();
-            ensure!(
-                shape.len() == 1,
-                Input,
-                "it has the shape {shape:?}, but records can be appended only to a \
-                 one-dimensional table"
-            );
+            table.check_appendable(handle)?;
+            if table.format().has_pointers() {
+                return Ok(None);
+            }
             let max_len = table.max_len()?;
-            table.check_writable(handle, true)?;
             let conversion = Conversion::pack(layout, Conversion::ALL, table.format())?;
             let (bytes, rows) = (Vec::new(), Vec::new());
-            Ok(Queue { table, object, type_id, conversion, max_len, bytes, rows, total: 0 })
+            Ok(Some(Queue { table, object, type_id, conversion, max_len, bytes, rows, total: 0 }))
         };
-        self.queues.insert(name.to_owned(), ranks.all_ok(open())?);
-        Ok(())
+        let Some(queue) = ranks.all_ok(open())? else { return Ok(false) };
+        self.queues.insert(name.to_owned(), queue);
+        Ok(true)
     }
 
     /// Writes all queued rows and closes the tables, which other calls may now change.

@@ -45,13 +45,24 @@ impl Contents {
 fn axes_taken(wanted: &Format, stored: &Format, shape: &[usize]) -> usize {
     let ndim = if let Class::Array { dims, .. } = &stored.class { dims.len() } else { 0 };
     match (&wanted.class, &stored.class) {
+        // Text may be kept as the last axis of a dataset of bytes.
+        (Class::Text(_) | Class::VarText, _) if stored.is_byte() => {
+            matches!(shape, [.., (1..)]).into()
+        }
+        (Class::Array { dims, element }, _)
+            if matches!(element.class, Class::Text(_) | Class::VarText) && stored.is_byte() =>
+        {
+            let fits = matches!(shape, [outer @ .., (1..)] if outer.ends_with(dims));
+            if fits && !dims.contains(&0) { dims.len() + 1 } else { 0 }
+        }
         (Class::Array { dims, .. }, _) => {
             let axes = &dims[..dims.len().saturating_sub(ndim)];
             if shape.ends_with(axes) && !axes.contains(&0) { axes.len() } else { 0 }
         }
-        (Class::Struct { role: Role::Sequence, .. }, Class::Scalar(..) | Class::Enum { .. }) => {
-            matches!(shape, [_, .., len] if *len > 0).into()
-        }
+        (
+            Class::Struct { role: Role::Sequence, .. } | Class::VarSequence(_),
+            Class::Scalar(..) | Class::Enum { .. },
+        ) => matches!(shape, [_, .., len] if *len > 0).into(),
         _ => 0,
     }
 }
@@ -96,6 +107,7 @@ pub(crate) fn storable_type(format: &Format) -> Result<Datatype> {
                 12 + labels.iter().map(|label| label.name.len() + 1 + format.size).sum::<usize>()
             }
             Class::Array { dims, element } => 1 + 4 * dims.len() + bytes(element),
+            Class::VarSequence(element) => bytes(element),
             Class::Scalar(Scalar::Bool, _) => 25,
             _ => 12,
         }

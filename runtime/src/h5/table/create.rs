@@ -125,12 +125,17 @@ fn split<'a>(
     };
     nodes.push(Node { path: path.clone(), format: None, attributes: labels.attributes(None) });
     for Member { name, format, field, .. } in members {
-        ensure!(
-            !name.contains(['/', '\0']) && !matches!(name.as_str(), "" | "."),
-            Input,
-            "a column cannot be called {name:?}: `rename` the field, or store rows"
-        );
+        check_column_name(name)?;
         split([&path[..], &[name]].concat(), format, labels.of(*field), true, nodes)?;
     }
+    Ok(())
+}
+
+pub(crate) fn check_column_name(name: &str) -> Result<()> {
+    ensure!(
+        !name.contains(['/', '\0']) && !matches!(name, "" | "."),
+        Input,
+        "a column cannot be called {name:?}: `rename` the field, or store rows"
+    );
     Ok(())
 }

@@ -9,7 +9,6 @@ pub(crate) mod create;
 mod grow;
 pub(crate) mod names;
 mod open;
-pub(crate) mod reader;
 pub(crate) mod share;
 mod sources;
 pub(crate) mod storage;

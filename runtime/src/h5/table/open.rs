@@ -77,7 +77,9 @@ impl Table {
         let has_times = wanted.is_none() && scales.iter().any(|scale| scale == TIME);
         let times = has_times.then(|| Self::open(handle, &format!("{name}/{TIME}"), None));
         let table = Self { columns, format, shape, times: times.transpose()?.map(Box::new) };
-        wanted.map_or(Ok(()), |wanted| table.check_units(wanted, Labels::default())).and(Ok(table))
+        wanted
+            .map_or(Ok(()), |wanted| table.check_units(wanted, Labels::default(), ""))
+            .and(Ok(table))
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Storage {
     pub(crate) columns: bool,
     /// The length along each axis.
     pub(crate) chunk: Option<Vec<usize>>,
+    pub(crate) variable_length: bool,
     appendable: bool,
     /// Whether the first of several axes is time.
     pub(crate) is_series: bool,
@@ -50,6 +51,12 @@ impl Storage {
     /// A group with one dataset for each field, so that reading a few fields touches no others.
     pub fn columns(self) -> Self {
         Self { columns: true, ..self }
+    }
+
+    /// Stores each `String` and `Vec` as HDF5's own variable-length type, for readers that expect
+    /// one, and not as columns with offsets. Only one process can write such a table.
+    pub fn variable_length(self) -> Self {
+        Self { variable_length: true, ..self }
     }
 
     /// Chunks of the default size, so that [`append`](crate::File::append) can add rows.
@@ -86,6 +93,17 @@ impl Storage {
     pub(crate) fn for_log(rows: usize, row_size: usize) -> Self {
         let bytes = rows.saturating_mul(row_size).clamp(MIN_LOG_CHUNK_BYTES, DEFAULT_CHUNK_BYTES.0);
         Self::new().chunk(1 << (bytes / row_size).max(1).ilog2())
+    }
+
+    /// For one array of `len` items of `size` bytes, among those of a table of `rows` variable-size
+    /// records. A chunk of a chosen length has about the items of so many records.
+    pub(crate) fn for_array(&self, rows: usize, len: usize, size: usize) -> Self {
+        let scaled = |&chunk: &usize| {
+            let items = chunk.saturating_mul(len.saturating_sub(1).div_ceil(rows.max(1)).max(1));
+            items.min(chunk.max(DEFAULT_CHUNK_BYTES.1 / size))
+        };
+        let chunk = self.chunk.as_ref().map(|chunk| chunk.iter().map(scaled).collect());
+        Self { chunk, ..self.clone().columns() }
     }
 
     /// Whether the first axis of a chunked table of this shape has no limit.
@@ -141,6 +159,10 @@ impl Storage {
         let mut list = DatasetCreate::build();
         // Ranks can write only storage that is allocated, also in a table that one process began.
         list.obj_track_times(false).fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early));
+        if self.variable_length {
+            // HDF5 frees the old value that a write replaces, so it must know that there is none.
+            list.fill_time(FillTime::IfSet);
+        }
         if let Some(chunk) = chunk {
             list.chunk(chunk.to_vec());
             if self.shuffle {

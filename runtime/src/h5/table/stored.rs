@@ -46,6 +46,31 @@ impl Table {
         self.shape.iter().product()
     }
 
+    /// The same table, with all axes but the first as part of each row.
+    pub(crate) fn with_one_axis(mut self) -> Self {
+        if let ([column], [_, inner @ ..]) = (&mut self.columns[..], &self.shape[..])
+            && column.path.is_empty()
+            && !inner.contains(&0)
+        {
+            column.contents.keep_axes(1);
+            self.format = column.contents.format.clone();
+            self.shape.truncate(1);
+        }
+        self
+    }
+
+    /// An error unless the holders of the file can append records to a table that was opened.
+    pub(crate) fn check_appendable(&self, handle: &Handle) -> Result<()> {
+        let shape = &self.shape;
+        ensure!(
+            shape.len() == 1,
+            Input,
+            "it has the shape {shape:?}, but records can be appended only to a one-dimensional table"
+        );
+        self.max_len()?;
+        self.check_writable(handle, true)
+    }
+
     pub(crate) fn check_rows(&self, rows: &Range<usize>) -> Result<()> {
         crate::split::check_rows(rows, self.len())
     }

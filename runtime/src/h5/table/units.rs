@@ -31,7 +31,7 @@ impl Labels {
     }
 
     /// The attributes of a dataset of `format`, or with none of a group of columns.
-    pub(super) fn attributes(self, format: Option<&Format>) -> Vec<(String, &'static str)> {
+    pub(crate) fn attributes(self, format: Option<&Format>) -> Vec<(String, &'static str)> {
         let mut attributes = Vec::new();
         self.add("", format, &mut attributes);
         attributes
@@ -58,7 +58,7 @@ impl Labels {
 }
 
 /// Attaches what [`Labels::attributes`] gave.
-pub(super) fn write_labels(owner: &Location, attributes: &[(String, &str)]) -> Result<()> {
+pub(crate) fn write_labels(owner: &Location, attributes: &[(String, &str)]) -> Result<()> {
     attributes.iter().try_for_each(|(name, text)| write_text(owner, name, text))
 }
 
@@ -79,10 +79,11 @@ impl Table {
         })
     }
 
-    /// An error if a field of `wanted` has other units than its stored member.
-    pub(crate) fn check_units(&self, wanted: &Format, labels: Labels) -> Result<()> {
+    /// An error if a field of `wanted` has other units than its stored member. `outer` is the path
+    /// of the field that the table holds, if it is one array of a variable-size record.
+    pub(crate) fn check_units(&self, wanted: &Format, labels: Labels, outer: &str) -> Result<()> {
         match labels.units.is_some() || has_units(wanted) {
-            true => self.check_member(wanted, &self.format, &[], labels),
+            true => self.check_member(wanted, &self.format, (outer, &[]), labels),
             false => Ok(()),
         }
     }
@@ -91,11 +92,12 @@ impl Table {
         &self,
         wanted: &Format,
         stored: &Format,
-        path: &[&str],
+        (outer, path): (&str, &[&str]),
         labels: Labels,
     ) -> Result<()> {
         if let ([], Some(ours)) = (fields_of(wanted), labels.units) {
-            return check_units(&path.join("."), ours, self.label(path, UNITS));
+            let field = [&[outer], path].concat().join(".");
+            return check_units(field.trim_start_matches('.'), ours, self.label(path, UNITS));
         }
         let stored: HashMap<_, _> =
             fields_of(stored).iter().map(|member| (&*member.name, member)).collect();
@@ -104,7 +106,7 @@ impl Table {
                 return Ok(());
             };
             let path = [path, &[&twin.name]].concat();
-            self.check_member(&member.format, &twin.format, &path, labels.of(member.field))
+            self.check_member(&member.format, &twin.format, (outer, &path), labels.of(member.field))
         })
     }
 }
@@ -121,7 +123,7 @@ fn has_units(format: &Format) -> bool {
 fn fields_of(format: &Format) -> &[Member] {
     match &format.class {
         Class::Struct { members, role: Role::Plain } => members,
-        Class::Array { element, .. } => fields_of(element),
+        Class::Array { element, .. } | Class::VarSequence(element) => fields_of(element),
         _ => &[],
     }
 }

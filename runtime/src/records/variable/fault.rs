@@ -1,7 +1,8 @@
 //! An error, and the way from a record to the value that caused it.
 #![forbid(unsafe_code)]
 
-use crate::error::Error;
+use crate::convert;
+use crate::error::{Error, ErrorKind};
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<Fault>>;
 
@@ -17,6 +18,13 @@ impl Fault {
     #[cold]
     pub(crate) fn at(index: usize, error: Error) -> Box<Self> {
         Box::new(Self { error, index: Some(index), path: String::new() })
+    }
+
+    /// The fault of a plan whose run began at index `first`.
+    #[cold]
+    pub(crate) fn of_plan(first: usize, fault: &convert::Fault) -> Box<Self> {
+        let error = Error::new(ErrorKind::Value, &fault.problem);
+        Box::new(Self { error, index: Some(first + fault.row), path: fault.path.clone() })
     }
 
     /// The same fault, seen from the struct or the variant that has the field `name`.
@@ -42,11 +50,15 @@ impl Fault {
         mut self: Box<Self>,
         first: usize,
         lens: impl IntoIterator<Item = usize>,
+        is_text: bool,
     ) -> Box<Self> {
         let Some(mut item) = self.index.map(|index| first + index) else { return self };
         for (list, len) in lens.into_iter().enumerate() {
             if item < len {
-                (self.index, self.path) = (Some(list), format!("[{item}]{}", self.path));
+                self.index = Some(list);
+                if !is_text {
+                    self.path.insert_str(0, &format!("[{item}]"));
+                }
                 break;
             }
             item -= len;

@@ -7,9 +7,9 @@ use super::fault::{Fault, Outcome};
 use super::places::{Exclusive, Places, Shared, check_same, copy_each, layout_of};
 use crate::convert::prefetch;
 use crate::error::{Error, error};
-use crate::layout::{Form, Kind, Layout, ListAccess};
+use crate::layout::{Form, H5MpiType, Kind, Layout, ListAccess};
 use crate::records::element::Element;
-use crate::records::slice::Records;
+use crate::records::slice::{Records, RecordsMut};
 
 /// How many lists ahead memory is asked for, and how much of each. The hardware cannot guess where
 /// the next allocation is.
@@ -32,7 +32,10 @@ pub(crate) trait Slots {
 
     fn remaining(&self) -> usize;
 
-    /// Panics if there are more values than places.
+    /// The number of places that are filled.
+    fn taken(&self) -> usize;
+
+    /// Panics if there are more values than places. A fault has the index of a place.
     fn fill(&mut self, from: Records) -> Outcome;
 }
 
@@ -82,6 +85,10 @@ impl Slots for Leaves<'_, Exclusive> {
         self.0.len() - self.1
     }
 
+    fn taken(&self) -> usize {
+        self.1
+    }
+
     fn fill(&mut self, from: Records) -> Outcome {
         self.0.scatter(self.1, from);
         self.1 += from.len();
@@ -89,7 +96,47 @@ impl Slots for Leaves<'_, Exclusive> {
     }
 }
 
+/// Adjacent records that are no more than their bytes, and how many of them are done.
+pub(crate) struct Adjacent<'a>(RecordsMut<'a>, usize);
+
+impl<'a> RecordsMut<'a> {
+    pub(crate) fn into_slots(self) -> Adjacent<'a> {
+        assert!(!layout_of(self.element()).has_skipped());
+        Adjacent(self, 0)
+    }
+}
+
+impl Slots for Adjacent<'_> {
+    fn layout(&self) -> &'static Layout {
+        layout_of(self.0.element())
+    }
+
+    fn remaining(&self) -> usize {
+        self.0.len() - self.1
+    }
+
+    fn taken(&self) -> usize {
+        self.1
+    }
+
+    fn fill(&mut self, from: Records) -> Outcome {
+        check_same(self.layout(), from);
+        let to = self.0.slice(self.1..self.1 + from.len()).as_mut_ptr();
+        // SAFETY: both sides are as many values of one layout, and the target is borrowed exclusively.
+        unsafe { from.as_ptr().copy_to_nonoverlapping(to, from.byte_len()) };
+        self.1 += from.len();
+        Ok(())
+    }
+}
+
 impl Records<'_> {
+    /// A copy of records that are of this type.
+    pub(crate) fn to_vec<T: H5MpiType + Copy + Default>(self) -> Vec<T> {
+        let mut copy = vec![T::default(); self.len()];
+        let _ = RecordsMut::of(&mut copy).into_slots().fill(self);
+        copy
+    }
+
     /// The items of the record at `index`, which is a `Vec`.
     pub(crate) fn list(self, index: usize) -> Self {
         let Some(Form::List { item, access, .. }) = self.layout().form() else {
@@ -246,6 +293,61 @@ impl Places<'_, Exclusive> {
         })
     }
 
+    /// The same for arrays, which must have these lengths, and for `FixedVec`s, which must hold them.
+    pub(crate) fn resize_bounded(&mut self, lens: &[u64]) -> Outcome<Runs<'_, Exclusive>> {
+        let (layout, (item, capacity)) =
+            (self.layout(), self.layout().elements().expect("a bounded list"));
+        let Kind::Sequence([len_field, items]) = layout.kind() else {
+            return match lens.iter().position(|&len| len != capacity as u64) {
+                Some(index) => Err(Fault::at(
+                    index,
+                    error!(Value, "it has {} items, not {capacity}", lens[index]),
+                )),
+                None => Ok(self.elements()),
+            };
+        };
+        let mut runs = Vec::with_capacity(lens.len());
+        for (list, &len) in self.addresses().zip(lens) {
+            if len > capacity as u64 {
+                let error = error!(
+                    Value,
+                    "{len} items do not fit in {capacity}: they need FixedVec<_, {len}>"
+                );
+                return Err(Fault::at(runs.len(), error));
+            }
+            let first = list.wrapping_add(items.offset());
+            // SAFETY: nothing else uses the list. It gets `len` valid items, and zeros after them.
+            unsafe {
+                first.write_bytes(0, items.size());
+                item.write_placeholders(first, len as usize);
+                list.add(len_field.offset()).cast::<u32>().write_unaligned(len as u32);
+            }
+            runs.push((first, len as usize));
+        }
+        Ok(Runs::new(item, runs))
+    }
+
+    /// Gives the `FixedStr` at `index` a text, which must be no longer than it.
+    pub(crate) fn set_text(&mut self, index: usize, text: &[u8]) -> Outcome {
+        let width = self.layout().size();
+        assert!(matches!(self.layout().kind(), Kind::Str) && text.len() <= width);
+        if str::from_utf8(text).is_err() {
+            return Err(Fault::at(index, not_utf8(text)));
+        } else if text.ends_with(&[0]) {
+            return Err(Fault::at(
+                index,
+                error!(Value, "the text ends in a NUL, which FixedStr cannot keep"),
+            ));
+        }
+        let place = self.slice(index..index + 1).addresses().next().expect("one place");
+        // SAFETY: nothing else uses the `width` bytes, which get UTF-8 and then zeros.
+        unsafe {
+            place.write_bytes(0, width);
+            place.copy_from_nonoverlapping(text.as_ptr(), text.len());
+        }
+        Ok(())
+    }
+
     /// Empties each list, and makes room for new items, which must be no more than their bytes.
     pub(crate) fn refill_lists(&mut self, lens: &[u64]) -> Outcome<Refill<'_>> {
         let (item, is_text, access) = self.list();
@@ -287,7 +389,6 @@ pub(crate) struct Refill<'a> {
     is_text: bool,
 }
 
-/// The index of a fault is that of the list.
 impl Slots for Refill<'_> {
     fn layout(&self) -> &'static Layout {
         self.room.item
@@ -297,10 +398,14 @@ impl Slots for Refill<'_> {
         self.room.total - self.room.taken
     }
 
+    fn taken(&self) -> usize {
+        self.room.taken
+    }
+
     fn fill(&mut self, from: Records) -> Outcome {
         check_same(self.room.item, from);
         let (size, mut next) = (self.room.item.size(), from.as_ptr());
-        self.room.take(from.len(), |to, len, ended| {
+        let outcome = self.room.take(from.len(), |to, len, ended| {
             // SAFETY: the list has room for the stretch, and `from` has valid items for all
             // stretches. A list that has ended has all its items, and text is checked first.
             unsafe {
@@ -316,7 +421,8 @@ impl Slots for Refill<'_> {
                 self.access.set_len(self.lists[index], len);
             }
             Ok(())
-        })
+        });
+        outcome.map_err(|fault| fault.renumbered(|list| self.room.lens().take(list).sum()))
     }
 }
 

@@ -5,9 +5,10 @@ use super::fault::Outcome;
 use super::items::{Runs, Slots};
 use super::places::{Exclusive, Places};
 use super::shape::{Shape, Tag};
-use super::split::{TILE, tiles};
+use super::split::TILE;
 use crate::error::Result;
 use crate::records::slice::RecordsMut;
+use crate::split::pieces;
 
 /// Gives the items of the arrays.
 pub(super) trait Source {
@@ -18,7 +19,7 @@ pub(super) trait Source {
 }
 
 pub(super) async fn join(mut records: RecordsMut<'_>, source: &mut impl Source) -> Result<()> {
-    for tile in tiles(records.len()) {
+    for tile in pieces(records.len(), TILE) {
         let places = Places::of(records.slice(tile.clone()));
         values(places, 0, source).await.map_err(|fault| fault.into_error(tile.start))?;
     }
@@ -49,12 +50,15 @@ async fn parts(
             Ok(())
         }
         Shape::Array { .. } => items(places.elements(), array, source).await,
-        Shape::List { item, .. } => {
+        Shape::List { item, is_text } => {
             let lens = source.numbers::<u64>(places.len()).await;
             if item.has_skipped() {
                 items(places.resize_lists(&lens)?, array + 1, source).await
             } else {
-                source.get(array + 1, &mut places.refill_lists(&lens)?).await
+                let outcome = source.get(array + 1, &mut places.refill_lists(&lens)?).await;
+                outcome.map_err(|fault| {
+                    fault.in_lists(0, lens.iter().map(|&len| len as usize), is_text)
+                })
             }
         }
         Shape::Union { variants, .. } => {
@@ -85,6 +89,8 @@ async fn items(mut runs: Runs<'_, Exclusive>, array: usize, source: &mut impl So
     loop {
         let first = runs.taken();
         let Some(tile) = runs.next_tile(TILE) else { return Ok(()) };
-        values(tile, array, source).await.map_err(|fault| fault.in_lists(first, runs.lens()))?;
+        values(tile, array, source)
+            .await
+            .map_err(|fault| fault.in_lists(first, runs.lens(), false))?;
     }
 }

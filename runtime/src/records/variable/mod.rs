@@ -15,24 +15,51 @@
 //! split     hands each array's items to a sink
 //! join      takes them from a source
 //! stream    all arrays as one stream of bytes, for messages
+//! array     one array at a time, for the columns of a file
+//! formats   the names and formats of the parts in a file
+//! stored    values that were read from a file, at `positions`, and their conversion
+//! image     records as rows with pointers, for HDF5's own variable-length types
 //! ```
 
+#[cfg(feature = "hdf5")]
+mod array;
 mod fault;
+#[cfg(feature = "hdf5")]
+mod formats;
+#[cfg(feature = "hdf5")]
+mod image;
 mod items;
-#[cfg(feature = "mpi")]
 mod join;
 mod places;
+#[cfg(feature = "hdf5")]
+mod positions;
 mod shape;
 mod split;
-#[cfg(feature = "mpi")]
+#[cfg(feature = "hdf5")]
+mod stored;
 mod stream;
-#[cfg(all(test, feature = "mpi"))]
+#[cfg(test)]
 mod tests;
 
-pub(crate) use fault::{Fault, Outcome};
-pub(crate) use items::{Items, Slots};
-pub(crate) use places::{Exclusive, Places, resize};
-pub(crate) use shape::{Shape, Tag};
-pub(crate) use split::{Outgoing, Sink, split_now};
-#[cfg(feature = "mpi")]
-pub(crate) use stream::{Codec, Decoder, Encoder};
+pub(crate) use stream::Codec;
+#[cfg(feature = "hdf5")]
+pub(crate) use {
+    array::{ArrayItems, Census},
+    fault::{Fault, Outcome},
+    formats::{
+        TAGS, VALID, VALUES, VARIANTS, has_variable_parts, inline_format, labels, stored_name,
+        stored_tag_format, tag_format, tags, validity, wanted_format,
+    },
+    image::{Image, Imager},
+    items::Slots,
+    places::{Exclusive, Places},
+    positions::Positions,
+    shape::{Shape, Tag},
+    stored::{Sequence, StoredValues, Unpacker},
+};
+#[cfg(any(feature = "mpi", test))]
+pub(crate) use {
+    places::resize,
+    split::Outgoing,
+    stream::{Decoder, Encoder},
+};

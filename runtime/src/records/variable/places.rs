@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use super::fault::{Fault, Outcome};
 use super::shape::{Shape, Tag};
+use crate::convert::Buffer;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::layout::{Form, H5MpiType, Kind, Layout, Temporaries, UnionAccess, Variant};
+use crate::layout::{Field, Form, H5MpiType, Kind, Layout, Temporaries, UnionAccess, Variant};
 use crate::records::element::Element;
 use crate::records::slice::{Records, RecordsMut};
 
@@ -19,7 +20,8 @@ pub(crate) enum Shared {}
 pub(crate) enum Exclusive {}
 
 /// Invariant: `offset` bytes after each address lies a valid value of `layout`, which is borrowed
-/// for `'a` as `Access` says. A value that has no fixed size is aligned.
+/// for `'a` as `Access` says. A value that has no fixed size is aligned. One that has may lack its
+/// skipped fields, which are never touched.
 pub(crate) struct Places<'a, Access> {
     layout: &'static Layout,
     addresses: Cow<'a, [*mut u8]>,
@@ -105,6 +107,11 @@ pub(crate) struct Variants<'a, Access> {
 impl<Access> Variants<'_, Access> {
     pub(crate) fn tags(&self) -> &[Tag] {
         &self.tags
+    }
+
+    /// The number of values of one variant.
+    pub(crate) fn count(&self, variant: usize) -> usize {
+        self.counts[variant]
     }
 
     /// The positions in the tile of the values of one variant.
@@ -204,10 +211,14 @@ impl<'a> Places<'a, Shared> {
 }
 
 impl<'a> Places<'a, Exclusive> {
-    /// Panics unless the records are initialised.
+    /// Room for records of a fixed size gets placeholders in its stored fields.
     pub(crate) fn of(mut records: RecordsMut<'a>) -> Self {
-        assert!(records.is_initialized());
-        Self::adjacent(layout_of(records.element()), records.as_mut_ptr(), records.len())
+        let (layout, first) = (layout_of(records.element()), records.as_mut_ptr());
+        if !records.is_initialized() {
+            // SAFETY: there is room for so many records.
+            unsafe { layout.write_stored_placeholders(first, records.len()) };
+        }
+        Self::adjacent(layout, first, records.len())
     }
 
     /// Gives each value a variant. One that has it already keeps its fields.
@@ -238,11 +249,25 @@ impl<'a> Places<'a, Exclusive> {
     }
 
     /// Gives each value, which is that `field` of some struct, the field's default.
-    pub(crate) fn reset(&mut self, field: &crate::layout::Field) {
-        assert!(field.layout().is_some_and(|layout| std::ptr::eq(layout, self.layout)));
-        let maker = field.default().expect("a field with a default");
-        // SAFETY: nothing else uses the values, which are of the field's type.
-        self.addresses().for_each(|place| unsafe { maker.assign(place) });
+    pub(crate) fn reset(&mut self, field: &Field) -> Result<()> {
+        let (layout, maker) = (self.layout, field.default().expect("a field with a default"));
+        assert_eq!(
+            field.layout().map(Layout::memory_fingerprint),
+            Some(layout.memory_fingerprint())
+        );
+        let mut value = Buffer::uninit(1, layout.size())?;
+        // SAFETY: nothing else uses the values, which are of the field's type, as is `value` until it
+        // is discarded.
+        unsafe {
+            if layout.has_fixed_size() {
+                maker.fill(value.as_mut_ptr(), 0, 1);
+                copy_each(layout, self.addresses().map(|to| (value.as_ptr(), to)));
+                maker.discard(value.as_mut_ptr());
+            } else {
+                self.addresses().for_each(|place| maker.assign(place));
+            }
+        }
+        Ok(())
     }
 
     /// Overwrites the stored fields of the values from position `first` on.

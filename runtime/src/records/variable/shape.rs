@@ -53,19 +53,23 @@ impl Shape {
         fields.iter().enumerate().filter_map(|(index, field)| Some((index, field, field.stored()?)))
     }
 
-    /// Visits the item type of each array of `layout`, in the order of their numbers.
-    pub(crate) fn visit_arrays(layout: &'static Layout, visit: &mut impl FnMut(&'static Layout)) {
+    /// Visits the item type of each array of `layout`, in the order of their numbers, with the
+    /// number of lists or variants whose sizes the items give: one for lengths, and those of an enum.
+    pub(crate) fn visit_arrays(
+        layout: &'static Layout,
+        visit: &mut impl FnMut(&'static Layout, usize),
+    ) {
         match Self::of(layout) {
-            Self::Fixed => visit(layout),
+            Self::Fixed => visit(layout, 0),
             Self::Struct(fields) => {
                 Self::stored(fields).for_each(|(_, _, inner)| Self::visit_arrays(inner, visit));
             }
             Self::List { item, .. } => {
-                visit(u64::LAYOUT);
+                visit(u64::LAYOUT, 1);
                 Self::visit_arrays(item, visit);
             }
-            Self::Union { variants, .. } => {
-                visit(Tag::LAYOUT);
+            Self::Union { variants, is_option } => {
+                visit(Tag::LAYOUT, if is_option { 0 } else { variants.len() });
                 let fields = variants.iter().flat_map(|variant| Self::stored(variant.fields()));
                 fields.for_each(|(_, _, inner)| Self::visit_arrays(inner, visit));
             }
@@ -77,7 +81,7 @@ impl Shape {
 
     pub(crate) fn count_arrays(layout: &'static Layout) -> usize {
         let mut count = 0;
-        Self::visit_arrays(layout, &mut |_| count += 1);
+        Self::visit_arrays(layout, &mut |_, _| count += 1);
         count
     }
 }

@@ -15,6 +15,7 @@ use super::shape::Shape;
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::records::slice::Records;
+use crate::split::pieces;
 
 /// The values in a tile. It fixes the order of a stream, so it depends on nothing.
 pub(super) const TILE: usize = 256;
@@ -22,9 +23,15 @@ pub(super) const TILE: usize = 256;
 /// Takes the items of the arrays. Each array gets its items in order.
 pub(crate) trait Sink {
     /// Whether an option's arrays have an item for `None` too, which is a placeholder.
-    const FILLS_OPTIONS: bool;
+    fn fills_options(&self) -> bool;
 
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Result<()>;
+    /// Whether any of these arrays matters. The walk leaves out parts that have none that does.
+    fn wants(&self, _: Range<usize>) -> bool {
+        true
+    }
+
+    /// A fault has the index of the item.
+    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome;
 }
 
 /// Records to split: all of a slice, or some that are picked by position.
@@ -56,11 +63,6 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-/// The tiles of `len` values.
-pub(super) fn tiles(len: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(TILE).map(move |start| start..len.min(start + TILE))
-}
-
 /// Splits records for a sink that never suspends. Errors count positions from `first_row`.
 pub(crate) fn split_now(records: Outgoing, first_row: usize, sink: &mut impl Sink) -> Result<()> {
     match pin!(split(records, first_row, sink)).poll(&mut Context::from_waker(Waker::noop())) {
@@ -74,7 +76,7 @@ pub(super) async fn split(
     first_row: usize,
     sink: &mut impl Sink,
 ) -> Result<()> {
-    for tile in tiles(records.len()) {
+    for tile in pieces(records.len(), TILE) {
         let places =
             Places::among(records.records, tile.clone().map(|index| records.position(index)));
         values(places, 0, sink).await.map_err(|fault| {
@@ -87,36 +89,40 @@ pub(super) async fn split(
 /// Splits a tile of values into the arrays from number `array` on.
 async fn values(places: Places<'_, Shared>, array: usize, sink: &mut impl Sink) -> Outcome {
     match Shape::of(places.layout()) {
-        Shape::Fixed => Ok(sink.put(array, &mut places.leaves()).await?),
+        Shape::Fixed => sink.put(array, &mut places.leaves()).await,
         shape => Box::pin(parts(shape, places, array, sink)).await,
     }
 }
 
-async fn parts<S: Sink>(
+async fn parts(
     shape: Shape,
     mut places: Places<'_, Shared>,
     mut array: usize,
-    sink: &mut S,
+    sink: &mut impl Sink,
 ) -> Outcome {
     match shape {
         Shape::Fixed => unreachable!("it has no parts"),
         Shape::Struct(fields) => {
             for (index, field, layout) in Shape::stored(fields) {
-                let outcome = values(places.field(index), array, sink).await;
-                outcome.map_err(|fault| fault.in_field(field.name()))?;
-                array += Shape::count_arrays(layout);
+                let end = array + Shape::count_arrays(layout);
+                if sink.wants(array..end) {
+                    let outcome = values(places.field(index), array, sink).await;
+                    outcome.map_err(|fault| fault.in_field(field.name()))?;
+                }
+                array = end;
             }
             Ok(())
         }
         Shape::Array { .. } => items(places.elements(), array, sink).await,
-        Shape::List { .. } => {
+        Shape::List { item, .. } => {
             let runs = places.items();
             let lens = Vec::from_iter(runs.lens().map(|len| len as u64));
             sink.put(array, &mut Records::of(&lens)).await?;
-            items(runs, array + 1, sink).await
+            let arrays = array + 1..array + 1 + Shape::count_arrays(item);
+            if sink.wants(arrays) { items(runs, array + 1, sink).await } else { Ok(()) }
         }
         Shape::Union { variants, is_option } => {
-            let filler = (is_option && S::FILLS_OPTIONS).then(|| Filler::new(places.layout()));
+            let filler = (is_option && sink.fills_options()).then(|| Filler::new(places.layout()));
             let mut present = places.variants();
             sink.put(array, &mut Records::of(present.tags())).await?;
             array += 1;
@@ -127,11 +133,14 @@ async fn parts<S: Sink>(
             }
             for (variant, fields) in variants.iter().map(|variant| variant.fields()).enumerate() {
                 for (index, _, layout) in Shape::stored(fields) {
-                    if let Some(field) = present.field(variant, index) {
+                    let end = array + Shape::count_arrays(layout);
+                    if sink.wants(array..end)
+                        && let Some(field) = present.field(variant, index)
+                    {
                         let outcome = values(field, array, sink).await;
                         outcome.map_err(|fault| present.locate(fault, variant, index))?;
                     }
-                    array += Shape::count_arrays(layout);
+                    array = end;
                 }
             }
             Ok(())
@@ -143,11 +152,14 @@ async fn parts<S: Sink>(
 
 async fn items(mut runs: Runs<'_, Shared>, array: usize, sink: &mut impl Sink) -> Outcome {
     if runs.layout().has_fixed_size() {
-        return Ok(sink.put(array, &mut runs).await?);
+        let outcome = sink.put(array, &mut runs).await;
+        return outcome.map_err(|fault| fault.in_lists(0, runs.lens(), false));
     }
     loop {
         let first = runs.taken();
         let Some(tile) = runs.next_tile(TILE) else { return Ok(()) };
-        values(tile, array, sink).await.map_err(|fault| fault.in_lists(first, runs.lens()))?;
+        values(tile, array, sink)
+            .await
+            .map_err(|fault| fault.in_lists(first, runs.lens(), false))?;
     }
 }

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,6 +32,7 @@ type Bytes = [MaybeUninit<u8>];
 #[derive(Clone)]
 pub(crate) struct Codec {
     layout: &'static Layout,
+    is_verbatim: bool,
     /// For each array whose items do not travel as they lie in memory.
     packings: Arc<[Option<Packing>]>,
 }
@@ -51,14 +53,14 @@ impl Codec {
             Ok((!pack.is_verbatim()).then_some(Packing { pack, unpack }))
         };
         let mut packings = Vec::new();
-        Shape::visit_arrays(layout, &mut |item| {
+        Shape::visit_arrays(layout, &mut |item, _| {
             packings.push(if is_verbatim && !item.has_skipped() {
                 Ok(None)
             } else {
                 packing(item)
             });
         });
-        Ok(Self { layout, packings: packings.into_iter().collect::<Result<_>>()? })
+        Ok(Self { layout, is_verbatim, packings: packings.into_iter().collect::<Result<_>>()? })
     }
 
     /// The length of the stream of these records. It also finds any value that cannot be sent.
@@ -69,7 +71,18 @@ impl Codec {
 
     pub(crate) fn encoder<'a>(&self, records: Outgoing<'a>) -> Encoder<'a> {
         debug_assert_eq!(self.layout.memory_fingerprint(), records.layout().memory_fingerprint());
-        let mut end = End::new(self);
+        Self::encoder_with(records, End::new(self))
+    }
+
+    /// An encoder of only one array, whose items are as they lie in memory. It fills options.
+    pub(super) fn encoder_of_array(records: Outgoing, array: usize) -> Encoder {
+        let layout = records.layout();
+        let codec =
+            Self { layout, is_verbatim: true, packings: (0..=array).map(|_| None).collect() };
+        Self::encoder_with(records, End { only: Some(array), ..End::new(&codec) })
+    }
+
+    fn encoder_with(records: Outgoing, mut end: End) -> Encoder {
         let piece = end.piece.clone();
         Encoder(Walk {
             piece,
@@ -96,6 +109,28 @@ impl Codec {
             // SAFETY: these are the next bytes of a stream of the same type and codec.
             unsafe { decoder.feed(&piece[..len]) }?;
         }
+        decoder.finish()
+    }
+
+    /// The whole stream of a few records, of which the first is `first_row`. Not for a verbatim codec.
+    pub(crate) fn to_bytes(&self, records: Records, first_row: usize) -> Result<Vec<u8>> {
+        assert!(!self.is_verbatim);
+        let (records, mut counter) = (Outgoing::all(records), Counter { codec: self, bytes: 0 });
+        split_now(records, first_row, &mut counter)?;
+        let mut bytes = Vec::with_capacity(counter.bytes);
+        let len = self.encoder(records).fill(&mut bytes.spare_capacity_mut()[..counter.bytes])?;
+        // SAFETY: the encoder has written these bytes, and packed items have no padding.
+        unsafe { bytes.set_len(len) };
+        Ok(bytes)
+    }
+
+    /// # Safety
+    ///
+    /// `bytes` must be what [`to_bytes`](Self::to_bytes) gave for as many records of this schema.
+    pub(crate) unsafe fn read_bytes(&self, bytes: &[u8], records: RecordsMut) -> Result<()> {
+        let mut decoder = self.decoder(records);
+        // SAFETY: these are the same bytes, and an encoder wrote them.
+        unsafe { decoder.feed(std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len())) }?;
         decoder.finish()
     }
 
@@ -195,6 +230,8 @@ impl Piece {
 /// The sink of an encoder, or the source of a decoder.
 struct End {
     codec: Codec,
+    /// The one array that is encoded, if not all are.
+    only: Option<usize>,
     piece: Rc<Piece>,
     /// Items as they lie in memory and as they travel, if they are packed or lie across two pieces.
     scratch: [Vec<MaybeUninit<u8>>; 2],
@@ -203,7 +240,12 @@ struct End {
 impl End {
     fn new(codec: &Codec) -> Self {
         let piece = Piece { next: Cell::new(std::ptr::dangling_mut()), left: Cell::new(0) };
-        Self { codec: codec.clone(), piece: Rc::new(piece), scratch: Default::default() }
+        Self {
+            codec: codec.clone(),
+            only: None,
+            piece: Rc::new(piece),
+            scratch: Default::default(),
+        }
     }
 
     /// How many items to move next, and whether they need the scratch buffers, which then fit them.
@@ -222,11 +264,17 @@ impl End {
 }
 
 impl Sink for End {
-    const FILLS_OPTIONS: bool = false;
+    fn fills_options(&self) -> bool {
+        self.only.is_some()
+    }
 
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Result<()> {
+    fn wants(&self, arrays: Range<usize>) -> bool {
+        self.only.is_none_or(|array| arrays.contains(&array))
+    }
+
+    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome {
         let item = items.layout();
-        while items.remaining() > 0 {
+        while items.remaining() > 0 && self.wants(array..array + 1) {
             let (count, is_staged) = self.batch(array, item, items.remaining());
             let len = count * item.size();
             if !is_staged {
@@ -311,9 +359,11 @@ struct Counter<'a> {
 }
 
 impl Sink for Counter<'_> {
-    const FILLS_OPTIONS: bool = false;
+    fn fills_options(&self) -> bool {
+        false
+    }
 
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Result<()> {
+    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome {
         self.bytes += items.remaining() * self.codec.wire_size(array, items.layout());
         Ok(())
     }

@@ -110,7 +110,7 @@ impl Schema {
     pub(crate) fn write(&self, values: Values, rows: Records) -> Result<()> {
         assert_eq!(values.count() * self.format.size, rows.byte_len());
         let has_pointers = matches!(rows.element(), Element::WithPointers(_));
-        assert!(has_pointers == self.has_pointers || rows.len() == 0);
+        assert!(has_pointers || !self.has_pointers || rows.len() == 0);
         let (datatype, from) = (self.memory_type.id(), rows.as_ptr().cast());
         // SAFETY: the rows are exactly the values, and where the type has pointers theirs are live.
         unsafe {

@@ -1,0 +1,133 @@
+//! An open table with its conversion, and those that a file keeps for the next read.
+
+use std::any::TypeId;
+use std::ops::Range;
+
+use crate::convert::Format;
+use crate::error::{Error, Result};
+use crate::h5::handle::Handle;
+use crate::h5::table::Table;
+use crate::h5::variable::VariableReader;
+use crate::h5::variable::groups::Marked;
+use crate::layout::Layout;
+use crate::records::Conversion;
+use crate::records::variable::has_variable_parts;
+use crate::staging::{Destination, Selection, Unpack};
+
+const MAX_KEPT: usize = 16;
+
+/// A table, and the conversion from its rows to one type of record. No method involves another rank.
+pub(crate) enum Reader {
+    Fixed {
+        table: Table,
+        conversion: Conversion,
+    },
+    /// The record type or the stored one has no fixed size.
+    Variable(VariableReader),
+}
+
+/// What a reader was opened for.
+#[derive(PartialEq)]
+pub(crate) struct Purpose {
+    pub(crate) name: String,
+    pub(crate) member: Option<String>,
+    pub(crate) record: TypeId,
+}
+
+/// The readers that were used last, oldest first, of tables that cannot change.
+#[derive(Default)]
+pub(crate) struct Readers(Vec<(Purpose, Reader)>);
+
+impl Readers {
+    pub(crate) fn take(&mut self, purpose: &Purpose) -> Option<Reader> {
+        let index = self.0.iter().position(|(kept, _)| kept == purpose);
+        let found = index.map(|index| self.0.remove(index).1);
+        // A chunked table holds chunks in memory, so it is kept only until the next read.
+        self.0.retain(|(_, reader)| !reader.is_chunked());
+        found
+    }
+
+    pub(crate) fn keep(&mut self, purpose: Purpose, reader: Reader) {
+        if self.0.len() == MAX_KEPT {
+            self.0.remove(0);
+        }
+        self.0.push((purpose, reader));
+    }
+}
+
+impl Reader {
+    /// For records of `layout`, or for the one `member` of each row.
+    pub(crate) fn open(
+        handle: &Handle,
+        name: &str,
+        layout: &'static Layout,
+        member: Option<&str>,
+    ) -> Result<Self> {
+        let open = |path: &[&str]| Self::open_member(handle, name, layout, path);
+        let Some(member) = member else { return open(&[]) };
+        // A dot may be part of a name.
+        open(&[member]).or_else(|_: Error| open(&Vec::from_iter(member.split('.'))))
+    }
+
+    fn open_member(
+        handle: &Handle,
+        name: &str,
+        layout: &'static Layout,
+        path: &[&str],
+    ) -> Result<Self> {
+        if layout.has_fixed_size() {
+            let table = Table::open(handle, name, Some(&Format::memory(layout).nested_in(path)));
+            let is_dataset = table.as_ref().is_ok_and(|table| table.columns[0].path.is_empty());
+            if is_dataset || Marked::open(handle.raw(), name)?.is_none() {
+                let table = table?;
+                let conversion = match path {
+                    [] => Conversion::unpack(table.format(), layout),
+                    _ => Conversion::unpack_member(table.format(), path, layout),
+                };
+                if conversion.is_ok() || !has_variable_parts(table.format()) {
+                    return Ok(Self::Fixed { conversion: conversion?, table });
+                }
+            }
+        }
+        VariableReader::open(handle, name, layout, path).map(Self::Variable)
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        match self {
+            Self::Fixed { table, .. } => table.shape(),
+            Self::Variable(reader) => reader.shape(),
+        }
+    }
+
+    /// The number of rows.
+    pub(crate) fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    pub(crate) fn is_chunked(&self) -> bool {
+        match self {
+            Self::Fixed { table, .. } => table.chunk().is_some(),
+            Self::Variable(reader) => reader.is_chunked(),
+        }
+    }
+
+    /// Whether the table stays as it is while the file is open.
+    pub(crate) fn is_constant(&self, handle: &Handle) -> bool {
+        match self {
+            Self::Fixed { table, .. } => table.is_constant(handle),
+            Self::Variable(reader) => reader.is_constant(),
+        }
+    }
+
+    pub(crate) fn read(&self, rows: Range<usize>, to: &mut dyn Destination) -> Result<()> {
+        crate::split::check_rows(&rows, self.len())?;
+        let records = to.reserve(rows.len())?;
+        match self {
+            Self::Fixed { table, conversion } => {
+                let mut sink = Unpack { records, conversion, first_row: rows.start };
+                table.read(&Selection::rows(table.shape(), rows), &mut sink)
+            }
+            Self::Variable(reader) => reader.read([rows], records),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Reading and appending with another type than the one that was written.
+
+use std::time::Duration;
+
+use h5mpi::{FixedStr, FixedVec, Storage};
+
+use super::*;
+
+#[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+enum OldKind {
+    Ion,
+    Electron,
+}
+
+#[derive(H5MpiType, Clone, Debug, PartialEq)]
+struct Old {
+    name: FixedStr<4>,
+    bonds: FixedVec<u16, 3>,
+    mass: f32,
+    kind: OldKind,
+    size: [u8; 2],
+}
+
+#[derive(H5MpiType, Clone, Debug, PartialEq)]
+enum NewKind {
+    Molecule(Vec<u8>),
+    Electron,
+    #[h5mpi(alias = "Ion")]
+    Charged {
+        #[h5mpi(default = 1)]
+        charge: i8,
+    },
+}
+
+#[derive(H5MpiType, Clone, Debug, PartialEq)]
+struct New {
+    #[h5mpi(alias = "name")]
+    label: String,
+    bonds: Vec<u64>,
+    mass: Option<f64>,
+    kind: NewKind,
+    size: Vec<u8>,
+    #[h5mpi(default = vec!["none".into()])]
+    tags: Vec<String>,
+}
+
+/// The stored names of [`Old`], with the types of [`New`].
+#[derive(H5MpiType, Clone, Debug, PartialEq)]
+struct Between {
+    name: String,
+    bonds: Vec<u64>,
+    mass: Option<f64>,
+    kind: BetweenKind,
+    size: Vec<u8>,
+}
+
+#[derive(H5MpiType, Clone, Debug, PartialEq)]
+enum BetweenKind {
+    Electron,
+    Ion,
+    Other(u8),
+}
+
+fn old() -> [Old; 2] {
+    let old = |name, bonds, kind| {
+        let (name, bonds) = (FixedStr::new(name).unwrap(), FixedVec::new(bonds).unwrap());
+        Old { name, bonds, mass: 0.5, kind, size: [1, 2] }
+    };
+    [old("He", &[1, 2], OldKind::Ion), old("", &[], OldKind::Electron)]
+}
+
+fn between() -> [Between; 2] {
+    let new = |name: &str, bonds, kind| Between {
+        name: name.into(),
+        bonds,
+        mass: Some(0.5),
+        kind,
+        size: vec![1, 2],
+    };
+    [new("He", vec![1, 2], BetweenKind::Ion), new("", vec![], BetweenKind::Electron)]
+}
+
+#[test]
+fn fixed_types_read_as_variable_ones() {
+    let file = File::create(path()).unwrap();
+    file.write("rows", old()).unwrap();
+    file.write_with("columns", old(), &Storage::new().columns()).unwrap();
+    file.write("lists", between()).unwrap();
+    file.write_with("inline", between(), &Storage::new().variable_length()).unwrap();
+    let first = New {
+        label: "He".into(),
+        bonds: vec![1, 2],
+        mass: Some(0.5),
+        kind: NewKind::Charged { charge: 1 },
+        size: vec![1, 2],
+        tags: vec!["none".into()],
+    };
+    let second = New { label: "".into(), bonds: vec![], kind: NewKind::Electron, ..first.clone() };
+    for name in ["rows", "columns", "lists", "inline"] {
+        assert_eq!(file.read::<New>(name).unwrap(), [first.clone(), second.clone()], "{name}");
+        assert_eq!(file.read::<Old>(name).unwrap(), old(), "{name}");
+    }
+    file.close().unwrap();
+}
+
+#[test]
+fn variable_types_read_as_fixed_ones_only_where_the_values_fit() {
+    let changes: [(&str, fn(&mut Between)); 6] = [
+        ("name", |it| it.name = "xenon".into()),
+        ("bonds", |it| it.bonds = vec![1; 4]),
+        ("bonds[1]", |it| it.bonds = vec![1, 1 << 16]),
+        ("mass", |it| it.mass = None),
+        ("kind", |it| it.kind = BetweenKind::Other(1)),
+        ("size", |it| it.size.clear()),
+    ];
+    for (field, change) in changes {
+        let mut records = between();
+        change(&mut records[1]);
+        save(records);
+        assert_eq!(failure(load::<Old>("t")), (ErrorKind::Value, field.into(), Some(1)));
+    }
+}
+
+#[test]
+fn one_error_lists_every_mismatch_and_lossy_reaches_the_items() {
+    #[derive(H5MpiType, Debug)]
+    struct Wrong {
+        label: Vec<f64>,
+        hits: Vec<(u8,)>,
+        parnet: Option<u64>,
+    }
+    #[derive(H5MpiType)]
+    struct Rounded(#[h5mpi(lossy)] Vec<Option<f32>>);
+    save(events(0..3));
+    let error = load::<Wrong>("t").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Schema);
+    for part in ["`label`", "use a String", "`hits[].0`", "did you mean `parent`?"] {
+        assert!(error.to_string().contains(part), "{error}");
+    }
+    save([(vec![None, Some(0.1_f64)],)]);
+    assert_eq!(load::<Rounded>("t").unwrap()[0].0, [None, Some(0.1)]);
+    assert_eq!(
+        failure(load::<(Vec<Option<f32>>,)>("t")),
+        (ErrorKind::Value, "0[1]".into(), Some(0))
+    );
+}
+
+#[test]
+fn an_append_converts_exactly_or_changes_nothing() {
+    let file = File::create(path()).unwrap();
+    file.append("t", [(vec![1_u8], Some(2_i8))]).unwrap();
+    file.append("t", [(vec![3_u64, 4], None::<i64>)]).unwrap();
+    let too_large = [(vec![5_u64], Some(6_i64)), (vec![7, 256], None)];
+    assert_eq!(failure(file.append("t", too_large)), (ErrorKind::Value, "0[1]".into(), Some(3)));
+    assert_eq!(failure(file.append("t", [(vec![1_u8],)])).0, ErrorKind::Schema);
+    assert_eq!(failure(file.append("t", [(String::new(), Some(1_i8))])).0, ErrorKind::Schema);
+    assert_eq!(failure(file.append("t", [(1_u8, 1_i8)])).0, ErrorKind::Schema);
+    assert_eq!(
+        file.read::<(Vec<u8>, Option<i8>)>("t").unwrap(),
+        [(vec![1], Some(2)), (vec![3, 4], None)]
+    );
+
+    file.append("fixed", old()).unwrap();
+    file.append("fixed", between()).unwrap();
+    let mut long = between();
+    long[1].name = "xenon".into();
+    assert_eq!(failure(file.append("fixed", long)), (ErrorKind::Value, "name".into(), Some(5)));
+    assert_eq!(file.read::<Old>("fixed").unwrap(), [old(), old()].concat());
+    file.close().unwrap();
+}
+
+#[test]
+fn with_stores_any_type_as_another_and_reports_what_it_refuses() {
+    mod seconds {
+        use std::time::{Duration, TryFromFloatSecsError};
+
+        pub fn to_stored(time: &Duration) -> f64 {
+            time.as_secs_f64()
+        }
+
+        pub fn from_stored(seconds: f64) -> Result<Duration, TryFromFloatSecsError> {
+            Duration::try_from_secs_f64(seconds)
+        }
+    }
+    #[derive(H5MpiType, Debug, PartialEq)]
+    struct Step(#[h5mpi(with = seconds)] Duration);
+    save([Step(Duration::from_millis(1500))]);
+    assert_eq!(load::<(f64,)>("t").unwrap(), [(1.5,)]);
+    save([(2.0,), (-1.0,)]);
+    assert_eq!(
+        File::open(path()).unwrap().read_rows::<Step>("t", 0..1).unwrap(),
+        [Step(Duration::from_secs(2))]
+    );
+    assert_eq!(failure(load::<Step>("t")), (ErrorKind::Value, "0".into(), Some(1)));
+}
+
+#[test]
+fn units_and_descriptions_are_stored_with_the_items_and_compared() {
+    #[derive(H5MpiType)]
+    struct Track {
+        /// Where it was seen.
+        #[h5mpi(units = "nm")]
+        points: Vec<Option<[f64; 2]>>,
+    }
+    #[derive(H5MpiType)]
+    struct InMetres {
+        #[h5mpi(units = "m")]
+        points: Vec<Option<[f64; 2]>>,
+    }
+    let file = File::create(path()).unwrap();
+    file.append("t", [Track { points: vec![Some([1.0, 2.0])] }]).unwrap();
+    assert_eq!(file.read::<Track>("t").unwrap()[0].points, [Some([1.0, 2.0])]);
+    let refusal = (ErrorKind::Schema, "points[]".into(), None);
+    assert_eq!(failure(file.read::<InMetres>("t")), refusal);
+    assert_eq!(failure(file.append("t", [InMetres { points: vec![] }])), refusal);
+    file.close().unwrap();
+    let check = "
+        points = h5py.File('t.h5')['t/points']
+        assert dict(points.attrs) == dict(h5mpi_list=1, long_name='Where it was seen.')
+        assert dict(points['values/values'].attrs) == dict(units='nm') and not points['offsets'].attrs
+        ";
+    h5mpi_suite::python(check, &[]);
+}
