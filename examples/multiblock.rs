@@ -1,105 +1,106 @@
-//! Stores a blast wave on a mesh of blocks of many sizes, and reads it back balanced by cells:
-//! `./dev demo multiblock -n 4`. The file's contents are the same on any number of ranks.
-//! Open `target/demo/multiblock.vtkhdf` in ParaView to see the mesh.
+//! Spreads a hot spot over a periodic mesh of blocks of many sizes: `./dev demo multiblock -n 4`.
+//!
+//! Halfway, the mesh is stored and read back balanced by cells. The result is the same, to the bit,
+//! as that of the stencil on a single grid, and the file is the same on any number of ranks.
+
+use std::ops::Index;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Axis, Block, Blocks, Channel, File, H5MpiType, Result, VtkStep};
+use h5mpi::{Block, BlockHalo, Blocks, Decomposition, File, Ghosts, Grid, H5MpiType, Halo, Result};
 
-/// The unit cube is cut into so many patches along each axis.
-const PATCHES: u64 = 6;
-/// The cells of a patch on level 0.
-const CELLS: [usize; 3] = [4, 5, 6];
-const SHOCK_RADIUS: f64 = 0.6;
+/// Where the blocks begin along each axis, and where the last ends.
+const CUTS: [usize; 5] = [0, 3, 11, 16, 22];
+const SHAPE: [usize; 3] = [CUTS[4]; 3];
+const STEPS: usize = 3;
 const PATH: &str = "target/demo/multiblock.h5";
-const PICTURE: &str = "target/demo/multiblock.vtkhdf";
 
 #[derive(H5MpiType, Clone, Copy, Debug, Default, PartialEq)]
 struct Gas {
     density: f64,
-    pressure: f64,
+    temperature: f64,
 }
 
-#[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+#[derive(H5MpiType, Clone, Copy)]
 struct Patch {
-    level: u8,
-    origin: [f64; 3],
-    spacing: [f64; 3],
+    origin: [usize; 3],
 }
 
 type Mesh = Blocks<Gas, 3, Patch>;
 
-/// How far a point is outside the shock, which spreads from a corner.
-fn past_shock(point: [f64; 3]) -> f64 {
-    point.iter().map(|x| x * x).sum::<f64>().sqrt() - SHOCK_RADIUS
+/// It is hottest in a corner, so that heat crosses the periodic faces.
+fn initial(position: [usize; 3]) -> Gas {
+    let distance = position.iter().map(|&x| (x * x) as f64).sum::<f64>().sqrt();
+    Gas { density: 1.0 + distance / 20.0, temperature: 300.0 + 900.0 / (1.0 + distance) }
 }
 
-/// A patch is finer the nearer it is to the shock.
+fn diffuse(old: &impl Index<[isize; 3], Output = Gas>, [x, y, z]: [isize; 3]) -> Gas {
+    let around =
+        [[x - 1, y, z], [x + 1, y, z], [x, y - 1, z], [x, y + 1, z], [x, y, z - 1], [x, y, z + 1]];
+    let Gas { density, temperature } = old[[x, y, z]];
+    let inflow: f64 = around.iter().map(|&at| old[at].temperature - temperature).sum();
+    Gas { density, temperature: temperature + inflow / (8.0 * density) }
+}
+
 fn block(id: u64) -> Result<Block<Gas, 3, Patch>> {
-    let width = 1.0 / PATCHES as f64;
-    let origin = [id / PATCHES / PATCHES, id / PATCHES, id].map(|at| (at % PATCHES) as f64 * width);
-    let distance = past_shock(origin.map(|x| x + width / 2.0)).abs();
-    let level = u8::from(distance < 2.0 * width) + u8::from(distance < width);
-    let shape = CELLS.map(|len| len << level);
-    let spacing = shape.map(|len| width / len as f64);
-    let gas = |cell: [usize; 3]| {
-        let centre = std::array::from_fn(|at| origin[at] + (cell[at] as f64 + 0.5) * spacing[at]);
-        let past = past_shock(centre) / 0.02;
-        Gas { density: 1.0 + 3.0 * (-past * past).exp(), pressure: 5.5 - 4.5 * past.tanh() }
-    };
-    Ok(Block::from_fn(id, shape, [2, 2, 2], gas)?.with_metadata(Patch { level, origin, spacing }))
+    let place = [id / 16, id / 4 % 4, id % 4].map(|at| at as usize);
+    let (origin, shape) = (place.map(|at| CUTS[at]), place.map(|at| CUTS[at + 1] - CUTS[at]));
+    let cell = |at: [usize; 3]| initial([0, 1, 2].map(|axis| origin[axis] + at[axis]));
+    Ok(Block::from_fn(id, shape, [1, 1, 1], cell)?.with_metadata(Patch { origin }))
 }
 
-/// The blocks for ParaView, each with its level and the position of its first cell on that level.
-fn picture(mesh: &Mesh) -> VtkStep<'_, Gas> {
-    let axes = [("x", CELLS[0]), ("y", CELLS[1]), ("z", CELLS[2])].map(|(name, len)| {
-        let spacing = 1.0 / (PATCHES as usize * len) as f64;
-        Axis::new(name, spacing / 2.0, spacing)
-    });
-    VtkStep::blocks(mesh, axes, |block| {
-        let Patch { level, origin, spacing } = block.metadata;
-        (level.into(), [0, 1, 2].map(|at| (origin[at] / spacing[at]).round() as usize))
-    })
-}
-
-/// Prints how many blocks and cells each rank has. Collective.
-fn report(channel: &Channel<(usize, usize)>, when: &str, mesh: &Mesh) -> Result<()> {
-    let cells = mesh.iter().map(|block| block.shape().iter().product::<usize>()).sum();
-    let loads = channel.gather([(mesh.len(), cells)], 0)?;
-    if channel.rank() == 0 {
-        println!("{when:>9}: (blocks, cells) {:?}", &loads[..]);
+fn advance(space: &Decomposition<3>, mesh: &mut Mesh) -> Result<()> {
+    let mut halo = BlockHalo::new(space, mesh, Ghosts::Faces, |block| block.metadata.origin)?;
+    let mut next = mesh.clone();
+    for _ in 0..STEPS {
+        halo.exchange(mesh)?;
+        for (new, old) in next.iter_mut().zip(mesh.iter()) {
+            old.positions().for_each(|at| new[at] = diffuse(old, at));
+        }
+        std::mem::swap(mesh, &mut next);
     }
     Ok(())
+}
+
+/// The same run in one process.
+fn on_one_grid() -> Result<Grid<Gas, 3>> {
+    let space = Decomposition::builder(SHAPE).periodic([true; 3]).build_serial()?;
+    let mut old = Grid::from_fn(&space, [1, 1, 1], initial)?;
+    let (mut new, mut halo) = (old.clone(), Halo::new(&space, &old, Ghosts::Faces)?);
+    for _ in 0..2 * STEPS {
+        halo.exchange(&mut old)?;
+        old.positions().for_each(|at| new[at] = diffuse(&old, at));
+        std::mem::swap(&mut old, &mut new);
+    }
+    Ok(old)
 }
 
 pub(crate) fn main() -> Result<()> {
     let universe = h5mpi::mpi::initialize().unwrap();
     let world = universe.world();
-    let (rank, size, channel) = (world.rank(), world.size(), Channel::new(&world)?);
+    let space = Decomposition::builder(SHAPE).periodic([true; 3]).build(&world)?;
 
-    let ids = (rank as u64..PATCHES.pow(3)).step_by(size as usize);
+    let ids = (world.rank() as u64..64).step_by(world.size() as usize);
     let mut mesh = ids.map(block).collect::<Result<Mesh>>()?;
-    report(&channel, "made", &mesh)?;
-    mesh.redistribute(&world, |block| i32::from(block.metadata.level) % size)?;
-    report(&channel, "by level", &mesh)?;
+    mesh.redistribute(&world, |block| block.metadata.origin[2] as i32 % world.size())?;
+    advance(&space, &mut mesh)?;
 
     std::fs::create_dir_all("target/demo")?;
     let file = File::create_parallel(&world, PATH)?;
     file.write_blocks("mesh", &mesh)?;
     file.close()?;
 
-    let file = File::create_parallel(&world, PICTURE)?;
-    file.append_vtk(0.0, picture(&mesh))?;
-    file.close()?;
-
     let file = File::open_parallel(&world, PATH)?;
-    let balanced: Mesh = file.read_blocks("mesh")?;
+    let mut mesh: Mesh = file.read_blocks("mesh")?;
     file.close()?;
-    report(&channel, "read back", &balanced)?;
-    for stored in &balanced {
-        assert_eq!(stored, &block(stored.id())?);
+    advance(&space, &mut mesh)?;
+
+    let expected = on_one_grid()?;
+    for block in &mesh {
+        for at in block.positions() {
+            let global = [0, 1, 2].map(|axis| block.metadata.origin[axis] as isize + at[axis]);
+            assert_eq!(block[at], expected[global]);
+        }
     }
-    if rank == 0 {
-        println!("wrote {PATH}, and every block came back as it was made");
-    }
+    println!("rank {}: {} blocks agree with the single grid", world.rank(), mesh.len());
     Ok(())
 }

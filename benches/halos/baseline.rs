@@ -98,6 +98,33 @@ unsafe fn swap(peer: c_int, buffers: [(*mut c_void, c_int, ffi::MPI_Datatype); 4
     }
 }
 
+/// Sends `outgoing` to the other rank and receives `incoming`, both as bytes, and works meanwhile.
+pub fn swap_bytes<T: Copy>(
+    world: &SimpleCommunicator,
+    outgoing: &[T],
+    incoming: &mut [T],
+    work: impl FnOnce(),
+) {
+    let (peer, [sent, expected]) = (1 - world.rank(), [outgoing, incoming].map(size_of_val));
+    // SAFETY: each buffer is so many bytes, and both requests end here.
+    unsafe {
+        let (byte, comm, mut requests) =
+            (ffi::RSMPI_UINT8_T, world.as_raw(), [ffi::RSMPI_REQUEST_NULL; 2]);
+        ffi::MPI_Irecv(
+            incoming.as_mut_ptr().cast(),
+            expected as _,
+            byte,
+            peer,
+            0,
+            comm,
+            &mut requests[0],
+        );
+        ffi::MPI_Isend(outgoing.as_ptr().cast(), sent as _, byte, peer, 0, comm, &mut requests[1]);
+        work();
+        ffi::MPI_Waitall(2, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE);
+    }
+}
+
 fn subarray<T: Equivalence>(side: usize, axis: usize, plane: usize) -> UserDatatype {
     let (mut part, mut start) = ([side as c_int; 3], [1; 3]);
     (part[axis], start[axis]) = (1, plane as c_int);

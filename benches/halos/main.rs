@@ -1,6 +1,8 @@
-//! Halo exchange against what a C programmer would write, and stencil loops against a slice.
+//! Ghost exchange against what a C programmer would write, and stencil loops against a slice.
 
 mod baseline;
+mod blocks;
+mod indices;
 mod stencil;
 
 use std::cell::RefCell;
@@ -18,6 +20,8 @@ fn main() {
         ("halo-changed", |bench| each_axis(bench, Setting::CHANGED)),
         ("halo-slice", |bench| each_axis(bench, Setting { slice: true, ..Setting::CHANGED })),
         ("halo-axis", |bench| each_axis(bench, Setting::SHARED)),
+        ("block-halo", blocks::compare),
+        ("index-exchange", indices::compare),
         ("stencil", stencil::compare),
     ]);
 }

@@ -21,7 +21,7 @@
 //! | Store records in HDF5, from one process or many | `File` | `hdf5`, `parallel` |
 //! | Exchange the ghost cells of an array, or store it | `Grid`, `Halo` | `mpi`, `hdf5` |
 //! | Keep ghosts of mesh nodes, or of any listed records | `Exchange` | `mpi` |
-//! | Store or move many arrays of different shapes | `Blocks` | `mpi`, `hdf5` |
+//! | Store or move many arrays of different shapes, or fill their ghosts | `Blocks`, `BlockHalo` | `mpi`, `hdf5` |
 //! | Write time steps for ParaView | `VtkStep` | `hdf5` |
 //! | Read or write raw binary records | `RecordFile` | `mpi` |
 //! | Get, put or accumulate on another rank | `Window` | `mpi` |
@@ -119,7 +119,7 @@ pub use grid::{
     Axis, Block, Blocks, Decomposition, DecompositionBuilder, Grid, GridView, GridViewMut,
 };
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-pub use grid::{Ghosts, Halo, HaloInFlight};
+pub use grid::{BlockHalo, Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "hdf5")]
 pub use h5::file::checkpoint::Checkpoint;
 #[cfg(feature = "hdf5")]

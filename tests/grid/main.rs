@@ -1,6 +1,7 @@
 //! Decompositions, grids, halos and irregular exchange.
 
 mod bad_input;
+mod block_halo;
 mod decomposition;
 mod exchange;
 mod heat3d;

@@ -1,9 +1,9 @@
 //! The demos, and the Python of docs/results.md on their files.
 
+#[path = "../../examples/blast.rs"]
+mod blast;
 #[path = "../../examples/heat3d/simulation.rs"]
 mod heat3d;
-#[path = "../../examples/multiblock.rs"]
-mod multiblock;
 #[path = "../../examples/particles.rs"]
 mod particles;
 
@@ -15,7 +15,7 @@ use crate::vtk::READ;
 #[test]
 fn the_snippets_read_what_the_demos_wrote() {
     let enter = || std::env::set_current_dir(scratch()).unwrap();
-    for demo in [particles::main, multiblock::main] {
+    for demo in [particles::main, blast::main] {
         Job::new(2).run(|| (enter(), demo().unwrap()).1).succeeded();
     }
     on_ranks([2], |world| {
@@ -37,7 +37,7 @@ last = read('particles.vtkhdf', 0.25)
 assert np.array_equal(to_numpy(last.GetPoints().GetData()), rows['pos'])
 assert np.array_equal(arrays(last.GetPointData())['vel'], rows['vel'])
 
-mesh = list(blocks(read('multiblock.vtkhdf', 0)))
+mesh = list(blocks(read('blast.vtkhdf', 0)))
 assert len(mesh) == 216 and {level for level, _ in mesh} == {0, 1, 2}
 for _, block in mesh:
     past = (np.linalg.norm(centres(block), axis=1) - 0.6) / 0.02

@@ -231,7 +231,7 @@ fn the_example_writes_the_same_file_on_any_ranks() {
             std::env::set_current_dir(directory(ranks)).unwrap();
             crate::multiblock::main().unwrap();
         };
-        Job::new(ranks).run(example).succeeded().printed("every block came back");
+        Job::new(ranks).run(example).succeeded().printed("agree with the single grid");
     }
     let file = |ranks| directory(ranks).join("target/demo/multiblock.h5");
     for ranks in 2..=4 {

@@ -14,12 +14,25 @@ pub(crate) struct Scatter<'a> {
     /// The first `len` are set.
     tile: [MaybeUninit<(*const u8, *mut u8)>; TILE_ROWS],
     len: usize,
+    /// The first and the last byte that the plan touches in a source record, and in a target.
+    ends: [[usize; 2]; 2],
 }
 
 impl<'a> Scatter<'a> {
     #[inline]
     pub(crate) fn new(plan: &'a Plan) -> Self {
-        Self { plan, tile: [MaybeUninit::uninit(); TILE_ROWS], len: 0 }
+        let mut ends = [[usize::MAX, 0]; 2];
+        for step in &plan.steps {
+            let len = match &step.action {
+                Action::Copy(len) => *len,
+                Action::Combine(fold) => fold.size(),
+                _ => 1,
+            };
+            for ([first, last], start) in ends.iter_mut().zip([step.from, step.to]) {
+                (*first, *last) = (start.min(*first), (start + len).saturating_sub(1).max(*last));
+            }
+        }
+        Self { plan, tile: [MaybeUninit::uninit(); TILE_ROWS], len: 0, ends }
     }
 
     /// Converts one record, by the next [`flush`](Self::flush). A target may come more than once.
@@ -29,8 +42,9 @@ impl<'a> Scatter<'a> {
     /// The pair must be as [`Plan::run`] needs one record to be, until the flush.
     #[inline(always)]
     pub(crate) unsafe fn push(&mut self, from: *const u8, to: *mut u8) -> Result<()> {
-        prefetch(from, 1);
-        prefetch(to, 1);
+        for (record, ends) in [(from, self.ends[0]), (to.cast_const(), self.ends[1])] {
+            ends.iter().for_each(|&end| prefetch(record.wrapping_add(end), 1));
+        }
         self.tile[self.len % TILE_ROWS].write((from, to));
         self.len += 1;
         if self.len == TILE_ROWS { self.flush() } else { Ok(()) }

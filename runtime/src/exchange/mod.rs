@@ -18,6 +18,8 @@ mod piece;
 #[cfg(feature = "mpi")]
 mod shared_route;
 pub(crate) mod transport;
+#[cfg(feature = "mpi")]
+mod tuner;
 
 #[cfg(feature = "mpi")]
 pub use indexed::{Exchange, ExchangeInFlight};

@@ -27,7 +27,7 @@ use crate::sync::lock;
 const ROUND_BYTES: usize = 24 << 20;
 const PIECE_BYTES: usize = 2 << 20;
 /// For links that prefer small pieces.
-const SMALL_PIECE_BYTES: usize = 96 << 10;
+const SMALL_PIECE_BYTES: usize = 192 << 10;
 /// Keeps buffers out of each other's cache lines.
 const BUFFER_ALIGN: usize = 128;
 

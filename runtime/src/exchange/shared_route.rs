@@ -5,10 +5,11 @@
 //! round: the one that a rank has just read is known to be free, and is in that rank's cache.
 //!
 //! Long lines of a grid in shared memory need no buffer. The sender lends its array, the receiver
-//! copies straight from it, and the sender waits for that before it returns.
+//! copies straight from it, and the sender waits for that before it returns. The lower rank's
+//! [`Tuner`] decides whether that pays, and the higher rank follows it.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use bytemuck::Zeroable;
 use mpi::Rank;
@@ -16,6 +17,7 @@ use mpi::Rank;
 use super::arrays::{Arrays, Source};
 use super::link::Selection;
 use super::piece::{Arrival, Call, Piece};
+use super::tuner::Tuner;
 use crate::comm::communicator::Comm;
 use crate::comm::counter::Counter;
 use crate::comm::shared::SharedSignals;
@@ -38,6 +40,7 @@ pub(super) struct Signals {
     array: [AtomicU64; 2],
     /// Where the rank's buffer is among its bytes.
     buffer: AtomicUsize,
+    prefers_buffer: AtomicBool,
 }
 
 pub(super) type Memory = SharedSignals<Signals>;
@@ -52,7 +55,10 @@ pub(super) struct SharedRoute {
     count: u64,
     /// Whether the last piece went through our own buffer.
     used_own_buffer: bool,
+    /// In this exchange.
+    could_lend: bool,
     has_lent: bool,
+    tuner: Tuner,
 }
 
 impl SharedRoute {
@@ -66,7 +72,16 @@ impl SharedRoute {
         let ours = &memory.of(memory.own_index())[index];
         ours.buffer.store(offset, Relaxed);
         let count = ours.sent.get();
-        Self { rank, index, peer_shape, count, used_own_buffer: false, has_lent: false }
+        Self {
+            rank,
+            index,
+            peer_shape,
+            count,
+            used_own_buffer: false,
+            could_lend: false,
+            has_lent: false,
+            tuner: Tuner::default(),
+        }
     }
 
     /// The last piece must have been received.
@@ -79,19 +94,22 @@ impl SharedRoute {
     ) -> Result<()> {
         let ([ours, _], element) = (self.signals(memory), call.transfer.pack.target());
         assert_eq!(ours.received.get(), self.count);
-        let lends = call.may_lend && call.shared.is_some() && piece.is_best_read_in_place();
+        let can_lend = call.may_lend && call.shared.is_some() && piece.is_best_read_in_place();
+        let lends = can_lend && !self.tuner.prefers_buffer;
+        self.could_lend |= can_lend;
         let len = piece.packed_len(lends);
         let first = self.buffer(memory, !self.used_own_buffer, len, element);
         // SAFETY: the buffer has room. It is new, or we have just read the peer's last piece from
         // it, and the peer comes back to it only once this one is published.
         let room = unsafe { RecordsMut::from_raw(first, len, element, false) };
-        piece.pack(call, from, room, lends)?;
+        self.tuner.time(self.could_lend, || piece.pack(call, from, room, lends))?;
         self.count += 1;
         self.used_own_buffer ^= true;
         self.has_lent |= lends;
         let parity = self.count as usize % 2;
         ours.call[parity].store(call.signature(), Relaxed);
         ours.array[parity].store(array_id(call) | u64::from(lends), Relaxed);
+        ours.prefers_buffer.store(self.tuner.prefers_buffer, Relaxed);
         ours.sent.publish(self.count);
         Ok(())
     }
@@ -110,10 +128,13 @@ impl SharedRoute {
         } else if theirs.call[parity].load(Relaxed) != call.signature() {
             return Ok(Arrival::OtherCall);
         }
-        let (array, own_array) = (theirs.array[parity].load(Relaxed), array_id(call));
-        let (array, is_lent) = (array & !IS_LENT, array & IS_LENT != 0);
-        if array != own_array && (is_lent || array != 0 && own_array != 0) {
+        let array = theirs.array[parity].load(Relaxed);
+        let is_lent = array & IS_LENT != 0;
+        if array & !IS_LENT != array_id(call) {
             return Ok(Arrival::OtherArray);
+        }
+        if self.index < memory.own_index() {
+            self.tuner.prefers_buffer = theirs.prefers_buffer.load(Relaxed);
         }
 
         let record = call.transfer.direct.source();
@@ -131,13 +152,17 @@ impl SharedRoute {
         // SAFETY: the peer has packed these records, by the opposite link and for the same call. It
         // next writes to the other buffer.
         let buffer = unsafe { Records::from_raw(first, len, element) };
-        piece.unpack(call, buffer, is_lent.then_some(&in_place), to)?;
+        let unpack = || piece.unpack(call, buffer, is_lent.then_some(&in_place), to);
+        self.tuner.time(self.could_lend, unpack)?;
         ours.received.publish(self.count);
         Ok(Arrival::Delivered)
     }
 
-    /// Waits until the peer no longer reads our array.
+    /// Ends an exchange, and waits until the peer no longer reads our array.
     pub(super) fn take_back(&mut self, comm: &Comm, memory: &Memory) {
+        if std::mem::take(&mut self.could_lend) && memory.own_index() < self.index {
+            self.tuner.end_exchange();
+        }
         if std::mem::take(&mut self.has_lent) {
             self.signals(memory)[1].received.wait(self.count, comm, self.rank);
         }

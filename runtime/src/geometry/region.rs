@@ -1,21 +1,26 @@
 //! A box of cells in up to four dimensions.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
+
+use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Result, ensure, error};
 
 pub(crate) const MAX_AXES: usize = 4;
 
 /// A number for each axis: a shape, a position or strides. It is a slice that needs no heap.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Axes {
     values: [usize; MAX_AXES],
     len: usize,
 }
 
 /// The cells from `start` on, `shape` of them along each axis.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Region {
     pub(crate) start: Axes,
     pub(crate) shape: Axes,
@@ -132,7 +137,6 @@ impl Region {
     }
 
     /// The same cells, counted from `origin`, which is not past the start.
-    #[cfg(feature = "mpi")]
     pub(crate) fn relative_to(&self, origin: Axes) -> Self {
         Self { start: Axes::from_fn(self.axes(), |axis| self.start[axis] - origin[axis]), ..*self }
     }
@@ -151,7 +155,6 @@ impl Region {
     }
 
     /// The least region that holds both.
-    #[cfg(feature = "mpi")]
     pub(crate) fn hull(&self, other: &Self) -> Self {
         Self::from_fn(self.axes(), |axis| {
             let (ours, theirs) = (self.range(axis), other.range(axis));

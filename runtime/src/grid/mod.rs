@@ -25,7 +25,7 @@ pub use array::Grid;
 pub use axis::Axis;
 pub use blocks::{Block, Blocks};
 pub use decomposition::{Decomposition, DecompositionBuilder};
-pub use halo::{Ghosts, Halo, HaloInFlight};
+pub use halo::{BlockHalo, Ghosts, Halo, HaloInFlight};
 #[cfg(feature = "mpi")]
 pub use subarray::Subarray;
 pub use view::{GridView, GridViewMut};

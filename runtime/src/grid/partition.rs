@@ -137,6 +137,16 @@ impl Partition {
         self.cuts[axis].partition_point(|&cut| cut <= position) - 1
     }
 
+    /// The ranks that own cells of `region`, which is within the array, each with its share.
+    pub(crate) fn shares_in(&self, region: &Region) -> impl Iterator<Item = (usize, Region)> {
+        let owners = Region::from_fn(region.axes(), |axis| match region.range(axis) {
+            range if range.is_empty() => 0..0,
+            range => self.owner_along(axis, range.start)..self.owner_along(axis, range.end - 1) + 1,
+        });
+        let ranks = owners.pieces(1).map(|owner| self.rank_at(owner.start));
+        ranks.map(|rank| (rank, self.share_of(rank))).filter(|(_, share)| share.cells() > 0)
+    }
+
     /// The position in the array that `position` along `axis` stands for, if there is one.
     pub(crate) fn wrap(&self, axis: usize, position: i128) -> Option<usize> {
         let len = self.shape[axis] as i128;

@@ -108,22 +108,11 @@ fn locate(
     parts: &mut Vec<TargetPart>,
 ) -> Result<Axes> {
     let region = Region::checked(ranges, partition.shape)?;
-    if region.cells() > 0 {
-        let owners = Region::from_fn(ranges.len(), |axis| {
-            let Range { start, end } = ranges[axis];
-            partition.owner_along(axis, start)..partition.owner_along(axis, end - 1) + 1
-        });
-        for owner in owners.pieces(1) {
-            let rank = partition.rank_at(owner.start);
-            let share = partition.share_of(rank);
-            let common = region.intersection(&share);
-            if common.cells() > 0 {
-                let (there, here) =
-                    (common.relative_to(share.start), common.relative_to(region.start));
-                parts.push(TargetPart { rank: rank as Rank, there, here });
-            }
-        }
-    }
+    parts.extend(partition.shares_in(&region).map(|(rank, share)| {
+        let common = region.intersection(&share);
+        let (there, here) = (common.relative_to(share.start), common.relative_to(region.start));
+        TargetPart { rank: rank as Rank, there, here }
+    }));
     Ok(region.shape)
 }
 

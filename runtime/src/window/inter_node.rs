@@ -33,6 +33,10 @@ pub(super) struct InterNode {
     pub(super) outboxes: BTreeMap<Rank, Outbox>,
     /// Room for the longest message so far.
     inbox: Vec<u8>,
+    /// Whom this rank sent to, and how many sent to it, when that was last counted. It is counted
+    /// again only when some rank's targets change.
+    last_targets: Vec<Rank>,
+    last_senders: usize,
     stage: Buffer,
     record: Element,
     axes: usize,
@@ -49,7 +53,16 @@ impl InterNode {
     pub(super) fn new(rma: Rma, layout: &'static Layout, axes: usize) -> Result<Self> {
         let stage = Buffer::uninit(STAGE_BYTES.div_ceil(layout.size()), layout.size())?;
         let record = Element::Record(layout);
-        Ok(Self { rma, outboxes: BTreeMap::new(), inbox: Vec::new(), stage, record, axes })
+        Ok(Self {
+            rma,
+            outboxes: BTreeMap::new(),
+            inbox: Vec::new(),
+            last_targets: Vec::new(),
+            last_senders: 0,
+            stage,
+            record,
+            axes,
+        })
     }
 
     /// Waits for all ranks. If one has left, all get an error before any touches another's records.
@@ -67,7 +80,7 @@ impl InterNode {
         results: &mut [CellsMut],
         has_failed: bool,
     ) -> bool {
-        let Self { rma, outboxes, inbox, axes, .. } = self;
+        let Self { rma, outboxes, inbox, axes, last_targets, last_senders, .. } = self;
         outboxes.retain(|_, outbox| !outbox.calls.is_empty());
         let (mut requests, mut own, mut targets) = (Vec::new(), None, Vec::new());
         for (&target, Outbox { calls, answer, .. }) in outboxes.iter_mut() {
@@ -84,10 +97,14 @@ impl InterNode {
         }
 
         let mut deliver = || {
-            let flags = [!has_failed, targets.is_empty()].map(i64::from);
-            let ((), [all_ok, none_sent]) =
+            let flags = [!has_failed, targets.is_empty(), targets == *last_targets].map(i64::from);
+            let ((), [all_ok, none_sent, is_as_before]) =
                 comm.agree_and_min("the call", 0, &"", Ok(()), flags)?;
-            let senders = if none_sent == 1 { 0 } else { comm.count_senders(&targets)? };
+            if none_sent == 0 && is_as_before == 0 {
+                *last_senders = comm.count_senders(&targets)?;
+                *last_targets = std::mem::take(&mut targets);
+            }
+            let senders = if none_sent == 1 { 0 } else { *last_senders };
             rma.lock(comm.rank(), true)?;
             let mut cells = rma.own_cells().expect("our own lock");
             if let Some(own) = own.take() {

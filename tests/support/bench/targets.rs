@@ -18,7 +18,10 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("foreign-read", "hdf5-packed", 3.0),
     ("halo", "subarray", 3.0),
     ("halo", "hand-pack", 2.0),
-    ("halo-remote", "hand-pack", 0.95),
+    ("halo-changed", "hand-pack", 2.0),
+    ("halo-remote", "hand-pack", 1.0),
+    ("block-halo", "hand-pack", 2.0),
+    ("index-exchange", "petsc-sf", 2.0),
     ("grid-write", "pencils", 8.0),
     ("grid-write", "hyperslab-packed", 1.5),
     ("grid-write", "raw-write", 0.9),
@@ -27,7 +30,7 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("blocks-write", "raw-write", 0.9),
     ("record-file", "struct-type", 1.0),
     ("record-file", "raw-write", 0.9),
-    ("accumulate", "mpi-accumulate", 2.0),
+    ("accumulate", "mpi-accumulate", 4.0),
     ("compile", "both-derives", 1.0),
 ];
 

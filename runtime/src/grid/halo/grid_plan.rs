@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::links::{Ghosts, links};
+use super::grid_links::{Ghosts, links};
 use crate::comm::shared::SharedMemory;
 use crate::error::{Result, ensure};
 use crate::exchange::arrays::Ghosted;
