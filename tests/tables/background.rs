@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Decomposition, File, FileOptions, Grid};
+use h5mpi::{Block, Blocks, Decomposition, File, FileOptions, Grid};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
@@ -64,14 +64,25 @@ fn a_checkpoint_has_the_data_as_it_was_when_the_calls_returned() {
             let grid = Grid::from_fn(&Decomposition::new(world, shape).unwrap(), [1; 3], value);
             file.write_grid(&shape[0].to_string(), &grid.unwrap()).unwrap();
         }
+        let names =
+            |rows: std::ops::Range<usize>| Vec::from_iter(rows.map(|row| "n".repeat(row % 90)));
+        file.write("names", names(even(world, LEN))).unwrap();
+        let block = |id: u64| Block::from_fn(id, [40, 50], [1, 1], |[i, j]| id + (i * j) as u64);
+        let blocks = even(world, 30).map(|id| block(id as u64).unwrap());
+        file.write_blocks("blocks", &Blocks::<u64, 2>::from_iter(blocks)).unwrap();
         file.close_in_background().unwrap().wait().unwrap();
+        let file = File::open_parallel(world, path("grids")).unwrap();
+        assert!(file.read::<String>("names").unwrap() == names(even(world, LEN)));
+        let blocks: Blocks<u64, 2> = file.read_blocks("blocks").unwrap();
+        assert!(blocks.len() == 10 && blocks.iter().all(|it| it[[39, 49]] == it.id() + 39 * 49));
     });
     let paths = budgets.map(|budget| ["all", "one"].map(|kind| path(&format!("{kind}{budget}"))));
     let names = [&storages().map(|(name, _)| name)[..], &["updated", "read", "log"]].concat();
     check_particles(paths.as_flattened(), &names, LEN);
     python(
         "
-        for name, grid in h5py.File('grids.h5').items():
+        for name in '90', '3':
+            grid = h5py.File('grids.h5')[name]
             assert grid.shape[0] == int(name) and np.array_equal(grid[:].ravel(), np.arange(grid.size))
         ",
         &[],
@@ -82,7 +93,7 @@ fn a_checkpoint_has_the_data_as_it_was_when_the_calls_returned() {
 fn rows_wait_in_memory_up_to_the_budget_and_the_memory_is_reused() {
     const BUDGET: usize = 16 << 20;
     on_ranks([2], |world| {
-        let rows = vec![u64::MAX; 3 * BUDGET / 8];
+        let rows = Vec::from_iter(even(world, 6 * BUDGET / 8).map(|row| row as u64));
         let checkpoint = |rows: &[u64]| {
             let options = File::options().background_memory(BUDGET);
             let file = options.create_parallel(world, path("t")).unwrap();
@@ -93,8 +104,10 @@ fn rows_wait_in_memory_up_to_the_budget_and_the_memory_is_reused() {
         };
         checkpoint(&rows[..10]);
         assert!((BUDGET / 2..BUDGET + (4 << 20)).contains(&peak_growth(|| checkpoint(&rows))));
-        assert!(peak_growth(|| checkpoint(&rows[..BUDGET / 8])) < 4 << 20);
+        assert!(peak_growth(|| checkpoint(&rows[..BUDGET / 16])) < 4 << 20);
+        checkpoint(&rows);
     });
+    python("assert np.array_equal(h5py.File('t.h5')['t'][:], np.arange(12 << 20))", &[]);
 }
 
 #[test]

@@ -238,3 +238,28 @@ fn changes_larger_than_memory_are_discarded_or_kept_whole() {
     });
     assert!(fs::metadata(path("t")).unwrap().len() < 3 * 8 * LEN as u64 + (8 << 10));
 }
+
+#[test]
+fn metadata_that_hdf5_writes_early_is_rolled_back_and_raw_writes_survive_a_journal() {
+    in_parent(|| begin("t", &Storage::new().chunk(500)));
+    on_ranks([2], |world| {
+        let before = fs::read(path("t")).unwrap();
+        let file = File::open_rw_parallel(world, path("t")).unwrap();
+        file.write_attribute("scratch", "step", &7_usize).unwrap();
+        // This writes the metadata as a full cache would, and is no commit.
+        file.hdf5().flush().unwrap();
+        world.barrier();
+        assert!(fs::read(path("t")).unwrap()[..before.len()] != before);
+        world.barrier();
+        file.discard().unwrap();
+        assert!(fs::read(path("t")).unwrap() == before);
+
+        // This dataset takes the place of the journal that the update has begun.
+        let file = File::open_rw_parallel(world, path("t")).unwrap();
+        file.update("t", even(world, 100).start, rows(even(world, 100), 0)).unwrap();
+        let dataset = file.hdf5().new_dataset::<u8>().shape(24 << 20).create("raw").unwrap();
+        dataset.write_slice(&vec![9_u8; 12 << 20], even(world, 24 << 20)).unwrap();
+        file.close().unwrap();
+    });
+    python("assert (h5py.File('t.h5')['raw'][:] == 9).all()", &[]);
+}

@@ -13,9 +13,13 @@ use super::ranges::{copy_overlap, span};
 use super::write_back::WriteBack;
 use crate::sync::lock;
 
-const BUFFER_BYTES: usize = 4 << 20;
+const BUFFER_BYTES: usize = 8 << 20;
+/// Direct I/O moves whole pages, of the largest size in use, so that it shares none with the cache.
+const PAGE: usize = 64 << 10;
+/// Direct I/O waits for the device, which pays only for a long piece.
+const MIN_DIRECT_BYTES: usize = 512 << 10;
 
-/// Buffers of earlier snapshots. The system takes longer to hand out new pages than we take to fill them.
+/// Buffers of earlier snapshots. The system takes longer to hand out pages than we take to fill them.
 static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 /// Writes to one file, in their order.
@@ -29,17 +33,18 @@ pub(crate) struct Snapshot {
 
 struct Buffer {
     bytes: Vec<u8>,
-    /// Where the bytes go, piece by piece.
-    pieces: Vec<Range<u64>>,
+    used: usize,
+    /// Where each piece starts in `bytes`, and where it goes.
+    pieces: Vec<(usize, Range<u64>)>,
 }
 
 impl Snapshot {
     /// It holds at most `budget` bytes. Past that, it makes the oldest writes at once.
     pub(crate) fn new(file: Arc<File>, budget: usize) -> Self {
-        let buffer_bytes = budget.clamp(1, BUFFER_BYTES);
-        let max_buffers = budget / buffer_bytes;
+        let max_buffers = budget.div_ceil(BUFFER_BYTES);
+        let buffer_bytes = budget / max_buffers.max(1);
         let mut spare = lock(&SPARE);
-        spare.retain(|bytes| bytes.capacity() == buffer_bytes);
+        spare.retain(|bytes| bytes.len() == buffer_bytes);
         spare.truncate(max_buffers);
         let (buffers, write_back) = Default::default();
         Self { file, buffer_bytes, max_buffers, buffers, write_back }
@@ -47,25 +52,43 @@ impl Snapshot {
 
     pub(crate) fn push(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let Some(buffer) = self.buffer_with_room()? else {
+            let Some(room) = self.add_rows(offset, bytes.len(), 1)? else {
                 return self.file.write_all_at(bytes, offset);
             };
-            let piece;
-            (piece, bytes) = bytes.split_at(bytes.len().min(buffer.room()));
-            let end = offset + piece.len() as u64;
-            buffer.bytes.extend_from_slice(piece);
-            match buffer.pieces.last_mut() {
-                Some(last) if last.end == offset => last.end = end,
-                _ => buffer.pieces.push(offset..end),
-            }
-            offset = end;
+            room.copy_from_slice(&bytes[..room.len()]);
+            (offset, bytes) = (offset + room.len() as u64, &bytes[room.len()..]);
         }
         Ok(())
     }
 
+    /// Adds a write at `offset` of 1 to `count` rows of `size` bytes, which the caller must fill.
+    /// There is none if memory does not allow for one row, and then no other write is held either.
+    pub(crate) fn add_rows(
+        &mut self,
+        offset: u64,
+        count: usize,
+        size: usize,
+    ) -> io::Result<Option<&mut [u8]>> {
+        if size > self.buffer_bytes {
+            return self.write_out(None).map(|()| None);
+        }
+        if self.buffers.back().is_none_or(|buffer| buffer.room() < size) {
+            let allocate = || {
+                let spare = lock(&SPARE).pop().filter(|bytes| bytes.len() == self.buffer_bytes);
+                spare.or_else(|| bytemuck::try_zeroed_vec(self.buffer_bytes).ok())
+            };
+            let bytes = match (self.buffers.len() < self.max_buffers).then(allocate).flatten() {
+                None => self.write_oldest(&mut None)?,
+                bytes => bytes,
+            };
+            self.buffers.extend(bytes.map(|bytes| Buffer { bytes, used: 0, pieces: Vec::new() }));
+        }
+        Ok(self.buffers.back_mut().map(|buffer| buffer.add_rows(offset, count, size)))
+    }
+
     /// The ranges of the file that are yet to be written.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = &Range<u64>> {
-        self.buffers.iter().flat_map(|buffer| &buffer.pieces)
+        self.buffers.iter().flat_map(|buffer| &buffer.pieces).map(|(_, place)| place)
     }
 
     /// Brings `bytes`, which were read from the file at `offset`, up to date.
@@ -75,38 +98,36 @@ impl Snapshot {
         }
     }
 
-    /// Makes all writes. They are then in the system's cache, and on their way to the device.
-    pub(crate) fn write_out(&mut self) -> io::Result<()> {
-        while let Some(bytes) = self.write_oldest()? {
+    /// Makes all writes. Long ones use `direct`, the file as opened with `O_DIRECT`: a copy into the
+    /// system's cache would take its time from the program, whose ranks keep every core busy.
+    pub(crate) fn write_out(&mut self, mut direct: Option<&File>) -> io::Result<()> {
+        while let Some(bytes) = self.write_oldest(&mut direct)? {
             lock(&SPARE).push(bytes);
         }
         Ok(())
     }
 
-    /// None if there is no memory for one, and nothing is held.
-    fn buffer_with_room(&mut self) -> io::Result<Option<&mut Buffer>> {
-        if self.buffers.back().is_none_or(|buffer| buffer.room() == 0) {
-            let allocate = || {
-                let mut bytes = lock(&SPARE).pop().unwrap_or_default();
-                bytes.try_reserve_exact(self.buffer_bytes).ok().map(|()| bytes)
-            };
-            let bytes = match (self.buffers.len() < self.max_buffers).then(allocate).flatten() {
-                None => self.write_oldest()?,
-                bytes => bytes,
-            };
-            self.buffers.extend(bytes.map(|bytes| Buffer { bytes, pieces: Vec::new() }));
-        }
-        Ok(self.buffers.back_mut())
-    }
-
     /// Gives the memory of the buffer that it wrote.
-    fn write_oldest(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let Some(mut buffer) = self.buffers.pop_front() else { return Ok(None) };
+    fn write_oldest(&mut self, direct: &mut Option<&File>) -> io::Result<Option<Vec<u8>>> {
+        let Some(buffer) = self.buffers.pop_front() else { return Ok(None) };
         for (offset, piece) in buffer.writes() {
+            let head = (offset.wrapping_neg() % PAGE as u64) as usize;
+            let pages = piece.get(head..).map_or(&[][..], |rest| &rest[..rest.len() / PAGE * PAGE]);
+            let suits =
+                pages.len() >= MIN_DIRECT_BYTES && pages.as_ptr().addr().is_multiple_of(PAGE);
+            if let Some(file) = direct.filter(|_| suits) {
+                if file.write_all_at(pages, offset + head as u64).is_ok() {
+                    let tail = head + pages.len();
+                    self.file.write_all_at(&piece[..head], offset)?;
+                    self.file.write_all_at(&piece[tail..], offset + tail as u64)?;
+                    continue;
+                }
+                // The file system may not like it. A real failure comes again.
+                *direct = None;
+            }
             self.file.write_all_at(piece, offset)?;
             self.write_back.wrote(Some(span(offset, piece)), piece.len(), || Ok(&self.file));
         }
-        buffer.bytes.clear();
         Ok(Some(buffer.bytes))
     }
 }
@@ -114,14 +135,34 @@ impl Snapshot {
 impl Buffer {
     /// The list of pieces counts against the buffer's size.
     fn room(&self) -> usize {
-        let used = self.bytes.len() + size_of_val(&self.pieces[1.min(self.pieces.len())..]);
-        self.bytes.capacity().saturating_sub(used)
+        self.bytes.len().saturating_sub(self.used + size_of_val(&self.pieces[..]))
+    }
+
+    /// Takes as many of the rows as fit, which must be at least one.
+    fn add_rows(&mut self, offset: u64, count: usize, size: usize) -> &mut [u8] {
+        let mut room = self.room();
+        if self.pieces.last().is_none_or(|(_, last)| last.end != offset) {
+            // For direct I/O, the pages of the file must be pages in memory.
+            let padding =
+                (offset as usize).wrapping_sub(self.bytes[self.used..].as_ptr().addr()) % PAGE;
+            if (self.pieces.is_empty() || count * size >= MIN_DIRECT_BYTES)
+                && padding < (room - size) / 4
+            {
+                (self.used, room) = (self.used + padding, room - padding);
+            }
+            self.pieces.push((self.used, offset..offset));
+        }
+        let (start, len) = (self.used, count.min(room / size) * size);
+        self.used += len;
+        self.pieces.last_mut().expect("the piece that goes on").1.end += len as u64;
+        &mut self.bytes[start..self.used]
     }
 
     /// Each piece with its offset in the file.
     fn writes(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.pieces.iter().scan(&self.bytes[..], |rest, place| {
-            Some((place.start, rest.split_off(..(place.end - place.start) as usize)?))
+        let pieces = self.pieces.iter();
+        pieces.map(|(at, place)| {
+            (place.start, &self.bytes[*at..][..(place.end - place.start) as usize])
         })
     }
 }

@@ -40,6 +40,18 @@ pub(crate) fn start_write_back(file: &File, start: u64, len: u64) {
     }
 }
 
+/// Opens a file for writes that go past the system's cache, if that is possible.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn open_direct(path: &Path) -> Option<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::unix::fs::OpenOptionsExt;
+        File::options().write(true).custom_flags(libc::O_DIRECT).open(path).ok()
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
 /// Whether `file` lies on NFS, whose clients may write back whole pages of which they changed a part.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub(crate) fn is_on_nfs(file: &File) -> bool {

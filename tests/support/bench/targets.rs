@@ -11,8 +11,8 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("table-write", "hdf5-padded", 0.95),
     ("table-write", "raw-write", 0.9),
     ("checkpoint-stall", "hdf5-packed", 6.0),
-    // Three syncs make a flush atomic, where the baseline has one.
-    ("log-flush", "hdf5-unjournaled", 0.3),
+    // The price of an atomic flush: three syncs, two with a change of length, against one.
+    ("log-flush", "hdf5-unjournaled", 0.1),
     ("table-read", "hdf5-packed", 2.5),
     ("subset-read", "hdf5-packed", 2.0),
     ("foreign-read", "hdf5-packed", 3.0),

@@ -20,6 +20,9 @@ use crate::fs::write_back::WriteBack;
 use crate::h5::sys::driver::{Interposer, interpose};
 use crate::sync::lock;
 
+/// Is given the positions of some rows, and fills in their bytes.
+pub(super) type Pack<'a> = &'a mut dyn FnMut(Range<usize>, &mut [u8]) -> Result<()>;
+
 /// None of its methods is collective. Those that concern the journal do nothing on other ranks.
 #[derive(Default)]
 pub(super) struct Disk {
@@ -80,9 +83,38 @@ impl Disk {
         Ok(())
     }
 
+    /// Has `pack` put `count` rows of `size` bytes for `offset` straight into the snapshot, some at a
+    /// time. False if there is no snapshot that takes them.
+    pub(super) fn pack_snapshot(
+        &self,
+        offset: u64,
+        count: usize,
+        size: usize,
+        pack: Pack,
+    ) -> Result<bool> {
+        let (mut writes, mut done) = (lock(&self.writes), 0);
+        while done < count {
+            let Some(snapshot) = &mut writes.snapshot else { return Ok(false) };
+            match snapshot.add_rows(offset + (done * size) as u64, count - done, size) {
+                Ok(Some(rows)) => {
+                    let positions = done..done + rows.len() / size;
+                    done = positions.end;
+                    // The buffer still holds an earlier file's bytes.
+                    pack(positions, rows).inspect_err(|_| rows.fill(0))?;
+                }
+                Ok(None) => return Ok(false),
+                Err(error) => {
+                    writes.note(Some(Err(error)));
+                    return writes.failure.clone().map_or(Ok(false), Err);
+                }
+            }
+        }
+        Ok(true)
+    }
+
     /// Makes the writes that the snapshot holds.
     pub(super) fn write_snapshot(&self) -> Result<()> {
-        lock(&self.writes).snapshot(Snapshot::write_out);
+        lock(&self.writes).snapshot(|snapshot| snapshot.write_out(None));
         self.check()
     }
 
@@ -172,15 +204,15 @@ impl Disk {
     /// Puts all that this process wrote in storage. On rank 0 that is the commit, which makes what HDF5
     /// has flushed the state to which the file returns after a crash. The `free` ranges hold nothing.
     pub(super) fn store(&self, free: &[Range<u64>]) -> Result<()> {
-        self.write_snapshot()?;
         let mut writes = lock(&self.writes);
+        writes.snapshot(|snapshot| snapshot.write_out(system::open_direct(&self.path).as_ref()));
         let end = writes.end;
         writes.snapshot = None;
         self.reserved.set(end);
         if writes.journal.is_none() {
             // `MPI_File_sync` is not enough: in MPICH 4 and 5 it does nothing after a write by the
             // Lustre driver.
-            return Ok(self.file()?.sync_data()?);
+            writes.note(Some(self.file().and_then(|file| file.sync_data())));
         }
         writes.journal(|journal| journal.commit(end, free));
         writes.failure.clone().map_or(Ok(()), Err)
@@ -215,9 +247,9 @@ impl Writes {
     }
 
     fn write_snapshot_if(&mut self, is_due: impl Fn(&Range<u64>) -> bool) {
-        self.snapshot(
-            |snapshot| if snapshot.pieces().any(is_due) { snapshot.write_out() } else { Ok(()) },
-        );
+        self.snapshot(|snapshot| {
+            if snapshot.pieces().any(is_due) { snapshot.write_out(None) } else { Ok(()) }
+        });
     }
 }
 
@@ -230,7 +262,7 @@ impl Interposer for Writes {
         let is_ours = self.journal.is_some() && !self.is_shared;
         self.journal(|journal| match is_ours {
             true => journal.write(offset, bytes),
-            // HDF5's cache is full, and the other ranks wait while this one empties it.
+            // HDF5 empties its cache, and the other ranks wait meanwhile.
             false => journal.save(std::iter::once(span(offset, bytes))),
         });
         is_ours || self.is_abandoned

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use hdf5_sys::h5f::H5Fclose;
 
 use self::background::Background;
-use self::disk::Disk;
+use self::disk::{Disk, Pack};
 pub(crate) use self::in_flight::InFlight;
 pub(crate) use self::open::{Access, Settings};
 use self::shared_reads::SharedReads;
@@ -190,11 +190,6 @@ impl Handle {
         self.disk.wrote(span, bytes);
     }
 
-    /// Whether HDF5's view of the file stays as it is.
-    pub(crate) fn has_no_writer(&self) -> bool {
-        self.access == Access::Read
-    }
-
     /// An error unless the file may be changed. It needs no message to be the same on all ranks.
     pub(crate) fn check_writable(&self) -> Result<()> {
         ensure!(
@@ -271,6 +266,18 @@ impl Handle {
         } else {
             write()
         }
+    }
+
+    /// Has `pack` put `count` new rows of `size` bytes straight into the snapshot, for the file's bytes
+    /// from `offset` on. False if there is no snapshot that takes them. Not collective.
+    pub(crate) fn pack_snapshot(
+        &self,
+        offset: u64,
+        count: usize,
+        size: usize,
+        pack: Pack,
+    ) -> Result<bool> {
+        self.disk.pack_snapshot(offset, count, size, pack)
     }
 
     /// Must come before rows are read or changed, which other ranks may still hold in their snapshots.

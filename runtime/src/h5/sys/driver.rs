@@ -180,14 +180,20 @@ fn set_raw_mode(file: &hdf5::File, mode: RawMode) -> Result<RawMode> {
 /// The driver's struct for `file`. Both drivers begin theirs with an `H5FD_t`, as they must, and go
 /// on with the handle, whose address HDF5 gives out. HDF5's lock must be held.
 fn raw_file(file: &hdf5::File) -> Result<NonNull<RawFile>> {
-    let (list, mut handle, mut again) = (file.access_plist()?, null_mut(), null_mut());
+    /// The drivers that have been met. Asking a parallel file for its own copies a communicator.
+    static DRIVERS: Mutex<Vec<hid_t>> = Mutex::new(Vec::new());
+    let (mut drivers, mut handle, mut again) = (lock(&DRIVERS), null_mut(), null_mut());
     // SAFETY: the ids are live. The handle lies behind an `H5FD_t`, so `raw` is within the driver's
     // struct, and its class is only followed once the driver's id has been found in its place.
     let (raw, is_known) = unsafe {
         h5call!(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &mut handle))?;
         let raw = handle.cast::<RawFile>().sub(1);
+        if !raw.is_aligned() || !drivers.contains(&(*raw).driver_id) {
+            let list = file.access_plist()?;
+            drivers.push(h5call!(H5Pget_driver(list.id()))?);
+        }
         let is_known = raw.is_aligned()
-            && (*raw).driver_id == H5Pget_driver(list.id())
+            && drivers.contains(&(*raw).driver_id)
             && (*(*raw).class).has_known_layout()
             && ((*(*raw).class).get_handle)(raw, H5P_DEFAULT, &mut again) >= 0;
         (raw, is_known && again == handle)

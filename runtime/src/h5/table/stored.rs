@@ -9,7 +9,7 @@ use super::column::Column;
 use super::sources::check_sources;
 use crate::convert::Format;
 use crate::error::{Result, ensure};
-use crate::h5::handle::Handle;
+use crate::h5::handle::{Access, Handle};
 
 /// On a group whose datasets do not all have the table's shape, this attribute says how many of
 /// their leading axes are the table's.
@@ -77,7 +77,8 @@ impl Table {
 
     /// Whether it stays as it is while the file is open.
     pub(crate) fn is_constant(&self, handle: &Handle) -> bool {
-        handle.has_no_writer() && self.columns.iter().all(|column| column.lies_in(handle.raw()))
+        handle.access() == Access::Read
+            && self.columns.iter().all(|column| column.lies_in(handle.raw()))
     }
 
     pub(crate) fn is_filtered(&self) -> bool {

@@ -215,11 +215,37 @@ impl Table {
         let outcome = match change {
             Change::Update => rounds.update(&transfer, source),
             Change::Fill if transfer.collective.is_none() && !self.is_filtered() => {
-                handle.fill_independently(|| rounds.write(&transfer, source))
+                match self.pack_snapshot(handle, selection, source) {
+                    Ok(false) => handle.fill_independently(|| rounds.write(&transfer, source)),
+                    packed => packed
+                        .map(drop)
+                        .inspect_err(|_| transfer.failure.set(handle.check_writes().err())),
+                }
             }
             Change::Fill | Change::Overwrite => rounds.write(&transfer, source),
         };
         transfer.finish_writing(handle, outcome)
+    }
+
+    /// Saves a background write one copy, if its rows are one run of the file. False if it cannot.
+    fn pack_snapshot(
+        &self,
+        handle: &Handle,
+        selection: &Selection,
+        source: &mut dyn Source,
+    ) -> Result<bool> {
+        let (count, size) = (selection.len(), self.format.size);
+        let whole = selection.rounds(&vec![1; self.shape.len()], count.max(1)).next();
+        let span = match (&self.columns[..], whole) {
+            ([column], Some(round)) if round.count == count => column.span_of(&round),
+            _ => None,
+        };
+        let Some(span) = span.filter(|span| span.end - span.start == (count * size) as u64) else {
+            return Ok(false);
+        };
+        handle.pack_snapshot(span.start, count, size, &mut |positions, rows| {
+            source.pack(positions, RecordsMut::bytes(rows, size))
+        })
     }
 
     /// Whether a chunk is a box of several dimensions, and so not one run of the table.
