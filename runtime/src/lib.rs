@@ -127,7 +127,7 @@ pub use h5::grid::{GridSource, NestedView};
 #[cfg(feature = "hdf5")]
 pub use h5::types::datatype::{hdf5_file_type, hdf5_memory_type};
 #[cfg(feature = "hdf5")]
-pub use h5::vtk::VtkStep;
+pub use h5::{attributes::AttributeValue, vtk::VtkStep};
 #[cfg(feature = "hdf5")]
 pub use h5::{
     file::File, file::options::FileOptions, file::read::Batches, table::storage::Storage,

@@ -41,7 +41,7 @@ fn on_33_ranks_a_write_makes_six_small_collectives_and_one_rank_reads_metadata()
         file.write_with("step/columns", own, &Storage::new().columns()).unwrap();
         file.append("log", own).unwrap();
         assert_eq!(small(&|| file.append("log", own)), 3);
-        file.write_attribute("step", "time", &0.5).unwrap();
+        file.set_attribute("step", "code", "md").unwrap();
         let line = Decomposition::new(world, [33]).unwrap();
         file.write_grid("grid", &Grid::filled(&line, [0], rank).unwrap()).unwrap();
         file.close().unwrap();
@@ -61,7 +61,9 @@ fn on_33_ranks_a_write_makes_six_small_collectives_and_one_rank_reads_metadata()
             assert_eq!(file.read_grid::<usize, 1>("grid", &line, [0]).unwrap()[[0]], rank)
         });
         check("shape", [0, 0], &|| assert_eq!(file.shape("log").unwrap(), [66]));
-        assert_eq!(file.read_attribute::<f64>("step", "time").unwrap(), 0.5);
+        check("text", [0, 0], &|| {
+            assert_eq!(file.read_attribute::<String>("step", "code").unwrap(), "md")
+        });
         assert_eq!(file.read::<Small>("absent").unwrap_err().kind(), h5mpi::ErrorKind::NotFound);
         file.close().unwrap();
     });

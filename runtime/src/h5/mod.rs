@@ -1,5 +1,6 @@
 //! HDF5: datatypes, files, and the tables, grids and blocks in them.
 
+pub(crate) mod attributes;
 pub(crate) mod blocks;
 pub(crate) mod file;
 pub(crate) mod grid;

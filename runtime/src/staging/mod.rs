@@ -13,7 +13,7 @@ mod tiling;
 
 pub(crate) use arrays::{Array, PackArray, UnpackArray};
 pub(crate) use endpoints::{Destination, Pack, Sink, Source, Unpack};
-pub(crate) use rounds::{Rounds, Store, zeroed_rows};
+pub(crate) use rounds::{Rounds, Store};
 pub(crate) use selection::{Hyperslab, Round, Selection};
 #[cfg(feature = "mpi")]
 pub(crate) use slab::Slab;

@@ -133,6 +133,11 @@ impl Selection {
         self.0.iter().map(Hyperslab::len).sum()
     }
 
+    /// Whether it is more than a few ranges, which then likely alternate with those of other ranks.
+    pub(crate) fn is_many_ranges(&self) -> bool {
+        self.0.len() > 8
+    }
+
     /// The rows whose first index is in `planes`.
     pub(crate) fn within(&self, planes: Range<usize>) -> Self {
         let end = |region: &Hyperslab| region.start[0] + region.shape[0];

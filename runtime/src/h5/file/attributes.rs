@@ -1,71 +1,112 @@
 //! The calls of [`File`] that read and write attributes.
 
-use std::slice;
+use hdf5::Location;
 
-use crate::convert::{Format, NewRecords};
-use crate::error::{Result, ensure};
+use crate::convert::NewRecords;
+use crate::error::Result;
+use crate::h5::attributes::read::{read_each, read_fields, read_one};
+use crate::h5::attributes::write::{Existing, write_fields, write_one};
+use crate::h5::attributes::{AnyValue, AttributeValue};
 use crate::h5::file::{Call, File};
-use crate::h5::sys::dataset::has_attribute;
-use crate::h5::table::attribute::{OpenAttribute, Packed};
 use crate::h5::table::names::find;
-use crate::layout::{H5MpiType, Layout};
-use crate::records::Records;
+use crate::layout::H5MpiType;
+use crate::staging::Destination;
 
 impl File {
-    /// Attaches `value` to a table or a group, or to the file if `object` is `"/"`. All ranks pass
-    /// the same value. It is an error if the object has an attribute of that name.
+    /// Attaches `value` to a table or a group, or to the file if `object` is `"/"`. It replaces any
+    /// attribute of that name. All ranks pass the same value.
+    ///
+    /// Text is a `str` in h5py, and a slice or a `Vec` has the shape `(n,)`.
     ///
     /// ```
     /// # let directory = tempfile::tempdir()?;
     /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
-    /// #[derive(h5mpi::H5MpiType)]
-    /// struct Clock { step: u64, time: f64 }
-    ///
-    /// file.write_attribute("/", "clock", &Clock { step: 40, time: 0.5 })?;
-    /// let clock: Clock = file.read_attribute("/", "clock")?;
-    /// # assert_eq!(clock.step, 40);
+    /// file.set_attribute("/", "code", "md 1.0")?;
+    /// file.set_attribute("/", "step", &40)?;
+    /// file.set_attribute("/", "species", &["Na", "Cl"])?;
+    /// assert_eq!(file.read_attribute::<Vec<String>>("/", "species")?, ["Na", "Cl"]);
     /// # file.close()?;
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
-    pub fn write_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
-        self.store_attribute(object, name, Records::of(slice::from_ref(value)), T::LAYOUT, true)
+    pub fn set_attribute(
+        &self,
+        object: &str,
+        name: &str,
+        value: &(impl AttributeValue + ?Sized),
+    ) -> Result<()> {
+        value.visit(|value| self.store_attribute("set", object, name, value, Existing::Replace))
     }
 
-    /// Gives an attribute a new value, which its stored type must hold exactly.
+    /// [`set_attribute`](Self::set_attribute) for which it is an error if the name is taken.
+    pub fn write_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
+        value.visit(|value| self.store_attribute("write", object, name, value, Existing::Refuse))
+    }
+
+    /// Gives an attribute a new value, which its stored type and shape must hold exactly.
     pub fn update_attribute<T: H5MpiType>(
         &self,
         object: &str,
         name: &str,
         value: &T,
     ) -> Result<()> {
-        self.store_attribute(object, name, Records::of(slice::from_ref(value)), T::LAYOUT, false)
+        value
+            .visit(|value| self.store_attribute("update", object, name, value, Existing::Overwrite))
     }
 
-    /// Reads an attribute that has one value, by the rules of [`read`](Self::read). Every rank gets it.
+    /// Sets one attribute for each field of a struct, as in the header of a Gadget snapshot. If there
+    /// is no `object`, it becomes a group.
+    ///
+    /// ```
+    /// # let directory = tempfile::tempdir()?;
+    /// # let file = h5mpi::File::create(directory.path().join("run.h5"))?;
+    /// #[derive(h5mpi::H5MpiType, Debug, PartialEq)]
+    /// struct Config { title: String, box_size: [f64; 3], outputs: Vec<f64>, seed: Option<u64> }
+    ///
+    /// let config = Config { title: "melt".into(), box_size: [4.0; 3], outputs: vec![0.5], seed: None };
+    /// file.write_attributes("config", &config)?;
+    /// assert_eq!(file.read_attributes::<Config>("config")?, config);
+    /// # file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
+    /// ```
+    pub fn write_attributes<T: H5MpiType>(&self, object: &str, value: &T) -> Result<()> {
+        let call = Call::new("write the attributes of", object).of(T::LAYOUT);
+        value.visit(|value| self.call(call, |handle| write_fields(handle, object, value)))
+    }
+
+    /// Reads a whole attribute as one value, by the rules of [`read`](Self::read). Every rank gets it.
+    ///
+    /// An array or a `Vec` takes the attribute's axes. An `Option` is `None` if there is no value.
     pub fn read_attribute<T: H5MpiType>(&self, object: &str, name: &str) -> Result<T> {
-        Ok(self.attribute_values(object, name, true)?.remove(0))
+        let verb = format!("read attribute `{name}` of");
+        Ok(self
+            .load_attributes(&verb, object, &|owner, to| read_one(owner, name, T::LAYOUT, to))?
+            .remove(0))
     }
 
     /// Reads all values of an attribute of any shape, in row-major order.
     pub fn read_attribute_values<T: H5MpiType>(&self, object: &str, name: &str) -> Result<Vec<T>> {
-        self.attribute_values(object, name, false)
+        let verb = format!("read each value of attribute `{name}` of");
+        self.load_attributes(&verb, object, &|owner, to| read_each(owner, name, T::LAYOUT, to))
     }
 
-    fn attribute_values<T: H5MpiType>(
+    /// Reads each field of a struct from the attribute of its name, as
+    /// [`read_attribute`](Self::read_attribute) does. Other attributes are passed over.
+    pub fn read_attributes<T: H5MpiType>(&self, object: &str) -> Result<T> {
+        let read = |owner: &Location, to: &mut dyn Destination| read_fields(owner, T::LAYOUT, to);
+        Ok(self.load_attributes("read the attributes of", object, &read)?.remove(0))
+    }
+
+    fn load_attributes<T: H5MpiType>(
         &self,
+        verb: &str,
         object: &str,
-        name: &str,
-        one: bool,
+        read: &dyn Fn(&Location, &mut dyn Destination) -> Result<()>,
     ) -> Result<Vec<T>> {
-        let (verb, mut values) = (format!("read attribute `{name}` of"), NewRecords::new(0)?);
-        self.call(Call::new(&verb, object).of(T::LAYOUT), |handle| {
-            let attribute = find(handle.raw(), object).and_then(|owner| match one {
-                true => OpenAttribute::open_one(&owner, name, T::LAYOUT),
-                false => OpenAttribute::open(&owner, name, Some(&Format::memory(T::LAYOUT))),
-            });
-            let read =
-                attribute.and_then(|attribute| attribute.read_records(T::LAYOUT, &mut values));
-            handle.ranks().all_ok(read)
+        let mut values = NewRecords::new(0)?;
+        self.call(Call::new(verb, object).of(T::LAYOUT), |handle| {
+            handle
+                .ranks()
+                .all_ok(handle.read_metadata(|| read(&find(handle.raw(), object)?, &mut values)))
         })?;
         // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
         Ok(unsafe { values.finish() })
@@ -73,28 +114,18 @@ impl File {
 
     fn store_attribute(
         &self,
+        verb: &str,
         object: &str,
         name: &str,
-        value: Records,
-        layout: &'static Layout,
-        is_new: bool,
+        value: AnyValue,
+        existing: Existing,
     ) -> Result<()> {
-        let verb = format!("{} attribute `{name}` of", if is_new { "write" } else { "update" });
-        self.call(Call::new(&verb, object).of(layout), |handle| {
-            handle.check_writable()?;
-            let prepare = || {
-                let owner = find(handle.raw(), object)?;
-                let packed = if is_new {
-                    let is_free = !has_attribute(&owner, name)?;
-                    ensure!(is_free, Exists, "the name is taken: use `update_attribute`");
-                    Packed::new(value, layout, &[])
-                } else {
-                    Packed::over(OpenAttribute::open_one(&owner, name, layout)?, value, layout)
-                };
-                Ok((packed?, owner))
-            };
-            let (packed, owner) = handle.ranks().all_ok(prepare())?;
-            packed.write(handle, &owner, name)
+        let (verb, form) = (
+            format!("{verb} attribute `{name}` of"),
+            if value.is_list { "a slice" } else { "a value" },
+        );
+        self.call(Call::new(&verb, object).of(value.layout).with(&form), |handle| {
+            write_one(handle, object, name, value, existing)
         })
     }
 }

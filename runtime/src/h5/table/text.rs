@@ -9,7 +9,8 @@ use crate::h5::sys::dataset::has_attribute;
 use crate::h5::sys::datatype::{self as h5t, New};
 use crate::h5::types::schema::{Schema, Values};
 use crate::layout::H5MpiType;
-use crate::records::{Records, RecordsMut};
+use crate::records::{Conversion, Records, RecordsMut};
+use crate::staging::Unpack;
 use crate::types::FixedStr;
 
 /// Longer text is no unit, name or one-line description.
@@ -54,7 +55,13 @@ pub(crate) fn read_list<T: H5MpiType + Clone + Default>(
         Format,
         "the attribute `{name}` has {found} values, not {len}"
     );
-    attribute.read_records(T::LAYOUT, &mut RecordsMut::of(&mut values)).and(Ok(values))
+    let conversion = &Conversion::unpack(&attribute.contents.format, T::LAYOUT)?;
+    let read = attribute.read(&mut Unpack {
+        records: RecordsMut::of(&mut values),
+        conversion,
+        first_row: 0,
+    });
+    read.and(Ok(values))
 }
 
 /// The strings of an attribute that has exactly `len`, of any kind.

@@ -151,13 +151,21 @@ impl Table {
         let runs = selection.runs(&self.shape, self.chunk());
         let bytes = selection.len() * self.format.size / self.columns.len();
         let is_short = runs > FEW_RUNS && bytes / runs < SHORT_RUN_BYTES;
-        let numbers = [self.rounds(selection, true).iter().count(), is_short.into()];
-        let (list, [rounds, short]) = handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
-        if short > 0 && rounds > 1 && change == Change::Fill && !self.is_filtered() {
+        let numbers = [
+            self.rounds(selection, true).iter().count(),
+            is_short.into(),
+            selection.is_many_ranges().into(),
+        ];
+        let (list, [rounds, short, interleaved]) =
+            handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
+        // Ranks whose runs interleave must keep pace with each other, or one would send pages to the
+        // device that another has yet to fill.
+        let keeps_pace = short > 0 || interleaved > 0 && !handle.takes_snapshots();
+        if keeps_pace && rounds > 1 && change == Change::Fill && !self.is_filtered() {
             let windows = self.windows(rounds + rounds.div_ceil(2));
             let rounds_in = |window| self.rounds(&selection.within(window), true).iter().count();
             if handle.ranks().greatest(windows.clone().map(rounds_in).max().unwrap_or(0))? == 1 {
-                return self.write_windows(handle, selection, source, windows);
+                return self.write_windows(handle, selection, source, windows, short > 0);
             }
         }
         // Parallel HDF5 writes filtered chunks only in collective calls.
@@ -173,20 +181,22 @@ impl Table {
         (0..len).step_by(step).map(move |start| start..start + step)
     }
 
-    /// Makes one collective round of each window, which so has no holes.
+    /// The ranks fill one window after another. In collective I/O each is one round, with no holes.
     fn write_windows(
         &self,
         handle: &Handle,
         selection: &Selection,
         source: &mut dyn Source,
         windows: impl Iterator<Item = Range<usize>>,
+        is_collective: bool,
     ) -> Result<()> {
         let mut done = 0;
         for part in windows.map(|window| selection.within(window)) {
             let mut rest = |at: Range<usize>, rows: RecordsMut| {
                 source.pack(done + at.start..done + at.end, rows)
             };
-            self.run(handle, &part, &mut rest, Change::Fill, Some((Collective::new()?, 1)))?;
+            let collective = is_collective.then(Collective::new).transpose()?;
+            self.run(handle, &part, &mut rest, Change::Fill, collective.map(|list| (list, 1)))?;
             done += part.len();
         }
         Ok(())

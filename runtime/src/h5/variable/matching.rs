@@ -49,7 +49,6 @@ impl VariableReader {
     }
 
     /// For rows that are in memory already, as those of an attribute are.
-    #[allow(dead_code)]
     pub(crate) fn of_format(stored: &Format, layout: &'static Layout) -> Result<Self> {
         let mut planner = Planner::new(None);
         let (root, _) = planner.value(Stored::Inline(stored), Want::record(layout))?;
@@ -80,7 +79,6 @@ impl VariableReader {
     }
 
     /// Converts `rows`, of the format given to [`of_format`](Self::of_format), into as many records.
-    #[allow(dead_code)]
     pub(crate) fn unpack(&self, rows: Records, records: RecordsMut) -> Result<()> {
         let all = Positions::of_rows(once(0..rows.len()));
         self.run(all, records, |tile| At::Memory(StoredValues::among(rows, 0, &tile)))

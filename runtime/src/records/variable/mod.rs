@@ -28,6 +28,8 @@ mod fault;
 mod formats;
 #[cfg(feature = "hdf5")]
 mod image;
+#[cfg(feature = "hdf5")]
+mod inline;
 mod items;
 mod join;
 mod places;
@@ -51,6 +53,7 @@ pub(crate) use {
         stored_tag_format, tag_format, tags, validity, wanted_format,
     },
     image::{Image, Imager},
+    inline::{Inline, InlineValues},
     items::Slots,
     places::{Exclusive, Places},
     positions::Positions,
