@@ -1,6 +1,7 @@
 //! Tables beside the `hdf5` crate, on two ranks and on one process.
 
 mod checkpoint;
+mod compression;
 mod read;
 mod write;
 
@@ -8,6 +9,8 @@ use std::ops::Range;
 use std::path::Path;
 
 use checkpoint::{Counted, checkpoint, log_flush};
+use compression::Timed::{DeflatedRead, DeflatedWrite, ZstdWrite};
+use compression::compression;
 use h5mpi::File;
 use h5mpi_suite::bench::{self, Bench};
 use h5mpi_suite::for_each_shape;
@@ -15,7 +18,7 @@ use h5mpi_suite::shapes::Particle;
 use hdf5::OpenMode;
 use mpi::traits::*;
 use read::{Timed, column_read, foreign_read, subset_reads, table_read, window_read};
-use write::{append, column_write, deflated_write, table_write};
+use write::{append, column_write, table_write};
 
 /// Rows of the whole table.
 const SIZES: [usize; 2] = [1 << 10, 1 << 21];
@@ -48,8 +51,12 @@ fn main() {
         ("window-read-serial", |bench| window_read(Team::serial(bench))),
         ("column-write", |bench| column_write(Team::parallel(bench))),
         ("column-read", |bench| column_read(Team::parallel(bench))),
-        ("deflated-write", |bench| deflated_write(Team::parallel(bench))),
-        ("deflated-write-serial", |bench| deflated_write(Team::serial(bench))),
+        ("deflated-write", |bench| compression(Team::parallel(bench), DeflatedWrite)),
+        ("deflated-write-serial", |bench| compression(Team::serial(bench), DeflatedWrite)),
+        ("deflated-read", |bench| compression(Team::parallel(bench), DeflatedRead)),
+        ("deflated-read-serial", |bench| compression(Team::serial(bench), DeflatedRead)),
+        ("zstd-write", |bench| compression(Team::parallel(bench), ZstdWrite)),
+        ("zstd-write-serial", |bench| compression(Team::serial(bench), ZstdWrite)),
         ("table-append", |bench| append(Team::parallel(bench))),
         ("table-append-serial", |bench| append(Team::serial(bench))),
     ]);

@@ -27,7 +27,7 @@ pub(crate) enum Timed {
 
 impl Timed {
     /// One side's repetition.
-    fn side<F>(
+    pub(crate) fn side<F>(
         self,
         team: Team,
         open: impl Fn() -> F,
@@ -191,7 +191,7 @@ pub(crate) fn column_read(team: Team) {
 /// # Safety
 ///
 /// `to` must have room for a value of `datatype` for each of `rows`.
-unsafe fn read_slice(
+pub(crate) unsafe fn read_slice(
     file: &hdf5::File,
     name: &str,
     datatype: &Datatype,

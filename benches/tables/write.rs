@@ -79,33 +79,6 @@ pub(crate) fn append(team: Team) {
     }
 }
 
-/// Shuffle and deflate at level 1, in chunks of the same size. The baseline stores the padding,
-/// since HDF5 refuses a parallel write through filters that needs conversion.
-pub(crate) fn deflated_write(team: Team) {
-    let (bench, transfer) = (team.bench, transfer_list(team));
-    let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
-    for row in bench.rows(Particle::NAME, [1 << 18]) {
-        let (len, share) = (row.size(), team.share(row.size()));
-        let (twins, records) =
-            (ParticleTwin::samples(share.clone()), Particle::samples(share.clone()));
-        let baseline = || {
-            let file = team.baseline_file(&theirs, OpenMode::Create);
-            let builder = file.new_dataset::<ParticleTwin>().chunk(4096).shuffle().deflate(1);
-            let dataset = builder.shape(len).create("t").unwrap();
-            dataset.as_writer().transfer(&transfer).write_slice(&twins, share.clone()).unwrap();
-            drop(dataset);
-            team.bench.close_durably(file, &theirs, team.is_parallel);
-        };
-        let h5mpi = || {
-            let file = team.create(&ours);
-            file.write_with("t", &records, &Storage::new().shuffle().deflate(1)).unwrap();
-            file.close().unwrap();
-        };
-        compare(team, &row, "hdf5-padded", baseline, h5mpi);
-        check(team, &[&theirs, &ours], &records);
-    }
-}
-
 /// The baseline gathers each field into a vector, and writes that as a dataset.
 pub(crate) fn column_write(team: Team) {
     let (bench, transfer) = (team.bench, transfer_list(team));
@@ -138,7 +111,7 @@ pub(crate) fn column_write(team: Team) {
     }
 }
 
-fn compare(team: Team, row: &Row, name: &str, baseline: impl Fn(), h5mpi: impl Fn()) {
+pub(crate) fn compare(team: Team, row: &Row, name: &str, baseline: impl Fn(), h5mpi: impl Fn()) {
     let time = |timer: &mut Timer, file, write: &dyn Fn()| {
         team.bench.remove(team.bench.path(file));
         timer.once(|| team.work(write));

@@ -84,7 +84,9 @@ fn parallel_writes_reach_mpi_as_collective_calls() {
     let counter = compile_shared("count_writes.so", &[&source]);
     let job = Job::new(2).preload(counter).on_world(|world| {
         let file = File::create_parallel(world, scratch().join("t.h5")).unwrap();
-        for (name, storage) in storages() {
+        // A compressed chunk is written whole, by the one rank that owns it.
+        for (name, storage) in storages().into_iter().filter(|(name, _)| !name.contains("deflated"))
+        {
             file.write_with(name, Particle::samples(0..20_000), &storage).unwrap();
         }
         file.close().unwrap();
@@ -93,7 +95,7 @@ fn parallel_writes_reach_mpi_as_collective_calls() {
         let sum = |label| -> usize {
             output.lines().filter_map(|line| line.strip_prefix(label)?.parse::<usize>().ok()).sum()
         };
-        // Four tables are not compressed. What is written independently is metadata.
+        // What is written independently is metadata.
         assert!(sum("collective ") >= 4 * 40_000 * 63, "{output}");
         assert!((1..200_000).contains(&sum("independent ")), "{output}");
     });

@@ -3,6 +3,7 @@
 pub(crate) mod attributes;
 pub(crate) mod blocks;
 pub(crate) mod file;
+pub(crate) mod filters;
 pub(crate) mod grid;
 pub(crate) mod handle;
 #[cfg(feature = "cli")]

@@ -31,6 +31,29 @@ impl Scratch {
     }
 }
 
+impl<'a> Records<'a> {
+    /// The bytes of rows that are nothing but bytes.
+    pub(crate) fn as_bytes(self) -> &'a [u8] {
+        assert!(matches!(self.element(), Element::Bytes(_)));
+        // SAFETY: such rows are `byte_len` initialised bytes, borrowed for `'a`.
+        unsafe { std::slice::from_raw_parts(self.as_ptr(), self.byte_len()) }
+    }
+}
+
+impl<'a> RecordsMut<'a> {
+    /// The bytes of rows that are nothing but bytes. They are cleared if they were uninitialised.
+    pub(crate) fn into_bytes(mut self) -> &'a mut [u8] {
+        assert!(matches!(self.element(), Element::Bytes(_)));
+        // SAFETY: the rows are `byte_len` bytes of any value, borrowed exclusively for `'a`.
+        unsafe {
+            if !self.is_initialized() {
+                self.as_mut_ptr().write_bytes(0, self.byte_len());
+            }
+            std::slice::from_raw_parts_mut(self.as_mut_ptr(), self.byte_len())
+        }
+    }
+}
+
 impl<'a> Loaded<'a> {
     pub(crate) fn new(rows: Records<'a>, free: Option<Box<dyn FnOnce() + 'a>>) -> Self {
         Self { rows, free }

@@ -1,5 +1,6 @@
 //! Record shapes for tests and benchmarks, each with a twin that uses the two upstream derives.
 
+mod noisy;
 mod skipping;
 mod tagged;
 
@@ -10,6 +11,7 @@ use h5mpi::H5MpiType;
 use hdf5::H5Type;
 use mpi::traits::Equivalence;
 
+pub use noisy::Noisy;
 pub use skipping::{Skipping, SkippingTwin};
 pub use tagged::{Phase, PhaseTwin, Tagged, TaggedTwin};
 

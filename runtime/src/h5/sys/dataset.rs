@@ -32,6 +32,7 @@ pub(crate) struct OpenDataset(ManuallyDrop<Dataset>);
 pub(crate) struct Filter {
     pub(crate) id: c_int,
     pub(crate) name: String,
+    pub(crate) parameters: Vec<u32>,
 }
 
 impl OpenDataset {
@@ -140,16 +141,21 @@ pub(crate) fn select(space: &Dataspace, tiles: &[Hyperslab], trailing: &[usize])
 
 /// The filters of a dataset, also those that this HDF5 lacks.
 pub(crate) fn filters(creation: &DatasetCreate) -> Result<Vec<Filter>> {
+    /// No filter that h5mpi runs itself looks at more.
+    const MAX_PARAMETERS: usize = 8;
     let (list, mut filters) = (creation.id(), Vec::new());
-    // SAFETY: the name has the stated room, and null skips an answer.
+    // SAFETY: the name and the parameters have the stated room, and null skips an answer.
     unsafe {
         for index in 0..h5call!(H5Pget_nfilters(list))?.cast_unsigned() {
             let mut name = [0_u8; 80];
             let (room, to) = (name.len() - 1, name.as_mut_ptr().cast());
-            let (flags, count, values, config) = (null_mut(), null_mut(), null_mut(), null_mut());
+            let (mut parameters, mut len) = (vec![0; MAX_PARAMETERS], MAX_PARAMETERS);
+            let (flags, count, values, config) =
+                (null_mut(), &mut len, parameters.as_mut_ptr(), null_mut());
             let id = h5call!(H5Pget_filter2(list, index, flags, count, values, room, to, config))?;
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
-            filters.push(Filter { id, name: name.to_string_lossy().into_owned() });
+            parameters.truncate(len);
+            filters.push(Filter { id, name: name.to_string_lossy().into_owned(), parameters });
         }
     }
     Ok(filters)

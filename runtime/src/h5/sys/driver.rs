@@ -63,6 +63,7 @@ enum RawMode {
     Recorded(Reads, usize),
     /// These bytes need not be read.
     Replayed(Reads),
+    Unwritten,
 }
 
 /// Has `interposer` see all further reads and writes of `file`, and tells it where the file ends.
@@ -152,6 +153,17 @@ pub(crate) fn interpose_raw_writes(
     // The lock keeps other threads from making a collective write to the file meanwhile.
     hdf5::sync::sync(|| {
         set_raw_mode(file, RawMode::Interposed)?;
+        work().and(set_raw_mode(file, RawMode::Plain)).map(drop)
+    })
+}
+
+/// Drops the raw data that `work` writes to an interposed `file`. Its writes must be independent.
+pub(crate) fn without_raw_writes(
+    file: &hdf5::File,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    hdf5::sync::sync(|| {
+        set_raw_mode(file, RawMode::Unwritten)?;
         work().and(set_raw_mode(file, RawMode::Plain)).map(drop)
     })
 }
@@ -280,6 +292,9 @@ unsafe extern "C" fn write(
     // collective writes of raw data, `from` has `len` adjacent bytes.
     unsafe {
         let hooks = hooks(file);
+        if kind == RAW_DATA && matches!(hooks.raw_mode, RawMode::Unwritten) {
+            return 0;
+        }
         let is_hidden = hooks.uses_mpi && !matches!(hooks.raw_mode, RawMode::Interposed);
         let is_visible = len > 0 && !(is_hidden && kind == RAW_DATA);
         if is_visible

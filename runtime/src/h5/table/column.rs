@@ -10,6 +10,7 @@ use super::contents::Contents;
 use super::storage::{Storage, chunk_count};
 use crate::convert::Format;
 use crate::error::{Result, ensure, error};
+use crate::h5::filters::{self, FilteredDataset};
 use crate::h5::sys::collective::Collective;
 use crate::h5::sys::dataset::{Filter, OpenDataset, filters, select, with_array_index};
 use crate::h5::types::schema::Values;
@@ -24,6 +25,8 @@ pub(crate) struct Column {
     pub(crate) creation: Option<DatasetCreate>,
     pub(crate) contents: Contents,
     pub(crate) filters: Vec<Filter>,
+    /// Present if h5mpi runs the filters itself.
+    pub(super) filtered: Option<FilteredDataset>,
     /// Where it starts in the file, if it is allocated in one piece.
     pub(crate) start: Option<u64>,
     /// Along all axes of the dataset.
@@ -70,7 +73,11 @@ impl Column {
         let access = access_list(shape.len() > 1 || !chunk.ends_with(trailing), kept)?;
         // HDF5 sizes the chunk cache only when it opens a dataset that nothing else holds.
         drop((found, column));
-        Self::new(OpenDataset::open(parent, name, &access)?, wanted)
+        let mut column = Self::new(OpenDataset::open(parent, name, &access)?, wanted)?;
+        if let Some(filtered) = column.filtered.as_mut().filter(|_| keep_chunk) {
+            filtered.cache_bytes = access.chunk_cache().nbytes;
+        }
+        Ok(column)
     }
 
     fn new(dataset: OpenDataset, wanted: Option<&Format>) -> Result<Self> {
@@ -86,7 +93,18 @@ impl Column {
             "the dataset is damaged: its chunks do not suit its shape"
         );
         let filters = creation.as_ref().map(filters).transpose()?.unwrap_or_default();
-        Ok(Self { dataset, path: String::new(), creation, contents, filters, start, chunk })
+        let filtered = (creation.as_ref().filter(|_| !contents.schema.allocates()))
+            .and_then(|creation| FilteredDataset::new(&dataset, creation, &filters));
+        Ok(Self {
+            dataset,
+            path: String::new(),
+            creation,
+            contents,
+            filters,
+            filtered,
+            start,
+            chunk,
+        })
     }
 
     /// The shape of a chunk along the table's axes.
@@ -109,14 +127,19 @@ impl Column {
             && self.dataset.file().is_ok_and(|own| own.id() == file.id())
     }
 
-    /// An error if HDF5 lacks a filter that the data went through.
-    pub(crate) fn check_filters(&self) -> Result<()> {
-        for Filter { id, name } in &self.filters {
+    /// An error if a filter that the data went through is missing, or can only read when it `writes`.
+    pub(crate) fn check_filters(&self, writes: bool) -> Result<()> {
+        if !self.filters.is_empty() || self.layout() == Layout::Virtual {
+            filters::register();
+        }
+        for Filter { id, name, .. } in &self.filters {
+            let info = hdf5::filters::Filter::get_info(*id);
             ensure!(
-                hdf5::filters::Filter::get_info(*id).is_available,
+                info.is_available && (info.encode_enabled || !writes),
                 Format,
-                "it needs filter {id} ({name:?}), which this HDF5 lacks: set HDF5_PLUGIN_PATH to \
-                 the directory that has its plugin"
+                "it needs filter {id} ({name:?}), which this HDF5 {}: set HDF5_PLUGIN_PATH to the \
+                 directory that has its plugin",
+                if info.is_available { "can only read" } else { "lacks" }
             );
         }
         Ok(())

@@ -58,7 +58,7 @@ impl Table {
         let has_vectors = formats().any(|format| !trailing_axes(format, shape.len()).0.is_empty());
 
         let (bytes, chunks) =
-            footprint(shape, chunk.as_deref(), stored.size, storage.deflate.is_some());
+            footprint(shape, chunk.as_deref(), stored.size, storage.codec.is_some());
         let attributes = nodes.iter().flat_map(|node| &node.attributes);
         let described: usize = attributes.map(|(name, text)| name.len() + text.len() + 128).sum();
         handle.reserve(bytes.saturating_add(described), chunks.saturating_mul(datatypes.len()))?;
@@ -99,13 +99,13 @@ pub(super) fn footprint(
     shape: &[usize],
     chunk: Option<&[usize]>,
     row_size: usize,
-    deflates: bool,
+    compresses: bool,
 ) -> (usize, usize) {
     let Some(chunk) = chunk else { return (shape.iter().product::<usize>() * row_size, 1) };
     let chunks = super::storage::chunk_count(shape, chunk);
     let bytes = chunks.saturating_mul(chunk.iter().product()).saturating_mul(row_size);
     // Such chunks begin as compressed zeros, and each round of a write reserves its own space.
-    (if deflates { bytes / 128 } else { bytes }, chunks)
+    (if compresses { bytes / 128 } else { bytes }, chunks)
 }
 
 fn split<'a>(

@@ -5,6 +5,7 @@ use std::fmt;
 use hdf5::dataset::{AllocTime, DatasetCreate, FillTime};
 
 use crate::error::{Result, ensure};
+use crate::h5::filters;
 
 /// Bounds on a default chunk: small enough to rewrite or skip, and few enough to index.
 const DEFAULT_CHUNK_BYTES: (usize, usize) = (256 << 10, 4 << 20);
@@ -38,8 +39,15 @@ pub struct Storage {
     /// Whether the first of several axes is time.
     pub(crate) is_series: bool,
     shuffle: bool,
-    pub(crate) deflate: Option<u8>,
+    pub(crate) codec: Option<Codec>,
     checksum: bool,
+}
+
+/// Each has its level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Codec {
+    Deflate(u8),
+    Zstd(u8),
 }
 
 impl Storage {
@@ -79,9 +87,28 @@ impl Storage {
         Self { shuffle: true, ..self }
     }
 
-    /// Compresses each chunk as gzip does, at a level from 1 (fast) to 9 (small).
+    /// Compresses each chunk as gzip does, at a level from 1 (fast) to 9 (small). Any HDF5 reads it.
+    ///
+    /// Use it with [`shuffle`](Self::shuffle), which makes numbers smaller and much quicker to write.
     pub fn deflate(self, level: u8) -> Self {
-        Self { deflate: Some(level), ..self }
+        Self { codec: Some(Codec::Deflate(level)), ..self }
+    }
+
+    /// Compresses each chunk with Zstandard instead of deflate, at a level from 1 (fast) to 22 (small).
+    ///
+    /// This is HDF5's registered filter 32015. h5py reads it once `hdf5plugin` is imported.
+    ///
+    /// ```
+    /// # let directory = tempfile::tempdir()?;
+    /// # let path = directory.path().join("run.h5");
+    /// let file = h5mpi::File::create(&path)?;
+    /// file.write_with("density", [1.5; 1000], &h5mpi::Storage::new().shuffle().zstd(1))?;
+    /// assert_eq!(file.read::<f64>("density")?, [1.5; 1000]);
+    /// file.close()?;
+    /// # Ok::<(), h5mpi::Error>(())
+    /// ```
+    pub fn zstd(self, level: u8) -> Self {
+        Self { codec: Some(Codec::Zstd(level)), ..self }
     }
 
     /// Gives each chunk a Fletcher-32 checksum, so that a read notices damage.
@@ -112,7 +139,7 @@ impl Storage {
     }
 
     pub(crate) fn is_filtered(&self) -> bool {
-        self.shuffle || self.deflate.is_some() || self.checksum
+        self.shuffle || self.codec.is_some() || self.checksum
     }
 
     /// The shape of the chunks, if any, for rows of `row_size` bytes whose widest column has
@@ -123,9 +150,20 @@ impl Storage {
         row_size: usize,
         column_size: usize,
     ) -> Result<Option<Vec<usize>>> {
-        if let Some(level) = self.deflate {
-            ensure!((1..=9).contains(&level), Input, "the deflate level {level} is not 1 to 9");
-            ensure!(hdf5::filters::deflate_available(), Hdf5, "this HDF5 was built without zlib");
+        match self.codec {
+            Some(Codec::Deflate(level)) => {
+                ensure!((1..=9).contains(&level), Input, "the deflate level {level} is not 1 to 9");
+                ensure!(
+                    hdf5::filters::deflate_available(),
+                    Hdf5,
+                    "this HDF5 was built without zlib"
+                );
+            }
+            Some(Codec::Zstd(level)) => {
+                ensure!((1..=22).contains(&level), Input, "the zstd level {level} is not 1 to 22");
+                filters::register();
+            }
+            None => {}
         }
         let grows = self.grows(shape);
         let mut chunk = match &self.chunk {
@@ -168,9 +206,11 @@ impl Storage {
             if self.shuffle {
                 list.shuffle();
             }
-            if let Some(level) = self.deflate {
-                list.deflate(level);
-            }
+            match self.codec {
+                Some(Codec::Deflate(level)) => list.deflate(level),
+                Some(Codec::Zstd(level)) => list.add_filter(filters::ZSTD, &[level.into()]),
+                None => &mut list,
+            };
             if self.checksum {
                 list.fletcher32();
             }

@@ -93,7 +93,9 @@ impl Table {
 
     /// An error if a filter or a source file is missing.
     pub(super) fn check_readable(&self) -> Result<()> {
-        self.columns.iter().try_for_each(|column| column.check_filters().and(check_sources(column)))
+        self.columns
+            .iter()
+            .try_for_each(|column| column.check_filters(false).and(check_sources(column)))
     }
 
     /// An error unless the holders of the file can write to a table that was opened, also once it
@@ -101,6 +103,7 @@ impl Table {
     pub(crate) fn check_writable(&self, handle: &Handle, grows: bool) -> Result<()> {
         self.check_readable()?;
         self.columns.iter().try_for_each(|column| {
+            column.check_filters(true)?;
             ensure!(
                 !column.has_filter(H5Z_FILTER_SCALEOFFSET),
                 Input,

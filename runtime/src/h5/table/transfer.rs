@@ -5,12 +5,13 @@
 //! buffering reads and writes back. So long runs, which need no merging, are written independently,
 //! and short ones in rounds that each cover one window of the table.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use super::share::{COLLECTIVE_BYTES, Share};
 use super::stored::Table;
 use crate::error::{Error, Result};
+use crate::h5::filters::{Workers, batch_len};
 use crate::h5::handle::Handle;
 use crate::h5::sys::collective::Collective;
 use crate::records::{Loaded, Records, RecordsMut};
@@ -270,6 +271,13 @@ impl Table {
         let row = || vec![1; self.shape.len()];
         let Some(chunk) = self.chunk() else { return Rounds { selection, unit: row(), limit } };
         let chunk_rows: usize = chunk.iter().product();
+        // A round of filtered chunks has enough of them for every thread.
+        let batch = if self.is_filtered() {
+            batch_len(chunk_rows.saturating_mul(self.format.size))
+        } else {
+            0
+        };
+        let limit = limit.max(batch * chunk_rows);
         let unit = if self.is_filtered() || chunk_rows <= limit { chunk.to_vec() } else { row() };
         Rounds { selection, unit, limit: limit.min(chunk_rows.saturating_mul(MAX_ROUND_CHUNKS)) }
     }
@@ -286,11 +294,19 @@ struct Transfer<'a> {
     calls_left: Cell<usize>,
     /// The first write that HDF5 failed on this rank.
     failure: Cell<Option<Error>>,
+    workers: RefCell<Workers>,
 }
 
 impl<'a> Transfer<'a> {
     fn new(table: &'a Table, writer: Option<&'a Handle>) -> Self {
-        Self { table, writer, collective: None, calls_left: 0.into(), failure: None.into() }
+        Self {
+            table,
+            writer,
+            collective: None,
+            calls_left: 0.into(),
+            failure: None.into(),
+            workers: RefCell::default(),
+        }
     }
 
     fn collective(self, list: Collective, rounds: usize) -> Self {
@@ -344,7 +360,19 @@ impl<'a> Transfer<'a> {
             self.reserve_chunks(handle, round).inspect_err(|_| self.calls_left.set(0))?;
         }
         let column = &self.table.columns[index];
-        let written = column.write(round, values, self.count_call());
+        let collective = self.count_call();
+        let written = match column
+            .filtered
+            .as_ref()
+            .filter(|filtered| filtered.can_write() && column.lies_in(handle.raw()))
+        {
+            Some(filtered) => {
+                let (tiles, workers) =
+                    (round.map_or(&[][..], |round| &round.tiles), &mut self.workers.borrow_mut());
+                filtered.write(handle.ranks(), &column.dataset, tiles, values.as_bytes(), workers)
+            }
+            None => column.write(round, values, collective),
+        };
         handle.check_writes().and(written).inspect_err(|error| {
             self.failure.set(self.failure.take().or(Some(error.clone())));
         })?;
@@ -381,7 +409,13 @@ impl Store for Transfer<'_> {
         room: RecordsMut<'a>,
     ) -> Result<Loaded<'a>> {
         let collective = if self.writer.is_none() { self.count_call() } else { None };
-        self.table.columns[column].read(Some(round), room, collective)
+        let column = &self.table.columns[column];
+        let Some(filtered) = &column.filtered else {
+            return column.read(Some(round), room, collective);
+        };
+        let (size, bytes) = (room.element().size(), room.into_bytes());
+        filtered.read(&column.dataset, &round.tiles, bytes, &mut self.workers.borrow_mut())?;
+        Ok(Loaded::new(Records::bytes(bytes, size), None))
     }
 
     fn write(&self, column: usize, round: &Round, values: Records) -> Result<()> {

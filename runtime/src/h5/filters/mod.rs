@@ -1,0 +1,21 @@
+//! Compression, and the other filters that a chunk goes through.
+//!
+//! HDF5 runs a filter on one thread, and its deflate cannot be replaced. So where h5mpi knows every
+//! filter of a dataset, it runs them itself and hands HDF5 the stored bytes. For any other dataset
+//! the same codecs are registered with HDF5.
+
+mod codecs;
+mod dataset;
+mod pieces;
+mod pipeline;
+mod read;
+mod registry;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod write;
+
+pub(crate) use dataset::FilteredDataset;
+pub(crate) use pipeline::ZSTD;
+pub(crate) use registry::register;
+pub(crate) use threads::{Workers, batch_len};
