@@ -5,6 +5,7 @@
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
@@ -64,6 +65,14 @@ pub(crate) fn is_on_nfs(file: &File) -> bool {
     }
     #[cfg(not(target_os = "linux"))]
     false
+}
+
+/// One `pread` into bytes that need not be initialised. Gives how many it has filled.
+pub(crate) fn read_at(file: &File, offset: u64, to: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    let (file, len) = (file.as_raw_fd(), to.len().min(1 << 30));
+    // SAFETY: the call writes at most `len` bytes, which `to` has.
+    let filled = unsafe { libc::pread(file, to.as_mut_ptr().cast(), len, offset.cast_signed()) };
+    filled.try_into().map_err(|_| io::Error::last_os_error())
 }
 
 /// An error if `ulimit -f` keeps this process from writing a file of `len` bytes.

@@ -1,16 +1,16 @@
 //! A global array in a record file, in row-major order.
 #![forbid(unsafe_code)]
 
-use super::store::Store;
+use super::untyped::UntypedFile;
 use crate::error::{Result, ensure};
 use crate::geometry::{Axes, Region};
 use crate::grid::placement::Placement;
 use crate::records::{Cells, CellsMut};
 use crate::staging::{PackArray, Slab, UnpackArray, check_tiling};
 
-impl Store {
+impl UntypedFile {
     /// Collective.
-    pub(crate) fn write_grid(&self, part: Result<(Cells, Placement)>) -> Result<()> {
+    pub(super) fn write_grid(&self, part: Result<(Cells, Placement)>) -> Result<()> {
         self.call("append to", "append_grid", || {
             let (cells, Placement { region, global_shape: shape, .. }, mut slab) =
                 self.slab(part)?;
@@ -18,14 +18,14 @@ impl Store {
             let source = PackArray { array: &cells, conversion: &self.pack };
             self.extend(Region::whole(shape).cells(), |first_row| {
                 slab.gather(&source, &mut |block, rows| {
-                    self.rows().write_at(first_row + first_cell(block, shape), rows)
+                    self.handle.write_at(first_row + first_cell(block, shape), rows)
                 })
             })
         })
     }
 
     /// Reads from `first_row` on, or else the whole file. Collective.
-    pub(crate) fn read_grid(
+    pub(super) fn read_grid(
         &self,
         first_row: Option<usize>,
         part: Result<(CellsMut, Placement)>,
@@ -48,7 +48,7 @@ impl Store {
             let mut sink = UnpackArray { cells, conversion: &self.unpack, origin: region.start };
             self.comm.all_ok(slab.scatter(
                 &mut |block, room| {
-                    self.rows().read_at(rows.start + first_cell(block, shape), room).map(drop)
+                    self.handle.read_at(rows.start + first_cell(block, shape), room).map(drop)
                 },
                 &mut sink,
             ))

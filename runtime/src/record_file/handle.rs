@@ -1,59 +1,66 @@
-//! One rank's access to the bytes of a file.
+//! One rank's access to the records of a file.
 //!
-//! Each rank opens the file by itself, and every transfer is independent. When a disk fills up,
-//! ROMIO's collective write hangs, and a collective read reports bytes that it never read.
+//! Every transfer is independent. When a disk fills up, ROMIO's collective write hangs, and a
+//! collective read reports bytes that it never read.
 //!
 //! A file that is only read, with no hints, goes without MPI-IO, which has nothing to add there. To
 //! open it, Open MPI would have every rank create and remove a file in the same directory.
 
-use std::ffi::c_int;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use mpi::ffi::{self, MPI_Offset};
-
+use crate::comm::communicator::Comm;
 use crate::comm::info::Hints;
-use crate::comm::io::{descriptor_name, open, plain_name};
-use crate::comm::runtime::{Owned, call, ready};
+use crate::comm::io::MpiFile;
 use crate::error::{Result, ensure, error};
+use crate::fs::system;
 use crate::fs::write_back::WriteBack;
+use crate::records::{Loaded, Records, RecordsMut};
+use crate::staging::{Round, Rounds, Selection, Store};
 
-/// The most that one call of MPI moves, well below its limit of 2 GiB.
-const CALL_BYTES: usize = 1 << 30;
+/// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
+const ROUND_BYTES: usize = 1 << 20;
 
 pub(super) struct Handle {
-    mpi: Option<Owned<ffi::MPI_File>>,
+    mpi: Option<MpiFile>,
     /// The same file, for errors that name their cause, and for what MPI has no call for.
     pub(super) file: File,
+    record_size: usize,
     write_back: WriteBack,
 }
 
 impl Handle {
-    pub(super) fn open(path: &Path, writable: bool, hints: &Hints) -> Result<Self> {
-        // Opening a pipe would wait for its other end.
-        ensure!(fs::metadata(path)?.is_file(), Input, "it is not a regular file");
-        let file = File::options().read(true).write(writable).open(path)?;
-        if !writable && hints.is_empty() {
-            return Ok(Self { mpi: None, file, write_back: WriteBack::default() });
-        }
-        let name = plain_name(path)?.unwrap_or_else(|| descriptor_name(&file));
-        let mode = if writable { ffi::MPI_MODE_RDWR } else { ffi::MPI_MODE_RDONLY };
-        Ok(Self { mpi: Some(open(name, mode, hints)?), file, write_back: WriteBack::default() })
+    /// Collective, and fails together.
+    pub(super) fn open(
+        comm: &Comm,
+        path: &Path,
+        writable: bool,
+        hints: &Hints,
+        record_size: usize,
+    ) -> Result<Self> {
+        let open = || {
+            // Opening a pipe would wait for its other end.
+            ensure!(fs::metadata(path)?.is_file(), Input, "it is not a regular file");
+            Ok(File::options().read(true).write(writable).open(path)?)
+        };
+        let file = comm.all_ok(open())?;
+        let uses_mpi_io = writable || !hints.is_empty();
+        let mpi =
+            uses_mpi_io.then(|| MpiFile::open(comm, path, &file, writable, hints)).transpose()?;
+        Ok(Self { mpi, file, record_size, write_back: WriteBack::default() })
     }
 
-    /// # Safety
-    ///
-    /// `bytes` must point to `len` initialised bytes.
-    pub(super) unsafe fn write(&self, offset: usize, bytes: *const u8, len: usize) -> Result<()> {
-        // SAFETY: each call takes some of the caller's bytes.
-        let done = transfer(offset, len, |at, skip, count| unsafe {
-            let (file, bytes, byte) =
-                (self.for_writing(), bytes.add(skip).cast(), ffi::RSMPI_UINT8_T);
-            moved(|status| call!(MPI_File_write_at(file, at, bytes, count, byte, status)))
-        });
+    /// Records that need no buffer are read in one round.
+    pub(super) fn rounds<'a>(&self, selection: &'a Selection, is_one_round: bool) -> Rounds<'a> {
+        let limit = if is_one_round { usize::MAX } else { ROUND_BYTES.div_ceil(self.record_size) };
+        Rounds { selection, unit: vec![1], limit }
+    }
+
+    pub(super) fn write_at(&self, row: usize, records: Records) -> Result<()> {
+        let (offset, bytes, mpi) = (row * self.record_size, records.as_bytes(), self.mpi());
+        let len = bytes.len();
         // Open MPI's own MPI-IO calls a failed write a short one.
-        let cause = match done {
+        let cause = match repeat(len, |done| mpi.write_at(offset + done, &bytes[done..])) {
             Ok(done) if done == len => {
                 let span = offset as u64..(offset + len) as u64;
                 self.write_back.wrote(Some(span), len, || Ok(&self.file));
@@ -65,76 +72,72 @@ impl Handle {
         Err(error!(Io, "cannot write {len} bytes at byte {offset}; is the disk full? {cause}"))
     }
 
-    /// # Safety
-    ///
-    /// `bytes` must point to room for `len` bytes.
-    pub(super) unsafe fn read(&self, offset: usize, bytes: *mut u8, len: usize) -> Result<()> {
-        // SAFETY: each call takes some of the caller's room.
-        let done = transfer(offset, len, |at, skip, count| unsafe {
-            let (bytes, byte) = (bytes.add(skip).cast(), ffi::RSMPI_UINT8_T);
-            match &self.mpi {
-                Some(file) => moved(|status| {
-                    call!(MPI_File_read_at(file.raw(), at, bytes, count, byte, status))
-                }),
-                None => match libc::pread(self.file.as_raw_fd(), bytes, count as usize, at as _) {
-                    ..0 => Err(std::io::Error::last_os_error().into()),
-                    count => Ok(count as c_int),
-                },
-            }
-        })?;
-        ensure!(
-            done == len,
-            Io,
-            "only {done} of the {len} bytes at byte {offset} could be read; the file now has {}",
-            self.file.metadata()?.len()
-        );
-        Ok(())
+    pub(super) fn read_at<'a>(&self, row: usize, mut room: RecordsMut<'a>) -> Result<Loaded<'a>> {
+        let (offset, len, first) = (row * self.record_size, room.byte_len(), room.as_mut_ptr());
+        assert!(matches!(room.element(), crate::records::Element::Bytes(_)));
+        // SAFETY: the room is `len` bytes of any value, borrowed exclusively for `'a`. They are only
+        // given out once the reads have filled them all.
+        unsafe {
+            let bytes = std::slice::from_raw_parts_mut(first.cast(), len);
+            let done = repeat(len, |done| match &self.mpi {
+                Some(mpi) => mpi.read_at(offset + done, &mut bytes[done..]),
+                None => {
+                    Ok(system::read_at(&self.file, (offset + done) as u64, &mut bytes[done..])?)
+                }
+            })?;
+            ensure!(
+                done == len,
+                Io,
+                "only {done} of the {len} bytes at byte {offset} could be read; the file now has {}",
+                self.file.metadata()?.len()
+            );
+            Ok(Loaded::new(Records::from_raw(first, room.len(), room.element()), None))
+        }
     }
 
-    /// Puts this rank's writes into storage, and lets it see what others have put there.
+    /// Puts this rank's writes into storage. Collective.
     pub(super) fn sync(&self) -> Result<()> {
-        ready()?;
-        // SAFETY: MPI is running, so the file is open.
-        unsafe { call!(MPI_File_sync(self.for_writing())) }?;
-        // In MPICH 4 and 5 that call does nothing after a write by the Lustre driver.
-        Ok(self.file.sync_data()?)
+        // In MPICH 4 and 5, `MPI_File_sync` does nothing after a write by the Lustre driver.
+        self.mpi().sync().and(self.file.sync_data().map_err(Into::into))
     }
 
-    fn for_writing(&self) -> ffi::MPI_File {
-        self.mpi.as_ref().expect("a file that is open for writing").raw()
+    /// Lets this rank see what the others have synced, once they are known to have. Collective.
+    pub(super) fn refresh(&self) -> Result<()> {
+        self.mpi().sync()
     }
 
-    pub(super) fn truncate(&self, len: usize) -> Result<()> {
-        self.file.set_len(len as u64)?;
-        Ok(self.file.sync_all()?)
+    /// Collective.
+    pub(super) fn close(self) -> Result<()> {
+        self.mpi.map_or(Ok(()), MpiFile::close)
+    }
+
+    fn mpi(&self) -> &MpiFile {
+        self.mpi.as_ref().expect("a file that is open for writing")
     }
 }
 
-/// Makes calls until `len` bytes have moved or one moves nothing, and tells how many have.
-fn transfer(
-    offset: usize,
-    len: usize,
-    step: impl Fn(MPI_Offset, usize, c_int) -> Result<c_int>,
-) -> Result<usize> {
-    ready()?;
+impl Store for Handle {
+    fn widths(&self) -> Vec<usize> {
+        vec![self.record_size]
+    }
+
+    fn read<'a>(&'a self, _: usize, round: &Round, room: RecordsMut<'a>) -> Result<Loaded<'a>> {
+        self.read_at(round.tiles[0].start[0], room)
+    }
+
+    fn write(&self, _: usize, round: &Round, records: Records) -> Result<()> {
+        self.write_at(round.tiles[0].start[0], records)
+    }
+}
+
+/// Calls `step` with the bytes done so far until it has moved `len`, or moves none. Gives the total.
+fn repeat(len: usize, mut step: impl FnMut(usize) -> Result<usize>) -> Result<usize> {
     let mut done = 0;
     while done < len {
-        let asked = (len - done).min(CALL_BYTES) as c_int;
-        let moved = step((offset + done) as MPI_Offset, done, asked)?;
-        if !(1..=asked).contains(&moved) {
-            break;
+        match step(done)? {
+            0 => break,
+            moved => done += moved,
         }
-        done += moved as usize;
     }
     Ok(done)
-}
-
-/// How many bytes a call of MPI-IO says that it has moved.
-fn moved(step: impl FnOnce(*mut ffi::MPI_Status) -> Result<()>) -> Result<c_int> {
-    // SAFETY: a status is all integers, and MPI has just run.
-    unsafe {
-        let (mut status, mut moved) = (std::mem::zeroed(), 0);
-        step(&mut status)?;
-        call!(MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut moved)).map(|()| moved)
-    }
 }

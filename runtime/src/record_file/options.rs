@@ -1,4 +1,6 @@
-//! What a headerless file cannot say about itself.
+//! Opening a record file.
+
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,12 +8,13 @@ use std::path::Path;
 
 use mpi::traits::Communicator;
 
-use super::RecordFile;
-use super::store::{Access, Store};
-use crate::comm::{communicator::Comm, info::Hints};
-use crate::convert::{Class, Format, Order, TextPadding};
-use crate::error::{Result, ensure};
-use crate::layout::{H5MpiType, Layout};
+use super::file::RecordFile;
+use super::settings::{Access, Settings};
+use super::untyped::UntypedFile;
+use crate::comm::communicator::Comm;
+use crate::convert::Order;
+use crate::error::Result;
+use crate::layout::H5MpiType;
 
 /// Settings to open a file with, from [`RecordFile::options`]. All ranks must make the same ones.
 ///
@@ -31,15 +34,36 @@ use crate::layout::{H5MpiType, Layout};
 /// ```
 #[must_use]
 pub struct RecordFileOptions<T> {
-    pub(super) settings: Settings,
-    pub(super) record: PhantomData<fn(T) -> T>,
+    settings: Settings,
+    record: PhantomData<fn(T) -> T>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Settings {
-    padded: bool,
-    order: Option<Order>,
-    pub(super) hints: Hints,
+impl<T: H5MpiType> RecordFile<T> {
+    /// Begins a new file. It is written under a temporary name, and only [`close`](Self::close)
+    /// puts it in the place of any earlier file at `path`.
+    pub fn create_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().create_parallel(comm, path)
+    }
+
+    /// Opens a file for reading. Its length must be a whole number of records.
+    ///
+    /// If a job is appending to it, it has the records that were flushed by now.
+    #[doc(alias = "MPI_File_open")]
+    pub fn open_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open_parallel(comm, path)
+    }
+
+    /// Opens a file that exists, to read it and to append records after its last, in place.
+    ///
+    /// Until it is closed or dropped, other writers are refused.
+    pub fn open_rw_parallel(comm: &impl Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open_rw_parallel(comm, path)
+    }
+
+    /// Settings for another form of record, or hints for MPI-IO, to create or open a file with.
+    pub fn options() -> RecordFileOptions<T> {
+        RecordFileOptions { settings: Settings::default(), record: PhantomData }
+    }
 }
 
 impl<T: H5MpiType> RecordFileOptions<T> {
@@ -100,8 +124,8 @@ impl<T: H5MpiType> RecordFileOptions<T> {
             T::LAYOUT
                 .assert_fixed_size("a record file has the same number of bytes for each record")
         };
-        let store = Store::open(comm, path, access, &self.settings, T::LAYOUT)?;
-        Ok(RecordFile { store, record: PhantomData })
+        let untyped = UntypedFile::open(comm, path, access, &self.settings, T::LAYOUT)?;
+        Ok(RecordFile { untyped, record: PhantomData })
     }
 }
 
@@ -115,47 +139,4 @@ impl<T> fmt::Debug for RecordFileOptions<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("RecordFileOptions").field(&self.settings).finish()
     }
-}
-
-impl Settings {
-    /// How records lie in the file.
-    pub(super) fn format(&self, layout: &Layout) -> Result<Format> {
-        layout.require_data()?;
-        let mut format = if self.padded { Format::memory(layout) } else { Format::stored(layout) };
-        as_in_c(&mut format, layout.name())?;
-        Ok(format.in_order(self.order.unwrap_or(Order::NATIVE)))
-    }
-
-    /// A line for each thing that shapes the file, for the ranks to compare.
-    pub(super) fn lines(&self, layout: &Layout) -> String {
-        let records = match self.padded {
-            true => format!("padded records with layout {:#x}", layout.memory_fingerprint()),
-            false => "packed records".to_owned(),
-        };
-        let order = self.order.unwrap_or(Order::NATIVE);
-        format!("{}\n{records}\n{order:?}-endian numbers\n{}", layout.schema_lines(), self.hints)
-    }
-}
-
-/// Ends each string at its first zero byte, and refuses fields that the compiler has reordered.
-fn as_in_c(format: &mut Format, name: &str) -> Result<()> {
-    match &mut format.class {
-        Class::Text(padding) => *padding = TextPadding::Terminator,
-        Class::Array { element, .. } => as_in_c(element, name)?,
-        Class::Struct { members, .. } => {
-            for pair in members.windows(2) {
-                ensure!(
-                    pair[0].offset <= pair[1].offset,
-                    Schema,
-                    "padded records need C's layout, but in `{name}` the compiler has put `{}` \
-                     before `{}`: add #[repr(C)]",
-                    pair[1].name,
-                    pair[0].name
-                );
-            }
-            members.iter_mut().try_for_each(|member| as_in_c(&mut member.format, name))?;
-        }
-        _ => {}
-    }
-    Ok(())
 }

@@ -130,6 +130,14 @@ pub(crate) fn committed_len(file: &File) -> io::Result<Option<u64>> {
     Ok(UndoLog::find(file)?.map(|log| log.committed_len))
 }
 
+/// Protects a file of `committed_len` bytes that will only grow, up to `end`, against a kill. Gives
+/// its length with the journal. Truncating it commits.
+pub(crate) fn begin_append(file: &File, committed_len: u64, end: u64) -> io::Result<u64> {
+    crate::fs::system::check_size_limit(end.next_multiple_of(PAGE) + FOOTER_BYTES)?;
+    let mut log = UndoLog { committed_len, entries: end..end, footer: 0 };
+    log.write_footer(file, end).map(|()| log.footer + FOOTER_BYTES)
+}
+
 /// Takes `file` back to its last commit if it has a journal, and tells whether it had. The caller
 /// must be its only writer. If this is interrupted, the next call starts again.
 pub(crate) fn recover(file: &File) -> io::Result<bool> {
