@@ -14,8 +14,8 @@ use crate::Team;
 use crate::read::{Timed::First, read_slice};
 use crate::write::{OURS, THEIRS, check, compare, transfer_list};
 
-/// No chunk ends where a rank's share does.
-const SIZES: [usize; 2] = [100_000, 1_000_000];
+/// In the second, the ranks share a chunk.
+const SIZES: [usize; 2] = [1 << 18, 1_000_000];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Timed {

@@ -125,6 +125,22 @@ fn paths_may_have_colons_and_be_long() {
 }
 
 #[test]
+fn a_discarded_file_leaves_what_was_there() {
+    on_ranks([2], |world| {
+        let path = scratch().join("kept.bin");
+        let file = RecordFile::create_parallel(world, &path).unwrap();
+        file.append([1u8]).and_then(|()| file.close()).unwrap();
+        let file = RecordFile::create_parallel(world, &path).unwrap();
+        file.append([9u8]).and_then(|()| file.discard()).unwrap();
+        let file = RecordFile::open_rw_parallel(world, &path).unwrap();
+        file.append([2u8]).and_then(|()| file.flush()).unwrap();
+        file.append([9]).and_then(|()| file.discard()).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), [1, 1, 2, 2]);
+    });
+    assert_eq!(fs::read_dir(scratch()).unwrap().count(), 1);
+}
+
+#[test]
 fn a_dropped_file_is_not_published_and_may_outlive_mpi() {
     let path = scratch().join("old.bin");
     in_parent(|| fs::write(&path, "old").unwrap());
@@ -142,7 +158,7 @@ fn a_dropped_file_is_not_published_and_may_outlive_mpi() {
                 assert_error!(file.append([8]), "MPI has ended");
             }
         });
-        job.succeeded().printed("old.bin was not closed");
+        job.failed().printed("old.bin was not closed");
     }
     assert_eq!(fs::read(path).unwrap(), b"old");
 }

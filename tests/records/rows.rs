@@ -123,7 +123,8 @@ fn on_lustre_a_new_file_is_striped_and_each_rank_syncs_it() {
         let differing = options.hint("cb_nodes", world.rank());
         assert_error!(differing.open_parallel(world, &path), "disagree", "cb_nodes");
     });
-    job.succeeded().printed("striped over 7");
+    job.succeeded().printed("striped over 7").printed("opened by 2");
+    job.inspect(|output| assert!(!output.contains("opened by 1")));
     job.printed("rank 0 synced hinted.bin.").printed("rank 1 synced hinted.bin.");
 }
 

@@ -59,6 +59,9 @@ int MPI_File_open(MPI_Comm comm, const char *name, int mode, MPI_Info info, MPI_
         int created = open(name, O_CREAT | O_EXCL | O_RDWR, 0666);
         if (created >= 0) close(created), printf("striped over %s\n", width), fflush(stdout);
     }
+    int ranks;
+    PMPI_Comm_size(comm, &ranks);
+    if (asked("lustre") && !(mode & MPI_MODE_CREATE)) printf("opened by %d\n", ranks), fflush(stdout);
     int code = PMPI_File_open(comm, name, mode, info, file);
     snprintf(opened, sizeof opened, "%s", name);
     snprintf(new, sizeof new, "%s.new", name);

@@ -13,6 +13,7 @@ mod logs;
 mod reading;
 mod resources;
 mod updating;
+mod writers;
 mod writing;
 
 use std::ops::Range;

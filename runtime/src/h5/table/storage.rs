@@ -169,7 +169,7 @@ impl Storage {
         let mut chunk = match &self.chunk {
             Some(chunk) => chunk.clone(),
             None if self.appendable || self.is_filtered() => {
-                default_chunk(shape, row_size, column_size)
+                default_chunk(shape, row_size, column_size, self.codec)
             }
             None => return Ok(None),
         };
@@ -229,9 +229,13 @@ pub(crate) fn chunk_count(shape: &[usize], chunk: &[usize]) -> usize {
     shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product()
 }
 
-fn default_chunk(shape: &[usize], row_size: usize, column_size: usize) -> Vec<usize> {
-    let (least, most) = DEFAULT_CHUNK_BYTES;
-    let bytes = (shape.iter().product::<usize>() * column_size / DEFAULT_CHUNKS).clamp(least, most);
+fn default_chunk(shape: &[usize], row_size: usize, column_size: usize, codec: Option<Codec>) -> Vec<usize> {
+    let (total, (mut least, most)) = (shape.iter().product::<usize>() * column_size, DEFAULT_CHUNK_BYTES);
+    if let Some(Codec::Deflate(_)) = codec {
+        // Deflate builds several Huffman codes for each chunk, which takes long beside a short one.
+        least = (total / 16).clamp(least, 4 * least);
+    }
+    let bytes = (total / DEFAULT_CHUNKS).clamp(least, most);
     let rows = (bytes / column_size).min(DEFAULT_CHUNK_SET_BYTES / row_size).max(1);
     if shape.len() == 1 {
         return vec![1 << rows.ilog2()];

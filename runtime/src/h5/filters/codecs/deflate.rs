@@ -1,10 +1,10 @@
 //! Filter 1: a zlib stream (RFC 1950). Noise goes into stored blocks, which every zlib reads.
 
 use zlib_rs::adler32::adler32;
-use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
+use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Inflate, InflateFlush, Status, Strategy};
 
 use super::input::{check_filled, damaged, resize};
-use super::noise;
+use super::noise::{self, Content};
 use crate::error::{Result, ensure, error};
 
 const WINDOW_BITS: u8 = 15;
@@ -17,13 +17,21 @@ const MAX_RATIO: usize = 1032;
 const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
 
 /// A compressor for one level, which keeps its tables from chunk to chunk.
-pub(crate) struct Encoder(Deflate);
+pub(crate) struct Encoder {
+    full: Deflate,
+    huffman_only: Deflate,
+}
 
 impl Encoder {
     pub(crate) fn new(level: u32) -> Self {
         // Level 1 of zlib-rs has only the fixed Huffman code. Its level 2 is what zlib calls 1.
-        let level = if level == 1 { 2 } else { level.min(9) };
-        Self(Deflate::new(level.cast_signed(), false, WINDOW_BITS))
+        let level = if level == 1 { 2 } else { level.min(9).cast_signed() };
+        let [full, huffman_only] = [Strategy::Default, Strategy::HuffmanOnly].map(|strategy| {
+            // A negative window leaves out the header and the checksum.
+            let window_bits = -i32::from(WINDOW_BITS);
+            Deflate::new_with_config(DeflateConfig { level, window_bits, strategy, ..Default::default() })
+        });
+        Self { full, huffman_only }
     }
 
     /// `input` consists of so many `planes`.
@@ -38,32 +46,32 @@ impl Encoder {
         let runs = noise::runs(input, planes, 1 << WINDOW_BITS);
         for run in &runs {
             let (bytes, is_last) = (&input[run.bytes.clone()], run.bytes.end == input.len());
-            if run.is_noise {
-                store(bytes, output);
-            } else {
-                self.compress(bytes, is_last, output)?;
+            match run.content {
+                Content::Noise => store(bytes, output),
+                Content::Skewed => compress(&mut self.huffman_only, bytes, is_last, output)?,
+                Content::Repetitive => compress(&mut self.full, bytes, is_last, output)?,
             }
         }
-        if runs.last().is_none_or(|run| run.is_noise) {
+        if runs.last().is_none_or(|run| run.content == Content::Noise) {
             output.extend(LAST_BLOCK);
         }
         output.extend(adler32(1, input).to_be_bytes());
         Ok(())
     }
+}
 
     /// Adds blocks that refer to nothing before them, and end at the end of a byte.
-    fn compress(&mut self, bytes: &[u8], is_last: bool, output: &mut Vec<u8>) -> Result<()> {
+    fn compress(stream: &mut Deflate, bytes: &[u8], is_last: bool, output: &mut Vec<u8>) -> Result<()> {
         let (start, room) = (output.len(), zlib_rs::compress_bound(bytes.len()) + 16);
         resize(output, start + room, usize::MAX)?;
-        self.0.reset();
+        stream.reset();
         let flush = if is_last { DeflateFlush::Finish } else { DeflateFlush::SyncFlush };
-        let status = self.0.compress(bytes, &mut output[start..], flush);
-        let written = self.0.total_out() as usize;
+        let status = stream.compress(bytes, &mut output[start..], flush);
+        let written = stream.total_out() as usize;
         ensure!(status.is_ok() && written < room, Hdf5, "deflate failed: {status:?}");
         output.truncate(start + written);
         Ok(())
     }
-}
 
 fn store(bytes: &[u8], output: &mut Vec<u8>) {
     for block in bytes.chunks(MAX_STORED_BYTES) {

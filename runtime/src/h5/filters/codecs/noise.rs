@@ -1,20 +1,29 @@
-//! Finding the parts of a chunk that no codec can shorten.
+//! Finding the parts of a chunk in which a search for repeats would be wasted.
 //!
 //! After the shuffle, most planes of a simulation's floats are noise, and a codec is slowest on
-//! those. A segment counts as noise if its bytes are evenly spread and a trial search finds no
-//! repeat in it. A histogram alone would take a counter, or a copy of another field, for noise.
+//! those. A sample of each segment shows how its bytes are spread, and a trial search whether it has
+//! repeats. A histogram alone would take a counter, or a copy of another field, for noise.
 
 use std::ops::Range;
 
 /// Shorter planes are judged together, and longer ones in pieces.
 const SEGMENT_BYTES: Range<usize> = 1 << 10..16 << 10;
-/// The trial looks for repeats that follow this byte, which any long repeat of noise contains.
+/// In noise, the trial looks for repeats that follow this byte, which any long repeat contains.
 const ANCHOR: u8 = 0x9d;
 
-/// A stretch of a chunk that is all noise, or has none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    /// A Huffman code would save 2% at most, and there are no repeats.
+    Noise,
+    /// Some values are more common than others, but there are no repeats.
+    Skewed,
+    Repetitive,
+}
+
+/// A stretch of a chunk with one kind of content.
 pub(super) struct Run {
     pub(super) bytes: Range<usize>,
-    pub(super) is_noise: bool,
+    pub(super) content: Content,
 }
 
 /// Divides `bytes`, which are `planes` planes, for a codec that finds repeats up to `window` back.
@@ -25,49 +34,52 @@ pub(super) fn runs(bytes: &[u8], planes: usize, window: usize) -> Vec<Run> {
         true => plane * SEGMENT_BYTES.start.div_ceil(plane),
         false => plane.div_ceil(plane.div_ceil(SEGMENT_BYTES.end)),
     };
-    let mut is_noise = Vec::from_iter(bytes.chunks(segment_len).map(is_evenly_spread));
+    let mut contents = Vec::from_iter(bytes.chunks(segment_len).map(judge_by_sample));
     let mut search = Search { last_seen: vec![0; 1 << 12], bytes, window };
-    for (index, segment) in bytes.chunks(segment_len).enumerate() {
-        let start = index * segment_len;
-        if is_noise[index]
-            && window > 0
-            && let Some(source) = search.earliest_source(start..start + segment.len())
-        {
-            is_noise[source / segment_len..=index].fill(false);
+    for (index, segment) in bytes.chunks(segment_len).enumerate().filter(|_| window > 0) {
+        let (start, len) = (index * segment_len, segment.len());
+        let anchors = match contents[index] {
+            Content::Noise => [ANCHOR; 2],
+            Content::Skewed => [segment[0], segment[len / 2]],
+            Content::Repetitive => continue,
+        };
+        if let Some(source) = search.earliest_source(start..start + len, anchors) {
+            contents[source / segment_len..=index].fill(Content::Repetitive);
         }
     }
     let mut end = 0;
-    let runs = is_noise.chunk_by(|a, b| a == b).map(|segments| {
+    let runs = contents.chunk_by(|a, b| a == b).map(|segments| {
         let start = end;
         end = bytes.len().min(start + segments.len() * segment_len);
-        Run { bytes: start..end, is_noise: segments[0] }
+        Run { bytes: start..end, content: segments[0] }
     });
     runs.collect()
 }
 
-/// Whether a sample has hardly more equal pairs of bytes than chance gives. A Huffman code then
-/// saves 2% at most.
-fn is_evenly_spread(segment: &[u8]) -> bool {
+/// Goes by the chance that two bytes are equal, which is 1 in 256 for noise.
+fn judge_by_sample(segment: &[u8]) -> Content {
     const PIECES: usize = 32;
     const PIECE_BYTES: usize = 16;
     const PAIRS: usize = PIECES * PIECE_BYTES * (PIECES * PIECE_BYTES - 1) / 2;
     if segment.len() < PIECES * PIECE_BYTES {
-        return false;
+        return Content::Repetitive;
     }
-    let (mut counts, mut equal_pairs) = ([0_u16; 256], 0);
+    let (mut counts, mut equal_pairs, mut equal_neighbours) = ([0_u16; 256], 0, 0);
     for piece in segment.chunks_exact(segment.len() / PIECES).take(PIECES) {
         for &byte in &piece[..PIECE_BYTES] {
             equal_pairs += usize::from(counts[usize::from(byte)]);
             counts[usize::from(byte)] += 1;
         }
-        if equal_pairs > PAIRS / 256 * 6 / 5 {
-            return false;
+        equal_neighbours += usize::from(piece[0] == piece[1] && piece[1] == piece[2]);
+        // Among so few values, repeats arise by chance.
+        if equal_pairs > PAIRS / 24 || equal_neighbours > 1 {
+            return Content::Repetitive;
         }
     }
-    true
+    if equal_pairs > PAIRS / 256 * 6 / 5 { Content::Skewed } else { Content::Noise }
 }
 
-/// The match finder of LZ77, tried at about one position in 256.
+/// The match finder of LZ77, tried only after certain bytes.
 struct Search<'a> {
     /// For a hash of four bytes, the position after the last anchor that they followed.
     last_seen: Vec<u32>,
@@ -76,9 +88,9 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn earliest_source(&mut self, segment: Range<usize>) -> Option<usize> {
+    fn earliest_source(&mut self, segment: Range<usize>, anchors: [u8; 2]) -> Option<usize> {
         let word = |at: usize| self.bytes[at..].first_chunk().copied().map(u32::from_le_bytes);
-        let anchors = memchr::memchr_iter(ANCHOR, &self.bytes[segment.clone()]);
+        let anchors = memchr::memchr2_iter(anchors[0], anchors[1], &self.bytes[segment.clone()]);
         let sources = anchors.filter_map(|anchor| {
             let at = segment.start + anchor + 1;
             let slot = &mut self.last_seen[(word(at)?.wrapping_mul(0x9e37_79b1) >> 20) as usize];

@@ -61,23 +61,15 @@ fn join<const N: usize>(from: &[u8], to: &mut [u8]) {
 
 /// In blocks of 8 by 8, of which the last along each axis overlaps the one before.
 fn transpose_blocks(from: &[u8], to: &mut [u8], rows: usize, columns: usize) {
-    let mut block = |row: usize, column: usize| {
-        let (row, column) = (row.min(rows - 8), column.min(columns - 8));
-        let from = &from[row * columns + column..][..7 * columns + 8];
-        let words = std::array::from_fn(|at| {
-            u64::from_le_bytes(*from[at * columns..].first_chunk().expect("eight bytes"))
-        });
-        let to = &mut to[column * rows + row..][..7 * rows + 8];
-        for (at, word) in transpose_8x8(words).into_iter().enumerate() {
-            to[at * rows..][..8].copy_from_slice(&word.to_le_bytes());
-        }
-    };
     // Eight planes at a time, since planes tend to lie a power of two apart, in one set of the cache.
     let (long, short) = (rows.max(columns), rows.min(columns));
     for tile in (0..long).step_by(TILE) {
         for plane in (0..short).step_by(8) {
             for element in (tile..long.min(tile + TILE)).step_by(8) {
-                if rows >= columns { block(element, plane) } else { block(plane, element) }
+                let (element, plane) = (element.min(long - 8), plane.min(short - 8));
+                let (row, column) = if rows >= columns { (element, plane) } else { (plane, element) };
+                let (from, to) = (&from[row * columns + column..], &mut to[column * rows + row..]);
+                transpose_8x8(from, columns, to, rows);
             }
         }
     }
@@ -85,13 +77,26 @@ fn transpose_blocks(from: &[u8], to: &mut [u8], rows: usize, columns: usize) {
 
 /// Swaps the off-diagonal quarters, then those of each quarter, then single bytes.
 #[inline(always)]
-fn transpose_8x8(mut words: [u64; 8]) -> [u64; 8] {
-    for (distance, mask) in [(4, 0xffff_ffff), (2, 0xffff_0000_ffff), (1, 0xff_00ff_00ff_00ff)] {
-        for low in [0, 1, 2, 3].map(|pair| pair / distance * 2 * distance + pair % distance) {
-            let differing = (words[low] >> (8 * distance) ^ words[low + distance]) & mask;
-            words[low] ^= differing << (8 * distance);
-            words[low + distance] ^= differing;
-        }
+fn transpose_8x8(from: &[u8], from_stride: usize, to: &mut [u8], to_stride: usize) {
+    let mut words = [0; 8];
+    for (row, word) in words.iter_mut().enumerate() {
+        let bytes = &from[row * from_stride..row * from_stride + 8];
+        *word = u64::from_le_bytes(bytes.try_into().expect("eight bytes"));
     }
-    words
+    swap_squares::<4>(&mut words, 0xffff_ffff);
+    swap_squares::<2>(&mut words, 0xffff_0000_ffff);
+    swap_squares::<1>(&mut words, 0xff_00ff_00ff_00ff);
+    for (row, word) in words.iter().enumerate() {
+        to[row * to_stride..row * to_stride + 8].copy_from_slice(&word.to_le_bytes());
+    }
+}
+
+#[inline(always)]
+fn swap_squares<const SIDE: usize>(words: &mut [u64; 8], mask: u64) {
+    for pair in 0..4 {
+        let low = pair / SIDE * 2 * SIDE + pair % SIDE;
+        let differing = (words[low] >> (8 * SIDE) ^ words[low + SIDE]) & mask;
+        words[low] ^= differing << (8 * SIDE);
+        words[low + SIDE] ^= differing;
+    }
 }
