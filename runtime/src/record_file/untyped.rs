@@ -143,7 +143,7 @@ impl UntypedFile {
 
     /// Fills `records` from `first_row` on. Not collective.
     pub(super) fn read(&self, first_row: usize, records: RecordsMut) -> Result<()> {
-        let rows = Selection::ranges([first_row..first_row + records.len()]);
+        let rows = Selection::region(&[first_row], &[records.len()]);
         let mut sink = Unpack { records, conversion: &self.unpack, first_row };
         self.handle.rounds(&rows, sink.as_rows().is_some()).read(&self.handle, &mut sink)
     }

@@ -229,8 +229,14 @@ pub(crate) fn chunk_count(shape: &[usize], chunk: &[usize]) -> usize {
     shape.iter().zip(chunk).map(|(len, chunk)| len.div_ceil(*chunk)).product()
 }
 
-fn default_chunk(shape: &[usize], row_size: usize, column_size: usize, codec: Option<Codec>) -> Vec<usize> {
-    let (total, (mut least, most)) = (shape.iter().product::<usize>() * column_size, DEFAULT_CHUNK_BYTES);
+fn default_chunk(
+    shape: &[usize],
+    row_size: usize,
+    column_size: usize,
+    codec: Option<Codec>,
+) -> Vec<usize> {
+    let (total, (mut least, most)) =
+        (shape.iter().product::<usize>() * column_size, DEFAULT_CHUNK_BYTES);
     if let Some(Codec::Deflate(_)) = codec {
         // Deflate builds several Huffman codes for each chunk, which takes long beside a short one.
         least = (total / 16).clamp(least, 4 * least);

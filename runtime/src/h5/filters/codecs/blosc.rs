@@ -108,7 +108,11 @@ impl Header {
             && block.len() == self.block_len
             && (self.is_blosc2 || size <= 16 && block.len() / size >= 128);
         let streams = if is_split { size } else { 1 };
-        ensure!(block.len() % streams == 0, Format, "a block does not hold whole elements");
+        ensure!(
+            block.len().is_multiple_of(streams),
+            Format,
+            "a block does not hold whole elements"
+        );
         for stream in block.chunks_mut(block.len() / streams) {
             match i32::from_le_bytes(input.array()?) {
                 0 if self.is_blosc2 => stream.fill(0),
@@ -140,7 +144,7 @@ impl Header {
                     );
                 }
                 // Blosc 1 leaves a block alone unless its elements come in eights.
-                BIT_SHUFFLE if !self.is_blosc2 && block.len() / size % 8 != 0 => {}
+                BIT_SHUFFLE if !self.is_blosc2 && !(block.len() / size).is_multiple_of(8) => {}
                 BIT_SHUFFLE => bitshuffle::unshuffle(size, block, scratch),
                 DELTA => undo_delta(size, block, before),
                 other => return Err(error!(Format, "it needs Blosc2's plugin for filter {other}")),
@@ -168,7 +172,7 @@ fn decode_stream(codec: u8, input: &[u8], output: &mut [u8]) -> Result<()> {
 fn undo_delta(size: usize, block: &mut [u8], before: &[u8]) {
     let word = match size {
         2 | 4 => size,
-        _ if size % 8 == 0 => 8,
+        _ if size.is_multiple_of(8) => 8,
         _ => 1,
     };
     for at in 0..block.len() / word * word {

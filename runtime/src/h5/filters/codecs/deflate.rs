@@ -29,7 +29,12 @@ impl Encoder {
         let [full, huffman_only] = [Strategy::Default, Strategy::HuffmanOnly].map(|strategy| {
             // A negative window leaves out the header and the checksum.
             let window_bits = -i32::from(WINDOW_BITS);
-            Deflate::new_with_config(DeflateConfig { level, window_bits, strategy, ..Default::default() })
+            Deflate::new_with_config(DeflateConfig {
+                level,
+                window_bits,
+                strategy,
+                ..Default::default()
+            })
         });
         Self { full, huffman_only }
     }
@@ -60,18 +65,18 @@ impl Encoder {
     }
 }
 
-    /// Adds blocks that refer to nothing before them, and end at the end of a byte.
-    fn compress(stream: &mut Deflate, bytes: &[u8], is_last: bool, output: &mut Vec<u8>) -> Result<()> {
-        let (start, room) = (output.len(), zlib_rs::compress_bound(bytes.len()) + 16);
-        resize(output, start + room, usize::MAX)?;
-        stream.reset();
-        let flush = if is_last { DeflateFlush::Finish } else { DeflateFlush::SyncFlush };
-        let status = stream.compress(bytes, &mut output[start..], flush);
-        let written = stream.total_out() as usize;
-        ensure!(status.is_ok() && written < room, Hdf5, "deflate failed: {status:?}");
-        output.truncate(start + written);
-        Ok(())
-    }
+/// Adds blocks that refer to nothing before them, and end at the end of a byte.
+fn compress(stream: &mut Deflate, bytes: &[u8], is_last: bool, output: &mut Vec<u8>) -> Result<()> {
+    let (start, room) = (output.len(), zlib_rs::compress_bound(bytes.len()) + 16);
+    resize(output, start + room, usize::MAX)?;
+    stream.reset();
+    let flush = if is_last { DeflateFlush::Finish } else { DeflateFlush::SyncFlush };
+    let status = stream.compress(bytes, &mut output[start..], flush);
+    let written = stream.total_out() as usize;
+    ensure!(status.is_ok() && written < room, Hdf5, "deflate failed: {status:?}");
+    output.truncate(start + written);
+    Ok(())
+}
 
 fn store(bytes: &[u8], output: &mut Vec<u8>) {
     for block in bytes.chunks(MAX_STORED_BYTES) {

@@ -67,7 +67,8 @@ fn transpose_blocks(from: &[u8], to: &mut [u8], rows: usize, columns: usize) {
         for plane in (0..short).step_by(8) {
             for element in (tile..long.min(tile + TILE)).step_by(8) {
                 let (element, plane) = (element.min(long - 8), plane.min(short - 8));
-                let (row, column) = if rows >= columns { (element, plane) } else { (plane, element) };
+                let (row, column) =
+                    if rows >= columns { (element, plane) } else { (plane, element) };
                 let (from, to) = (&from[row * columns + column..], &mut to[column * rows + row..]);
                 transpose_8x8(from, columns, to, rows);
             }
