@@ -9,9 +9,9 @@ use mpi::traits::*;
 use crate::SIZES;
 use crate::records::*;
 
-pub fn redistribute<T: Shape<Twin: Timed> + Timed>(bench: &Bench, reuses: bool) {
+pub fn redistribute<T: Shape + Timed, B: Baseline>(bench: &Bench, reuses: bool) {
     let (world, rank) = (bench.world(), bench.world().rank());
-    for mut setup in setups::<T>(bench, &[1024, 1 << 15, 1 << 20], [1, 2]) {
+    for mut setup in setups::<T, B>(bench, &[1024, 1 << 15, 1 << 20], [1, 2]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         let (mut sorted, mut len) = (theirs.outgoing.clone(), 0);
         let mut plain = || {
@@ -33,7 +33,7 @@ pub fn redistribute<T: Shape<Twin: Timed> + Timed>(bench: &Bench, reuses: bool) 
             }
         };
         row.compare(
-            "rsmpi-derive",
+            B::NAME,
             |timer| timer.batch(&mut plain),
             |timer| timer.batch(|| redistribute().unwrap()),
         );
@@ -42,13 +42,13 @@ pub fn redistribute<T: Shape<Twin: Timed> + Timed>(bench: &Bench, reuses: bool) 
     }
 }
 
-pub fn broadcast<T: Shape>(bench: &Bench) {
+pub fn broadcast<T: Shape, B: Baseline>(bench: &Bench) {
     let root = bench.world().process_at_rank(0);
-    for mut setup in setups::<T>(bench, &SIZES, [1, 0]) {
+    for mut setup in setups::<T, B>(bench, &SIZES, [1, 0]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         (theirs.incoming, ours.incoming) = (theirs.outgoing.clone(), ours.outgoing.clone());
         row.compare(
-            "rsmpi-derive",
+            B::NAME,
             |timer| timer.batch(|| root.broadcast_into(&mut theirs.incoming[..])),
             |timer| timer.batch(|| channel.broadcast_into(&mut ours.incoming, 0).unwrap()),
         );
@@ -56,9 +56,9 @@ pub fn broadcast<T: Shape>(bench: &Bench) {
     }
 }
 
-pub fn gather<T: Shape>(bench: &Bench) {
+pub fn gather<T: Shape, B: Baseline>(bench: &Bench) {
     let (root, is_root) = (bench.world().process_at_rank(0), bench.world().rank() == 0);
-    for mut setup in setups::<T>(bench, &SIZES, [1, if is_root { 2 } else { 0 }]) {
+    for mut setup in setups::<T, B>(bench, &SIZES, [1, if is_root { 2 } else { 0 }]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         let mut plain = || {
             let (own, count, mut counts) =
@@ -72,18 +72,14 @@ pub fn gather<T: Shape>(bench: &Bench) {
             }
         };
         let mut gather = || channel.gather_into(&ours.outgoing, 0, &mut ours.incoming).unwrap();
-        row.compare(
-            "rsmpi-derive",
-            |timer| timer.batch(&mut plain),
-            |timer| timer.batch(&mut gather),
-        );
+        row.compare(B::NAME, |timer| timer.batch(&mut plain), |timer| timer.batch(&mut gather));
         setup.check(0..setup.ours.incoming.len());
     }
 }
 
-pub fn all_gather<T: Shape>(bench: &Bench) {
+pub fn all_gather<T: Shape, B: Baseline>(bench: &Bench) {
     let world = bench.world();
-    for mut setup in setups::<T>(bench, &SIZES, [1, 2]) {
+    for mut setup in setups::<T, B>(bench, &SIZES, [1, 2]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         let mut plain = || {
             let (own, mut counts) = (&theirs.outgoing[..], [0; 2]);
@@ -91,18 +87,14 @@ pub fn all_gather<T: Shape>(bench: &Bench) {
             world.all_gather_varcount_into(own, &mut places(&mut theirs.incoming, counts));
         };
         let mut gather = || channel.all_gather_into(&ours.outgoing, &mut ours.incoming).unwrap();
-        row.compare(
-            "rsmpi-derive",
-            |timer| timer.batch(&mut plain),
-            |timer| timer.batch(&mut gather),
-        );
+        row.compare(B::NAME, |timer| timer.batch(&mut plain), |timer| timer.batch(&mut gather));
         setup.check(0..2 * setup.row.size());
     }
 }
 
-pub fn scatter<T: Shape>(bench: &Bench) {
+pub fn scatter<T: Shape, B: Baseline>(bench: &Bench) {
     let (root, rank) = (bench.world().process_at_rank(0), bench.world().rank());
-    for mut setup in setups::<T>(bench, &SIZES, [2, 1]) {
+    for mut setup in setups::<T, B>(bench, &SIZES, [2, 1]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         let mut plain = || {
             let (counts, mut count) = ([row.size() as Count; 2], 0);
@@ -117,23 +109,19 @@ pub fn scatter<T: Shape>(bench: &Bench) {
         };
         let halves: [_; 2] = ours.outgoing.split_at(row.size()).into();
         let mut scatter = || channel.scatter_into(&halves, 0, &mut ours.incoming).unwrap();
-        row.compare(
-            "rsmpi-derive",
-            |timer| timer.batch(&mut plain),
-            |timer| timer.batch(&mut scatter),
-        );
+        row.compare(B::NAME, |timer| timer.batch(&mut plain), |timer| timer.batch(&mut scatter));
         setup.check(share(rank, setup.row.size()));
     }
 }
 
-pub fn all_to_all<T: Shape>(bench: &Bench) {
+pub fn all_to_all<T: Shape, B: Baseline>(bench: &Bench) {
     let (world, rank) = (bench.world(), bench.world().rank());
-    for mut setup in setups::<T>(bench, &SIZES, [2, 2]) {
+    for mut setup in setups::<T, B>(bench, &SIZES, [2, 2]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         let (len, counts) = (row.size(), [row.size() as Count; 2]);
         let halves: [_; 2] = ours.outgoing.split_at(len).into();
         row.compare(
-            "rsmpi-derive",
+            B::NAME,
             |timer| {
                 timer.batch(|| {
                     all_to_all_uneven(world, &theirs.outgoing, counts, &mut theirs.incoming)

@@ -1,11 +1,13 @@
 //! What the benchmarks do with each shape, the same for it and for its twin.
 
+use std::cell::Cell as Cached;
 use std::ops::Range;
 
 use h5mpi::Channel;
 use h5mpi_suite::bench::{Bench, Row};
 use h5mpi_suite::shapes::*;
 use mpi::Rank;
+use mpi::datatype::{DatatypeRef, UserDatatype};
 use mpi::traits::*;
 
 pub trait Timed: Sample {
@@ -28,6 +30,7 @@ macro_rules! timed {
     ($($type:ident, $twin:ident: $key:ident $(=> $sums:tt)?;)*) => {$(
         timed!(@one $type $key $($sums)?);
         timed!(@one $twin $key $($sums)?);
+        impl Baseline for $twin {}
     )*};
     (@one $type:ident $key:ident $(($($number:ident)* | $($vector:ident)*))?) => {
         impl Timed for $type {
@@ -58,6 +61,54 @@ timed! {
     Skipping, SkippingTwin: id => (id mass | pos);
 }
 
+/// A record as the baseline sends it.
+pub trait Baseline: Timed + Equivalence {
+    const NAME: &str = "rsmpi-derive";
+}
+
+/// A record that plain MPI sends as its bytes, padding included.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(transparent)]
+pub struct Bytes<T>(T);
+
+impl<T: Timed> Baseline for Bytes<T> {
+    const NAME: &str = "raw-bytes";
+}
+
+// SAFETY: the datatype is the bytes of one record, and both ranks have the same layout.
+unsafe impl<T> Equivalence for Bytes<T> {
+    type Out = DatatypeRef<'static>;
+
+    #[inline]
+    fn equivalent_datatype() -> Self::Out {
+        thread_local!(static LATEST: Cached<Option<(usize, DatatypeRef<'static>)>> = const { Cached::new(None) });
+        let size = size_of::<T>();
+        if LATEST.get().is_none_or(|(latest, _)| latest != size) {
+            let datatype = UserDatatype::contiguous(size as i32, &u8::equivalent_datatype());
+            LATEST.set(Some((size, UserDatatype::as_ref(Box::leak(Box::new(datatype))))));
+        }
+        LATEST.get().expect("it has been made").1
+    }
+}
+
+impl<T: Sample> Sample for Bytes<T> {
+    fn sample(i: usize) -> Self {
+        Self(T::sample(i))
+    }
+}
+
+impl<T: Timed> Timed for Bytes<T> {
+    #[inline]
+    fn key(&self) -> u64 {
+        self.0.key()
+    }
+
+    #[inline]
+    fn fold(&self, other: &Self) -> Self {
+        Self(self.0.fold(&other.0))
+    }
+}
+
 /// One side of a comparison: what it sends, and room for what it gets.
 pub struct Buffers<T> {
     pub outgoing: Vec<T>,
@@ -83,14 +134,14 @@ impl<T: Sample> Buffers<T> {
 }
 
 /// A row with all that both sides need. Rank `r` sends the samples in `share(r)`.
-pub struct Setup<'a, T: Shape> {
+pub struct Setup<'a, T, B> {
     pub row: Row<'a>,
     pub channel: Channel<T>,
-    pub theirs: Buffers<T::Twin>,
+    pub theirs: Buffers<B>,
     pub ours: Buffers<T>,
 }
 
-impl<T: Shape> Setup<'_, T> {
+impl<T: Shape, B: Baseline> Setup<'_, T, B> {
     /// Asserts that both sides got the samples at these positions.
     pub fn check(&self, positions: impl Iterator<Item = usize> + Clone) {
         self.theirs.check(positions.clone());
@@ -99,11 +150,11 @@ impl<T: Shape> Setup<'_, T> {
 }
 
 /// The rows of a shape, in which a rank sends `sent` times the size and gets `got` times it.
-pub fn setups<'a, T: Shape>(
+pub fn setups<'a, T: Shape, B: Baseline>(
     bench: &'a Bench,
     sizes: &[usize],
     [sent, got]: [usize; 2],
-) -> impl Iterator<Item = Setup<'a, T>> + use<'a, T> {
+) -> impl Iterator<Item = Setup<'a, T, B>> + use<'a, T, B> {
     bench.rows(T::NAME, sizes.to_vec()).into_iter().map(move |row| {
         let (own, room) = (share(bench.world().rank(), sent * row.size()), got * row.size());
         let channel = Channel::new(bench.world()).unwrap();

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use h5mpi::{Operation, Reduction};
 use h5mpi_suite::bench::Bench;
-use h5mpi_suite::shapes::*;
+use h5mpi_suite::shapes::Shape;
 use mpi::collective::UnsafeUserOperation;
 use mpi::ffi::MPI_Datatype;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
@@ -19,19 +19,16 @@ pub enum Call {
     Scan,
 }
 
-pub fn reduce<T: Shape<Twin: Timed> + Timed>(bench: &Bench, call: Call, sizes: &[usize]) {
-    reduce_with::<T>(bench, call, sizes, T::fold);
+pub fn reduce<T: Shape + Timed, B: Baseline>(bench: &Bench, call: Call, sizes: &[usize]) {
+    reduce_with::<T, B>(bench, call, sizes, T::fold);
 }
 
 /// For the shapes whose own operation is the sum of every field.
-pub fn field_wise_sums(bench: &Bench) {
-    reduce_with::<Particle>(bench, Call::AllReduce, &SIZES, Operation::Sum);
-    reduce_with::<Cell>(bench, Call::AllReduce, &SIZES, Operation::Sum);
-    reduce_with::<Dense>(bench, Call::AllReduce, &SIZES, Operation::Sum);
-    reduce_with::<Small>(bench, Call::AllReduce, &SIZES, Operation::Sum);
+pub fn field_wise_sum<T: Shape + Timed, B: Baseline>(bench: &Bench) {
+    reduce_with::<T, B>(bench, Call::AllReduce, &SIZES, Operation::Sum);
 }
 
-fn reduce_with<T: Shape<Twin: Timed> + Timed>(
+fn reduce_with<T: Shape + Timed, B: Baseline>(
     bench: &Bench,
     call: Call,
     sizes: &[usize],
@@ -39,9 +36,9 @@ fn reduce_with<T: Shape<Twin: Timed> + Timed>(
 ) {
     let (world, rank, root) =
         (bench.world(), bench.world().rank(), bench.world().process_at_rank(0));
-    // SAFETY: the operation is used on twins alone.
-    let operation = unsafe { UnsafeUserOperation::commutative(fold::<T::Twin>) };
-    for mut setup in setups::<T>(bench, sizes, [1, 1]) {
+    // SAFETY: the operation is used on the baseline's records alone.
+    let operation = unsafe { UnsafeUserOperation::commutative(fold::<B>) };
+    for mut setup in setups::<T, B>(bench, sizes, [1, 1]) {
         let Setup { row, channel, theirs, ours } = &mut setup;
         let (own, result) = (&theirs.outgoing[..], &mut theirs.incoming[..]);
         let mut plain = || match call {
@@ -57,7 +54,7 @@ fn reduce_with<T: Shape<Twin: Timed> + Timed>(
             Call::Scan => channel.scan_into(own, how, result),
         };
         row.compare(
-            "rsmpi-derive",
+            B::NAME,
             |timer| timer.batch(&mut plain),
             |timer| timer.batch(|| reduce().unwrap()),
         );

@@ -1,20 +1,21 @@
 //! The collective calls that move records as they are.
 
-use h5mpi::{Channel, Shares};
+use h5mpi::{Channel, Operation, Shares};
 
 use crate::records::*;
 
 /// The length of what one rank sends to another.
 type Lengths = fn(i32, i32) -> usize;
 
-/// All empty, few, around what rides with the agreement, several pieces, and past a 16-bit count.
-const LENGTHS: [Lengths; 6] = [
+/// All empty, few, short, uneven, several pieces, several rounds, and all equal.
+const LENGTHS: [Lengths; 7] = [
     |_, _| 0,
     |from, to| ((from * 2 + to) % 3) as usize,
     |from, to| (40 + from * 30 + to) as usize,
     |from, to| if from == 1 { 0 } else { (700 + from + to) as usize },
     |from, to| if (from + to) % 2 == 0 { 11_000 } else { 1 },
-    |from, to| if from == 1 && to == 0 { 66_000 } else { 2 },
+    |from, to| if from == 1 && to == 0 { 90_000 } else { 2 },
+    |_, _| 5,
 ];
 
 #[test]
@@ -29,8 +30,8 @@ fn every_call_matches_its_serial_reference() {
 
 #[test]
 fn many_ranks_work_together() {
-    // Two ranks have no seat in the butterfly, and the last has a node to itself.
-    on_nodes([(6, 5)], |world| {
+    // Two ranks are past a power of two, and all share memory.
+    on_nodes([(6, 6)], |world| {
         let channel = open::<Padded>(world, false);
         broadcast(&channel);
         gather(&channel);
@@ -39,22 +40,67 @@ fn many_ranks_work_together() {
     });
 }
 
+/// MPI chooses other algorithms here, and a rank has more partners than it serves at a time.
 #[test]
-fn sixteen_ranks_work_together() {
-    on_nodes([(16, 6)], |world| {
-        let channel = open::<Noted>(world, true);
+fn thirty_three_ranks_work_together() {
+    fn every_call<T: Record>(channel: &Channel<T>) {
         let (rank, size) = (channel.rank(), channel.size());
-        for len in [1, 1000] {
-            let (own, of) = (records::<Noted>(rank, len), |from| values(from, len));
-            let all: Vec<_> = (0..size).flat_map(of).collect();
-            check(&channel.all_gather(&own).unwrap(), &all);
-            let mine: Vec<_> = all.into_iter().filter(|value| value.2 % size == rank).collect();
-            check(&channel.redistribute(&own, |record| record.id % size).unwrap(), &mine);
-            check(&channel.broadcast(&own, 7).unwrap(), &of(7));
-            let last = |_: &Noted, right: &Noted| Noted::of(right.value());
-            check(&channel.all_reduce(&own, last).unwrap(), &of(size - 1));
+        let of = |from| values(from, 60 + from as usize % 3);
+        let (own, all) = (make::<T>(&of(rank)), Vec::from_iter((0..size).map(of)));
+        check_shares(&channel.all_gather(&own).unwrap(), &all);
+        check_shares(&channel.gather(&own, 32).unwrap(), if rank == 32 { &all } else { &[] });
+        check(&channel.broadcast(&own, 7).unwrap(), &of(7));
+
+        let part = |from: i32, to: i32| values(from * size + to, (from + to) as usize % 4);
+        let parts = Vec::from_iter((0..size).map(|to| make::<T>(&part(rank, to))));
+        check(&channel.scatter(&parts, 5).unwrap(), &part(5, rank));
+        let expected = Vec::from_iter((0..size).map(|from| part(from, rank)));
+        check_shares(&channel.all_to_all(&parts).unwrap(), &expected);
+        let mine = Vec::from_iter(all.concat().into_iter().filter(|value| value.2 % size == rank));
+        check(&channel.redistribute(&own, |record| record.value().2 % size).unwrap(), &mine);
+
+        let sum = |a: Value, b: Value| (a.0.wrapping_add(b.0), a.1 + b.1, a.2 + b.2);
+        for len in [1, 2600] {
+            let up_to = |end| {
+                (0..end)
+                    .map(|rank| values(rank, len))
+                    .reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| sum(a, b)).collect())
+            };
+            let own = records::<T>(rank, len);
+            check(&channel.all_reduce(&own, Operation::Sum).unwrap(), &up_to(size).unwrap());
+            let below = channel.exclusive_scan(&own, Operation::Sum).unwrap();
+            check(&below, &up_to(rank).unwrap_or_default());
         }
+    }
+    on_nodes([(33, 6)], |world| on_each_channel!(world, every_call));
+}
+
+#[test]
+fn mpis_collectives_carry_the_records() {
+    let outcome = watched(3, 3).on_world(|world| {
+        let channel = open::<Padded>(world, false);
+        let own = records::<Padded>(0, 1000);
+        channel.broadcast(&own, 1).unwrap();
+        channel.gather(&own[..100], 1).unwrap();
+        channel.all_gather(&own[..200]).unwrap();
+        channel.scatter(&[&own[..300]; 3], 1).unwrap();
+        channel.all_to_all(&[&own[..400]; 3]).unwrap();
     });
+    let bytes = "Bcast 24000, Gatherv 2400, Allgatherv 4800, Scatterv 7200, Alltoallv 28800";
+    outcome.succeeded().printed(&format!("rank 2: 0 messages, {bytes}"));
+}
+
+#[test]
+fn redistribute_talks_only_to_the_ranks_that_get_records() {
+    let outcome = watched(6, 1).on_world(|world| {
+        let channel = open::<Padded>(world, false);
+        let next = (channel.rank() + 1) % 6;
+        assert_eq!(channel.redistribute(records::<Padded>(0, 100), |_| next).unwrap().len(), 100);
+    });
+    // One for the count, and one for the records.
+    outcome
+        .succeeded()
+        .printed("rank 2: 2 messages, Bcast 0, Gatherv 0, Allgatherv 0, Scatterv 0, Alltoallv 0");
 }
 
 #[test]
@@ -70,7 +116,7 @@ fn skipped_fields_are_kept_in_old_records_and_default_in_new_ones() {
             };
             let (outgoing, mut old) = (noted("sent"), noted("kept"));
             let halves = [&outgoing[..len / 2], &outgoing[len / 2..]];
-            let sum = h5mpi::Operation::Sum;
+            let sum = Operation::Sum;
             channel.exchange(&outgoing, peer, &mut old).unwrap();
             channel.exchange(&outgoing, rank, &mut old).unwrap();
             channel.broadcast_into(&mut old, 1).unwrap();
@@ -89,18 +135,13 @@ fn skipped_fields_are_kept_in_old_records_and_default_in_new_ones() {
 
             let new = [
                 channel.broadcast(&outgoing, 0).unwrap(),
-                channel.all_gather(&outgoing).unwrap().into_vec(),
+                channel.all_gather(&outgoing).unwrap().into_iter().collect(),
                 channel.redistribute(&outgoing, |record| record.id % 2).unwrap(),
                 channel.all_reduce(&outgoing, noisy).unwrap(),
             ];
             assert!(new.iter().flatten().all(|record| record.note.is_empty()));
         }
     });
-}
-
-/// A count is handled alike whatever the layout, and converting so many records is slow.
-fn all_lengths<T>(channel: &Channel<T>) -> impl Iterator<Item = Lengths> {
-    LENGTHS.into_iter().take(LENGTHS.len() - usize::from(channel.converts()))
 }
 
 fn ends<T>(channel: &Channel<T>) -> [i32; 2] {
@@ -110,6 +151,7 @@ fn ends<T>(channel: &Channel<T>) -> [i32; 2] {
 #[track_caller]
 fn check_shares<T: Record>(shares: &Shares<T>, expected: &[Vec<Value>]) {
     check(shares, &expected.concat());
+    assert_eq!(shares.into_iter().count(), shares.len());
     assert!(shares.shares().map(<[T]>::len).eq(expected.iter().map(Vec::len)));
     (0..).zip(expected).for_each(|(rank, expected)| check(shares.share(rank), expected));
     assert!(shares.share(-1).is_empty() && shares.share(expected.len() as i32).is_empty());
@@ -126,7 +168,7 @@ fn broadcast<T: Record>(channel: &Channel<T>) {
 }
 
 fn gather<T: Record>(channel: &Channel<T>) {
-    for len in all_lengths(channel) {
+    for len in LENGTHS {
         let all: Vec<_> = (0..channel.size()).map(|from| values(from, len(from, 0))).collect();
         let own = make::<T>(&all[channel.rank() as usize]);
         for root in ends(channel) {
@@ -145,7 +187,7 @@ fn gather<T: Record>(channel: &Channel<T>) {
 
 fn scatter_and_all_to_all<T: Record>(channel: &Channel<T>) {
     let (rank, size) = (channel.rank(), channel.size());
-    for len in all_lengths(channel) {
+    for len in LENGTHS {
         let part = |from, to| values(from * size + to, len(from, to));
         let parts: Vec<_> = (0..size).map(|to| make::<T>(&part(rank, to))).collect();
         for root in ends(channel) {
@@ -167,7 +209,7 @@ fn redistribute<T: Record>(channel: &Channel<T>) {
     let (rank, size) = (channel.rank(), channel.size());
     let owners: [&dyn Fn(Value) -> i32; 2] =
         [&|(kind, _, id)| (id / 5 + i32::from(kind)) % size, &|_| size - 1];
-    for (len, owner) in all_lengths(channel).flat_map(|len| owners.map(|owner| (len, owner))) {
+    for (len, owner) in LENGTHS.into_iter().flat_map(|len| owners.map(|owner| (len, owner))) {
         let of = |from| values(from, len(from, 0));
         let mut seen = Vec::new();
         let mine = channel.redistribute(make::<T>(&of(rank)), |record| {

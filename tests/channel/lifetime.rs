@@ -28,11 +28,10 @@ fn a_message_that_was_never_received_does_not_reach_a_later_channel() {
 fn ranks_drop_their_channels_in_any_order_before_or_after_mpi_ends() {
     for per_node in [1, 2] {
         let outcome = watched(2, per_node).run(|| {
-            let universe = h5mpi::mpi::initialize().unwrap();
+            let universe = mpi::initialize().unwrap();
             let (world, outgoing) = (universe.world(), records::<Padded>(1, 100));
             let [early, late, forgotten] = [(); 3].map(|()| open::<Padded>(&world, false));
             if world.rank() == 0 {
-                // More than the receiver has room for in shared memory.
                 (0..40).for_each(|_| early.send(&outgoing, 1).unwrap());
                 drop((early, forgotten));
                 world.barrier();
@@ -54,7 +53,7 @@ fn ranks_drop_their_channels_in_any_order_before_or_after_mpi_ends() {
 #[test]
 fn a_panic_ends_the_job_while_others_wait_in_a_collective_call() {
     let outcome = Job::new(2).run(|| {
-        let universe = h5mpi::mpi::initialize().unwrap();
+        let universe = mpi::initialize().unwrap();
         let channel = Channel::<u8>::new(&universe.world()).unwrap();
         assert_eq!(channel.rank(), 0, "only one rank fails");
         channel.all_gather([1]).unwrap();
@@ -65,7 +64,7 @@ fn a_panic_ends_the_job_while_others_wait_in_a_collective_call() {
 #[test]
 fn mpi_may_end_inside_a_scope() {
     let outcome = watched(2, 1).run(|| {
-        let universe = h5mpi::mpi::initialize().unwrap();
+        let universe = mpi::initialize().unwrap();
         let (channel, outgoing) = (open::<Noted>(&universe.world(), true), records(0, LONG));
         let result = channel.scope(|scope| {
             scope.send(&outgoing, 1 - channel.rank())?;

@@ -2,10 +2,13 @@
 
 mod agreement;
 mod collectives;
+mod departures;
 mod large;
 mod lifetime;
 mod messages;
+mod progress;
 mod records;
 mod reductions;
 mod resources;
 mod scopes;
+mod variable;

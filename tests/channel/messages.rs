@@ -7,11 +7,12 @@ use crate::records::*;
 
 #[test]
 fn messages_of_every_length_arrive() {
-    on_nodes([(1, 1), (2, 1), (3, 2)], |world| {
+    on_nodes([(1, 1), (2, 1), (3, 3)], |world| {
         on_each_channel!(world, send_and_receive);
         on_each_channel!(world, exchange);
         on_each_channel!(world, tags_and_wildcards);
         on_each_channel!(world, bursts);
+        on_each_channel!(world, exchanges_keep_their_place);
     });
 }
 
@@ -31,10 +32,10 @@ fn the_fewest_tags_that_mpi_may_have_are_enough() {
         let peer = peer_of(channel);
         for len in [1, 1000, LONG] {
             let mut incoming = blank::<T>(len);
-            channel.exchange(records::<T>(1, len), (peer, 16_381), &mut incoming).unwrap();
+            channel.exchange(records::<T>(1, len), (peer, 32_703), &mut incoming).unwrap();
             check(&incoming, &values(1, len));
-            let refused = channel.send(&incoming, (peer, 16_382));
-            assert_eq!(assert_error!(refused, "tag 16382", 16_381).kind(), ErrorKind::Limit);
+            let refused = channel.send(&incoming, (peer, 32_704));
+            assert_eq!(assert_error!(refused, "tag 32704", 32_703).kind(), ErrorKind::Limit);
         }
     }
     watched(2, 1).on_world(|world| on_each_channel!(world, greatest_tag)).succeeded();
@@ -86,6 +87,22 @@ fn exchange<T: Record>(channel: &Channel<T>) {
     }
 }
 
+/// On one node an exchange may bypass MPI, but must not overtake a message that is still there.
+fn exchanges_keep_their_place<T: Record>(channel: &Channel<T>) {
+    let (rank, peer) = (channel.rank(), peer_of(channel));
+    let (mut incoming, mut sent, mut received) = (blank::<T>(2), 0.., 0..);
+    for turn in 0..300 {
+        if turn % 100 == 10 + 5 * rank {
+            channel.send(records::<T>(sent.next().unwrap(), 2), peer).unwrap();
+        }
+        channel.exchange(records::<T>(sent.next().unwrap(), 2), peer, &mut incoming).unwrap();
+        check(&incoming, &values(received.next().unwrap(), 2));
+        if turn % 100 == 30 {
+            check(&channel.receive(peer).unwrap(), &values(received.next().unwrap(), 2));
+        }
+    }
+}
+
 fn tags_and_wildcards<T: Record>(channel: &Channel<T>) {
     let (rank, size) = (channel.rank(), channel.size());
     let sent = [(7, 2), (u16::MAX, 12_000), (7, 1000), (0, 0)];
@@ -117,7 +134,7 @@ fn tags_and_wildcards<T: Record>(channel: &Channel<T>) {
     done.unwrap();
 }
 
-/// More messages than a rank has room for in shared memory still come in order.
+/// More messages than MPI sends eagerly still come in order.
 fn bursts<T: Record>(channel: &Channel<T>) {
     const COUNT: usize = 300;
     let outgoing = records::<T>(channel.rank(), COUNT);
@@ -201,7 +218,7 @@ fn wrong_rank<T: Record>(channel: &Channel<T>) {
 fn nothing_from_itself<T: Record>(channel: &Channel<T>) {
     let (rank, words) = (channel.rank(), "for a message from itself");
     channel.send(records::<T>(1, 2000), (rank, 1)).unwrap();
-    assert_error!(channel.receive(rank), words);
+    assert_eq!(assert_error!(channel.receive(rank), words).kind(), ErrorKind::Deadlock);
     assert_error!(channel.probe((rank, 2)), words);
     assert_error!(channel.scope(|scope| scope.receive(rank).map(drop)), words);
     check(&channel.receive((rank, 1)).unwrap(), &values(1, 2000));

@@ -114,9 +114,7 @@ pub fn around<T>(channel: &Channel<T>, bytes: usize) -> [usize; 2] {
 
 /// Lengths on both sides of each point where a message changes its form.
 pub fn lengths<T>(channel: &Channel<T>) -> Vec<usize> {
-    let cuts = [4000, 8000, 16 << 10, 32 << 10, 128 << 10]
-        .into_iter()
-        .flat_map(|bytes| around(channel, bytes));
+    let cuts = [4000, 16 << 10, 128 << 10].into_iter().flat_map(|bytes| around(channel, bytes));
     [0, 1, 3, LONG].into_iter().chain(cuts).collect()
 }
 

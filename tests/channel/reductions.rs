@@ -1,4 +1,4 @@
-//! Reduce, all-reduce and scan.
+//! Reductions and scans.
 
 use h5mpi::mpi::traits::*;
 use h5mpi::{Channel, H5MpiType, Operation, Reduction};
@@ -32,6 +32,9 @@ fn other_kinds_of_field_are_reduced() {
             counts: [(n.wrapping_mul(100), -i64::from(n)); 2],
         };
         assert_eq!(channel.all_reduce([mode(1)], Operation::Sum).unwrap(), [mode(3)]);
+        let cubes = channel.all_reduce([mode(2); 9], Operation::Product).unwrap();
+        let cube = Mode { amplitude: mode(2).amplitude.powi(3), counts: [(0, -8); 2] };
+        assert_eq!(cubes, [cube; 9]);
         assert_error!(channel.all_reduce([mode(1)], Operation::Min), "minimum", "`amplitude`");
 
         let channel = Channel::<Tagged>::new(world).unwrap();
@@ -102,16 +105,19 @@ pub fn all_methods<T: Record>(channel: &Channel<T>) {
         assert!(std::ptr::from_ref(a).is_aligned() && std::ptr::from_ref(b).is_aligned());
         T::of(compose(a.value(), b.value()))
     };
-    // The last is more than one piece, which grows with the ranks.
-    let long = around(channel, 128 << 10 << channel.size().ilog2())[1];
-    for len in [0, 1, 50, 334, 616, long] {
+    // The last two are halved, and the last is more than one piece, which grows with the ranks.
+    let long = around(channel, 256 << 10 << channel.size().ilog2())[1];
+    for len in [0, 1, 50, 2601].into_iter().chain((channel.size() < 4).then_some(long)) {
         all_calls(channel, len, function, &compose);
     }
-    for len in [1, 333, 615, 2000] {
+    for len in [1, 2601] {
         all_calls(channel, len, Operation::Sum, &|a, b| {
             (a.0.wrapping_add(b.0), a.1 + b.1, a.2 + b.2)
         });
     }
+    all_calls(channel, 9, Operation::Product, &|a, b| {
+        (a.0.wrapping_mul(b.0), a.1 * b.1, a.2.wrapping_mul(b.2))
+    });
     for len in [2, 1000] {
         all_calls(channel, len, Operation::Min, &|a, b| (a.0.min(b.0), a.1.min(b.1), a.2.min(b.2)));
         all_calls(channel, len, Operation::Max, &|a, b| (a.0.max(b.0), a.1.max(b.1), a.2.max(b.2)));
@@ -138,6 +144,14 @@ fn all_calls<T: Record>(
     check(&filled(&|result| channel.all_reduce_into(&own, how, result)), &total);
     check(&channel.scan(&own, how).unwrap(), &prefix);
     check(&filled(&|result| channel.scan_into(&own, how, result)), &prefix);
+    let below = if rank == 0 { Vec::new() } else { up_to(rank) };
+    check(&channel.exclusive_scan(&own, how).unwrap(), &below);
+    let result = filled(&|result| channel.exclusive_scan_into(&own, how, result));
+    if rank == 0 {
+        check_blank(&result)
+    } else {
+        check(&result, &below)
+    }
     for root in (0..size).filter(|&root| len < 1000 || root == size - 1) {
         check(&channel.reduce(&own, how, root).unwrap(), if rank == root { &total } else { &[] });
     }

@@ -86,7 +86,7 @@ fn a_channel_works_where_shared_memory_is_short() {
 fn a_channel_respects_the_thread_level_and_outlives_mpi() {
     for level in [Threading::Serialized, Threading::Multiple] {
         let outcome = Job::new(2).run(|| {
-            let (universe, granted) = h5mpi::mpi::initialize_with_threading(level).unwrap();
+            let (universe, granted) = mpi::initialize_with_threading(level).unwrap();
             let channels = [(); 3].map(|()| Channel::<u64>::new(&universe.world()).unwrap());
             let threads = channels.map(|channel| {
                 std::thread::spawn(move || {

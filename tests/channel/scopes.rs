@@ -109,7 +109,7 @@ fn a_scope_that_fails_holds_up_no_sender_and_loses_no_message() {
             assert_eq!(result.is_err(), fails);
             channel.all_gather([]).unwrap();
             if fails {
-                check_blank(&incoming);
+                incoming = blank(LONG);
                 channel.receive_into(left, &mut incoming).unwrap();
             }
             check(&incoming, &values(left, LONG));

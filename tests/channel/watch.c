@@ -1,12 +1,14 @@
 /* Preloaded, this is an MPI with the fewest tags that the standard allows, whose counts overflow
-   past 16 MiB. It also prints the most communicators and windows that were live at once, and how many
-   are left at the end. */
+   past 16 MiB. At the end it prints the most communicators and windows that were live at once, how
+   many are left, the messages that the rank has sent, and its bytes in each collective. */
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { GREATEST_COUNT = 16 << 20 };
 
 static int greatest_tag = 32767, live, most;
+static long messages, broadcast, gathered, all_gathered, scattered, all_to_all, tests;
 
 static int made(int code) {
     if (++live > most) most = live;
@@ -15,14 +17,23 @@ static int made(int code) {
 
 int MPI_Comm_get_attr(MPI_Comm comm, int key, void *value, int *found) {
     int code = PMPI_Comm_get_attr(comm, key, value, found);
-    if (key == MPI_TAG_UB && *found) *(int **)value = &greatest_tag;
+    if (key != MPI_TAG_UB || !*found) return code;
+    if (getenv("WATCH_KEEPS_TAGS")) greatest_tag = **(int **)value;
+    *(int **)value = &greatest_tag;
     return code;
 }
 
 int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
               MPI_Request *request) {
+    messages++;
     if (count > GREATEST_COUNT) return MPI_ERR_COUNT;
     return tag > greatest_tag ? MPI_ERR_TAG : PMPI_Isend(buffer, count, type, to, tag, comm, request);
+}
+
+int MPI_Issend(const void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
+               MPI_Request *request) {
+    messages++;
+    return tag > greatest_tag ? MPI_ERR_TAG : PMPI_Issend(buffer, count, type, to, tag, comm, request);
 }
 
 int MPI_Irecv(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
@@ -31,7 +42,41 @@ int MPI_Irecv(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI
 }
 
 int MPI_Bcast(void *buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
+    broadcast += count;
     return count > GREATEST_COUNT ? MPI_ERR_COUNT : PMPI_Bcast(buffer, count, type, root, comm);
+}
+
+int MPI_Gatherv(const void *from, int count, MPI_Datatype sent, void *to, const int *counts,
+                const int *places, MPI_Datatype got, int root, MPI_Comm comm) {
+    gathered += count;
+    return PMPI_Gatherv(from, count, sent, to, counts, places, got, root, comm);
+}
+
+int MPI_Allgatherv(const void *from, int count, MPI_Datatype sent, void *to, const int *counts,
+                   const int *places, MPI_Datatype got, MPI_Comm comm) {
+    all_gathered += count;
+    return PMPI_Allgatherv(from, count, sent, to, counts, places, got, comm);
+}
+
+int MPI_Scatterv(const void *from, const int *counts, const int *places, MPI_Datatype sent, void *to,
+                 int count, MPI_Datatype got, int root, MPI_Comm comm) {
+    scattered += count;
+    return PMPI_Scatterv(from, counts, places, sent, to, count, got, root, comm);
+}
+
+int MPI_Alltoallv(const void *from, const int *sent_counts, const int *sent_places, MPI_Datatype sent,
+                  void *to, const int *counts, const int *places, MPI_Datatype got, MPI_Comm comm) {
+    int size;
+    PMPI_Comm_size(comm, &size);
+    for (int rank = 0; rank < size; rank++) all_to_all += counts[rank];
+    return PMPI_Alltoallv(from, sent_counts, sent_places, sent, to, counts, places, got, comm);
+}
+
+long tests_so_far(void) { return tests; }
+
+int MPI_Test(MPI_Request *request, int *is_complete, MPI_Status *status) {
+    tests++;
+    return PMPI_Test(request, is_complete, status);
 }
 
 int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *copy) { return made(PMPI_Comm_dup(comm, copy)); }
@@ -60,7 +105,11 @@ int MPI_Win_free(MPI_Win *window) {
 }
 
 int MPI_Finalize(void) {
+    int rank;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     int code = PMPI_Finalize();
+    printf("rank %d: %ld messages, Bcast %ld, Gatherv %ld, Allgatherv %ld, Scatterv %ld, Alltoallv %ld\n",
+           rank, messages, broadcast, gathered, all_gathered, scattered, all_to_all);
     printf("%s handles at once, %d left\n", most <= 20 ? "few" : "many", live);
     return code;
 }

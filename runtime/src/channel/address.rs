@@ -1,4 +1,5 @@
 //! Whom a message is for, and whom it came from.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 
@@ -16,13 +17,13 @@ pub struct Address {
 
 /// Which messages a receive accepts: those of a `rank`, of a `(rank, tag)`, of an [`Envelope`], or
 /// of one of the wildcards here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     pub(super) rank: Option<Rank>,
     pub(super) tag: Option<Tag>,
 }
 
-/// What is known of a message from the outside.
+/// The sender, the tag and the length of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Envelope {
@@ -49,9 +50,9 @@ impl Origin {
     }
 
     #[inline]
-    pub(super) fn accepts(self, envelope: &Envelope) -> bool {
-        self.rank.is_none_or(|rank| rank == envelope.rank)
-            && self.tag.is_none_or(|tag| tag == envelope.tag)
+    pub(super) fn accepts(self, sender: impl Into<Address>) -> bool {
+        let Address { rank, tag } = sender.into();
+        self.rank.is_none_or(|wanted| wanted == rank) && self.tag.is_none_or(|wanted| wanted == tag)
     }
 }
 

@@ -6,14 +6,14 @@
 #![forbid(unsafe_code)]
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 use bytemuck::Zeroable;
 use mpi::Rank;
 
 use super::communicator::Comm;
-use super::progress;
+use super::idle;
 
 /// A number that starts at zero, and that one rank raises.
 #[derive(Zeroable)]
@@ -43,6 +43,41 @@ impl Counter {
         // A closed counter is greater than any value.
         let poll = || Some(self.0.load(Acquire)).filter(|&value| value >= least);
         wait_for(comm, owner, poll).map(|value| value & !CLOSED).filter(|&value| value >= least)
+    }
+}
+
+/// One rank's half of a meeting that either both of two ranks take part in, or neither.
+#[derive(Zeroable)]
+pub(crate) struct Handshake(AtomicU64);
+
+impl Handshake {
+    /// Offers `key` for a few microseconds, and tells whether `theirs` has offered the same. A key
+    /// must not come twice. After a success, this half must stay as it is until the other rank has
+    /// returned too.
+    #[inline]
+    pub(crate) fn meet(&self, theirs: &Self, key: u64, mut between_tries: impl FnMut()) -> bool {
+        const TRIES: u32 = 512;
+        let [offered, leaving, left] = [1, 2, 3].map(|state| key << 2 | state);
+        self.0.store(offered, SeqCst);
+        let mut tries = 0;
+        loop {
+            between_tries();
+            let seen = theirs.0.load(SeqCst);
+            if seen == offered {
+                return true;
+            } else if seen == left || tries >= TRIES && seen != leaving {
+                // As in Dekker's algorithm: a rank that has seen our offer has made its own before,
+                // so we see that one here.
+                self.0.store(leaving, SeqCst);
+                let is_alone = ![offered, leaving].contains(&theirs.0.load(SeqCst));
+                self.0.store(if is_alone { left } else { offered }, SeqCst);
+                if is_alone {
+                    return false;
+                }
+            }
+            tries = tries.saturating_add(1);
+            std::hint::spin_loop();
+        }
     }
 }
 
@@ -112,7 +147,7 @@ pub(crate) fn wait_for<T>(
         // The peer may be waiting for one of our messages. The wait goes on if MPI cannot be
         // called, because the peer may be using our memory.
         if comm.iprobe(None, UNUSED_TAG).is_ok() {
-            progress::advance_all();
+            idle::run_tasks();
         }
         std::thread::yield_now();
     }

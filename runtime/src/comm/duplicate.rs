@@ -9,7 +9,7 @@ use mpi::{Rank, ffi};
 use super::communicator::{self, Comm, departure};
 use super::request::Minimum;
 use super::runtime::{call, ready};
-use super::{liveness, progress, shutdown, teardown};
+use super::{idle, liveness, shutdown, teardown};
 use crate::error::{Result, ensure};
 
 /// After so long a wait, a rank asks whether others have ended.
@@ -34,7 +34,7 @@ impl Comm {
         };
         let (rank, size, start) = (parent.rank(), parent.size(), Instant::now());
         while !entered.is_complete() {
-            progress::advance_all();
+            idle::run_tasks();
             teardown::poll_dropped();
             if start.elapsed() > LONG_WAIT {
                 // A rank that had entered could not end before this one has joined it below.

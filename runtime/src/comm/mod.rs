@@ -12,11 +12,11 @@ pub(crate) mod datatype;
 mod duplicate;
 pub(crate) mod group;
 #[cfg(feature = "mpi")]
+pub(crate) mod idle;
+#[cfg(feature = "mpi")]
 pub(crate) mod info;
 #[cfg(feature = "mpi")]
 pub(crate) mod io;
-#[cfg(feature = "mpi")]
-pub(crate) mod leftovers;
 #[cfg(feature = "mpi")]
 #[allow(dead_code)]
 mod liveness;
@@ -27,12 +27,7 @@ mod mapping;
 mod point_to_point;
 #[cfg(feature = "mpi")]
 #[allow(dead_code)]
-pub(crate) mod progress;
-#[cfg(feature = "mpi")]
-#[allow(dead_code)]
 pub(crate) mod request;
-#[cfg(feature = "mpi")]
-pub(crate) mod roll_call;
 #[cfg(feature = "mpi")]
 pub(crate) mod runtime;
 #[cfg(feature = "mpi")]
@@ -50,7 +45,6 @@ pub(crate) mod shutdown;
 #[cfg(feature = "mpi")]
 mod signature;
 #[cfg(feature = "mpi")]
-#[allow(dead_code)]
 mod sparse;
 #[cfg(feature = "mpi")]
 #[allow(dead_code)]

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use mpi::{Rank, ffi};
 
 use super::datatype::Datatype;
-use super::progress;
+use super::idle;
 use super::runtime::{AnyThread, call, ready};
 use crate::error::Result;
 use crate::layout::Scalar;
@@ -183,9 +183,7 @@ impl Minimum {
     }
 
     pub(super) fn wait(&mut self) -> Result<&[i64]> {
-        while !progress::is_idle() && !self.is_complete() {
-            progress::advance_all();
-        }
+        while idle::run_tasks() && !self.is_complete() {}
         if let Some(mut request) = self.request.take() {
             self.outcome = request.wait().map(drop);
         }

@@ -9,7 +9,6 @@ use bytemuck::Zeroable;
 use mpi::{Rank, ffi};
 
 use super::mapping::{self, Mapping};
-use super::progress;
 use super::runtime::{call, ready};
 use crate::comm::communicator::Comm;
 use crate::error::{Result, ensure, error};
@@ -221,36 +220,6 @@ pub(crate) fn same_node(parent: &Comm) -> Result<Comm> {
         let (kind, info) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_INFO_NULL);
         call!(MPI_Comm_split_type(parent.raw(), kind, parent.rank(), info, &mut raw))?;
         Comm::adopt(raw)
-    }
-}
-
-/// Waits for another rank to change shared memory. It spins briefly, and then gives up the core
-/// and lets MPI and the thread's channels work, since that rank may be waiting for any of them.
-#[inline]
-pub(crate) fn wait_until(comm: &Comm, mut done: impl FnMut() -> bool) -> Result<()> {
-    const SPINS: u32 = 256;
-    let mut tries = 0;
-    while !done() {
-        if tries < SPINS {
-            tries += 1;
-            std::hint::spin_loop();
-        } else {
-            make_progress(comm)?;
-            std::thread::yield_now();
-        }
-    }
-    Ok(())
-}
-
-fn make_progress(comm: &Comm) -> Result<()> {
-    /// No message has it. A probe that finds one at once need not let MPI work.
-    const UNUSED_TAG: i32 = 32767;
-    ready()?;
-    progress::advance_all();
-    // SAFETY: MPI is running, and the answer has a place.
-    unsafe {
-        let (source, status) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_STATUS_IGNORE);
-        call!(MPI_Iprobe(source, UNUSED_TAG, comm.raw(), &mut 0, status))
     }
 }
 

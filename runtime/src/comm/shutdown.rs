@@ -79,7 +79,7 @@ fn end_mpi(status: i32) {
 /// Leaves every communicator, and waits until the other ranks have too. Meanwhile their collective
 /// calls with this rank fail.
 fn wait_for_all_ranks(mut between_tries: impl FnMut()) {
-    super::progress::stop_serving();
+    super::idle::stop_tasks();
     let mut monitor = Monitor::take();
     teardown::drop_all();
     loop {

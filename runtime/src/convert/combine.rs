@@ -1,7 +1,7 @@
 //! Folding one record into another, field by field.
 
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Mul, Sub};
 
 use super::column::{Column, Places};
 use super::number::with_number;
@@ -9,6 +9,7 @@ use crate::layout::Scalar;
 
 /// How two records become one, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Operation {
     /// The sum. Integers wrap around, as they do in MPI.
     Sum,
@@ -16,6 +17,8 @@ pub enum Operation {
     Min,
     /// The larger value. A NaN gives way to any number.
     Max,
+    /// The product. Integers wrap around, and complex numbers are multiplied as such.
+    Product,
 }
 
 /// An operation on `len` adjacent numbers of one native type.
@@ -23,12 +26,14 @@ pub enum Operation {
 pub(super) struct Fold {
     pub(super) operation: Operation,
     pub(super) scalar: Scalar,
+    /// Whether each number is a pair of scalars, which only a product needs to know.
+    pub(super) is_complex: bool,
     pub(super) len: usize,
 }
 
 impl Fold {
     pub(super) fn size(self) -> usize {
-        self.len * self.scalar.size()
+        (self.len * self.scalar.size()) << usize::from(self.is_complex)
     }
 
     /// The same on `count` times as many numbers.
@@ -53,6 +58,8 @@ impl Fold {
                 Operation::Sum => fold(places, self.len, Number::sum),
                 Operation::Min => fold(places, self.len, Number::min),
                 Operation::Max => fold(places, self.len, Number::max),
+                Operation::Product if self.is_complex => fold(places, self.len, complex_product::<Number>),
+                Operation::Product => fold(places, self.len, Number::product),
             });
         }
     }
@@ -64,6 +71,7 @@ impl fmt::Display for Operation {
             Self::Sum => "sum",
             Self::Min => "minimum",
             Self::Max => "maximum",
+            Self::Product => "product",
         })
     }
 }
@@ -111,20 +119,37 @@ unsafe fn fold_group<T: Copy, const N: usize>(
     }
 }
 
-trait Sum {
-    fn sum(self, other: Self) -> Self;
+#[inline(always)]
+fn complex_product<T: Arithmetic>([a, b]: [T; 2], [c, d]: [T; 2]) -> [T; 2] {
+    [a.product(c).difference(b.product(d)), a.product(d).sum(b.product(c))]
 }
 
-macro_rules! sum {
-    ($add:ident: $($type:ty),+) => {$(
-        impl Sum for $type {
+trait Arithmetic: Copy {
+    fn sum(self, other: Self) -> Self;
+    fn difference(self, other: Self) -> Self;
+    fn product(self, other: Self) -> Self;
+}
+
+macro_rules! arithmetic {
+    ($add:ident, $sub:ident, $mul:ident: $($type:ty),+) => {$(
+        impl Arithmetic for $type {
             #[inline(always)]
             fn sum(self, other: Self) -> Self {
                 self.$add(other)
+            }
+
+            #[inline(always)]
+            fn difference(self, other: Self) -> Self {
+                self.$sub(other)
+            }
+
+            #[inline(always)]
+            fn product(self, other: Self) -> Self {
+                self.$mul(other)
             }
         }
     )+};
 }
 
-sum!(wrapping_add: u8, u16, u32, u64, i8, i16, i32, i64);
-sum!(add: half::f16, f32, f64);
+arithmetic!(wrapping_add, wrapping_sub, wrapping_mul: u8, u16, u32, u64, i8, i16, i32, i64);
+arithmetic!(add, sub, mul: half::f16, f32, f64);

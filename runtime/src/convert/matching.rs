@@ -137,8 +137,17 @@ impl Matcher {
         let (ours, _) = self.sides(pair.from, pair.to);
         let action = match (self.purpose, &ours.class) {
             (Purpose::Combine(operation), &Class::Scalar(scalar, _)) if scalar.is_number() => {
-                Some(Action::Combine(Fold { operation, scalar, len: 1 }))
+                Some(Action::Combine(Fold { operation, scalar, is_complex: false, len: 1 }))
             }
+            (
+                Purpose::Combine(operation @ Operation::Product),
+                Class::Struct { role: Role::Complex, members },
+            ) if members.len() == 2 => match members[0].format.class {
+                Class::Scalar(scalar, _) => {
+                    Some(Action::Combine(Fold { operation, scalar, is_complex: true, len: 1 }))
+                }
+                _ => None,
+            },
             (
                 Purpose::Combine(Operation::Min | Operation::Max),
                 Class::Struct { role: Role::Complex, .. },

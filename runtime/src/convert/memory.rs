@@ -49,11 +49,32 @@ pub(crate) struct NewRecords<T> {
 
 impl<T: H5MpiType> NewRecords<T> {
     pub(crate) fn new(count: usize) -> Result<Self> {
-        let mut records = allocate::<T>(count, count, size_of::<T>())?;
+        Self::reusing(Vec::new(), count)
+    }
+
+    /// Uses the memory of `records` if it is large enough, and also the allocations of those that
+    /// have no fixed size. Skipped fields get their defaults all the same.
+    pub(crate) fn reusing(mut records: Vec<T>, count: usize) -> Result<Self> {
+        records.truncate(
+            if const { T::LAYOUT.has_fixed_size() } || T::LAYOUT.has_skipped_fields() {
+                0
+            } else {
+                count
+            },
+        );
+        if records.capacity() < count {
+            // A vector that is filled again and again should not move whenever it grows a little.
+            let capacity = count.saturating_add(records.capacity() / 4);
+            let old = std::mem::replace(&mut records, allocate(capacity, count, size_of::<T>())?);
+            records.extend(old);
+        }
         if const { !T::LAYOUT.has_fixed_size() } {
             // SAFETY: there is room for `count` records, and then they are valid.
             unsafe {
-                T::LAYOUT.write_placeholders(records.as_mut_ptr().cast(), count);
+                T::LAYOUT.write_placeholders(
+                    records.as_mut_ptr().add(records.len()).cast(),
+                    count - records.len(),
+                );
                 records.set_len(count);
             }
         }
@@ -98,7 +119,7 @@ impl<T: H5MpiType> NewRecords<T> {
 /// # Safety
 ///
 /// `first` must point to room for `count` values of the layout, `stride` bytes apart.
-pub(crate) unsafe fn init_skipped(layout: &Layout, first: *mut u8, stride: usize, count: usize) {
+unsafe fn init_skipped(layout: &Layout, first: *mut u8, stride: usize, count: usize) {
     if count == 0 || !layout.has_skipped() {
         return;
     }

@@ -33,7 +33,7 @@ pub(crate) use column::{Fault, prefetch};
 pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
 pub(crate) use matching::Matcher;
-pub(crate) use memory::{Buffer, NewRecords, init_skipped};
+pub(crate) use memory::{Buffer, NewRecords};
 pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
 pub(crate) use odd::{Encoding, OddNumber};

@@ -76,7 +76,7 @@ impl Plan {
                 true
             }
             (Action::Combine(fold), Action::Combine(more))
-                if fold.scalar == more.scalar
+                if (fold.scalar, fold.is_complex) == (more.scalar, more.is_complex)
                     && next.from == last.from + fold.size()
                     && next.to == last.to + fold.size() =>
             {

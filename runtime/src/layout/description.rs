@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::variable::Form;
 use super::{Field, Scalar, Variable, Variant};
 
 /// How a type lies in memory.
@@ -267,6 +268,24 @@ impl Layout {
                 !matches!(self.meaning, Meaning::MapEntry)
             }
             _ => true,
+        }
+    }
+
+    /// Whether a field at any depth is skipped, also within lists and variants.
+    pub(crate) fn has_skipped_fields(&self) -> bool {
+        let in_fields = |fields: &[Field]| {
+            fields.iter().any(|field| field.layout().is_none_or(Self::has_skipped_fields))
+        };
+        match (self.kind, self.form()) {
+            (Kind::Array { element: inner, .. }, _)
+            | (_, Some(Form::List { item: inner, .. } | Form::Pointer(inner))) => {
+                inner.has_skipped_fields()
+            }
+            (_, Some(Form::Converted { incoming, .. })) => incoming.has_skipped_fields(),
+            (_, Some(Form::Union { variants, .. })) => {
+                variants.iter().any(|variant| in_fields(variant.fields()))
+            }
+            _ => in_fields(self.fields()),
         }
     }
 

@@ -251,6 +251,14 @@ impl Conversion {
         Ok(unsafe { self.plan.run_strided(first, stride, sink.as_mut_ptr(), 0, from.len()) }.err())
     }
 
+    /// Converts the records at some positions to as many adjacent ones.
+    pub(crate) fn gather(&self, from: Records, positions: &[u32], to: RecordsMut) -> Result<()> {
+        let rows = Vec::from_iter(positions.iter().map(|&position| position as usize));
+        let [from_shape, to_shape] = [from.len(), to.len()].map(|len| Axes::from_fn(1, |_| len));
+        let (from, to) = (Cells::row_major(from, from_shape), CellsMut::row_major(to, to_shape));
+        self.run_indexed((from, Some(&rows)), (to, None))
+    }
+
     /// Finds the error that [`run`](Self::run) would, and writes nothing.
     pub(crate) fn validate(&self, from: Records, first_row: usize) -> Result<()> {
         self.from.check(from.element());

@@ -187,6 +187,29 @@ impl<'a> RecordsMut<'a> {
         self.reborrow().split_at(rows.end).0.split_at(rows.start).1
     }
 
+    /// Some records to read and others to write. Panics if they overlap.
+    pub(crate) fn disjoint(
+        &mut self,
+        read: Range<usize>,
+        written: Range<usize>,
+    ) -> (Records<'_>, RecordsMut<'_>) {
+        assert!(self.is_initialized && (read.end <= written.start || written.end <= read.start));
+        let all = Records {
+            first: self.first,
+            len: self.len,
+            element: self.element,
+            borrow: PhantomData,
+        };
+        (all.slice(read), self.slice(written))
+    }
+
+    /// # Safety
+    ///
+    /// Each record must be written before it is read.
+    pub(crate) unsafe fn assume_init(self) -> Self {
+        Self { is_initialized: true, ..self }
+    }
+
     /// The first `len` records, and the rest. Panics if there are fewer.
     #[inline]
     pub(crate) fn split_at(self, len: usize) -> (Self, Self) {

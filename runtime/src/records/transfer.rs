@@ -7,8 +7,13 @@ use crate::error::Result;
 use crate::layout::{Layout, Paths, digest};
 
 /// What a transfer does to its target, by the number that stands for it in a key. `None` replaces.
-const OPERATIONS: [Option<Operation>; 4] =
-    [None, Some(Operation::Sum), Some(Operation::Min), Some(Operation::Max)];
+const OPERATIONS: [Option<Operation>; 5] = [
+    None,
+    Some(Operation::Sum),
+    Some(Operation::Min),
+    Some(Operation::Max),
+    Some(Operation::Product),
+];
 
 /// One operation on one choice of fields.
 pub(crate) struct Transfer {

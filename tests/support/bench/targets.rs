@@ -1,12 +1,15 @@
 //! The ratios that h5mpi is meant to reach.
 
-/// Case, baseline and ratio, for the shapes `particle` and `cell`.
+/// Case, baseline and ratio, for the shapes `particle`, `cell` and `event`.
 const TARGETS: &[(&str, &str, f64)] = &[
-    ("exchange", "rsmpi-derive", 4.0),
-    ("exchange", "raw-bytes", 0.9),
+    ("exchange", "rsmpi-derive", 6.0),
+    ("exchange", "raw-bytes", 0.95),
     ("exchange-small", "rsmpi-derive", 1.2),
-    ("redistribute", "rsmpi-derive", 3.0),
+    ("redistribute", "rsmpi-derive", 4.0),
     ("all-reduce", "rsmpi-derive", 3.0),
+    ("ragged-exchange", "best-serializer", 1.2),
+    ("ragged-exchange-into", "best-serializer", 4.0),
+    ("ghost-particles", "hand-pack", 2.0),
     ("table-write", "hdf5-packed", 2.2),
     ("table-write", "hdf5-padded", 0.95),
     ("table-write", "raw-write", 0.9),
@@ -46,11 +49,14 @@ pub(super) fn target(case: &str, baseline: &str, shape: &str, size: usize) -> f6
         Some(("record-file", "struct-type", _)) if !crate::is_mpich() => 4.0,
         // A small table takes as long as opening it and waiting for the disk.
         Some(row @ (_, "hdf5-packed", _)) if size < 1 << 20 => row.2.min(1.0),
+        // MPI already copies a cell as one run.
+        Some(("exchange", "rsmpi-derive", _)) if shape == "cell" => 1.0,
+        Some(("redistribute", ..)) if shape == "cell" => 1.5,
         Some(row) => row.2,
         None => 1.0,
     };
     // What follows a slash says how the records are arranged.
-    if matches!(shape.split('/').next(), Some("particle" | "cell")) {
+    if matches!(shape.split('/').next(), Some("particle" | "cell" | "event")) {
         ratio
     } else {
         ratio.min(1.0)

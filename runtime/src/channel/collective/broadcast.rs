@@ -2,111 +2,93 @@
 
 use mpi::{Rank, ffi};
 
-use super::meeting::{Call, Terms};
-use super::parcel::Parcel;
-use crate::channel::Channel;
-use crate::channel::room::{NewVec, Room};
-use crate::channel::transport::block::Block;
-use crate::channel::transport::link::Link;
-use crate::channel::transport::stream::Cut;
-use crate::channel::transport::wire::Outgoing;
+use super::call::{Call, SMALL_BYTES};
+use crate::channel::handle::Channel;
+use crate::channel::transport::{Destination, Link, Packer, Pieces, Unpacker, fill_vec};
 use crate::comm::runtime::call;
-use crate::split::pieces;
+use crate::records::{Records, RecordsMut};
 use crate::{H5MpiType, Result};
 
 impl<T: H5MpiType> Channel<T> {
     /// Gives every rank the `records` of `root`. Those of the others are ignored. Collective.
+    #[doc(alias = "MPI_Bcast")]
     pub fn broadcast(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Vec<T>> {
-        let mut room = NewVec::new();
-        // SAFETY: the records and the room are of the channel's type, and success fills the room.
-        unsafe {
-            self.collective(|link| {
-                link.broadcast(Outgoing::of(records.as_ref()), root, &mut room)
-            })?;
-            Ok(room.finish())
-        }
+        let records = Records::of_any(records.as_ref());
+        self.collective(|link| Ok(fill_vec(Vec::new(), |to| broadcast(link, records, root, to))?.0))
     }
 
     /// Overwrites every rank's `records` with those of `root`, which are as many. Collective.
     pub fn broadcast_into(&self, records: &mut [T], root: Rank) -> Result<()> {
-        // SAFETY: the slice is borrowed, and of the channel's type.
-        self.collective(|link| unsafe {
-            link.broadcast_into(records.as_mut_ptr().cast(), records.len(), root)
-        })
+        self.collective(|link| broadcast_into(link, RecordsMut::of_any(records), root))
     }
 }
 
-impl Link {
-    unsafe fn broadcast(&self, records: Outgoing, root: Rank, room: &mut dyn Room) -> Result<()> {
-        let terms = Terms::new(Call::Broadcast, Some(root));
-        // SAFETY: the caller vouches for the records, and the room is made for all of them.
-        unsafe {
-            let mut parcel = self.parcel_of_root(records, root);
-            self.meet(terms, Ok(()), &mut parcel, None)?;
-            let to = room.make(parcel.len());
-            let to =
-                if parcel.is_large() { self.meet_again(terms, to) } else { self.remember(to) }?;
-            self.spread(&parcel, records, root, to)?;
-            if root == self.comm.rank() {
-                self.wire.copy(records, to);
-            }
+fn broadcast(link: &Link, records: Records, root: Rank, to: &mut dyn Destination) -> Result<()> {
+    let call = Call::new("broadcast", Some(root));
+    let (packer, [len, rows]) =
+        agree(link, call, Some(records).filter(|_| link.comm().rank() == root))?;
+    let is_small = link.wire.bytes(rows).max(len * link.wire.most_record_bytes) < SMALL_BYTES;
+    let room = call.allocated(link, is_small, to.room(len))?;
+    let unpacked = match packer {
+        Some(packer) => {
+            pieces(link, root, End::Root(packer)).map(|_| link.wire.copy(records, room))
         }
-        Ok(())
-    }
+        None => pieces(link, root, End::Other(link.wire.unpacker(room, rows))),
+    };
+    call.finish(link, unpacked?)
+}
 
-    unsafe fn broadcast_into(&self, first: *mut u8, len: usize, root: Rank) -> Result<()> {
-        let terms = Terms { len: Some(len), ..Terms::new(Call::BroadcastInto, Some(root)) };
-        let records = Outgoing::at(first, self.wire.layout.size(), len);
-        // SAFETY: the caller vouches for the slice, whose length all ranks have agreed on.
-        unsafe {
-            let mut parcel = self.parcel_of_root(records, root);
-            self.meet(terms, Ok(()), &mut parcel, None)?;
-            self.spread(&parcel, records, root, first)
-        }
-    }
+fn broadcast_into(link: &Link, records: RecordsMut, root: Rank) -> Result<()> {
+    let call = Call { len: Some(records.len()), ..Call::new("broadcast_into", Some(root)) };
+    let end = if link.comm().rank() == root {
+        End::Root(agree(link, call, Some(records.as_ref()))?.0.expect("the root has a packer"))
+    } else {
+        let (_, [_, rows]) = agree(link, call, None)?;
+        End::Other(link.wire.unpacker(records, rows))
+    };
+    call.finish(link, pieces(link, root, end)?)
+}
 
-    #[inline(always)]
-    unsafe fn parcel_of_root(&self, records: Outgoing, root: Rank) -> Parcel {
-        let parts = if root == self.comm.rank() { &[records][..] } else { &[] };
-        // SAFETY: passed on from the caller.
-        unsafe { Parcel::new(self, parts, 1) }
-    }
+/// Tells all ranks how many records and rows the root has.
+fn agree<'a>(
+    link: &Link,
+    call: Call,
+    own: Option<Records<'a>>,
+) -> Result<(Option<Packer<'a>>, [usize; 2])> {
+    let local = own.map(|records| link.wire.packer(records)).transpose().map(|packer| {
+        let sizes =
+            packer.as_ref().map_or([i64::MAX; 2], |own| [own.len() as i64, own.rows as i64]);
+        (packer, sizes)
+    });
+    call.agree(link, local).map(|(packer, sizes)| (packer, sizes.map(|size| size as usize)))
+}
 
-    /// Puts the root's `records` at `to` on the other ranks.
-    unsafe fn spread(
-        &self,
-        parcel: &Parcel,
-        records: Outgoing,
-        root: Rank,
-        to: *mut u8,
-    ) -> Result<()> {
-        let (wire, len, is_root) = (&self.wire, parcel.len(), root == self.comm.rank());
-        if let Some(carried) = parcel.records() {
-            if !is_root {
-                // SAFETY: the parcel holds the root's records, and the caller has room for them.
-                unsafe { wire.unpack(carried, to, len) };
-            }
-            return Ok(());
+enum End<'a> {
+    Root(Packer<'a>),
+    Other(Unpacker<'a>),
+}
+
+/// One `MPI_Bcast` for each piece. The inner error is that of a value which this rank refused.
+fn pieces(link: &Link, root: Rank, mut end: End) -> Result<Result<()>> {
+    let wire = &link.wire;
+    let (rows, first) = match &mut end {
+        End::Root(packer) => (packer.rows, packer.in_place().map(|all| all.as_ptr().cast_mut())),
+        End::Other(unpacker) => (unpacker.rows, unpacker.in_place().map(RecordsMut::as_mut_ptr)),
+    };
+    let first = first.filter(|_| wire.is_verbatim());
+    for (rows, _) in Pieces::with_tag(wire, rows, false, 0) {
+        let mut buffer = link.buffer(if first.is_some() { 0 } else { rows.len() })?;
+        if let (None, End::Root(packer)) = (first, &mut end) {
+            packer.pack(wire, rows.clone(), buffer.room(0.., wire.row));
         }
-        let piece_len = Cut::of_slice(wire).piece_len;
-        let mut block = (!wire.is_verbatim()).then(|| Block::new(piece_len * wire.size));
-        for piece in pieces(len, piece_len) {
-            let (records, to) = (records.slice(piece.clone()), wire.record(to, piece.start));
-            let in_place = if is_root { wire.in_place(records) } else { Some(to.cast_const()) };
-            let staged = block.as_mut().map(Block::start);
-            let start = staged.or(in_place.map(<*const u8>::cast_mut)).expect("one or the other");
-            // SAFETY: the bytes are a block or the caller's records, and the root's are only read.
-            unsafe {
-                if is_root && staged.is_some() {
-                    wire.pack(records, start);
-                }
-                let (count, byte) = ((piece.len() * wire.size) as i32, ffi::RSMPI_UINT8_T);
-                self.remember(call!(MPI_Bcast(start.cast(), count, byte, root, self.comm.raw())))?;
-                if !is_root && staged.is_some() {
-                    wire.unpack(start, to, piece.len());
-                }
-            }
+        let start =
+            first.map_or(buffer.as_mut_ptr(), |first| first.wrapping_add(wire.bytes(rows.start)));
+        let (bytes, comm) = (wire.bytes(rows.len()) as i32, link.comm().raw());
+        // SAFETY: these rows are in the buffer or in the records, and the root's are only read.
+        unsafe { call!(MPI_Bcast(start.cast(), bytes, ffi::RSMPI_UINT8_T, root, comm)) }?;
+        if let (None, End::Other(unpacker)) = (first, &mut end) {
+            unpacker.unpack(wire, rows, buffer.records(0.., wire.row));
         }
-        Ok(())
     }
+    Ok(if let End::Other(unpacker) = end { unpacker.finish() } else { Ok(()) })
 }

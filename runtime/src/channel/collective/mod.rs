@@ -1,14 +1,13 @@
-//! Calls that all ranks make.
+//! Calls that all ranks make. Each begins with one agreement on its arguments.
 
 mod broadcast;
-mod folding;
-mod meeting;
-mod parcel;
+mod call;
 mod redistribute;
 mod reduce;
-mod routing;
+mod reduction;
+mod schedule;
 mod shares;
+mod varcount;
 
-pub use reduce::Reduction;
-pub(super) use routing::Lists;
+pub use reduction::Reduction;
 pub use shares::Shares;

@@ -1,21 +1,17 @@
-//! Sending each record to the rank that owns it.
+//! Sending each record to the rank that owns it, in a sparse exchange.
+#![forbid(unsafe_code)]
 
 use mpi::Rank;
 
-use super::routing::{Lists, Route};
+use super::call::{Call, SMALL_BYTES};
 use crate::H5MpiType;
-use crate::channel::Channel;
-use crate::channel::room::{NewVec, ReusedVec, Room};
-use crate::channel::transport::link::Link;
-use crate::channel::transport::wire::Outgoing;
+use crate::channel::handle::Channel;
+use crate::channel::transport::{Buckets, Destination, Link, Source, fill_vec, transfer_all};
 use crate::convert::prefetch;
 use crate::error::{Result, ensure, error};
+use crate::records::Records;
+use crate::split::pieces;
 
-/// So many positions are kept for the next call, which then touches no fresh memory.
-const MOST_KEPT: usize = 4 << 20;
-
-/// The owners of so many records are asked for at a time.
-const TILE_LEN: usize = 128;
 /// The hardware does not read ahead into the next page.
 const AHEAD_BYTES: usize = 4096;
 
@@ -34,10 +30,7 @@ impl<T: H5MpiType> Channel<T> {
         records: impl AsRef<[T]>,
         owner: impl FnMut(&T) -> Rank,
     ) -> Result<Vec<T>> {
-        let mut room = NewVec::new();
-        self.send_to_owners(records.as_ref(), owner, &mut room)?;
-        // SAFETY: success means that the room was filled.
-        Ok(unsafe { room.finish() })
+        self.send_to_owners(records.as_ref(), owner, Vec::new())
     }
 
     /// [`redistribute`](Self::redistribute) that replaces the contents of `mine`, and so saves the
@@ -48,10 +41,7 @@ impl<T: H5MpiType> Channel<T> {
         owner: impl FnMut(&T) -> Rank,
         mine: &mut Vec<T>,
     ) -> Result<()> {
-        let mut room = ReusedVec::new(mine);
-        self.send_to_owners(records.as_ref(), owner, &mut room)?;
-        // SAFETY: success means that the room was filled.
-        unsafe { room.finish() };
+        *mine = self.send_to_owners(records.as_ref(), owner, std::mem::take(mine))?;
         Ok(())
     }
 
@@ -59,15 +49,14 @@ impl<T: H5MpiType> Channel<T> {
         &self,
         records: &[T],
         mut owner: impl FnMut(&T) -> Rank,
-        room: &mut dyn Room,
-    ) -> Result<()> {
+        old: Vec<T>,
+    ) -> Result<Vec<T>> {
         self.collective(|link| {
-            let lists = &mut *self.lists.borrow_mut();
-            lists.buckets.resize(self.size() as usize, Vec::new());
-            lists.buckets.iter_mut().for_each(Vec::clear);
+            let (buckets, size) = (&mut *self.buckets.borrow_mut(), self.size());
+            buckets.reset(size);
+            let mut owners = [0; Buckets::TILE_LEN];
             let sorted = check_len(records.len()).and_then(|()| {
-                let mut owners = [0; TILE_LEN];
-                records.chunks(TILE_LEN).enumerate().try_for_each(|(index, tile)| {
+                records.chunks(owners.len()).enumerate().try_for_each(|(index, tile)| {
                     for (rank, record) in owners.iter_mut().zip(tile) {
                         prefetch(
                             std::ptr::from_ref(record).cast::<u8>().wrapping_add(AHEAD_BYTES),
@@ -75,11 +64,14 @@ impl<T: H5MpiType> Channel<T> {
                         );
                         *rank = owner(record);
                     }
-                    sort(&owners[..tile.len()], (index * TILE_LEN) as u32, &mut lists.buckets)
+                    let (first, owners) = (index * Buckets::TILE_LEN, &owners[..tile.len()]);
+                    check_owners(first, owners, size).map(|()| buckets.add(first as u32, owners))
                 })
             });
-            // SAFETY: the buckets hold positions in the records, which are of the channel's type.
-            unsafe { deliver(link, sorted, Outgoing::of(records), lists, room) }
+            let parts = sorted.map(|()| buckets.parts(Records::of_any(records)));
+            let (mine, ()) = fill_vec(old, |to| deliver(link, records.len(), parts, to))?;
+            buckets.reset(size);
+            Ok(mine)
         })
     }
 }
@@ -90,52 +82,61 @@ fn check_len(len: usize) -> Result<()> {
     Ok(())
 }
 
-/// Adds the positions from `first` on to the buckets of their `owners`.
-fn sort(owners: &[Rank], first: u32, buckets: &mut [Vec<u32>]) -> Result<()> {
-    /// With so few buckets, each push would wait for the last one to the same bucket.
-    const FEW_RANKS: usize = 4;
-    let size = buckets.len();
-    let is_stray = |owner: &Rank| owner.cast_unsigned() >= size as u32;
-    if owners.iter().fold(false, |any, owner| any | is_stray(owner)) {
-        let index = owners.iter().position(is_stray).expect("there is one");
-        let (position, owner) = (first as usize + index, owners[index]);
-        return Err(error!(
-            Input,
-            "the owner of record {position} is rank {owner}, but there are {size} ranks"
-        ));
-    }
-    if size > FEW_RANKS {
-        owners
-            .iter()
-            .zip(first..)
-            .for_each(|(&owner, position)| buckets[owner as usize].push(position));
+/// `owners` are those of the records from `first` on.
+fn check_owners(first: usize, owners: &[Rank], size: Rank) -> Result<()> {
+    let is_outside = |owner: &Rank| owner.cast_unsigned() >= size.cast_unsigned();
+    // With no early exit, this becomes vector instructions.
+    if !owners.iter().fold(false, |any, owner| any | is_outside(owner)) {
         return Ok(());
     }
-    let mut found = [0; TILE_LEN];
-    for (bucket, rank) in buckets.iter_mut().zip(0..) {
-        let mut len = 0;
-        for (index, &owner) in owners.iter().enumerate() {
-            found[len % TILE_LEN] = first + index as u32;
-            len += usize::from(owner == rank);
-        }
-        bucket.extend_from_slice(&found[..len]);
-    }
-    Ok(())
+    let index = owners.iter().position(is_outside).expect("there is one");
+    let (row, owner) = (first + index, owners[index]);
+    Err(error!(Input, "the owner of record {row} is rank {owner}, but there are {size} ranks")
+        .with_row(row))
 }
 
-unsafe fn deliver(
+fn deliver(
     link: &Link,
-    sorted: Result<()>,
-    records: Outgoing,
-    Lists { parts, ends, buckets }: &mut Lists,
-    room: &mut dyn Room,
+    len: usize,
+    parts: Result<Vec<(Rank, Source)>>,
+    to: &mut dyn Destination,
 ) -> Result<()> {
-    parts.clear();
-    parts.extend(buckets.iter().map(|positions| records.picked(positions)));
-    // SAFETY: passed on from the caller.
-    let moved = unsafe { link.route(Route::Redistribute, sorted.map(|()| &parts[..]), room, ends) };
-    if buckets.iter().map(Vec::capacity).sum::<usize>() > MOST_KEPT {
-        buckets.clear();
+    let (call, wire, comm) = (Call::new("redistribute", None), &link.wire, link.comm());
+    let local = parts.and_then(|mut parts| {
+        let own = parts.extract_if(.., |(to, _)| *to == comm.rank()).last().map(|(_, own)| own);
+        let sends = parts.into_iter().map(|(to, part)| Ok((to, wire.packer(part)?)));
+        Ok(((own, sends.collect::<Result<Vec<_>>>()?), [!(len as i64)]))
+    });
+    let ((own, sends), [not_most]) = call.agree(link, local)?;
+
+    let sizes = Vec::from_iter(sends.iter().map(|(to, packer)| (*to, [packer.len(), packer.rows])));
+    let mut sizes = comm.notify(&sizes)?;
+    let place = sizes.partition_point(|&(from, _)| from < comm.rank());
+    sizes.splice(place..place, own.map(|own| (comm.rank(), [own.len(), 0])));
+    let most_bytes =
+        (!not_most as usize * wire.most_record_bytes).saturating_mul(comm.size() as usize);
+    let total = sizes.iter().map(|&(_, [len, _])| len).sum();
+    let mut rest = call.allocated(link, most_bytes < SMALL_BYTES, to.room(total))?;
+
+    let (mut receives, mut own_room) = (Vec::new(), None);
+    for (from, [len, rows]) in sizes {
+        let room;
+        (room, rest) = rest.split_at(len);
+        match from == comm.rank() {
+            true => own_room = Some(room),
+            false => receives.push((from, wire.unpacker(room, rows))),
+        }
     }
-    moved
+    // The records that stay are copied at the pace of the sends, so that the slice is read from
+    // memory only once.
+    let piece_len = ((64 << 10) / wire.layout.size().max(1)).max(1);
+    let (mut own_pieces, mut copied) = (pieces(own.map_or(0, |own| own.len()), piece_len), Ok(()));
+    let unpacked = transfer_all(link, sends, receives, true, || {
+        let Some(((own, room), rows)) = own.zip(own_room.as_mut()).zip(own_pieces.next()) else {
+            return true;
+        };
+        copied = wire.copy(own.slice(rows.clone()), room.slice(rows));
+        own_room.take_if(|_| copied.is_err()).is_some()
+    })?;
+    call.finish(link, copied.and(unpacked))
 }

@@ -1,13 +1,14 @@
 //! Gathering, scattering and all-to-all. The ranks work out the counts among themselves.
+#![forbid(unsafe_code)]
 
 use std::ops::Deref;
 
 use mpi::Rank;
 
-use super::routing::{Lists, Route, start};
-use crate::channel::Channel;
-use crate::channel::room::{GivenSlice, NewVec, Room};
-use crate::channel::transport::wire::Outgoing;
+use super::varcount::{Pattern, exchange};
+use crate::channel::handle::Channel;
+use crate::channel::transport::{Destination, fill_vec};
+use crate::records::{Records, RecordsMut};
 use crate::{H5MpiType, Result};
 
 /// Records from all ranks, end to end in rank order. It dereferences to the slice of them all.
@@ -21,7 +22,8 @@ impl<T> Shares<T> {
     /// The records that came from `rank`: none, if there is no such rank.
     pub fn share(&self, rank: Rank) -> &[T] {
         let index = usize::try_from(rank).ok().filter(|&index| index < self.ends.len());
-        index.map_or(&[], |index| &self.records[start(&self.ends, index)..self.ends[index]])
+        let start = |index: usize| index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        index.map_or(&[], |index| &self.records[start(index)..self.ends[index]])
     }
 
     /// The records of each rank in turn.
@@ -49,25 +51,45 @@ impl<T> AsRef<[T]> for Shares<T> {
     }
 }
 
+impl<T> IntoIterator for Shares<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.records.into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Shares<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.records.iter()
+    }
+}
+
 impl<T: H5MpiType> Channel<T> {
     /// Gives `root` the records of all ranks, however many each has, and the others none. Collective.
+    #[doc(alias("MPI_Gather", "MPI_Gatherv"))]
     pub fn gather(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Shares<T>> {
-        self.route_to_new(Route::Gather(root), &[records])
+        self.move_to_new(Pattern::Gather(root), &[records])
     }
 
     /// [`gather`](Self::gather) into the root's slice of exactly the total length.
     pub fn gather_into(&self, records: impl AsRef<[T]>, root: Rank, all: &mut [T]) -> Result<()> {
-        self.route_into(Route::Gather(root), &[records], all)
+        self.move_into(Pattern::Gather(root), &[records], all)
     }
 
     /// Gives every rank the records of all ranks, however many each has. Collective.
+    #[doc(alias("MPI_Allgather", "MPI_Allgatherv"))]
     pub fn all_gather(&self, records: impl AsRef<[T]>) -> Result<Shares<T>> {
-        self.route_to_new(Route::AllGather, &[records])
+        self.move_to_new(Pattern::AllGather, &[records])
     }
 
     /// [`all_gather`](Self::all_gather) into a slice of exactly the total length.
     pub fn all_gather_into(&self, records: impl AsRef<[T]>, all: &mut [T]) -> Result<()> {
-        self.route_into(Route::AllGather, &[records], all)
+        self.move_into(Pattern::AllGather, &[records], all)
     }
 
     /// Gives each rank its own among the `parts` of `root`, which has one for each rank, of any
@@ -79,8 +101,9 @@ impl<T: H5MpiType> Channel<T> {
     /// channel.scatter(&parts, 0)
     /// # }
     /// ```
+    #[doc(alias("MPI_Scatter", "MPI_Scatterv"))]
     pub fn scatter(&self, parts: &[impl AsRef<[T]>], root: Rank) -> Result<Vec<T>> {
-        self.route_to_new(Route::Scatter(root), parts).map(Shares::into_vec)
+        self.move_to_new(Pattern::Scatter(root), parts).map(Shares::into_vec)
     }
 
     /// [`scatter`](Self::scatter) into a slice of exactly the length of this rank's part.
@@ -90,44 +113,39 @@ impl<T: H5MpiType> Channel<T> {
         root: Rank,
         share: &mut [T],
     ) -> Result<()> {
-        self.route_into(Route::Scatter(root), parts, share)
+        self.move_into(Pattern::Scatter(root), parts, share)
     }
 
     /// Sends one of `parts`, of any length, to each rank, and gives what came from each. Collective.
+    #[doc(alias("MPI_Alltoall", "MPI_Alltoallv"))]
     pub fn all_to_all(&self, parts: &[impl AsRef<[T]>]) -> Result<Shares<T>> {
-        self.route_to_new(Route::AllToAll, parts)
+        self.move_to_new(Pattern::AllToAll, parts)
     }
 
     /// [`all_to_all`](Self::all_to_all) into a slice of exactly the total length.
     pub fn all_to_all_into(&self, parts: &[impl AsRef<[T]>], incoming: &mut [T]) -> Result<()> {
-        self.route_into(Route::AllToAll, parts, incoming)
+        self.move_into(Pattern::AllToAll, parts, incoming)
     }
 
-    fn route_to_new(&self, route: Route, parts: &[impl AsRef<[T]>]) -> Result<Shares<T>> {
-        let (mut room, mut ends) = (NewVec::new(), Vec::new());
-        self.route(route, parts, &mut room, Some(&mut ends))?;
-        // SAFETY: success means that the room was filled.
-        Ok(Shares { records: unsafe { room.finish() }, ends })
+    fn move_to_new(&self, pattern: Pattern, parts: &[impl AsRef<[T]>]) -> Result<Shares<T>> {
+        let (records, mut ends) = fill_vec(Vec::new(), |to| self.move_parts(pattern, parts, to))?;
+        (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
+        Ok(Shares { records, ends })
     }
 
-    fn route_into(&self, route: Route, parts: &[impl AsRef<[T]>], records: &mut [T]) -> Result<()> {
-        self.route(route, parts, &mut GivenSlice::new(records), None)
+    fn move_into(&self, pattern: Pattern, parts: &[impl AsRef<[T]>], to: &mut [T]) -> Result<()> {
+        self.move_parts(pattern, parts, &mut RecordsMut::of_any(to)).map(drop)
     }
 
-    #[inline]
-    fn route(
+    fn move_parts(
         &self,
-        route: Route,
+        pattern: Pattern,
         parts: &[impl AsRef<[T]>],
-        room: &mut dyn Room,
-        ends: Option<&mut Vec<usize>>,
-    ) -> Result<()> {
+        to: &mut dyn Destination,
+    ) -> Result<Vec<usize>> {
         self.collective(|link| {
-            let Lists { parts: listed, ends: unwanted, .. } = &mut *self.lists.borrow_mut();
-            listed.clear();
-            listed.extend(parts.iter().map(|part| Outgoing::of(part.as_ref())));
-            // SAFETY: the methods above borrow their parts and rooms, which are of the channel's type.
-            unsafe { link.route(route, Ok(listed), room, ends.unwrap_or(unwanted)) }
+            let parts = Vec::from_iter(parts.iter().map(|part| Records::of_any(part.as_ref())));
+            exchange(link, pattern, &parts, to)
         })
     }
 }

@@ -1,10 +1,24 @@
-//! Moving bytes and records from one rank to another. Nothing here knows which call they are for.
+//! Moving records between two ranks that agree on their type and know how many there are.
 
-pub(super) mod block;
-pub(super) mod butterfly;
-pub(super) mod link;
-pub(super) mod nearby;
-pub(super) mod pipe;
-pub(super) mod stream;
-pub(super) mod tags;
-pub(super) mod wire;
+mod buffer;
+mod destination;
+mod link;
+mod partners;
+mod pieces;
+mod port;
+mod shared;
+mod source;
+mod transfer;
+mod wire;
+
+pub(super) use buffer::Buffer;
+pub(crate) use destination::fill_vec;
+pub(super) use destination::{Destination, NewVec};
+pub(crate) use link::Link;
+pub(crate) use partners::transfer_all;
+pub(super) use pieces::{COLLECTIVE_TAG, Pieces};
+pub(super) use port::{InFlight, Port};
+pub(super) use shared::SLOT_BYTES;
+pub(super) use source::{Buckets, Source, copy};
+pub(super) use transfer::{Pace, Receiving, Sending};
+pub(super) use wire::{Packer, Unpacker, Wire};

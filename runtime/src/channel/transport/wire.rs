@@ -1,237 +1,268 @@
-//! How records lie in a message: as they do in memory, or else packed.
+//! How records lie in a message: as they do in memory, packed, or as a stream of flat arrays.
+//!
+//! A message consists of *rows*. A row is a record if records have a fixed size, and a byte of the
+//! stream if not.
 
 use std::cell::OnceCell;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::block::{self, Block, TILE_BYTES};
-use crate::convert::{Format, Operation, Plan, prefetch};
-use crate::error::Result;
-use crate::layout::{Kind, Layout};
+use super::source::{Gather, Source, copy};
+use crate::comm::communicator::Comm;
+use crate::comm::datatype::Datatype;
+use crate::comm::runtime::end_job;
+use crate::convert::{Format, Operation};
+use crate::error::{Result, ensure};
+use crate::layout::Layout;
+use crate::records::variable::{Codec, Decoder, Encoder};
+use crate::records::{Conversion, Element, Records, RecordsMut};
 
-/// Copies the records at some positions of a slice, end to end.
-pub(crate) type Pick = unsafe fn(*const u8, &[u32], *mut u8);
+/// Records travel whole, so this bounds each message and each buffer.
+const MOST_RECORD_BYTES: usize = 64 << 20;
 
-/// The [`Pick`] of one type. With a constant size, each copy is a few instructions.
-pub(crate) unsafe fn pick<T>(from: *const u8, positions: &[u32], to: *mut u8) {
-    // SAFETY: passed on from the caller.
-    unsafe { pick_bytes(from, positions, to, size_of::<T>(), size_of::<T>()) }
-}
-
-/// Copies the first `len` bytes of records of `size` bytes.
-#[inline(always)]
-unsafe fn pick_bytes(from: *const u8, positions: &[u32], to: *mut u8, size: usize, len: usize) {
-    /// The hardware cannot guess the positions.
-    const AHEAD: usize = 16;
-    for (index, &position) in positions.iter().enumerate() {
-        let later = positions.get(index + AHEAD).unwrap_or(&position);
-        prefetch(from.wrapping_add(*later as usize * size), len.min(256));
-        // SAFETY: the caller vouches for the positions, and for room for as many records.
-        unsafe {
-            from.add(position as usize * size).copy_to_nonoverlapping(to.add(index * size), len)
-        }
-    }
-}
-
-/// Records of the caller's that are to be sent. Whoever passes it on vouches that they, and the
-/// positions, stay alive and unchanged, and that they are of the channel's type.
-#[derive(Clone, Copy)]
-pub(crate) struct Outgoing {
-    first: *const u8,
-    size: usize,
-    pub(crate) len: usize,
-    /// Which of the records from `first` on, unless it is all in order.
-    positions: Option<*const u32>,
-}
-
-impl Outgoing {
-    pub(crate) fn of<T>(records: &[T]) -> Self {
-        Self::at(records.as_ptr().cast(), size_of::<T>(), records.len())
-    }
-
-    pub(crate) fn at(first: *const u8, size: usize, len: usize) -> Self {
-        Self { first, size, len, positions: None }
-    }
-
-    /// Only the records at `positions`.
-    pub(crate) fn picked(self, positions: &[u32]) -> Self {
-        Self { len: positions.len(), positions: Some(positions.as_ptr()), ..self }
-    }
-
-    pub(crate) fn slice(self, range: Range<usize>) -> Self {
-        let len = range.len();
-        match self.positions {
-            Some(all) => Self { len, positions: Some(all.wrapping_add(range.start)), ..self },
-            None => Self { len, first: self.first.wrapping_add(range.start * self.size), ..self },
-        }
-    }
-}
-
-/// The form of a record in a message, and the way to and from it.
+/// The form of records in a message, which is the same on all ranks, and the way to and from it.
 pub(crate) struct Wire {
-    /// The bytes of a record in a message, the same on all ranks.
-    pub(crate) size: usize,
     pub(crate) layout: &'static Layout,
-    conversion: Option<Conversion>,
-    pick: Pick,
-    combiners: [OnceCell<Result<Plan>>; 3],
+    pub(crate) row: Element,
+    /// The greatest size of a record in the memory of any rank.
+    pub(crate) most_record_bytes: usize,
+    form: Form,
+    gather: Gather,
+    combinations: [OnceCell<Result<Conversion>>; 4],
 }
 
-struct Conversion {
-    pack: Plan,
-    unpack: Plan,
-    copy: Plan,
-    /// The bytes of a record around its skipped fields, which other threads may be changing.
-    readable: Vec<Range<usize>>,
+enum Form {
+    Verbatim,
+    Packed(Box<Packing>),
+    Stream(Codec),
+}
+
+struct Packing {
+    pack: Conversion,
+    unpack: Conversion,
+    copy: Conversion,
+    datatype: OnceCell<Result<Datatype>>,
 }
 
 impl Wire {
-    pub(crate) fn verbatim(layout: &'static Layout, pick: Pick) -> Self {
-        Self { size: layout.size(), layout, conversion: None, pick, combiners: Default::default() }
-    }
-
-    pub(crate) fn packed(layout: &'static Layout, pick: Pick) -> Result<Self> {
-        let (memory, packed) = (Format::memory(layout), Format::stored(layout));
-        // What arrives came out of records with the same schema, and so needs no validation.
-        let conversion = Conversion {
-            pack: Plan::write(&memory, &packed)?,
-            unpack: Plan::write(&packed, &memory)?,
-            copy: Plan::copy(layout)?,
-            readable: readable(layout),
+    /// Compares the ranks' types. Collective.
+    pub(super) fn agree(comm: &Comm, layout: &'static Layout, gather: Gather) -> Result<Self> {
+        let order = if cfg!(target_endian = "big") { "big" } else { "little" };
+        let (lines, size) = (layout.schema_lines(), layout.packed_size());
+        let schema = format!("{lines}{size} bytes of {order}-endian data");
+        comm.agree("the record type", &schema, check_size(layout))?;
+        let is_alike = comm.all_have(layout.memory_fingerprint())?;
+        let most_record_bytes = comm.greatest(layout.size())?;
+        let (row, form) = if !layout.has_fixed_size() {
+            (Element::Bytes(1), Form::Stream(Codec::new(layout, is_alike)?))
+        } else if is_alike && !layout.has_skipped() {
+            (Element::Record(layout), Form::Verbatim)
+        } else {
+            let packed = Format::stored(layout);
+            let packing = Packing {
+                pack: Conversion::pack(layout, Conversion::ALL, &packed)?,
+                unpack: Conversion::unpack(&packed, layout)?,
+                copy: Conversion::copy(layout, Conversion::ALL)?,
+                datatype: OnceCell::new(),
+            };
+            (Element::Bytes(size), Form::Packed(Box::new(packing)))
         };
-        Ok(Self { size: packed.size, conversion: Some(conversion), ..Self::verbatim(layout, pick) })
+        Ok(Self { layout, row, most_record_bytes, form, gather, combinations: Default::default() })
     }
 
+    /// Whether records travel as they lie in memory.
     #[inline]
     pub(crate) fn is_verbatim(&self) -> bool {
-        self.conversion.is_none()
+        matches!(self.form, Form::Verbatim)
     }
 
-    /// The plan that folds records into others as they travel.
-    pub(crate) fn combiner(&self, operation: Operation) -> &Result<Plan> {
-        self.combiners[operation as usize].get_or_init(|| {
-            let memory = Format::memory(self.layout);
-            let format = if self.is_verbatim() { memory } else { memory.packed() };
-            Plan::combine(&format, &format, operation)
-        })
+    /// Whether records have no fixed size. Only then can packing or unpacking them fail.
+    #[inline]
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.form, Form::Stream(_))
     }
 
-    /// How many records go into a piece of about `bytes`.
+    #[inline]
+    pub(crate) fn bytes(&self, rows: usize) -> usize {
+        rows * self.row.size()
+    }
+
+    /// How many rows go into a piece of about `bytes`.
+    #[inline]
     pub(crate) fn fit(&self, bytes: usize) -> usize {
-        (bytes / self.size).max(1)
+        (bytes / self.row.size()).max(1)
     }
 
-    /// Where the records are, if they are a message as they lie.
+    /// With this datatype MPI packs records itself, slowly but with no buffer of ours.
+    pub(super) fn datatype(&self) -> Result<Option<&Datatype>> {
+        let Form::Packed(packing) = &self.form else { return Ok(None) };
+        let datatype = packing.datatype.get_or_init(|| Datatype::of(self.layout)?.commit());
+        datatype.as_ref().map(Some).map_err(Clone::clone)
+    }
+
+    /// Combines rows with others, field by field.
+    pub(crate) fn combination(&self, operation: Operation) -> Result<&Conversion> {
+        let combination = self.combinations[operation as usize].get_or_init(|| match self.form {
+            Form::Verbatim => Conversion::combine(self.layout, Conversion::ALL, operation),
+            _ => Conversion::combine_rows(self.layout, operation),
+        });
+        combination.as_ref().map_err(Clone::clone)
+    }
+
+    /// It is an error if some value cannot be sent.
     #[inline]
-    pub(crate) fn in_place(&self, records: Outgoing) -> Option<*const u8> {
-        (self.is_verbatim() && records.positions.is_none()).then_some(records.first)
-    }
-
-    /// The place of record `index` in a slice that starts at `first`.
-    #[inline]
-    pub(crate) fn record(&self, first: *mut u8, index: usize) -> *mut u8 {
-        first.wrapping_add(index * self.layout.size())
-    }
-
-    /// Writes records as they travel.
-    ///
-    /// # Safety
-    ///
-    /// `to` must have room for them.
-    #[inline]
-    pub(crate) unsafe fn pack(&self, records: Outgoing, to: *mut u8) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.transfer(self.conversion.as_ref().map(|plans| &plans.pack), records, to) }
-    }
-
-    /// Copies records into others, whose skipped fields are left alone.
-    ///
-    /// # Safety
-    ///
-    /// `to` must have room for them.
-    pub(crate) unsafe fn copy(&self, records: Outgoing, to: *mut u8) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.transfer(self.conversion.as_ref().map(|plans| &plans.copy), records, to) }
-    }
-
-    /// Reads what [`pack`](Self::pack) wrote, on any rank, into the stored fields of records.
-    ///
-    /// # Safety
-    ///
-    /// `from` must hold `len` records, and `to` have room for them.
-    #[inline]
-    pub(crate) unsafe fn unpack(&self, from: *const u8, to: *mut u8, len: usize) {
-        let plan = self.conversion.as_ref().map(|plans| &plans.unpack);
-        // SAFETY: passed on from the caller.
-        unsafe { self.transfer(plan, Outgoing::at(from, self.size, len), to) }
-    }
-
-    #[inline]
-    unsafe fn transfer(&self, plan: Option<&Plan>, records: Outgoing, to: *mut u8) {
-        let Outgoing { first, size, len, positions } = records;
-        // SAFETY: the caller vouches for the records, their positions and the room.
-        unsafe {
-            match (plan, positions.map(|positions| std::slice::from_raw_parts(positions, len))) {
-                (None, None) => block::copy(first, to, len * size),
-                (None, Some(positions)) => (self.pick)(first, positions, to),
-                (Some(plan), None) => convert(plan, first, to, len),
-                (Some(plan), Some(positions)) => self.convert_picked(plan, first, positions, to),
+    pub(crate) fn packer<'a>(&self, source: impl Into<Source<'a>>) -> Result<Packer<'a>> {
+        let source = source.into();
+        let (rows, encoder) = match &self.form {
+            Form::Stream(codec) => {
+                (codec.byte_len(source.into())?, Some(codec.encoder(source.into())))
             }
+            _ => (source.len(), None),
+        };
+        Ok(Packer { source, rows, encoder })
+    }
+
+    /// For the `rows` that a packer has made of as many records as `room` has.
+    #[inline]
+    pub(crate) fn unpacker<'a>(&self, room: RecordsMut<'a>, rows: usize) -> Unpacker<'a> {
+        let target = match &self.form {
+            Form::Stream(codec) => Target::Stream(codec.decoder(room)),
+            _ => Target::Records(room),
+        };
+        Unpacker { rows, target }
+    }
+
+    /// An unpacker that discards its rows.
+    pub(crate) fn discarder(&self, rows: usize) -> Unpacker<'static> {
+        Unpacker { rows, target: Target::Nothing(Ok(())) }
+    }
+
+    /// Has the effect of packing and unpacking, for a rank's own records.
+    pub(crate) fn copy<'a>(&self, from: impl Into<Source<'a>>, to: RecordsMut) -> Result<()> {
+        match &self.form {
+            Form::Stream(codec) => return codec.copy(from.into().into(), to),
+            _ => self.convert(|packing| &packing.copy, from.into(), to),
         }
+        Ok(())
     }
 
-    unsafe fn convert_picked(&self, plan: &Plan, first: *const u8, positions: &[u32], to: *mut u8) {
-        let tile_len = (TILE_BYTES / plan.source_size()).max(1);
-        let mut tile = Block::new(tile_len * plan.source_size());
-        for (index, positions) in positions.chunks(tile_len).enumerate() {
-            // SAFETY: the tile has room for the chunk, and the caller vouches for the rest.
-            unsafe {
-                self.pick_readable(first, positions, tile.start());
-                let to = to.add(index * tile_len * plan.target_size());
-                convert(plan, tile.start(), to, positions.len());
-            }
-        }
+    /// From records of a fixed size to rows.
+    #[inline]
+    pub(crate) fn pack(&self, from: Source, to: RecordsMut) {
+        self.convert(|packing| &packing.pack, from, to);
     }
 
-    unsafe fn pick_readable(&self, first: *const u8, positions: &[u32], to: *mut u8) {
-        let size = self.layout.size();
-        for bytes in self.conversion.iter().flat_map(|plans| &plans.readable) {
-            // SAFETY: the bytes are within a record, and the caller vouches for the rest.
-            unsafe {
-                if bytes.len() == size {
-                    return (self.pick)(first, positions, to);
-                }
-                pick_bytes(
-                    first.add(bytes.start),
-                    positions,
-                    to.add(bytes.start),
-                    size,
-                    bytes.len(),
-                );
-            }
+    /// From rows to records of a fixed size, whose skipped fields are left alone.
+    #[inline]
+    pub(crate) fn unpack(&self, from: Records, to: RecordsMut) {
+        self.convert(|packing| &packing.unpack, from.into(), to);
+    }
+
+    #[inline]
+    fn convert(&self, which: impl FnOnce(&Packing) -> &Conversion, from: Source, to: RecordsMut) {
+        let converted = match (&self.form, from.positions) {
+            (Form::Verbatim, None) => return copy(from.records, to),
+            (Form::Verbatim, Some(positions)) => return (self.gather)(from.records, positions, to),
+            (Form::Packed(packing), None) => which(packing).run(from.records, to, 0),
+            (Form::Packed(packing), Some(at)) => which(packing).gather(from.records, at, to),
+            (Form::Stream(_), _) => unreachable!("the records have no fixed size"),
+        };
+        converted.expect("a valid record fits its own schema");
+    }
+}
+
+fn check_size(layout: &Layout) -> Result<()> {
+    layout.require_data()?;
+    let (name, size) = (layout.name(), layout.size());
+    ensure!(
+        size <= MOST_RECORD_BYTES,
+        Limit,
+        "`{name}` has {size} bytes, but a channel's records have at most {MOST_RECORD_BYTES}"
+    );
+    Ok(())
+}
+
+/// Makes the rows of some records, a range at a time and in order.
+pub(crate) struct Packer<'a> {
+    source: Source<'a>,
+    pub(crate) rows: usize,
+    encoder: Option<Encoder<'a>>,
+}
+
+impl<'a> Packer<'a> {
+    /// The number of records.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.source.len()
+    }
+
+    /// The records, if MPI can read them where they are.
+    #[inline]
+    pub(crate) fn in_place(&self) -> Option<Records<'a>> {
+        (self.encoder.is_none() && self.source.positions.is_none()).then_some(self.source.records)
+    }
+
+    #[inline]
+    pub(crate) fn pack(&mut self, wire: &Wire, rows: Range<usize>, mut to: RecordsMut) {
+        let Some(encoder) = &mut self.encoder else {
+            return wire.pack(self.source.slice(rows), to);
+        };
+        // SAFETY: `to` is exclusive room for so many bytes, and any may be uninitialised.
+        let bytes =
+            unsafe { std::slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.byte_len()) };
+        // The receiver has been told the length, and would take anything else for records.
+        if !rows.is_empty() && encoder.fill(bytes) != Ok(rows.len()) {
+            end_job("a record changed while it was sent, or a `with` conversion gave two results");
         }
     }
 }
 
-fn readable(layout: &Layout) -> Vec<Range<usize>> {
-    fn add(layout: &Layout, offset: usize, ranges: &mut Vec<Range<usize>>) {
-        if !layout.has_skipped() {
-            return ranges.push(offset..offset + layout.size());
-        }
-        if let Kind::Array { element, len } = layout.kind() {
-            (0..len).for_each(|index| add(element, offset + index * element.size(), ranges));
-        }
-        layout
-            .stored_fields()
-            .for_each(|(field, inner)| add(inner, offset + field.offset(), ranges));
-    }
-    let mut ranges = Vec::new();
-    add(layout, 0, &mut ranges);
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|next, last| (last.end == next.start).then(|| last.end = next.end).is_some());
-    ranges
+/// Makes records of their rows, a range at a time and in order.
+pub(crate) struct Unpacker<'a> {
+    pub(crate) rows: usize,
+    target: Target<'a>,
 }
 
-unsafe fn convert(plan: &Plan, from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: passed on from the caller.
-    unsafe { plan.run(from, to, len) }.expect("a valid record fits its own schema");
+enum Target<'a> {
+    Records(RecordsMut<'a>),
+    Stream(Decoder<'a>),
+    /// The rows are discarded, as the rest is after an error.
+    Nothing(Result<()>),
+}
+
+impl<'a> Unpacker<'a> {
+    /// The records, if MPI can write them where they are.
+    #[inline]
+    pub(crate) fn in_place(&mut self) -> Option<&mut RecordsMut<'a>> {
+        if let Target::Records(room) = &mut self.target { Some(room) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn unpack(&mut self, wire: &Wire, rows: Range<usize>, from: Records) {
+        let decoder = match &mut self.target {
+            Target::Records(room) => return wire.unpack(from, room.slice(rows)),
+            Target::Stream(decoder) => decoder,
+            Target::Nothing(_) => return,
+        };
+        // SAFETY: these are the next bytes that a packer of this wire made of as many records.
+        let fed = unsafe {
+            decoder.feed(std::slice::from_raw_parts(
+                from.as_ptr().cast::<MaybeUninit<u8>>(),
+                from.byte_len(),
+            ))
+        };
+        if let Err(error) = fed {
+            self.target = Target::Nothing(Err(error));
+        }
+    }
+
+    /// Once all rows have been unpacked, gives the error of a value that was refused.
+    #[inline]
+    pub(crate) fn finish(self) -> Result<()> {
+        match self.target {
+            Target::Records(_) => Ok(()),
+            Target::Stream(decoder) => decoder.finish(),
+            Target::Nothing(outcome) => outcome,
+        }
+    }
 }

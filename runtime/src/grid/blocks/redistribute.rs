@@ -1,23 +1,22 @@
 //! Moving blocks between ranks.
+//!
+//! The ranks announce their blocks in a sparse exchange, make room for them, and then send the cells.
+
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 
 use mpi::Rank;
 use mpi::traits::Communicator;
 
 use super::entry::Entry;
 use super::{Block, Blocks};
-use crate::channel::Channel;
-use crate::convert::{Format, NewRecords, Plan};
+use crate::channel::transport::{Link, fill_vec, transfer_all};
+use crate::comm::communicator::Comm;
+use crate::comm::runtime::without_unwinding;
 use crate::error::{Result, ensure};
 use crate::layout::{H5MpiType, Layout};
-
-/// So many blocks are on their way to or from a rank at a time.
-const WAVE: usize = 32;
-
-/// A block's journey, as one of its two ranks sees it.
-enum Leg<'a, T> {
-    Send(&'a [T], Rank),
-    Receive(&'a mut [T], Rank),
-}
+use crate::records::variable::{Codec, Outgoing};
+use crate::records::{Records, RecordsMut};
 
 impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
     /// Moves each block, with its ghosts and metadata, to the rank that `owner` names. Collective.
@@ -42,37 +41,62 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
         comm: &impl Communicator,
         owner: impl FnMut(&Block<T, D, M>) -> Rank,
     ) -> Result<()> {
-        let cells = Channel::<T>::new(comm)?;
-        let notices = Channel::<u8>::brief(cells.comm())?;
-        let (comm, rank) = (notices.comm(), notices.rank());
-        let owners: Vec<_> = notices.guarded(|| self.iter().map(owner).collect())?;
-        let described =
-            self.iter().map(|block| (block.entry(), (&raw const block.metadata).cast()));
-        const { M::LAYOUT.assert_fixed_size("this call moves each record as one block of bytes") };
-        // SAFETY: each pointer is to a block's metadata.
-        let outgoing = unsafe { announce(&notices, D, M::LAYOUT, &owners, &mut { described }) }?;
-        let incoming = notices.all_to_all(&outgoing)?;
+        let link = Link::new::<T>(Comm::duplicate(comm)?)?;
+        without_unwinding(|| self.move_to(&link, self.iter().map(owner).collect()))
+    }
 
-        let prepare = || {
-            let notice_size = size_of::<Entry>() + M::LAYOUT.packed_size();
-            let mut metadata = NewRecords::<M>::new(incoming.len() / notice_size)?;
-            // SAFETY: the notices come from `announce`, and there is room for a record from each.
-            let (entries, senders) =
-                unsafe { open(incoming.shares(), M::LAYOUT, metadata.as_mut_ptr()) }?;
-            let staying = self.iter().zip(&owners).filter(|&(_, &owner)| owner == rank);
-            let staying = staying.map(|(block, _)| (block.id(), rank));
-            let arriving = entries.iter().zip(&senders).map(|(entry, &from)| (entry.id, from));
-            check_ids(staying.chain(arriving).collect())?;
-            // SAFETY: `open` has filled in the records.
-            Ok((Block::<T, D>::all_like(&entries)?, senders, unsafe { metadata.finish() }))
+    fn move_to(&mut self, link: &Link, owners: Vec<Rank>) -> Result<()> {
+        let (comm, wire, rank) = (link.comm(), &link.wire, link.comm().rank());
+        let owned = || self.iter().zip(owners.iter().copied());
+        let leaving = || owned().filter(|&(_, owner)| owner != rank);
+
+        let announce = || {
+            let (notices, mut outgoing) = (Notices::new(M::LAYOUT)?, BTreeMap::<_, Vec<u8>>::new());
+            for (block, owner) in leaving() {
+                let (id, size) = (block.id(), comm.size());
+                ensure!(
+                    (0..size).contains(&owner),
+                    Input,
+                    "the owner of block {id} is rank {owner}, but there are {size} ranks"
+                );
+                let metadata = Records::of_any(std::slice::from_ref(&block.metadata));
+                notices.write(block.entry(), metadata, outgoing.entry(owner).or_default())?;
+            }
+            Ok((notices, Vec::from_iter(outgoing)))
         };
-        let (mut arrivals, senders, metadata) = comm.all_ok(notices.guarded(prepare)?)?;
+        let text = format!("{D} axes\n{}", M::LAYOUT.schema_lines());
+        let (notices, outgoing) = comm.agree("the blocks or their metadata", &text, announce())?;
+        let incoming = comm.sparse_exchange(outgoing)?;
 
-        let leaving = self.iter().zip(&owners).filter(|&(_, &owner)| owner != rank);
-        let sends = leaving.map(|(block, &to)| Leg::Send(block.as_slice(), to));
-        let arriving = arrivals.iter_mut().zip(senders);
-        let receives = arriving.map(|(block, from)| Leg::Receive(block.as_mut_slice(), from));
-        comm.all_ok(travel(&cells, sends.chain(receives)))?;
+        let (mut senders, mut entries, mut streams) = (Vec::new(), Vec::new(), Vec::new());
+        for (from, bytes) in &incoming {
+            for (entry, stream) in Notices::split(bytes) {
+                senders.push(*from);
+                entries.push(entry);
+                streams.push(stream);
+            }
+        }
+        let prepare = || {
+            let staying =
+                owned().filter(|&(_, owner)| owner == rank).map(|(block, _)| (block.id(), rank));
+            check_ids(
+                staying.chain(entries.iter().map(|entry| entry.id).zip(senders.clone())).collect(),
+            )?;
+            let (metadata, ()) = fill_vec::<M, _>(Vec::new(), |all| {
+                notices.read(&entries, &streams, all.room(streams.len())?)
+            })?;
+            let sends =
+                leaving().map(|(block, to)| Ok((to, wire.packer(Records::of(block.as_slice()))?)));
+            Ok((Block::<T, D>::all_like(&entries)?, metadata, sends.collect::<Result<_>>()?))
+        };
+        let (mut arrivals, metadata, sends) = comm.all_ok(prepare())?;
+
+        let receives = senders.into_iter().zip(&mut arrivals).map(|(from, block)| {
+            let cells = block.as_mut_slice();
+            let len = cells.len();
+            (from, wire.unpacker(RecordsMut::of(cells), len))
+        });
+        transfer_all(link, sends, receives.collect(), false, || true)??;
 
         let mut owners = owners.into_iter();
         self.blocks.retain(|_, _| owners.next() == Some(rank));
@@ -83,66 +107,58 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
     }
 }
 
-/// For each rank, a notice of each block that it will get: the entry, and then the metadata, packed.
-/// Collective.
-///
-/// # Safety
-///
-/// The pointers must be to records of the `metadata` layout.
-unsafe fn announce(
-    channel: &Channel<u8>,
-    axes: usize,
-    metadata: &Layout,
-    owners: &[Rank],
-    blocks: &mut dyn Iterator<Item = (Entry, *const u8)>,
-) -> Result<Vec<Vec<u8>>> {
-    let (rank, size) = (channel.rank(), channel.size());
-    let mut write = || {
-        let pack = Plan::write(&Format::memory(metadata), &Format::stored(metadata))?;
-        let mut notices = vec![Vec::new(); size as usize];
-        for ((entry, record), &owner) in blocks.zip(owners).filter(|&(_, &owner)| owner != rank) {
-            ensure!(
-                (0..size).contains(&owner),
-                Input,
-                "the owner of block {} is rank {owner}, but there are {size} ranks",
-                entry.id
-            );
-            let bytes = &mut notices[owner as usize];
-            bytes.extend(bytemuck::bytes_of(&entry));
-            let start = bytes.len();
-            bytes.resize(start + pack.target_size(), 0);
-            // SAFETY: the caller vouches for the record, and there is room for it.
-            unsafe { pack.run(record, bytes[start..].as_mut_ptr(), 1) }
-                .map_err(|fault| fault.at("the metadata"))?;
-        }
-        Ok(notices)
-    };
-    let text = format!("{axes} axes\n{}", metadata.schema_lines());
-    channel.comm().agree("the blocks or their metadata", &text, write())
+/// What a rank is told of each block that it will get: the entry, a length, and so many bytes of
+/// packed metadata.
+struct Notices {
+    /// There is none if the metadata stores nothing.
+    codec: Option<Codec>,
 }
 
-/// The entry and the sender of each notice. Their metadata goes to `room`.
-///
-/// # Safety
-///
-/// The notices must be those that each rank announced, and `room` must hold a record for each.
-unsafe fn open<'a>(
-    notices: impl Iterator<Item = &'a [u8]>,
-    metadata: &Layout,
-    room: *mut u8,
-) -> Result<(Vec<Entry>, Vec<Rank>)> {
-    let unpack = Plan::write(&Format::stored(metadata), &Format::memory(metadata))?;
-    let mut arrivals = Vec::<(Entry, Rank)>::new();
-    for (bytes, from) in notices.zip(0..) {
-        for notice in bytes.chunks(size_of::<Entry>() + unpack.source_size()) {
-            let (entry, packed) = notice.split_at(size_of::<Entry>());
-            // SAFETY: passed on from the caller.
-            unsafe { unpack.run(packed.as_ptr(), room.add(arrivals.len() * metadata.size()), 1) }
-                .map_err(|fault| fault.at("the metadata"))?;
-            arrivals.push((bytemuck::pod_read_unaligned(entry), from));
-        }
+impl Notices {
+    fn new(metadata: &'static Layout) -> Result<Self> {
+        let codec = metadata.require_data().ok().map(|()| Codec::new(metadata, false));
+        Ok(Self { codec: codec.transpose()? })
     }
-    Ok(arrivals.into_iter().unzip())
+
+    fn write(&self, entry: Entry, metadata: Records, bytes: &mut Vec<u8>) -> Result<()> {
+        let metadata = Outgoing::all(metadata);
+        let len = self.codec.as_ref().map_or(Ok(0), |codec| codec.byte_len(metadata));
+        let len = len.map_err(|error| error.within(place(entry.id)))?;
+        bytes.extend(bytemuck::bytes_of(&entry));
+        bytes.extend(len.to_ne_bytes());
+        let Some(codec) = &self.codec else { return Ok(()) };
+        bytes.reserve(len);
+        let written = codec.encoder(metadata).fill(&mut bytes.spare_capacity_mut()[..len])?;
+        // SAFETY: the encoder has written so many bytes, and packed records have no padding.
+        unsafe { bytes.set_len(bytes.len() + written) };
+        ensure!(written == len, Value, "{} changed while it was sent", place(entry.id));
+        Ok(())
+    }
+
+    /// The entry and the packed metadata of each notice.
+    fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Entry, &[u8])> {
+        std::iter::from_fn(move || {
+            let entry = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Entry>())?);
+            let len: usize = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<usize>())?);
+            Some((entry, bytes.split_off(..len)?))
+        })
+    }
+
+    fn read(&self, entries: &[Entry], streams: &[&[u8]], mut metadata: RecordsMut) -> Result<()> {
+        let Some(codec) = &self.codec else { return Ok(()) };
+        streams.iter().enumerate().try_for_each(|(index, &stream)| {
+            let mut decoder = codec.decoder(metadata.slice(index..index + 1));
+            // SAFETY: a rank with the same schema has written this stream, for one record.
+            let fed =
+                unsafe { decoder.feed(&*(std::ptr::from_ref(stream) as *const [MaybeUninit<u8>])) };
+            fed.and_then(|()| decoder.finish())
+                .map_err(|error| error.within(place(entries[index].id)))
+        })
+    }
+}
+
+fn place(id: u64) -> String {
+    format!("the metadata of block {id}")
 }
 
 /// An error if two of the blocks, each with the rank that has it now, have one id.
@@ -152,34 +168,4 @@ fn check_ids(mut blocks: Vec<(u64, Rank)>) -> Result<()> {
         Some(pair) => Err(Entry::duplicate(pair[0].0, [pair[0].1 as usize, pair[1].1 as usize])),
         None => Ok(()),
     }
-}
-
-/// Makes the journeys, a few at a time. Those between two ranks must be in the same order on both.
-///
-/// All ranks sort them by one key. So the first that is unfinished anywhere has been started at
-/// both its ends, and the ranks cannot all be waiting.
-fn travel<'a, T: H5MpiType>(
-    channel: &Channel<T>,
-    legs: impl Iterator<Item = Leg<'a, T>>,
-) -> Result<()> {
-    let (rank, size) = (channel.rank(), channel.size());
-    let mut counts = vec![[0usize; 2]; size as usize];
-    let keyed = legs.map(|leg| {
-        let (count, from, to) = match leg {
-            Leg::Send(_, to) => (&mut counts[to as usize][0], rank, to),
-            Leg::Receive(_, from) => (&mut counts[from as usize][1], from, rank),
-        };
-        *count += 1;
-        ((*count, (to - from).rem_euclid(size), from), leg)
-    });
-    let mut keyed: Vec<_> = keyed.collect();
-    keyed.sort_unstable_by_key(|&(key, _)| key);
-    keyed.chunks_mut(WAVE).try_for_each(|wave| {
-        channel.scope(|scope| {
-            wave.iter_mut().try_for_each(|(_, leg)| match leg {
-                Leg::Send(cells, to) => scope.send(cells, *to).map(drop),
-                Leg::Receive(cells, from) => scope.receive_into(*from, cells).map(drop),
-            })
-        })
-    })
 }

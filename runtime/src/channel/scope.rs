@@ -1,18 +1,16 @@
 //! Sends and receives that go on while the caller works.
 
-use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
-use std::rc::Rc;
+use std::time::Duration;
 
-use super::mailbox::Mailbox;
-use super::queues::{Receipt, Ticket};
-use crate::channel::Channel;
-use crate::channel::address::{Address, Envelope, Origin};
-use crate::channel::room::{GivenSlice, NewVec, Room};
-use crate::channel::transport::wire::Outgoing;
-use crate::comm::progress;
+use super::address::{Address, Envelope, Origin};
+use super::handle::Channel;
+use super::matching::{Endpoint, Id, Received};
+use super::transport::NewVec;
+use crate::comm::idle;
 use crate::comm::runtime::on_unwind;
+use crate::records::{Records, RecordsMut};
 use crate::{H5MpiType, Result};
 
 impl<T: H5MpiType> Channel<T> {
@@ -34,61 +32,59 @@ impl<T: H5MpiType> Channel<T> {
     /// # }
     /// ```
     ///
-    /// Messages advance while this thread is in a call on any channel, or waits for the others in a
-    /// collective call on a `File`. Inside a scope, do not block elsewhere, as in a plain MPI barrier,
-    /// on a rank that is waiting for one of them.
+    /// As in MPI, a send and a [`receive_into`](Scope::receive_into) that have both been started
+    /// complete whatever else their ranks wait for. A long message for a
+    /// [`receive`](Scope::receive), whose length MPI cannot know, is fetched only while this thread
+    /// waits in a call of h5mpi.
     ///
     /// # Errors
     ///
     /// The error of `body`, whose receives are then withdrawn unless they have met their messages.
     /// Their messages are left for the next receive, and the sends are still waited for.
     /// Otherwise the first error of a request that was not waited for.
+    #[doc(alias = "MPI_Waitall")]
     pub fn scope<'env, R>(
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, T>) -> Result<R>,
     ) -> Result<R> {
-        let (mailbox, owner) = (&self.mailbox, self.mailbox.ticket().owner);
-        let scope = Scope { mailbox, owner, invariant: PhantomData };
-        let end = |has_failed| {
-            if has_failed {
-                mailbox.withdraw(owner);
-            }
-            mailbox.wait(|ticket| ticket.owner == owner)
-        };
+        let (endpoint, id) = (&self.endpoint, self.endpoint.new_id());
+        let scope = Scope { endpoint, id, invariant: PhantomData };
         // A panic says more than any error could.
-        let result = on_unwind(|| drop(end(true)), || progress::serving(mailbox, || body(&scope)));
-        let ended = end(result.is_err());
+        let after_panic = || drop(endpoint.end_scope(id, true));
+        let result = on_unwind(after_panic, || idle::with_task(endpoint, || body(&scope)));
+        let ended = endpoint.end_scope(id, result.is_err());
         result.and_then(|value| ended.map(|()| value))
     }
 }
 
 /// Starts sends and receives. See [`Channel::scope`].
 pub struct Scope<'scope, 'env: 'scope, T> {
-    mailbox: &'env Mailbox,
-    owner: u64,
+    endpoint: &'env Endpoint,
+    id: Id,
     /// Neither lifetime may shrink, or records could be borrowed for less than the whole scope.
     invariant: PhantomData<*mut (&'scope (), &'env (), T)>,
 }
 
 /// A send or a receive that has been started. The end of its [`Scope`] waits for it in any case.
 pub struct Request<'scope, R> {
-    mailbox: &'scope Mailbox,
-    ticket: Ticket,
+    endpoint: &'scope Endpoint,
+    id: Id,
     /// Called once the request has succeeded.
-    finish: Box<dyn FnOnce() -> R + 'scope>,
+    finish: Box<dyn FnOnce(Option<Received>) -> R + 'scope>,
 }
 
 impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
     /// Starts a [`Channel::send`].
+    #[doc(alias = "MPI_Isend")]
     pub fn send(
         &'scope self,
         records: &'scope [T],
         to: impl Into<Address>,
     ) -> Result<Request<'scope, ()>> {
-        let (mailbox, ticket) = (self.mailbox, self.ticket());
-        // SAFETY: the records are borrowed for the whole scope, whose end waits for the ticket.
-        unsafe { mailbox.start_send(ticket, Outgoing::of(records), to.into(), None) }?;
-        Ok(Request { mailbox, ticket, finish: Box::new(|| ()) })
+        // SAFETY: the records are borrowed for the whole scope, whose end waits for the request.
+        let records = unsafe { &*std::ptr::from_ref(records) };
+        let id = self.endpoint.post_send(self.id, Records::of_any(records), to.into())?;
+        Ok(Request { endpoint: self.endpoint, id, finish: Box::new(drop) })
     }
 
     /// Starts a [`Channel::receive`].
@@ -96,54 +92,53 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
         &'scope self,
         from: impl Into<Origin>,
     ) -> Result<Request<'scope, (Vec<T>, Envelope)>> {
-        // SAFETY: a receive that has succeeded has filled its room.
-        self.start_receive(from.into(), NewVec::new(), |room| unsafe { room.finish() })
+        let vector = Box::new(NewVec::<T>::reusing(Vec::new()));
+        let id = self.endpoint.post_receive(self.id, from.into(), vector)?;
+        let finish = |received: Option<Received>| {
+            let (mut filled, envelope) = received.expect("the receive has succeeded");
+            let vector = filled.as_any().and_then(|filled| filled.downcast_mut::<NewVec<T>>());
+            (vector.expect("the vector that was posted").finish(), envelope)
+        };
+        Ok(Request { endpoint: self.endpoint, id, finish: Box::new(finish) })
     }
 
     /// Starts a [`Channel::receive_into`]. Waiting for it gives the slice back before the scope ends.
+    #[doc(alias = "MPI_Irecv")]
     pub fn receive_into(
         &'scope self,
         from: impl Into<Origin>,
         incoming: &'scope mut [T],
     ) -> Result<Request<'scope, (&'scope mut [T], Envelope)>> {
-        // SAFETY: the slice is borrowed for the whole scope, and the receive has finished with it.
-        self.start_receive(from.into(), GivenSlice::new(incoming), |room| unsafe {
-            room.give_back()
-        })
-    }
-
-    fn start_receive<R: Room + 'static, Out>(
-        &'scope self,
-        from: Origin,
-        room: R,
-        finish: impl FnOnce(&mut R) -> Out + 'scope,
-    ) -> Result<Request<'scope, (Out, Envelope)>> {
-        let (mailbox, ticket) = (self.mailbox, self.ticket());
-        let receipt = Rc::new(Receipt { envelope: Cell::new(None), room: RefCell::new(room) });
-        // SAFETY: the room is owned or borrowed for the whole scope, whose end waits for the ticket.
-        unsafe { mailbox.start_receive(ticket, from, receipt.clone()) }?;
-        let finish = Box::new(move || {
-            let envelope = receipt.envelope.get().expect("a receive that succeeded met a message");
-            (finish(&mut receipt.room.borrow_mut()), envelope)
-        });
-        Ok(Request { mailbox, ticket, finish })
-    }
-
-    fn ticket(&self) -> Ticket {
-        Ticket { owner: self.owner, ..self.mailbox.ticket() }
+        let incoming = std::ptr::from_mut(incoming);
+        // SAFETY: the slice is borrowed for the whole scope, whose end waits for the request. The
+        // first reference goes to the receive, and the second is made once that has been dropped.
+        let borrow = move || unsafe { &mut *incoming };
+        let id = self.endpoint.post_receive(
+            self.id,
+            from.into(),
+            Box::new(RecordsMut::of_any(borrow())),
+        )?;
+        let finish = move |received: Option<Received>| {
+            let (_, envelope) = received.expect("the receive has succeeded");
+            (borrow(), envelope)
+        };
+        Ok(Request { endpoint: self.endpoint, id, finish: Box::new(finish) })
     }
 }
 
 impl<R> Request<'_, R> {
     /// Waits until the request is complete. All others go on meanwhile, so any order will do.
+    #[doc(alias = "MPI_Wait")]
     pub fn wait(self) -> Result<R> {
-        let ticket = self.ticket;
-        self.mailbox.wait(|other| other == ticket).map(|()| (self.finish)())
+        self.endpoint.wait(self.id).map(self.finish)
     }
 
     /// Lets the thread's messages advance, and says whether [`wait`](Self::wait) would return at once.
+    #[doc(alias = "MPI_Test")]
     pub fn is_complete(&self) -> bool {
-        self.mailbox.is_complete(self.ticket)
+        idle::run_tasks();
+        self.endpoint.link.guarded(|| self.endpoint.is_complete(self.id, Duration::ZERO))
+            != Ok(false)
     }
 }
 

@@ -1,0 +1,159 @@
+//! Blocking calls between two ranks.
+#![forbid(unsafe_code)]
+
+use std::time::Duration;
+
+use super::address::{Address, Envelope, Origin};
+use super::handle::Channel;
+use super::matching::{Delivery, Endpoint, Message};
+use super::transport::{Destination, Pace, fill_vec};
+use crate::H5MpiType;
+use crate::error::{Error, Result, error};
+use crate::records::{Records, RecordsMut};
+
+impl<T: H5MpiType> Channel<T> {
+    /// Sends records to a `rank` or a `(rank, tag)`, and returns once they may be changed again.
+    ///
+    /// That can take until the other rank receives them, so two ranks that send to each other use
+    /// [`exchange`](Self::exchange) or a [`scope`](Self::scope).
+    #[doc(alias = "MPI_Send")]
+    pub fn send(&self, records: impl AsRef<[T]>, to: impl Into<Address>) -> Result<()> {
+        send(&self.endpoint, Records::of_any(records.as_ref()), to.into())
+    }
+
+    /// Receives the next message from a `rank`, a `(rank, tag)` or a wildcard, however long it is.
+    #[doc(alias = "MPI_Mrecv")]
+    pub fn receive(&self, from: impl Into<Origin>) -> Result<Vec<T>> {
+        Ok(fill_vec(Vec::new(), |vector| receive(&self.endpoint, from.into(), vector))?.0)
+    }
+
+    /// Receives the next message into a slice of exactly its length.
+    ///
+    /// # Errors
+    ///
+    /// If the length is wrong, the slice is untouched and the message is left for the next receive.
+    #[doc(alias = "MPI_Recv")]
+    pub fn receive_into(&self, from: impl Into<Origin>, incoming: &mut [T]) -> Result<Envelope> {
+        receive(&self.endpoint, from.into(), &mut RecordsMut::of_any(incoming))
+    }
+
+    /// Waits for a message, and says who sent it and how long it is, without receiving it.
+    ///
+    /// ```no_run
+    /// # fn serve(channel: &h5mpi::Channel<f64>) -> h5mpi::Result<()> {
+    /// let envelope = channel.probe(h5mpi::Origin::ANY)?;
+    /// let question = channel.receive(envelope)?;
+    /// channel.send([question.iter().sum()], envelope)
+    /// # }
+    /// ```
+    #[doc(alias = "MPI_Probe")]
+    pub fn probe(&self, from: impl Into<Origin>) -> Result<Envelope> {
+        probe(&self.endpoint, from.into())
+    }
+
+    /// Sends to `peer` and receives from it at once. The peer, which may be this rank, makes the
+    /// same call, or a send and a receive in either order.
+    ///
+    /// # Errors
+    ///
+    /// If either rank's `incoming` has the wrong length, both get an error, neither slice is
+    /// touched, and both messages are gone. A message from a plain send is left for the next
+    /// receive instead.
+    #[doc(alias = "MPI_Sendrecv")]
+    pub fn exchange(
+        &self,
+        outgoing: impl AsRef<[T]>,
+        peer: impl Into<Address>,
+        incoming: &mut [T],
+    ) -> Result<()> {
+        exchange(
+            &self.endpoint,
+            Records::of_any(outgoing.as_ref()),
+            peer.into(),
+            RecordsMut::of_any(incoming),
+        )
+    }
+}
+
+fn send(endpoint: &Endpoint, records: Records, to: Address) -> Result<()> {
+    endpoint.link.guarded(|| {
+        let mut outgoing = endpoint.start_send(records, to, None, Pace::Windowed)?;
+        endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited))
+    })
+}
+
+fn receive(endpoint: &Endpoint, from: Origin, to: &mut dyn Destination) -> Result<Envelope> {
+    endpoint.link.guarded(|| {
+        let message = endpoint.next_message(from, |_| Ok(()))?;
+        let envelope = message.envelope;
+        accept(endpoint, message, Some(to), |_| Ok(())).map(|()| envelope)
+    })
+}
+
+fn probe(endpoint: &Endpoint, from: Origin) -> Result<Envelope> {
+    endpoint.link.guarded(|| {
+        let message = endpoint.next_message(from, |_| Ok(()))?;
+        let envelope = message.envelope;
+        endpoint.put_back(message, false).map(|()| envelope)
+    })
+}
+
+fn exchange(
+    endpoint: &Endpoint,
+    records: Records,
+    peer: Address,
+    mut room: RecordsMut,
+) -> Result<()> {
+    endpoint.link.guarded(|| {
+        if let Some(outcome) = endpoint.exchange_at_once(records, peer, room.reborrow())? {
+            return outcome;
+        }
+        let ours = [records.len(), room.len()];
+        let mut outgoing = endpoint.start_send(records, peer, Some(room.len()), Pace::Windowed)?;
+        let mut send = |waited| endpoint.is_sent(&mut outgoing, waited).map(drop);
+        let received = endpoint.next_message(peer.into(), &mut send).and_then(|message| {
+            match (message.envelope.len, message.expects) {
+                (len, Some(expects)) if [expects, len] != ours => {
+                    accept(endpoint, message, None, &mut send)?;
+                    Err(uneven([(endpoint.link.comm().rank(), ours), (peer.rank, [len, expects])]))
+                }
+                _ => accept(endpoint, message, Some(&mut room), &mut send),
+            }
+        });
+        endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited)).and(received)
+    })
+}
+
+/// Receives the records of a message, or discards them, and calls `meanwhile` between tries.
+#[inline]
+fn accept(
+    endpoint: &Endpoint,
+    message: Message,
+    to: Option<&mut dyn Destination>,
+    mut meanwhile: impl FnMut(Duration) -> Result<()>,
+) -> Result<()> {
+    let link = &endpoint.link;
+    let room = match to.map(|to| to.room(message.envelope.len)).transpose() {
+        Ok(room) => room,
+        Err(cause) => {
+            let refusal = message.refusal(cause);
+            return endpoint.put_back(message, true).and(Err(refusal));
+        }
+    };
+    let mut delivery = message.deliver(link, room);
+    if let Delivery::Started(body) = &mut delivery {
+        endpoint
+            .wait_until(|waited| Ok(body.advance(link)? || meanwhile(waited).map(|()| false)?))?;
+    }
+    delivery.finish()
+}
+
+/// The same words on both ranks, given what each sends and expects.
+#[cold]
+fn uneven(mut sides: [(mpi::Rank, [usize; 2]); 2]) -> Error {
+    sides.sort_unstable();
+    let [first, second] = sides.map(|(rank, [sends, expects])| {
+        format!("rank {rank} sends {sends} records and expects {expects}")
+    });
+    error!(Input, "the lengths in an exchange do not match: {first}, but {second}")
+}

@@ -1,0 +1,75 @@
+//! What the ranks compare at the start of a collective call.
+#![forbid(unsafe_code)]
+
+use std::fmt::{self, Display};
+
+use mpi::Rank;
+
+use crate::channel::hash::hash;
+use crate::channel::transport::Link;
+use crate::layout::digest;
+use crate::{Operation, Result};
+
+/// Memory for a result below this size is taken for granted, which saves a second agreement.
+pub(super) const SMALL_BYTES: usize = 1 << 20;
+
+/// The arguments that must be the same on all ranks.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub(super) name: &'static str,
+    pub(super) root: Option<Rank>,
+    pub(super) len: Option<usize>,
+    pub(super) operation: Option<Operation>,
+}
+
+impl Call {
+    pub(super) fn new(name: &'static str, root: Option<Rank>) -> Self {
+        Self { name, root, len: None, operation: None }
+    }
+
+    /// Passes `local` through if it is `Ok` on all ranks and they make the same call, together with
+    /// the least of each of its numbers.
+    pub(super) fn agree<R, const N: usize>(
+        &self,
+        link: &Link,
+        local: Result<(R, [i64; N])>,
+    ) -> Result<(R, [i64; N])> {
+        let comm = link.comm();
+        let local = self.root.map_or(Ok(()), |root| comm.check_rank("root", root)).and(local);
+        let numbers = local.as_ref().map_or([0; N], |&(_, numbers)| numbers);
+        let local = local.map(|(value, _)| value).map_err(|error| error.within(self.name));
+
+        let operation = self.operation.map_or(0, |operation| operation as u64 + 1);
+        let parts = [self.root.unwrap_or(0) as u64, self.len.unwrap_or(0) as u64, operation];
+        let digest = hash(digest(self.name), parts);
+        comm.agree_and_min("a collective call", digest, self, local, numbers)
+    }
+
+    /// A later agreement, on a step that may have failed.
+    pub(super) fn all_ok<R>(&self, link: &Link, local: Result<R>) -> Result<R> {
+        link.comm().all_ok(local.map_err(|error| error.within(self.name)))
+    }
+
+    /// Passes on the room for a result, with an agreement unless it `is_small` on all ranks.
+    pub(super) fn allocated<R>(&self, link: &Link, is_small: bool, room: Result<R>) -> Result<R> {
+        if is_small { room.map_err(|error| link.fail(error)) } else { self.all_ok(link, room) }
+    }
+
+    /// Ends the call, with an agreement if unpacking can have failed.
+    pub(super) fn finish(&self, link: &Link, unpacked: Result<()>) -> Result<()> {
+        if link.wire.is_stream() { self.all_ok(link, unpacked) } else { unpacked }
+    }
+}
+
+/// One line for each argument, of which an error quotes the first that differs.
+impl Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "called `{}`", self.name)?;
+        self.root.map_or(Ok(()), |root| writeln!(f, "root {root}"))?;
+        self.len.map_or(Ok(()), |len| writeln!(f, "{len} records"))?;
+        match self.operation {
+            Some(operation) => write!(f, "{operation:?}"),
+            None => f.write_str("a function"),
+        }
+    }
+}

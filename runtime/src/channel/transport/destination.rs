@@ -1,0 +1,79 @@
+//! Where arriving records go: into the caller's slice, or into a vector of their length.
+
+use std::any::Any;
+
+use crate::H5MpiType;
+use crate::convert::NewRecords;
+use crate::error::{Result, ensure};
+use crate::records::RecordsMut;
+
+/// A slice or a vector, with its type erased.
+///
+/// Invariant: a call that has asked for room succeeds only once it has filled all of it.
+pub(crate) trait Destination {
+    /// The number of records that must arrive, unless any number will do.
+    fn fixed_len(&self) -> Option<usize> {
+        None
+    }
+
+    /// The place for exactly `len` records.
+    fn room(&mut self, len: usize) -> Result<RecordsMut<'_>>;
+
+    /// For getting a [`NewVec`] back.
+    fn as_any(&mut self) -> Option<&mut dyn Any> {
+        None
+    }
+}
+
+impl Destination for RecordsMut<'_> {
+    fn fixed_len(&self) -> Option<usize> {
+        Some(self.len())
+    }
+
+    #[inline]
+    fn room(&mut self, len: usize) -> Result<RecordsMut<'_>> {
+        let room = self.len();
+        ensure!(len == room, Input, "{len} records arrive, but the slice for them holds {room}");
+        Ok(self.reborrow())
+    }
+}
+
+/// A vector that gets its length when that is known.
+pub(crate) struct NewVec<T> {
+    /// Its memory is used if it is large enough.
+    old: Vec<T>,
+    new: Option<NewRecords<T>>,
+}
+
+impl<T: H5MpiType> NewVec<T> {
+    pub(crate) fn reusing(old: Vec<T>) -> Self {
+        Self { old, new: None }
+    }
+
+    /// The records of a call that has succeeded. There are none if it asked for no room.
+    pub(crate) fn finish(&mut self) -> Vec<T> {
+        // SAFETY: by the invariant of `Destination`, the call has filled the room.
+        self.new.take().map_or(Vec::new(), |new| unsafe { new.finish() })
+    }
+}
+
+impl<T: H5MpiType> Destination for NewVec<T> {
+    fn room(&mut self, len: usize) -> Result<RecordsMut<'_>> {
+        let new = NewRecords::reusing(std::mem::take(&mut self.old), len)?;
+        Ok(RecordsMut::of_new(self.new.insert(new)))
+    }
+
+    fn as_any(&mut self) -> Option<&mut dyn Any> {
+        Some(self)
+    }
+}
+
+/// Runs `call` with a vector as its destination, in the memory of `old` if that is large enough.
+#[inline]
+pub(crate) fn fill_vec<T: H5MpiType, R>(
+    old: Vec<T>,
+    call: impl FnOnce(&mut dyn Destination) -> Result<R>,
+) -> Result<(Vec<T>, R)> {
+    let mut vector = NewVec::reusing(old);
+    call(&mut vector).map(|result| (vector.finish(), result))
+}

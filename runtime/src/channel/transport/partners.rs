@@ -1,0 +1,132 @@
+//! Transfers between a rank and all its partners in a collective call, a few at a time.
+#![forbid(unsafe_code)]
+
+use std::collections::VecDeque;
+
+use mpi::Rank;
+
+use super::link::Link;
+use super::pieces::{COLLECTIVE_TAG, Pieces};
+use super::shared::{Ring, SLOT_BYTES};
+use super::transfer::{Receiving, Sending};
+use super::wire::{Packer, Unpacker};
+use crate::error::Result;
+
+/// So many sends, and so many receives, are under way at a time. Each has a tag of its own.
+const AT_A_TIME: usize = 16;
+
+/// Sends and receives records, and calls `meanwhile` between tries until that says it is done.
+///
+/// Between two ranks, both ends list their transfers in the same order. `are_gathered` says whether
+/// the packers pick records by position, and is the same on all ranks. The inner error is that of a
+/// value which this rank refused.
+pub(crate) fn transfer_all(
+    link: &Link,
+    sends: Vec<(Rank, Packer)>,
+    receives: Vec<(Rank, Unpacker)>,
+    are_gathered: bool,
+    mut meanwhile: impl FnMut() -> bool,
+) -> Result<Result<()>> {
+    if let Some(ring) = &link.ring {
+        return through_ring(link, ring, sends, receives, meanwhile);
+    }
+    let (rank, size) = (link.comm().rank(), link.comm().size());
+    let pieces = |rows, number: usize| {
+        Pieces::with_tag(
+            &link.wire,
+            rows,
+            are_gathered,
+            COLLECTIVE_TAG + (number % AT_A_TIME) as i32,
+        )
+    };
+    // All ranks start their transfers by distance. So the first that is unfinished anywhere has
+    // been started at both its ends, and the ranks cannot all be waiting.
+    let mut sends =
+        by_distance(sends, |to| (to - rank).rem_euclid(size)).map(|(to, number, packer)| {
+            let pieces = pieces(packer.rows, number);
+            Sending::new(packer, to, pieces)
+        });
+    let mut receives = by_distance(receives, |from| (rank - from).rem_euclid(size))
+        .map(|(from, number, to)| Receiving::new(Some(from), pieces(to.rows, number), Some(to)));
+
+    let (mut sending, mut receiving, mut outcome) = (VecDeque::new(), VecDeque::new(), Ok(()));
+    link.wait_until(|_| {
+        sending.extend(sends.by_ref().take(AT_A_TIME - sending.len()));
+        receiving.extend(receives.by_ref().take(AT_A_TIME - receiving.len()));
+        let is_idle = sending.is_empty() && receiving.is_empty();
+        advance_each(&mut sending, |send| send.advance(link))?.for_each(drop);
+        let is_done = meanwhile();
+        for receive in advance_each(&mut receiving, |receive| receive.advance(link))? {
+            outcome = std::mem::replace(&mut outcome, Ok(())).and(receive.finish());
+        }
+        Ok(is_idle && is_done)
+    })?;
+    Ok(outcome)
+}
+
+/// All ranks go through the distances in order, and send a piece before they wait for one.
+fn through_ring(
+    link: &Link,
+    ring: &Ring,
+    sends: Vec<(Rank, Packer)>,
+    receives: Vec<(Rank, Unpacker)>,
+    mut meanwhile: impl FnMut() -> bool,
+) -> Result<Result<()>> {
+    let (wire, rank, size) = (&link.wire, link.comm().rank(), link.comm().size());
+    let (ahead, behind) =
+        (|to: Rank| (to - rank).rem_euclid(size), |from: Rank| (rank - from).rem_euclid(size));
+    let (mut sends, mut receives) =
+        (by_distance(sends, ahead).peekable(), by_distance(receives, behind).peekable());
+    let (piece_len, mut outcome) = (wire.fit(SLOT_BYTES / 2), Ok(()));
+    while let Some(distance) = sends
+        .peek()
+        .map(|send| ahead(send.0))
+        .into_iter()
+        .chain(receives.peek().map(|receive| behind(receive.0)))
+        .min()
+    {
+        let mut send = sends.next_if(|send| ahead(send.0) == distance);
+        let mut receive = receives.next_if(|receive| behind(receive.0) == distance);
+        let lens = [
+            send.as_ref().map_or(0, |send| send.2.rows),
+            receive.as_ref().map_or(0, |receive| receive.2.rows),
+        ];
+        for start in (0..lens[0].max(lens[1])).step_by(piece_len) {
+            let [sent, got] = lens.map(|len| start..len.min(start + piece_len));
+            if let Some((to, _, packer)) = send.as_mut().filter(|_| !sent.is_empty()) {
+                ring.send(*to, sent.len(), |room| packer.pack(wire, sent, room))?;
+            }
+            meanwhile();
+            if let Some((from, _, unpacker)) = receive.as_mut().filter(|_| !got.is_empty()) {
+                ring.receive(*from, |rows| unpacker.unpack(wire, got, rows))?;
+            }
+        }
+        outcome = outcome.and(receive.map_or(Ok(()), |(.., unpacker)| unpacker.finish()));
+    }
+    while !meanwhile() {}
+    Ok(outcome)
+}
+
+/// The items in order, each numbered among those of its rank.
+fn by_distance<P>(
+    mut items: Vec<(Rank, P)>,
+    distance: impl Fn(Rank) -> Rank,
+) -> impl Iterator<Item = (Rank, usize, P)> {
+    items.sort_by_key(|&(rank, _)| distance(rank));
+    items.into_iter().scan((-1, 0), |last, (rank, item)| {
+        *last = (rank, if last.0 == rank { last.1 + 1 } else { 0 });
+        Some((rank, last.1, item))
+    })
+}
+
+/// Advances all, and takes out those at the front that are complete.
+fn advance_each<T>(
+    transfers: &mut VecDeque<T>,
+    mut advance: impl FnMut(&mut T) -> Result<bool>,
+) -> Result<std::collections::vec_deque::Drain<'_, T>> {
+    let mut complete = 0;
+    for (index, transfer) in transfers.iter_mut().enumerate() {
+        complete += usize::from(advance(transfer)? && complete == index);
+    }
+    Ok(transfers.drain(..complete))
+}

@@ -1,0 +1,229 @@
+//! A communicator on which messages may be left when a rank drops it.
+//!
+//! MPI would give such a message to the next communicator with the same context, and so to a channel
+//! of another type. The ranks therefore count their messages, and discard the rest in a teardown.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mpi::{Rank, ffi};
+
+use super::buffer::Buffer;
+use crate::comm::communicator::Comm;
+use crate::comm::datatype::Datatype;
+use crate::comm::request::{Request, Status};
+use crate::comm::runtime::call;
+use crate::comm::teardown::Teardown;
+use crate::error::Result;
+use crate::records::{Element, Records, RecordsMut};
+use crate::sync::lock;
+
+pub(crate) struct Port {
+    pub(crate) comm: Comm,
+    outstanding: Arc<Outstanding>,
+    /// The bytes of `outstanding.buffered`.
+    buffered_bytes: Cell<usize>,
+    _teardown: Teardown,
+}
+
+#[derive(Default)]
+struct Outstanding {
+    /// How many more sends than receives this rank has started.
+    balance: AtomicI64,
+    /// Sends from our own buffers that no call waits for, as with `MPI_Bsend`.
+    buffered: Mutex<VecDeque<InFlight<'static>>>,
+}
+
+/// One MPI send or receive, which owns its buffer unless it works on records in place.
+pub(crate) struct InFlight<'a> {
+    // Declared first, so that it is complete before the buffer is freed.
+    pub(crate) request: Request<'a>,
+    pub(super) buffer: Option<Buffer>,
+}
+
+impl InFlight<'_> {
+    /// Waits for a receive, and gives the bytes that came unless they went into place.
+    #[inline]
+    pub(crate) fn finish(mut self) -> Result<Option<Buffer>> {
+        let status = self.request.wait()?;
+        self.buffer.iter_mut().for_each(|buffer| buffer.truncate(status.bytes()));
+        Ok(self.buffer)
+    }
+}
+
+impl Port {
+    /// All ranks of `comm` make one.
+    pub(crate) fn new(comm: Comm) -> Self {
+        let outstanding = Arc::<Outstanding>::default();
+        let [polled, closed] = [(); 2].map(|()| Arc::clone(&outstanding));
+        let close = move |comm: &Comm| {
+            if closed.discard_all(comm) != Ok(0) {
+                // After a failure, these may never be received.
+                let mut buffered = std::mem::take(&mut *lock(&closed.buffered));
+                buffered.retain_mut(|send| matches!(send.request.test(), Ok(None)));
+                buffered.into_iter().for_each(std::mem::forget);
+            }
+        };
+        let teardown = Teardown::new(&comm, Duration::ZERO, close)
+            .polling(move |comm| drop(polled.discard_arrived(comm)));
+        Self { comm, outstanding, buffered_bytes: Cell::new(0), _teardown: teardown }
+    }
+
+    #[inline]
+    pub(crate) fn send(&self, mut buffer: Buffer, to: Rank, tag: i32) -> Result<InFlight<'static>> {
+        // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
+        let bytes =
+            unsafe { Records::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Bytes(1)) };
+        Ok(InFlight { buffer: Some(buffer), ..self.send_in_place(bytes, None, to, tag)? })
+    }
+
+    /// Sends the bytes of `records`, or what `datatype` takes of each.
+    #[inline]
+    pub(super) fn send_in_place<'a>(
+        &self,
+        records: Records<'a>,
+        datatype: Option<&Datatype>,
+        to: Rank,
+        tag: i32,
+    ) -> Result<InFlight<'a>> {
+        let (first, len, comm) = (records.as_ptr().cast(), records.len() as i32, self.comm.raw());
+        let request = match datatype.map(Datatype::raw) {
+            None => self.comm.isend(records, to, tag),
+            // SAFETY: the datatype describes one of the `len` records, which are borrowed for `'a`.
+            Some(record) => unsafe {
+                Request::start(|raw| call!(MPI_Isend(first, len, record, to, tag, comm, raw)))
+            },
+        }?;
+        self.outstanding.count(1);
+        Ok(InFlight { request, buffer: None })
+    }
+
+    /// Receives a message that fits the buffer. `None` is a wildcard.
+    #[inline]
+    pub(crate) fn receive(
+        &self,
+        buffer: Buffer,
+        from: Option<Rank>,
+        tag: Option<i32>,
+    ) -> Result<InFlight<'static>> {
+        self.outstanding.receive(&self.comm, buffer, from, tag)
+    }
+
+    /// The reverse of [`send_in_place`](Self::send_in_place).
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may use `room` while the request lasts, and each message with this tag must
+    /// consist of at most as many records of its type.
+    #[inline]
+    pub(super) unsafe fn receive_in_place(
+        &self,
+        mut room: RecordsMut,
+        datatype: Option<&Datatype>,
+        from: Option<Rank>,
+        tag: i32,
+    ) -> Result<InFlight<'static>> {
+        let (first, comm) = (room.as_mut_ptr().cast(), self.comm.raw());
+        // SAFETY: the count and the datatype cover exactly `room`, which the request has to itself.
+        let request = unsafe {
+            let (len, element) = match datatype {
+                Some(record) => (room.len() as i32, record.raw()),
+                None => (room.byte_len() as i32, ffi::RSMPI_UINT8_T),
+            };
+            let from = from.unwrap_or(ffi::RSMPI_ANY_SOURCE);
+            Request::start(|raw| call!(MPI_Irecv(first, len, element, from, tag, comm, raw)))
+        }?;
+        self.outstanding.count(-1);
+        Ok(InFlight { request: request.of_receive(), buffer: None })
+    }
+
+    /// Ends a receive. Gives the status of its message, if it had already matched one.
+    pub(crate) fn cancel(&self, receive: &mut InFlight) -> Result<Option<Status>> {
+        receive.request.cancel().inspect(|matched| self.outstanding.count(matched.is_none().into()))
+    }
+
+    /// Lets a send from one of our buffers finish in the background.
+    pub(crate) fn detach(&self, send: InFlight<'static>) {
+        self.buffered_bytes.set(self.buffered_bytes.get() + send.bytes());
+        lock(&self.outstanding.buffered).push_back(send);
+    }
+
+    /// Frees the buffers of some detached sends that are complete, and gives the bytes of the rest.
+    #[inline]
+    pub(crate) fn reap(&self) -> Result<usize> {
+        while self.buffered_bytes.get() > 0 {
+            let mut buffered = lock(&self.outstanding.buffered);
+            if buffered[0].request.test()?.is_none() {
+                buffered.rotate_left(1);
+                break;
+            }
+            self.buffered_bytes.set(self.buffered_bytes.get() - buffered[0].bytes());
+            buffered.pop_front();
+        }
+        Ok(self.buffered_bytes.get())
+    }
+
+    /// After a failure the counts mean nothing, and no rank must wait for them to even out.
+    pub(crate) fn stop_counting(&self) {
+        self.outstanding.balance.store(i32::MIN.into(), Relaxed);
+    }
+}
+
+impl InFlight<'_> {
+    fn bytes(&self) -> usize {
+        self.buffer.as_ref().map_or(0, Buffer::len)
+    }
+}
+
+impl Outstanding {
+    #[inline]
+    fn count(&self, sends: i64) {
+        self.balance.store(self.balance.load(Relaxed) + sends, Relaxed);
+    }
+
+    #[inline]
+    fn receive(
+        &self,
+        comm: &Comm,
+        mut buffer: Buffer,
+        from: Option<Rank>,
+        tag: Option<i32>,
+    ) -> Result<InFlight<'static>> {
+        // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
+        // A buffer takes any bytes.
+        let request = unsafe {
+            let room =
+                RecordsMut::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Bytes(1), false);
+            comm.irecv(room, from, tag)
+        }?;
+        self.count(-1);
+        Ok(InFlight { request, buffer: Some(buffer) })
+    }
+
+    /// Gives the sum of the balances, which is zero unless some rank has failed. Collective.
+    fn discard_all(&self, comm: &Comm) -> Result<i64> {
+        loop {
+            let _ = self.discard_arrived(comm);
+            let [total] = comm.sums([self.balance.load(Relaxed).cast_unsigned()])?;
+            if total.cast_signed() <= 0 {
+                return Ok(total.cast_signed());
+            }
+        }
+    }
+
+    fn discard_arrived(&self, comm: &Comm) -> Result<()> {
+        while let Some(message) = comm.iprobe(None, None)? {
+            self.receive(
+                comm,
+                Buffer::new(message.bytes())?,
+                Some(message.source()),
+                Some(message.tag()),
+            )?
+            .finish()?;
+        }
+        Ok(())
+    }
+}
