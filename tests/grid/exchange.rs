@@ -198,6 +198,19 @@ fn bad_calls_hang_no_rank(world: &SimpleCommunicator) {
 }
 
 #[test]
+fn a_plan_may_move_to_another_thread() {
+    let job = Job::new(2).run(|| {
+        let threads = mpi::Threading::Multiple;
+        let (universe, _) = h5mpi::mpi::initialize_with_threading(threads).unwrap();
+        let rank = universe.world().rank();
+        let mut plan = Exchange::from_sources(&universe.world(), 1, &[(1 - rank, 0)]).unwrap();
+        let ghosts = std::thread::spawn(move || plan.new_ghosts(&[rank])).join().unwrap();
+        assert_eq!(ghosts.unwrap(), [1 - rank]);
+    });
+    job.succeeded();
+}
+
+#[test]
 fn sums_have_the_same_bits_on_any_route_and_at_any_pace() {
     on_ranks([4], |world| {
         let sums = [("1", 0), ("2", 1), ("4", 2), ("4", 3)].map(|(ranks_per_node, slow)| {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use h5mpi::{Decomposition, ErrorKind, Grid, H5MpiType};
 use h5mpi_suite::*;
 use mpi::Threading;
+use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
 use crate::{assert_ghosts, faces, numbered, ring};
@@ -121,20 +122,20 @@ fn a_rank_that_gives_up_stops_the_others_on_any_route() {
 
 #[test]
 fn a_rank_that_ends_with_its_halo_stops_the_others() {
-    let job = Job::new(3).run(|| {
-        let universe = h5mpi::mpi::initialize().unwrap();
+    let body = |world: &SimpleCommunicator| {
         // Rank 1 waits for it in shared memory, with its cells lent, and rank 2 for a message.
-        let mut grid = numbered(&ring(&universe.world(), 2), 0);
+        let mut grid = numbered(&ring(world, 2), 0);
         let mut halo = faces(&grid);
         halo.exchange(&mut grid).unwrap();
-        if universe.world().rank() > 0 {
+        if world.rank() > 0 {
             let error = assert_error!(halo.exchange(&mut grid), "has ended");
             assert_eq!((error.kind(), error.rank()), (ErrorKind::Deadlock, Some(0)));
             assert_ghosts(&grid, 0);
         }
         std::mem::forget(halo);
-    });
-    job.succeeded();
+    };
+    Job::new(3).run(|| body(&h5mpi::mpi::initialize().unwrap().world())).succeeded();
+    Job::new(3).run(|| body(&mpi::initialize().unwrap().world())).succeeded();
 }
 
 #[test]

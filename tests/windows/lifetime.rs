@@ -44,7 +44,7 @@ fn dropping_is_not_collective_and_a_window_may_outlive_mpi() {
 fn a_fence_fails_if_a_rank_has_dropped_the_window_or_ended() {
     for job in [Job::new(3), over_network(3)] {
         let job = job.run(|| {
-            let universe = h5mpi::mpi::initialize().unwrap();
+            let universe = mpi::initialize().unwrap();
             let world = universe.world();
             let refuses = |window: &mut Window<i32>, absent| {
                 for _ in 0..2 {

@@ -13,7 +13,7 @@ pub(crate) struct Mapping {
 
 // SAFETY: a mapping belongs to the process, and this type never touches what is in it.
 unsafe impl Send for Mapping {}
-// SAFETY: as above.
+// SAFETY: a shared reference gives only the address.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
@@ -107,7 +107,7 @@ impl Drop for Mapping {
 unsafe fn remap(start: *mut u8, old: usize, new: usize, to: Option<*mut c_void>) -> *mut c_void {
     let flags = libc::MREMAP_MAYMOVE | to.map_or(0, |_| libc::MREMAP_FIXED);
     let to = to.unwrap_or_default();
-    // SAFETY: the caller vouches for the addresses.
+    // SAFETY: the call changes only the two ranges of addresses, which nothing uses.
     unsafe { libc::syscall(libc::SYS_mremap, start, old, new, flags as usize, to) as *mut c_void }
 }
 

@@ -33,7 +33,7 @@ const BUFFER_ALIGN: usize = 128;
 
 pub(super) struct Neighbours {
     comm: Comm,
-    memory: Option<Memory>,
+    memory: Option<Arc<Memory>>,
     /// By ascending rank. The teardown keeps them until their last messages have arrived.
     peers: Arc<Mutex<Vec<Peer>>>,
     _teardown: Teardown,
@@ -54,19 +54,21 @@ impl Neighbours {
     /// With no links yet. All ranks must make it.
     pub(super) fn new(comm: &Comm) -> Self {
         let peers = Arc::new(Mutex::new(Vec::<Peer>::new()));
-        let kept = Arc::clone(&peers);
-        let _teardown = Teardown::new(comm, Duration::ZERO, move |comm| {
-            let mut peers = lock(&kept);
-            // Nobody is left to be told of an error.
-            for step in [MessageRoute::close, MessageRoute::drain] {
-                for peer in peers.iter_mut() {
-                    if let Route::Messages(route) = &mut peer.route {
-                        let _ = step(route, comm);
-                    }
+        let (polled, kept) = (Arc::clone(&peers), Arc::clone(&peers));
+        // MPI may end before the plan is dropped, and the peers must hear of that too.
+        let close = move |comm: &Comm| lock(&polled).iter_mut().for_each(|peer| peer.close(comm));
+        let close_first = close.clone();
+        let drain = move |comm: &Comm| {
+            close_first(comm);
+            let mut peers = std::mem::take(&mut *lock(&kept));
+            for peer in &mut peers {
+                if let Route::Messages(route) = &mut peer.route {
+                    // Nobody is left to be told of an error.
+                    let _ = route.drain(comm);
                 }
             }
-            peers.clear();
-        });
+        };
+        let _teardown = Teardown::new(comm, Duration::ZERO, drain).polling(close);
         Self { comm: comm.alias(), memory: None, peers, _teardown }
     }
 
@@ -82,14 +84,11 @@ impl Neighbours {
 
         let on_node = links.iter().filter(|link| node.index_of(link.rank).is_some());
         let needed: usize = on_node.map(buffer_bytes).sum();
-        let fits = |memory: &Memory| needed <= memory.bytes(memory.own_index()).len();
+        let fits = |memory: &Arc<Memory>| needed <= memory.bytes(memory.own_index()).len();
         if !node.all(self.memory.as_ref().is_some_and(fits))? {
             // A plan that has grown once is likely to grow again.
-            let spare = self
-                .memory
-                .take()
-                .map_or(0, |_| (needed / 2).min(ROUND_BYTES - needed.min(ROUND_BYTES)));
-            self.memory = node.allocate_signals(node.size(), needed + spare)?;
+            let spare = self.memory.take().map_or(0, |_| ROUND_BYTES.saturating_sub(needed).min(needed / 2));
+            self.memory = node.allocate_signals(node.size(), needed + spare)?.map(Arc::new);
         }
 
         let mut peers = lock(&self.peers);
@@ -104,12 +103,7 @@ impl Neighbours {
             {
                 link.use_small_pieces(records(SMALL_PIECE_BYTES));
                 offset += bytes;
-                Route::Shared(SharedRoute::new(
-                    memory,
-                    (rank, index),
-                    link.peer_shape,
-                    offset - bytes,
-                ))
+                Route::Shared(SharedRoute::new(memory, index, &link, offset - bytes))
             } else {
                 Route::Messages(MessageRoute::new(rank, bytes, old.remove(&rank))?)
             };
@@ -132,7 +126,7 @@ impl Neighbours {
         let mut note = |peer: &mut Peer, arrival: Arrival| {
             if arrival != Arrival::Delivered {
                 failure.get_or_insert_with(|| self.error(arrival, peer.link.rank));
-                self.close_link(peer);
+                peer.close(&self.comm);
             }
         };
         let rounds = peers.iter().map(|peer| peer.link.rounds(call.direction)).max().unwrap_or(0);
@@ -144,7 +138,7 @@ impl Neighbours {
                 let (_, piece) = peer.link.pieces(call.direction, round);
                 let arrival = match &mut peer.route {
                     Route::Shared(route) => {
-                        route.receive((&self.comm, self.memory()), call, piece, arrays)
+                        route.receive(&self.comm, call, piece, arrays)
                     }
                     Route::Messages(route) => route.receive(&self.comm, call, piece, arrays),
                 }?;
@@ -165,7 +159,7 @@ impl Neighbours {
     #[cold]
     pub(super) fn close(&self) {
         let peers = &mut *lock(&self.peers);
-        peers.iter_mut().for_each(|peer| self.close_link(peer));
+        peers.iter_mut().for_each(|peer| peer.close(&self.comm));
         self.take_back(peers);
     }
 
@@ -179,7 +173,7 @@ impl Neighbours {
         in_round(peers, call, round).try_for_each(|peer| {
             let (piece, _) = peer.link.pieces(call.direction, round);
             match &mut peer.route {
-                Route::Shared(route) => route.send(self.memory(), call, piece, from),
+                Route::Shared(route) => route.send(call, piece, from),
                 Route::Messages(route) => route.send(&self.comm, call, piece, from),
             }
         })
@@ -188,22 +182,9 @@ impl Neighbours {
     fn take_back(&self, peers: &mut [Peer]) {
         for peer in peers {
             if let Route::Shared(route) = &mut peer.route {
-                route.take_back(&self.comm, self.memory());
+                route.take_back(&self.comm);
             }
         }
-    }
-
-    fn close_link(&self, peer: &mut Peer) {
-        peer.is_closed = true;
-        match &mut peer.route {
-            Route::Shared(route) => route.close(self.memory()),
-            // If this thread may not call MPI, the next call or the teardown tries again.
-            Route::Messages(route) => drop(route.close(&self.comm)),
-        }
-    }
-
-    fn memory(&self) -> &Memory {
-        self.memory.as_ref().expect("a shared route has its memory")
     }
 
     #[cold]
@@ -227,6 +208,17 @@ impl Drop for Neighbours {
     fn drop(&mut self) {
         self.close();
         lock(&self.peers).retain(|peer| matches!(peer.route, Route::Messages(_)));
+    }
+}
+
+impl Peer {
+    fn close(&mut self, comm: &Comm) {
+        self.is_closed = true;
+        match &mut self.route {
+            Route::Shared(route) => route.close(),
+            // If this thread may not call MPI, the next call or the teardown tries again.
+            Route::Messages(route) => drop(route.close(comm)),
+        }
     }
 }
 

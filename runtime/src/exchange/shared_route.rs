@@ -8,6 +8,7 @@
 //! copies straight from it, and the sender waits for that before it returns. The lower rank's
 //! [`Tuner`] decides whether that pays, and the higher rank follows it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -16,7 +17,7 @@ use mpi::Rank;
 
 use super::arrays::{Arrays, Source};
 use super::link::Selection;
-use super::piece::{Arrival, Call, Piece};
+use super::piece::{Arrival, Call, CutLink, Piece};
 use super::tuner::Tuner;
 use crate::comm::communicator::Comm;
 use crate::comm::counter::Counter;
@@ -47,6 +48,7 @@ pub(super) type Memory = SharedSignals<Signals>;
 
 /// One end of a link.
 pub(super) struct SharedRoute {
+    memory: Arc<Memory>,
     rank: Rank,
     /// The peer's index on the node.
     index: usize,
@@ -63,20 +65,15 @@ pub(super) struct SharedRoute {
 
 impl SharedRoute {
     /// Takes a buffer at `offset` in our bytes, which must hold any piece in either direction.
-    pub(super) fn new(
-        memory: &Memory,
-        (rank, index): (Rank, usize),
-        peer_shape: Axes,
-        offset: usize,
-    ) -> Self {
+    pub(super) fn new(memory: &Arc<Memory>, index: usize, link: &CutLink, offset: usize) -> Self {
         let ours = &memory.of(memory.own_index())[index];
         ours.buffer.store(offset, Relaxed);
-        let count = ours.sent.get();
         Self {
-            rank,
+            memory: Arc::clone(memory),
+            rank: link.rank,
             index,
-            peer_shape,
-            count,
+            peer_shape: link.peer_shape,
+            count: ours.sent.get(),
             used_own_buffer: false,
             could_lend: false,
             has_lent: false,
@@ -87,18 +84,17 @@ impl SharedRoute {
     /// The last piece must have been received.
     pub(super) fn send(
         &mut self,
-        memory: &Memory,
         call: &Call,
         piece: Piece,
         from: &dyn Source,
     ) -> Result<()> {
-        let ([ours, _], element) = (self.signals(memory), call.transfer.pack.target());
+        let ([ours, _], element) = (signals(&self.memory, self.index), call.transfer.pack.target());
         assert_eq!(ours.received.get(), self.count);
         let can_lend = call.may_lend && call.shared.is_some() && piece.is_best_read_in_place();
         let lends = can_lend && !self.tuner.prefers_buffer;
         self.could_lend |= can_lend;
         let len = piece.packed_len(lends);
-        let first = self.buffer(memory, !self.used_own_buffer, len, element);
+        let first = self.other_buffer(len, element);
         // SAFETY: the buffer has room. It is new, or we have just read the peer's last piece from
         // it, and the peer comes back to it only once this one is published.
         let room = unsafe { RecordsMut::from_raw(first, len, element, false) };
@@ -117,12 +113,12 @@ impl SharedRoute {
     /// This round's piece must have been sent.
     pub(super) fn receive(
         &mut self,
-        (comm, memory): (&Comm, &Memory),
+        comm: &Comm,
         call: &Call,
         piece: Piece,
         to: &mut dyn Arrays,
     ) -> Result<Arrival> {
-        let ([ours, theirs], parity) = (self.signals(memory), self.count as usize % 2);
+        let ([ours, theirs], parity) = (signals(&self.memory, self.index), self.count as usize % 2);
         if theirs.sent.wait(self.count, comm, self.rank).is_none() {
             return Ok(Arrival::Closed);
         } else if theirs.call[parity].load(Relaxed) != call.signature() {
@@ -133,7 +129,7 @@ impl SharedRoute {
         if array & !IS_LENT != array_id(call) {
             return Ok(Arrival::OtherArray);
         }
-        if self.index < memory.own_index() {
+        if self.index < self.memory.own_index() {
             self.tuner.prefers_buffer = theirs.prefers_buffer.load(Relaxed);
         }
 
@@ -148,7 +144,7 @@ impl SharedRoute {
             Some(unsafe { Cells::from_raw(all.part(&region), record) })
         };
         let (len, element) = (piece.packed_len(is_lent), call.transfer.unpack.source());
-        let first = self.buffer(memory, !self.used_own_buffer, len, element);
+        let first = self.other_buffer(len, element);
         // SAFETY: the peer has packed these records, by the opposite link and for the same call. It
         // next writes to the other buffer.
         let buffer = unsafe { Records::from_raw(first, len, element) };
@@ -159,38 +155,40 @@ impl SharedRoute {
     }
 
     /// Ends an exchange, and waits until the peer no longer reads our array.
-    pub(super) fn take_back(&mut self, comm: &Comm, memory: &Memory) {
-        if std::mem::take(&mut self.could_lend) && memory.own_index() < self.index {
+    pub(super) fn take_back(&mut self, comm: &Comm) {
+        if std::mem::take(&mut self.could_lend) && self.memory.own_index() < self.index {
             self.tuner.end_exchange();
         }
         if std::mem::take(&mut self.has_lent) {
-            self.signals(memory)[1].received.wait(self.count, comm, self.rank);
+            signals(&self.memory, self.index)[1].received.wait(self.count, comm, self.rank);
         }
     }
 
     /// Tells the peer that this rank will send and read nothing more.
-    pub(super) fn close(&self, memory: &Memory) {
-        let [ours, _] = self.signals(memory);
+    pub(super) fn close(&self) {
+        let [ours, _] = signals(&self.memory, self.index);
         ours.sent.close();
         ours.received.close();
     }
 
-    /// Ours, and the peer's.
-    #[inline]
-    fn signals<'a>(&self, memory: &'a Memory) -> [&'a Signals; 2] {
-        let own = memory.own_index();
-        [&memory.of(own)[self.index], &memory.of(self.index)[own]]
-    }
-
-    /// Our buffer or the peer's, whose place its first piece has published. Panics unless `len`
+    /// The buffer that our last piece did not use: the one that the peer has written, and that we
+    /// write next. The peer's first piece publishes the place of its own. Panics unless `len`
     /// elements fit in the segment.
     #[inline]
-    fn buffer(&self, memory: &Memory, own: bool, len: usize, element: Element) -> *mut u8 {
-        let bytes = memory.bytes(if own { memory.own_index() } else { self.index });
-        let offset = self.signals(memory)[usize::from(!own)].buffer.load(Relaxed);
+    fn other_buffer(&self, len: usize, element: Element) -> *mut u8 {
+        let (memory, is_theirs) = (&*self.memory, self.used_own_buffer);
+        let bytes = memory.bytes(if is_theirs { self.index } else { memory.own_index() });
+        let offset = signals(memory, self.index)[usize::from(is_theirs)].buffer.load(Relaxed);
         assert!(offset + len * element.size() <= bytes.len());
         bytes.cast::<u8>().wrapping_add(offset)
     }
+}
+
+/// Ours for the rank at `index` on the node, and that rank's for us.
+#[inline]
+fn signals(memory: &Memory, index: usize) -> [&Signals; 2] {
+    let own = memory.own_index();
+    [&memory.of(own)[index], &memory.of(index)[own]]
 }
 
 fn array_id(call: &Call) -> u64 {

@@ -84,7 +84,7 @@ impl Strided {
             }
             let run = loops[0];
             return each_run(self.first, to.first, loops, |from, to| {
-                // SAFETY: these are some of the caller's cells.
+                // SAFETY: each run is some cells of both arrays, which do not overlap.
                 unsafe { copy_runs(from, run.from, to, run.to, len, run.len) };
                 Ok(())
             });
@@ -92,7 +92,7 @@ impl Strided {
         if plan.is_one_fold() && (loops[0].from, loops[0].to) == (size, size) {
             let (len, run) = (loops[0].len, loops[1]);
             return each_run(self.first, to.first, [run, loops[2], loops[3], ONCE], |from, to| {
-                // SAFETY: these are some of the caller's cells.
+                // SAFETY: each run is some cells of both arrays, which do not overlap.
                 unsafe { plan.fold_runs((from, run.from), (to, run.to), len, run.len) };
                 Ok(())
             });
@@ -115,7 +115,7 @@ impl Strided {
             }
         }
         each_run(self.first, to.first, loops, |from, to| {
-            // SAFETY: these are some of the caller's cells.
+            // SAFETY: each run is some cells of both arrays, which do not overlap.
             unsafe { plan.run_strided(from, run.from, to, run.to, run.len) }.map_err(|fault| {
                 let offset = from.addr() - self.first.addr() + fault.row * run.from;
                 let cell = Region::whole(self.shape).shifted(self.position_at(offset));

@@ -116,9 +116,14 @@ impl<'a, T, const D: usize> GridView<'a, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn line(&self, position: [isize; D]) -> &[T] {
-        let line = self.frame.line(position);
+        self.run(self.frame.line(position))
+    }
+
+    /// Adjacent cells, at offsets that the frame has given.
+    #[inline(always)]
+    fn run(&self, line: Range<usize>) -> &[T] {
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts(self.first.add(line.start), line.len()) }
+        unsafe { std::slice::from_raw_parts(self.first.add(line.start), line.end - line.start) }
     }
 
     #[inline]
@@ -202,9 +207,14 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn line_mut(&mut self, position: [isize; D]) -> &mut [T] {
-        let line = self.view.frame.line(position);
+        self.run_mut(self.view.frame.line(position))
+    }
+
+    /// [`GridView::run`], to change the cells.
+    #[inline(always)]
+    fn run_mut(&mut self, line: Range<usize>) -> &mut [T] {
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(line.start), line.len()) }
+        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(line.start), line.end - line.start) }
     }
 
     #[inline]
@@ -355,8 +365,8 @@ impl<T, const D: usize> Index<[isize; D]> for GridView<'_, T, D> {
 
     #[inline(always)]
     fn index(&self, position: [isize; D]) -> &T {
-        // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { &*self.first.add(self.frame.expect_offset(position)) }
+        let offset = self.frame.expect_offset(position);
+        &self.run(offset..offset + 1)[0]
     }
 }
 
@@ -372,8 +382,8 @@ impl<T, const D: usize> Index<[isize; D]> for GridViewMut<'_, T, D> {
 impl<T, const D: usize> IndexMut<[isize; D]> for GridViewMut<'_, T, D> {
     #[inline(always)]
     fn index_mut(&mut self, position: [isize; D]) -> &mut T {
-        // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { &mut *self.view.first.add(self.view.frame.expect_offset(position)) }
+        let offset = self.view.frame.expect_offset(position);
+        &mut self.run_mut(offset..offset + 1)[0]
     }
 }
 

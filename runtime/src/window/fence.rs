@@ -92,7 +92,7 @@ impl RawWindow {
         targets[own] = cells;
         // Open MPI 4 often has no window for a single rank, and none is needed.
         let route = if signals.is_some() || comm.size() == 1 {
-            Route::IntraNode(IntraNode::new(signals))
+            Route::IntraNode(IntraNode::new(&comm, signals))
         } else {
             // SAFETY: each target is its rank's cells, and ranks lock them only during a fence.
             let rma = unsafe { Rma::new(&comm, layout, targets.clone()) }?;
@@ -129,13 +129,17 @@ impl<'env> Fence<'_, 'env> {
     pub(super) fn close<T>(mut self, local: Result<T>) -> Result<T> {
         let RawWindow { route, comm, transfers, .. } = self.window;
         let has_any_failed = match route {
-            Route::IntraNode(route) => route.close(comm, local.is_err())?,
+            Route::IntraNode(route) => route.close(comm, local.is_err()),
             // Once MPI has ended, so has the window.
             Route::InterNode(route) => {
-                ready().map(|()| route.close(comm, transfers, &mut self.results, local.is_err()))?
+                ready().map(|()| route.close(comm, transfers, &mut self.results, local.is_err()))
             }
         };
-        if has_any_failed { comm.all_ok(local) } else { local }
+        match has_any_failed {
+            Ok(true) => comm.all_ok(local),
+            Ok(false) => local,
+            Err(error) => local.and(Err(error)),
+        }
     }
 
     pub(super) fn lock(&mut self, rank: Rank) -> Result<()> {

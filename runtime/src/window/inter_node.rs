@@ -11,7 +11,6 @@ use super::access::Access;
 use super::queue::{Outbox, each_call};
 use super::rma::Rma;
 use crate::comm::communicator::Comm;
-use crate::comm::counter::wait_for;
 use crate::comm::runtime::end_job;
 use crate::convert::Buffer;
 use crate::error::Result;
@@ -111,9 +110,12 @@ impl InterNode {
                 each_call(own, *axes, transfers, |call| call.run(&mut cells))?;
             }
             for _ in 0..senders {
-                let message =
-                    wait_for(comm, comm.rank(), || comm.iprobe(None, CALLS_TAG).transpose());
-                let message = message.expect("this rank has not ended")?;
+                // Every sender is past the agreement, so its message is on its way.
+                let message = loop {
+                    if let Some(message) = comm.iprobe(None, CALLS_TAG)? {
+                        break message;
+                    }
+                };
                 inbox.resize(inbox.len().max(message.bytes()), 0);
                 let (origin, received) = (message.source(), &mut inbox[..message.bytes()]);
                 comm.irecv_bytes(received, origin, CALLS_TAG)?.wait()?;

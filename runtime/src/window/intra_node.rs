@@ -1,5 +1,8 @@
 //! Fences and locks for ranks that all share memory.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytemuck::Zeroable;
 use mpi::Rank;
 
@@ -7,6 +10,7 @@ use super::access::Access;
 use crate::comm::communicator::{Comm, departure};
 use crate::comm::counter::{Counter, TicketLock};
 use crate::comm::shared::SharedSignals;
+use crate::comm::teardown::Teardown;
 use crate::error::Result;
 use crate::geometry::{Region, Strided};
 use crate::records::{Cells, CellsMut, Conversion, Element};
@@ -19,9 +23,10 @@ const STEPS: u64 = 3;
 
 pub(super) struct IntraNode {
     /// A lone rank needs none.
-    signals: Option<SharedSignals<Signals>>,
+    signals: Option<Arc<SharedSignals<Signals>>>,
     /// The counter's value when the latest fence opened.
     fence: u64,
+    _teardown: Teardown,
 }
 
 /// Each rank has these, in cache lines of their own.
@@ -36,8 +41,13 @@ pub(super) struct Signals {
 struct Padded<T>(T);
 
 impl IntraNode {
-    pub(super) fn new(signals: Option<SharedSignals<Signals>>) -> Self {
-        Self { signals, fence: 0 }
+    pub(super) fn new(comm: &Comm, signals: Option<SharedSignals<Signals>>) -> Self {
+        let signals = signals.map(Arc::new);
+        // MPI may end before the window is dropped, and the other ranks must hear of that too.
+        let weak = signals.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let close = move |_: &Comm| weak.upgrade().iter().for_each(|signals| leave(signals));
+        let _teardown = Teardown::new(comm, Duration::ZERO, |_| ()).polling(close);
+        Self { signals, fence: 0, _teardown }
     }
 
     /// Nobody waits here: `lock` waits for its own target only.
@@ -120,8 +130,10 @@ impl IntraNode {
 
 impl Drop for IntraNode {
     fn drop(&mut self) {
-        self.signals
-            .as_ref()
-            .inspect(|signals| signals.of(signals.own_index())[0].progress.0.close());
+        self.signals.iter().for_each(|signals| leave(signals));
     }
+}
+
+fn leave(signals: &SharedSignals<Signals>) {
+    signals.of(signals.own_index())[0].progress.0.close();
 }

@@ -36,6 +36,14 @@ pub(super) struct Rma {
     _teardown: Teardown,
 }
 
+/// MPI's calls for passive-target synchronisation.
+enum Passive {
+    LockShared,
+    LockExclusive,
+    Flush,
+    Unlock,
+}
+
 impl Rma {
     /// Collective.
     ///
@@ -87,20 +95,28 @@ impl Rma {
     }
 
     pub(super) fn lock(&mut self, rank: Rank, exclusive: bool) -> Result<()> {
-        let kind = if exclusive { ffi::MPI_LOCK_EXCLUSIVE } else { ffi::MPI_LOCK_SHARED };
-        ready()?;
-        // SAFETY: MPI is running, so the window is live.
-        unsafe { call!(MPI_Win_lock(kind as c_int, rank, 0, self.raw)) }?;
+        self.synchronise(if exclusive { Passive::LockExclusive } else { Passive::LockShared }, rank)?;
         self.locked = Some(rank);
         Ok(())
     }
 
     /// Releases the lock, unless that is done.
     pub(super) fn unlock(&mut self) -> Result<()> {
-        let Some(rank) = self.locked.take() else { return Ok(()) };
+        self.locked.take().map_or(Ok(()), |rank| self.synchronise(Passive::Unlock, rank))
+    }
+
+    fn synchronise(&self, how: Passive, rank: Rank) -> Result<()> {
         ready()?;
         // SAFETY: MPI is running, so the window is live.
-        unsafe { call!(MPI_Win_unlock(rank, self.raw)) }
+        unsafe {
+            let lock = |kind| call!(MPI_Win_lock(kind as c_int, rank, 0, self.raw));
+            match how {
+                Passive::LockShared => lock(ffi::MPI_LOCK_SHARED),
+                Passive::LockExclusive => lock(ffi::MPI_LOCK_EXCLUSIVE),
+                Passive::Flush => call!(MPI_Win_flush(rank, self.raw)),
+                Passive::Unlock => call!(MPI_Win_unlock(rank, self.raw)),
+            }
+        }
     }
 
     /// This rank's records, if they are the ones that are locked. Only an exclusive lock may change
@@ -143,11 +159,7 @@ impl Rma {
         };
         let limit = CALL_BYTES / self.layout.size();
         let started = Region::whole(region.shape).pieces(limit).try_for_each(start);
-        if unlocks {
-            return started.and(self.unlock());
-        }
-        // SAFETY: MPI is running, so the window is live.
-        started.and(unsafe { call!(MPI_Win_flush(rank, window)) })
+        started.and(if unlocks { self.unlock() } else { self.synchronise(Passive::Flush, rank) })
     }
 
     /// The cells as a count of some datatype, where `None` is the unit: a byte, or else `stored`.

@@ -1,4 +1,5 @@
 //! [`Block`].
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::{Index, IndexMut};
@@ -8,7 +9,7 @@ use crate::convert::Buffer;
 use crate::error::{Result, ensure, error};
 use crate::geometry::Axes;
 use crate::grid::frame::{Frame, positions, with_ghosts};
-use crate::grid::{GridView, GridViewMut};
+use crate::grid::view::{GridView, GridViewMut};
 
 /// An array with an id, ghosts and a record of metadata. `D` is 1 to 4.
 ///
