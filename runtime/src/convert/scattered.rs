@@ -35,6 +35,14 @@ impl<'a> Scatter<'a> {
         Self { plan, tile: [MaybeUninit::uninit(); TILE_ROWS], len: 0, ends }
     }
 
+    /// Asks for the bytes of a pair that is unlikely to be in the cache.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, from: *const u8, to: *const u8) {
+        for (record, ends) in [(from, self.ends[0]), (to, self.ends[1])] {
+            ends.iter().for_each(|&end| prefetch(record.wrapping_add(end), 1));
+        }
+    }
+
     /// Converts one record, by the next [`flush`](Self::flush). A target may come more than once.
     ///
     /// # Safety
@@ -42,9 +50,6 @@ impl<'a> Scatter<'a> {
     /// The pair must be as [`Plan::run`] needs one record to be, until the flush.
     #[inline(always)]
     pub(crate) unsafe fn push(&mut self, from: *const u8, to: *mut u8) -> Result<()> {
-        for (record, ends) in [(from, self.ends[0]), (to.cast_const(), self.ends[1])] {
-            ends.iter().for_each(|&end| prefetch(record.wrapping_add(end), 1));
-        }
         self.tile[self.len % TILE_ROWS].write((from, to));
         self.len += 1;
         if self.len == TILE_ROWS { self.flush() } else { Ok(()) }

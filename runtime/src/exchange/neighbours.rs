@@ -87,7 +87,10 @@ impl Neighbours {
         let fits = |memory: &Arc<Memory>| needed <= memory.bytes(memory.own_index()).len();
         if !node.all(self.memory.as_ref().is_some_and(fits))? {
             // A plan that has grown once is likely to grow again.
-            let spare = self.memory.take().map_or(0, |_| ROUND_BYTES.saturating_sub(needed).min(needed / 2));
+            let spare = self
+                .memory
+                .take()
+                .map_or(0, |_| ROUND_BYTES.saturating_sub(needed).min(needed / 2));
             self.memory = node.allocate_signals(node.size(), needed + spare)?.map(Arc::new);
         }
 
@@ -137,9 +140,7 @@ impl Neighbours {
             for peer in in_round(peers, call, round) {
                 let (_, piece) = peer.link.pieces(call.direction, round);
                 let arrival = match &mut peer.route {
-                    Route::Shared(route) => {
-                        route.receive(&self.comm, call, piece, arrays)
-                    }
+                    Route::Shared(route) => route.receive(&self.comm, call, piece, arrays),
                     Route::Messages(route) => route.receive(&self.comm, call, piece, arrays),
                 }?;
                 note(peer, arrival);

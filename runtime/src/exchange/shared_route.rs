@@ -82,12 +82,7 @@ impl SharedRoute {
     }
 
     /// The last piece must have been received.
-    pub(super) fn send(
-        &mut self,
-        call: &Call,
-        piece: Piece,
-        from: &dyn Source,
-    ) -> Result<()> {
+    pub(super) fn send(&mut self, call: &Call, piece: Piece, from: &dyn Source) -> Result<()> {
         let ([ours, _], element) = (signals(&self.memory, self.index), call.transfer.pack.target());
         assert_eq!(ours.received.get(), self.count);
         let can_lend = call.may_lend && call.shared.is_some() && piece.is_best_read_in_place();

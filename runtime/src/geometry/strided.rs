@@ -76,24 +76,23 @@ impl Strided {
         }
         let mut loops = self.loops(to);
         let size = plan.target_size();
-        if plan.is_verbatim() {
-            let mut len = size;
-            if (loops[0].from, loops[0].to) == (size, size) {
-                len *= loops[0].len;
+        let (is_copy, is_adjacent) =
+            (plan.is_verbatim(), (loops[0].from, loops[0].to) == (size, size));
+        if is_copy || is_adjacent && plan.is_one_fold() {
+            // Adjacent cells are copied or combined as one.
+            let len = if is_adjacent { loops[0].len } else { 1 };
+            if is_adjacent {
                 loops = [loops[1], loops[2], loops[3], ONCE];
             }
             let run = loops[0];
             return each_run(self.first, to.first, loops, |from, to| {
                 // SAFETY: each run is some cells of both arrays, which do not overlap.
-                unsafe { copy_runs(from, run.from, to, run.to, len, run.len) };
-                Ok(())
-            });
-        }
-        if plan.is_one_fold() && (loops[0].from, loops[0].to) == (size, size) {
-            let (len, run) = (loops[0].len, loops[1]);
-            return each_run(self.first, to.first, [run, loops[2], loops[3], ONCE], |from, to| {
-                // SAFETY: each run is some cells of both arrays, which do not overlap.
-                unsafe { plan.fold_runs((from, run.from), (to, run.to), len, run.len) };
+                unsafe {
+                    match is_copy {
+                        true => copy_runs(from, run.from, to, run.to, len * size, run.len),
+                        false => plan.fold_runs((from, run.from), (to, run.to), len, run.len),
+                    }
+                }
                 Ok(())
             });
         }

@@ -214,7 +214,9 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
     #[inline(always)]
     fn run_mut(&mut self, line: Range<usize>) -> &mut [T] {
         // SAFETY: the frame gives only offsets of the borrowed cells.
-        unsafe { std::slice::from_raw_parts_mut(self.view.first.add(line.start), line.end - line.start) }
+        unsafe {
+            std::slice::from_raw_parts_mut(self.view.first.add(line.start), line.end - line.start)
+        }
     }
 
     #[inline]

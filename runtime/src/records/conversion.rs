@@ -235,8 +235,9 @@ impl Conversion {
             for at in 0..count {
                 let [source, target] = [from_rows, to_rows].map(|rows| rows.map_or(at, |r| r[at]));
                 assert!(source < from_len && target < to_len);
-                scatter
-                    .push(from.first.add(source * from_stride), to.first.add(target * to_stride))?;
+                let pair = (from.first.add(source * from_stride), to.first.add(target * to_stride));
+                scatter.prefetch(pair.0, pair.1);
+                scatter.push(pair.0, pair.1)?;
             }
             scatter.flush()
         }

@@ -95,7 +95,10 @@ impl Rma {
     }
 
     pub(super) fn lock(&mut self, rank: Rank, exclusive: bool) -> Result<()> {
-        self.synchronise(if exclusive { Passive::LockExclusive } else { Passive::LockShared }, rank)?;
+        self.synchronise(
+            if exclusive { Passive::LockExclusive } else { Passive::LockShared },
+            rank,
+        )?;
         self.locked = Some(rank);
         Ok(())
     }
