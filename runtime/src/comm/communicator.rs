@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
 use super::request::Minimum;
@@ -75,6 +76,10 @@ impl Comm {
         self.context.handle.raw()
     }
 
+    pub(super) fn handle(&self) -> &Owned<ffi::MPI_Comm> {
+        &self.context.handle
+    }
+
     #[inline]
     pub(crate) fn rank(&self) -> Rank {
         self.context.rank
@@ -106,6 +111,17 @@ impl Comm {
                 call!(MPI_Comm_compare(self.raw(), other.raw(), &mut likeness)).is_ok()
                     && [ffi::RSMPI_IDENT, ffi::RSMPI_CONGRUENT].contains(&likeness)
             }
+    }
+
+    /// `MPI_Comm_dup`, and nothing else. Collective.
+    pub(super) fn plain_duplicate(parent: &impl AsRaw<Raw = ffi::MPI_Comm>) -> Result<Self> {
+        ready()?;
+        let mut raw = parent.as_raw();
+        // SAFETY: the borrow keeps the parent alive, and nothing else frees its duplicate.
+        unsafe {
+            call!(MPI_Comm_dup(raw, &mut raw))?;
+            Self::adopt(raw)
+        }
     }
 
     pub(super) fn with_id(mut self, id: i64) -> Self {
@@ -170,8 +186,7 @@ impl Drop for Comm {
 
 impl Context {
     fn start_minimum(&self, numbers: &[i64]) -> Result<Minimum> {
-        // SAFETY: the handle is live while MPI runs.
-        unsafe { Minimum::start(self.handle.raw(), numbers) }
+        Minimum::start(&self.handle, numbers)
     }
 
     fn leave(&self) {

@@ -6,7 +6,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::c_int;
 use std::sync::Mutex;
 
-use mpi::datatype::DatatypeRef;
+use mpi::datatype::{DatatypeRef, Equivalence};
 use mpi::ffi::{self, MPI_Aint, MPI_Datatype};
 use mpi::raw::FromRaw;
 
@@ -91,9 +91,15 @@ impl Datatype {
                 Self::of_format(element)?.contiguous(dims.iter().product())
             }
             Class::Struct { members, role: Role::Complex } if members.len() == 2 => {
-                // SAFETY: these are constants.
-                let both = unsafe { [ffi::RSMPI_FLOAT_COMPLEX, ffi::RSMPI_DOUBLE_COMPLEX] };
-                Ok(Self::predefined(both[usize::from(format.size == size_of::<[f64; 2]>())]))
+                let is_double = format.size == size_of::<[f64; 2]>();
+                // SAFETY: predefined datatypes are committed, and are never freed.
+                Ok(Self::Predefined(unsafe {
+                    DatatypeRef::from_raw(if is_double {
+                        ffi::RSMPI_DOUBLE_COMPLEX
+                    } else {
+                        ffi::RSMPI_FLOAT_COMPLEX
+                    })
+                }))
             }
             // MPI would guess the extent from C's alignment rules.
             Class::Struct { members, .. } => Self::structure(members)?.resized(format.size),
@@ -105,21 +111,18 @@ impl Datatype {
 
     /// MPI's own type for a scalar. It has none for `char` and `f16`, which go as their bits.
     pub(crate) fn scalar(scalar: Scalar) -> Self {
-        // SAFETY: these are constants.
-        Self::predefined(unsafe {
-            match scalar {
-                Scalar::Bool => ffi::RSMPI_C_BOOL,
-                Scalar::U8 => ffi::RSMPI_UINT8_T,
-                Scalar::U16 | Scalar::F16 => ffi::RSMPI_UINT16_T,
-                Scalar::U32 | Scalar::Char => ffi::RSMPI_UINT32_T,
-                Scalar::U64 => ffi::RSMPI_UINT64_T,
-                Scalar::I8 => ffi::RSMPI_INT8_T,
-                Scalar::I16 => ffi::RSMPI_INT16_T,
-                Scalar::I32 => ffi::RSMPI_INT32_T,
-                Scalar::I64 => ffi::RSMPI_INT64_T,
-                Scalar::F32 => ffi::RSMPI_FLOAT,
-                Scalar::F64 => ffi::RSMPI_DOUBLE,
-            }
+        Self::Predefined(match scalar {
+            Scalar::Bool => bool::equivalent_datatype(),
+            Scalar::U8 => u8::equivalent_datatype(),
+            Scalar::U16 | Scalar::F16 => u16::equivalent_datatype(),
+            Scalar::U32 | Scalar::Char => u32::equivalent_datatype(),
+            Scalar::U64 => u64::equivalent_datatype(),
+            Scalar::I8 => i8::equivalent_datatype(),
+            Scalar::I16 => i16::equivalent_datatype(),
+            Scalar::I32 => i32::equivalent_datatype(),
+            Scalar::I64 => i64::equivalent_datatype(),
+            Scalar::F32 => f32::equivalent_datatype(),
+            Scalar::F64 => f64::equivalent_datatype(),
         })
     }
 
@@ -214,15 +217,9 @@ impl Datatype {
         })
     }
 
-    fn predefined(raw: MPI_Datatype) -> Self {
-        // SAFETY: predefined datatypes are committed, and are never freed.
-        Self::Predefined(unsafe { DatatypeRef::from_raw(raw) })
-    }
-
     fn derived(create: impl FnOnce(*mut MPI_Datatype) -> Result<()>) -> Result<Self> {
         ready()?;
-        // SAFETY: this is a constant.
-        let mut raw = unsafe { ffi::RSMPI_DATATYPE_NULL };
+        let mut raw = Self::scalar(Scalar::U8).raw();
         create(&mut raw)?;
         // SAFETY: the datatype is new, so nothing else frees it.
         Ok(Self::Derived(unsafe { Owned::new(raw, ffi::MPI_Type_free) }))
@@ -231,7 +228,7 @@ impl Datatype {
 
 // SAFETY: a handle is a name for something inside MPI, and `ready` checks each thread that uses it.
 unsafe impl Send for Datatype {}
-// SAFETY: as above.
+// SAFETY: a shared datatype only gives out copies of its handle.
 unsafe impl Sync for Datatype {}
 
 fn count(len: usize) -> Result<c_int> {
@@ -254,7 +251,7 @@ pub fn bridged_datatype<T: H5MpiType>() -> DatatypeRef<'static> {
 #[macro_export]
 macro_rules! __mpi_bridge {
     ([$($parameters:tt)*] [$($type:tt)*] [$($bounds:tt)*]) => {
-        // SAFETY: the datatype comes from the layout, and `Bridged` vouches for the values.
+        // SAFETY: the datatype comes from the layout, and any bytes are a valid `Bridged` value.
         #[automatically_derived]
         #[allow(deprecated)]
         unsafe impl $($parameters)* $crate::mpi::datatype::Equivalence for $($type)*

@@ -7,6 +7,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Mutex;
 
+use mpi::raw::AsRaw;
 use mpi::topology::{Communicator, SimpleCommunicator};
 use mpi::{Rank, ffi};
 
@@ -61,19 +62,15 @@ impl Monitor {
 }
 
 /// Whether the process of `rank` in `comm` is known to be exiting. The first call only asks.
-///
-/// # Safety
-///
-/// The communicator must be live, if MPI is running.
-pub(super) unsafe fn has_ended(comm: ffi::MPI_Comm, rank: Rank) -> bool {
+pub(super) fn has_ended(comm: &impl AsRaw<Raw = ffi::MPI_Comm>, rank: Rank) -> bool {
     let ask = |monitor: &mut Monitor| {
         ready()?;
         let (world, mut in_world) = (SimpleCommunicator::world().group(), 0);
         // SAFETY: the communicator is live, each result has a place, and the group is freed once.
         let is_in_world = unsafe {
             let mut group = ffi::RSMPI_GROUP_EMPTY;
-            call!(MPI_Comm_group(comm, &mut group))?;
-            let world = mpi::raw::AsRaw::as_raw(&world);
+            call!(MPI_Comm_group(comm.as_raw(), &mut group))?;
+            let world = world.as_raw();
             call!(MPI_Group_translate_ranks(group, 1, &rank, world, &mut in_world))?;
             call!(MPI_Group_free(&mut group))?;
             in_world != ffi::RSMPI_UNDEFINED
@@ -87,7 +84,6 @@ impl Comm {
     /// Whether the process of `rank` is known to be exiting. The first call sends it a message, so
     /// ask only once a wait has become long.
     pub(crate) fn has_ended(&self, rank: Rank) -> bool {
-        // SAFETY: the handle is live while MPI runs.
-        unsafe { has_ended(self.raw(), rank) }
+        has_ended(self.handle(), rank)
     }
 }

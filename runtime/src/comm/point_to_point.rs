@@ -17,13 +17,7 @@ impl Comm {
         to: Rank,
         tag: i32,
     ) -> Result<Request<'a>> {
-        let (start, len) = (records.as_ptr().cast(), count(records.byte_len())?);
-        // SAFETY: the records are `len` bytes that are borrowed for `'a`.
-        unsafe {
-            Request::start(|raw| {
-                call!(MPI_Isend(start, len, ffi::RSMPI_UINT8_T, to, tag, self.raw(), raw))
-            })
-        }
+        self.start_send(records, to, tag, false)
     }
 
     /// [`isend`](Self::isend) that is complete only once a receive has matched it.
@@ -34,11 +28,23 @@ impl Comm {
         to: Rank,
         tag: i32,
     ) -> Result<Request<'a>> {
-        let (start, len) = (records.as_ptr().cast(), count(records.byte_len())?);
+        self.start_send(records, to, tag, true)
+    }
+
+    #[inline]
+    fn start_send<'a>(
+        &self,
+        records: Records<'a>,
+        to: Rank,
+        tag: i32,
+        is_synchronous: bool,
+    ) -> Result<Request<'a>> {
+        let (start, len, comm) = (records.as_ptr().cast(), count(records.byte_len())?, self.raw());
         // SAFETY: the records are `len` bytes that are borrowed for `'a`.
         unsafe {
-            Request::start(|raw| {
-                call!(MPI_Issend(start, len, ffi::RSMPI_UINT8_T, to, tag, self.raw(), raw))
+            Request::start(|raw| match is_synchronous {
+                true => call!(MPI_Issend(start, len, ffi::RSMPI_UINT8_T, to, tag, comm, raw)),
+                false => call!(MPI_Isend(start, len, ffi::RSMPI_UINT8_T, to, tag, comm, raw)),
             })
         }
     }

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
 use super::datatype::Datatype;
@@ -156,10 +157,8 @@ pub(super) struct Minimum {
 }
 
 impl Minimum {
-    /// # Safety
-    ///
-    /// The communicator must be live, if MPI is running.
-    pub(super) unsafe fn start(comm: ffi::MPI_Comm, numbers: &[i64]) -> Result<Self> {
+    pub(super) fn start(comm: &impl AsRaw<Raw = ffi::MPI_Comm>, numbers: &[i64]) -> Result<Self> {
+        let comm = comm.as_raw();
         let (len, mut numbers) = (numbers.len(), numbers.repeat(2));
         let mine = numbers.as_mut_ptr();
         // SAFETY: each half of the vector has `len` numbers, and its heap memory is neither touched

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, Once, OnceLock};
 use std::time::Duration;
 
+use mpi::raw::AsRaw;
 use mpi::topology::{Communicator, SimpleCommunicator};
 use mpi::{Threading, ffi};
 
@@ -238,6 +239,15 @@ impl<H: Copy + 'static> Owned<H> {
 
     #[inline]
     pub(crate) fn raw(&self) -> H {
+        self.raw.0
+    }
+}
+
+// SAFETY: the handle is live for as long as this is, or until MPI ends.
+unsafe impl<H: Copy> AsRaw for Owned<H> {
+    type Raw = H;
+
+    fn as_raw(&self) -> H {
         self.raw.0
     }
 }

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use mpi::collective::SystemOperation;
+use mpi::datatype::Equivalence;
+use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
 use super::runtime::{call, ready};
@@ -62,30 +65,34 @@ impl Comm {
 
     /// The least of each value over all ranks.
     pub(crate) fn least<const N: usize>(&self, values: [i64; N]) -> Result<[i64; N]> {
-        // SAFETY: the datatype is `i64`.
-        unsafe { self.reduce(values, ffi::RSMPI_INT64_T, ffi::RSMPI_MIN) }
+        self.reduce(values, SystemOperation::min())
     }
 
     /// The sum of each value over all ranks, wrapping around.
     pub(crate) fn sums<const N: usize>(&self, values: [u64; N]) -> Result<[u64; N]> {
-        // SAFETY: the datatype is `u64`.
-        unsafe { self.reduce(values, ffi::RSMPI_UINT64_T, ffi::RSMPI_SUM) }
+        self.reduce(values, SystemOperation::sum())
     }
 
-    /// # Safety
-    ///
-    /// `number` must be the datatype of `T`.
-    unsafe fn reduce<T: Copy, const N: usize>(
+    fn reduce<T: Copy + Equivalence, const N: usize>(
         &self,
         values: [T; N],
-        number: ffi::MPI_Datatype,
-        operation: ffi::MPI_Op,
+        operation: SystemOperation,
     ) -> Result<[T; N]> {
         ready()?;
+        let number = T::equivalent_datatype();
         let mut results = values;
         let (mine, all) = (values.as_ptr().cast(), results.as_mut_ptr().cast());
         // SAFETY: both buffers hold `N` such numbers.
-        unsafe { call!(MPI_Allreduce(mine, all, N as i32, number, operation, self.raw())) }?;
+        unsafe {
+            call!(MPI_Allreduce(
+                mine,
+                all,
+                N as i32,
+                number.as_raw(),
+                operation.as_raw(),
+                self.raw()
+            ))
+        }?;
         Ok(results)
     }
 

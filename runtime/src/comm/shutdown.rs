@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
 
 use super::communicator::{self, Comm};
 use super::liveness::Monitor;
-use super::runtime::{self, call, ready};
+use super::runtime::{self, ready};
 use super::teardown;
 use crate::error::Result;
 use crate::exit;
@@ -22,12 +23,7 @@ const CLEAN_UP_SECONDS: u32 = 20;
 /// Has MPI end when the process exits. Collective over `MPI_COMM_WORLD`.
 pub(crate) fn end_mpi_at_exit() -> Result<()> {
     ready()?;
-    // SAFETY: MPI is running, and nothing else frees the duplicate.
-    let world = unsafe {
-        let mut raw = ffi::RSMPI_COMM_NULL;
-        call!(MPI_Comm_dup(ffi::RSMPI_COMM_WORLD, &mut raw))?;
-        Comm::adopt(raw)?
-    };
+    let world = Comm::plain_duplicate(&SimpleCommunicator::world())?;
     // No agreement is made on it, and so none must be pending when its barrier starts.
     world.reopen(|| ());
     Monitor::install(world);

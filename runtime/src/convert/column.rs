@@ -112,7 +112,7 @@ impl Column {
     pub(super) unsafe fn swap(self, width: usize) {
         macro_rules! swap {
             ($bits:ty) => {
-                // SAFETY: the caller vouches for `width` bytes, the size of this integer.
+                // SAFETY: each place has `width` bytes, the size of this integer.
                 self.for_each::<$bits>(|from, to| unsafe {
                     to.write_unaligned(from.read_unaligned().swap_bytes());
                 })

@@ -79,7 +79,7 @@ impl fmt::Display for Operation {
 #[inline(never)]
 unsafe fn fold<T: Copy>(places: impl Places, len: usize, combine: impl Fn(T, T) -> T + Copy) {
     // Groups of a constant size become vector instructions, with no set-up for each row.
-    // SAFETY: the groups make up the `len` numbers that the caller vouches for at each place.
+    // SAFETY: the groups make up exactly the `len` numbers at each place.
     unsafe {
         if len >= 8 {
             for (_, from, to) in places.clone() {
@@ -111,7 +111,7 @@ unsafe fn fold_group<T: Copy, const N: usize>(
     for (_, from, to) in places {
         let from = from.cast::<T>().wrapping_add(first).cast::<[T; N]>();
         let to = to.cast::<T>().wrapping_add(first).cast::<[T; N]>();
-        // SAFETY: the caller vouches that both places hold so many numbers.
+        // SAFETY: the group lies within the numbers that both places hold.
         unsafe {
             let (old, new) = (to.read_unaligned(), from.read_unaligned());
             to.write_unaligned(std::array::from_fn(|index| combine(old[index], new[index])));

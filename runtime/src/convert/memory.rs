@@ -123,7 +123,7 @@ unsafe fn init_skipped(layout: &Layout, first: *mut u8, stride: usize, count: us
     if count == 0 || !layout.has_skipped() {
         return;
     }
-    // SAFETY: elements and fields lie within the values that the caller vouches for.
+    // SAFETY: every element and field lies within a value of the layout.
     unsafe {
         if let Kind::Array { element, len } = layout.kind() {
             for index in 0..count {

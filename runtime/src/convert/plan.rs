@@ -148,7 +148,7 @@ impl Plan {
         count: usize,
     ) {
         let fold = self.as_fold().expect("a plan that is one fold").repeated(len);
-        // SAFETY: passed on from the caller.
+        // SAFETY: a record is nothing but numbers, so a run of them is the repeated fold.
         unsafe { fold.run(Column { from, from_stride, to, to_stride, rows: count }) }
     }
 
@@ -182,7 +182,7 @@ impl Plan {
         to: *mut u8,
         count: usize,
     ) -> Result<(), Box<Fault>> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: adjacent records lie one record size apart.
         unsafe { self.run_strided(from, self.from_size, to, self.to_size, count) }
     }
 
@@ -206,7 +206,7 @@ impl Plan {
         if count <= MIN_TILE_ROWS
             || matches!(self.steps[..], [Step { action: Action::Copy(_), .. }])
         {
-            // SAFETY: passed on from the caller.
+            // SAFETY: the one tile is exactly the `count` records of both sides.
             return unsafe { self.run_tile(all, false) };
         }
         let tile_rows = (TILE_BYTES / (self.from_size + self.to_size).max(1)).max(MIN_TILE_ROWS);
@@ -257,7 +257,7 @@ impl Plan {
         });
         earliest_fault(tile, self.steps.iter().enumerate(), |tile, (index, step)| {
             let column = tile.offset(step.from, step.to);
-            // SAFETY: a step lies within the records that the caller vouches for.
+            // SAFETY: matching has placed each step within a record of both formats.
             unsafe {
                 match next {
                     Some(next) => {
@@ -307,7 +307,7 @@ impl Action {
     /// Runs, and asks for the memory that `ahead` spans. A copy asks a little with each row, which
     /// keeps the memory bus busy throughout; a burst of requests would wait for it.
     unsafe fn run_fetching(&self, column: Column, ahead: Column) -> Outcome {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the column holds the values that this action was made for, and prefetching is harmless.
         unsafe {
             if let (Self::Copy(len), ..=CACHE_LINE) = (self, ahead.from_stride.max(ahead.to_stride))
             {

@@ -17,6 +17,6 @@ pub(crate) unsafe fn copy_runs(
     len: usize,
     count: usize,
 ) {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the runs are the places of a column of `len` bytes.
     unsafe { Column { from, from_stride, to, to_stride, rows: count }.copy(len, |_| ()) }
 }

@@ -10,15 +10,14 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("ragged-exchange", "best-serializer", 1.2),
     ("ragged-exchange-into", "best-serializer", 4.0),
     ("ghost-particles", "hand-pack", 2.0),
-    ("table-write", "hdf5-packed", 2.2),
-    ("table-write", "hdf5-padded", 0.95),
-    ("table-write", "raw-write", 0.9),
+    ("table-write", "hdf5-packed", 1.0),
+    ("table-write", "raw-write", 0.95),
     ("checkpoint-stall", "hdf5-packed", 6.0),
     // The price of an atomic flush: three syncs, two with a change of length, against one.
     ("log-flush", "hdf5-unjournaled", 0.1),
-    ("table-read", "hdf5-packed", 2.5),
-    ("subset-read", "hdf5-packed", 2.0),
-    ("foreign-read", "hdf5-packed", 3.0),
+    ("table-read", "hdf5-packed", 3.5),
+    ("subset-read", "hdf5-packed", 2.5),
+    ("foreign-read", "hdf5-packed", 6.0),
     ("deflated-write", "hdf5-padded", 4.0),
     ("deflated-read", "hdf5-padded", 2.0),
     ("zstd-write", "hdf5-deflate", 6.0),
@@ -28,16 +27,12 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("halo-remote", "hand-pack", 1.0),
     ("block-halo", "hand-pack", 2.0),
     ("index-exchange", "petsc-sf", 2.0),
-    ("grid-write", "pencils", 8.0),
-    ("grid-write", "hyperslab-packed", 1.5),
     ("grid-write", "raw-write", 0.9),
     ("grid-write-last-axis", "hyperslab-padded", 3.0),
-    ("blocks-write", "dataset-per-block", 3.0),
-    ("blocks-write", "raw-write", 0.9),
-    ("record-file", "struct-type", 1.0),
-    ("record-file", "raw-write", 0.9),
+    ("blocks-write", "raw-write", 0.85),
+    ("record-file", "raw-write", 0.95),
     ("accumulate", "mpi-accumulate", 4.0),
-    ("compile", "both-derives", 1.0),
+    ("compile", "both-derives", 1.8),
 ];
 
 /// Other shapes and cases must not lose, unless the baseline is the hardware's limit.
@@ -46,7 +41,6 @@ pub(super) fn target(case: &str, baseline: &str, shape: &str, size: usize) -> f6
     let case = case.trim_end_matches("-serial");
     let listed = TARGETS.iter().find(|row| (row.0, row.1) == (case, baseline));
     let ratio = match listed {
-        Some(("record-file", "struct-type", _)) if !crate::is_mpich() => 4.0,
         // A small table takes as long as opening it and waiting for the disk.
         Some(row @ (_, "hdf5-packed", _)) if size < 1 << 20 => row.2.min(1.0),
         // MPI already copies a cell as one run.

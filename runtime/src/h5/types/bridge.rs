@@ -52,7 +52,7 @@ pub fn bridged_descriptor(layout: &Layout) -> TypeDescriptor {
 #[macro_export]
 macro_rules! __hdf5_bridge {
     ([$($parameters:tt)*] [$($type:tt)*] [$($bounds:tt)*]) => {
-        // SAFETY: the descriptor comes from the layout, and `Bridged` vouches for the values.
+        // SAFETY: the descriptor comes from the layout, and any bytes are a valid `Bridged` value.
         #[automatically_derived]
         #[allow(deprecated)]
         unsafe impl $($parameters)* $crate::hdf5::H5Type for $($type)*
