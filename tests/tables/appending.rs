@@ -111,10 +111,14 @@ fn a_small_table_takes_little_disk_and_a_large_one_gets_large_chunks() {
     file.close().unwrap();
     let len = std::fs::metadata(&path).unwrap().len();
     assert!(len < tables * 5000, "{len} bytes");
+    // `EAHD` begins an extensible array, and `TREE` the B-tree whose entries move as it grows.
+    let bytes = std::fs::read(&path).unwrap();
+    let count = |mark: &[u8]| bytes.windows(4).filter(|window| *window == mark).count() as u64;
+    assert_eq!([count(b"EAHD"), count(b"TREE")], [tables, 0]);
 
     let file = File::open_rw(&path).unwrap();
-    file.append("large", vec![0.5; 100_000]).unwrap();
     assert_eq!(file.read::<f64>("t1199").unwrap(), [1.0, 2.0, 3.0]);
+    file.append("large", vec![0.5; 100_000]).unwrap();
     assert_eq!(file.hdf5().dataset("large").unwrap().chunk().unwrap(), [32 << 10]);
     file.close().unwrap();
 }

@@ -10,9 +10,6 @@ use hdf5::dataset::{DatasetAccess, DatasetCreate};
 use hdf5::plist::{CharEncoding, LinkCreate};
 use hdf5::{Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2};
-use hdf5_sys::h5f::H5F_LIBVER_LATEST;
-use hdf5_sys::h5f::H5F_libver_t::{self, H5F_LIBVER_V18, H5F_LIBVER_V110};
-use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5o::H5Oopen;
 use hdf5_sys::h5p::{
     H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_filename,
@@ -92,21 +89,6 @@ pub(crate) fn open_object(parent: &Group, name: &str) -> Result<Location> {
     let name = c_name(name)?;
     // SAFETY: the name ends in a NUL, and the result is a new id.
     Ok(unsafe { hdf5::from_id(h5call!(H5Oopen(parent.id(), name.as_ptr(), H5P_DEFAULT))?) }?)
-}
-
-/// Runs `create` with the file format of HDF5 1.10, which indexes the chunks of a growing dataset by
-/// an extensible array and not by a B-tree. The rest of the file keeps the format of 1.8, which
-/// needs no repair after a kill.
-pub(crate) fn with_array_index<T>(parent: &Group, create: impl FnOnce() -> Result<T>) -> Result<T> {
-    unsafe extern "C" {
-        fn H5Fset_libver_bounds(file: hid_t, low: H5F_libver_t, high: H5F_libver_t) -> c_int;
-    }
-    let file = parent.file()?;
-    // SAFETY: the declaration is that of `H5Fpublic.h`, and no argument is a pointer.
-    let oldest = |low| unsafe { h5call!(H5Fset_libver_bounds(file.id(), low, H5F_LIBVER_LATEST)) };
-    oldest(H5F_LIBVER_V110)?;
-    let created = create();
-    oldest(H5F_LIBVER_V18).and(created)
 }
 
 /// Selects `tiles`, each with all of the `trailing` axes that follow its own.

@@ -12,7 +12,7 @@ use crate::convert::Format;
 use crate::error::{Result, ensure, error};
 use crate::h5::filters::{self, FilteredDataset};
 use crate::h5::sys::collective::Collective;
-use crate::h5::sys::dataset::{Filter, OpenDataset, filters, select, with_array_index};
+use crate::h5::sys::dataset::{Filter, OpenDataset, filters, select};
 use crate::h5::types::schema::Values;
 use crate::records::{Loaded, Records, RecordsMut};
 use crate::staging::Round;
@@ -46,11 +46,10 @@ impl Column {
         let grows = chunk.is_some() && storage.grows(shape);
         let space = simple_space(&[shape, trailing].concat(), grows)?;
         let whole_chunk = chunk.map(|chunk| [chunk, trailing].concat());
-        let creation = storage.creation_list(whole_chunk.as_deref())?;
+        let creation = storage.creation_list(whole_chunk.as_deref(), grows)?;
         let access = access_list(chunk.is_some() && shape.len() > 1, 0)?;
-        let create = || OpenDataset::create(parent, name, datatype, &space, &creation, &access);
-        let dataset = if grows { with_array_index(parent, create) } else { create() };
-        let mut column = Self::new(dataset?, None)?;
+        let dataset = OpenDataset::create(parent, name, datatype, &space, &creation, &access)?;
+        let mut column = Self::new(dataset, None)?;
         column.contents.keep_axes(shape.len());
         Ok(column)
     }

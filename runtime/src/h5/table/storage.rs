@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hdf5::dataset::{AllocTime, DatasetCreate, FillTime};
+use hdf5::dataset::{AllocTime, ChunkOpts, DatasetCreate, FillTime};
 
 use crate::error::{Result, ensure};
 use crate::h5::filters;
@@ -193,7 +193,11 @@ impl Storage {
         Ok(Some(chunk))
     }
 
-    pub(crate) fn creation_list(&self, chunk: Option<&[usize]>) -> Result<DatasetCreate> {
+    pub(crate) fn creation_list(
+        &self,
+        chunk: Option<&[usize]>,
+        grows: bool,
+    ) -> Result<DatasetCreate> {
         let mut list = DatasetCreate::build();
         // Ranks can write only storage that is allocated, also in a table that one process began.
         list.obj_track_times(false).fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early));
@@ -203,6 +207,11 @@ impl Storage {
         }
         if let Some(chunk) = chunk {
             list.chunk(chunk.to_vec());
+            if grows {
+                // Setting any options selects the chunk index of HDF5 1.10. Unlike the older B-tree,
+                // it keeps its entries in place as it grows, which a reader beside the writer needs.
+                list.chunk_opts(ChunkOpts::empty());
+            }
             if self.shuffle {
                 list.shuffle();
             }
