@@ -22,6 +22,7 @@ def check(path, states):
             assert np.array_equal(f['t'][member][:], want), member
         assert sorted(f) == ['scratch', 't'] + [f'table{n}' for n in range(step)], list(f)
         assert np.array_equal(f['scratch'][:], np.full(300, step))
+        assert f.attrs.get('note', '') == 'x' * 1500 * step
         assert len(f['t'].attrs) == 4 * step
         for n in range(step):
             assert list(f[f'table{n}']) == [n] * 50
@@ -57,6 +58,8 @@ fn change(file: &File, step: usize, share: impl Fn(usize) -> Range<usize>) {
     file.write(&format!("table{step}"), vec![step; share(50).len()]).unwrap();
     file.write("scratch", vec![step as u64 + 1; share(300).len()]).unwrap();
     file.update_attribute("/", "step", &(step + 1)).unwrap();
+    // Text lies in a heap, which grows.
+    file.set_attribute("/", "note", "x".repeat(1500 * (step + 1)).as_str()).unwrap();
 }
 
 fn snapshots() -> PathBuf {
@@ -243,8 +246,11 @@ fn changes_larger_than_memory_are_discarded_or_kept_whole() {
 fn metadata_that_hdf5_writes_early_is_rolled_back_and_raw_writes_survive_a_journal() {
     in_parent(|| begin("t", &Storage::new().chunk(500)));
     on_ranks([2], |world| {
-        let before = fs::read(path("t")).unwrap();
         let file = File::open_rw_parallel(world, path("t")).unwrap();
+        file.set_attribute("/", "first", "This begins a heap").unwrap();
+        file.flush().unwrap();
+        let before = fs::read(path("t")).unwrap();
+        file.set_attribute("/", "second", "This changes it").unwrap();
         file.write_attribute("scratch", "step", &7_usize).unwrap();
         // This writes the metadata as a full cache would, and is no commit.
         file.hdf5().flush().unwrap();

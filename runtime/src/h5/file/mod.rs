@@ -16,7 +16,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 pub(crate) use self::call::Call;
-use super::handle::{Access, Ending, Handle, InFlight};
+#[cfg(feature = "parallel")]
+use super::handle::Access;
+use super::handle::{Ending, Handle, InFlight};
 #[cfg(feature = "parallel")]
 use crate::comm::{runtime, teardown::Teardown};
 use crate::error::{Error, Result, error};

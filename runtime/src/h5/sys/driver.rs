@@ -288,24 +288,26 @@ unsafe extern "C" fn write(
     len: usize,
     from: *mut c_void,
 ) -> c_int {
-    // SAFETY: HDF5 passes the interposed file, which is also one of the original class. Except for
-    // collective writes of raw data, `from` has `len` adjacent bytes.
+    // SAFETY: HDF5 passes the interposed file, which is also one of the original class. `from` has
+    // `len` adjacent bytes, unless a collective write of raw data passes one MPI datatype as `len` 1.
     unsafe {
-        let hooks = hooks(file);
-        if kind == RAW_DATA && matches!(hooks.raw_mode, RawMode::Unwritten) {
-            return 0;
-        }
-        let is_hidden = hooks.uses_mpi && !matches!(hooks.raw_mode, RawMode::Interposed);
-        let is_visible = len > 0 && !(is_hidden && kind == RAW_DATA);
-        if is_visible
-            && lock(&hooks.interposer).write(
-                offset,
-                slice::from_raw_parts(from.cast(), len),
-                kind == RAW_DATA,
-            )
-        {
+        let (hooks, bytes) = (hooks(file), || slice::from_raw_parts(from.cast::<u8>(), len));
+        let is_raw_data = kind == RAW_DATA && !(len > 1 && is_global_heap(bytes()));
+        let is_visible = match hooks.raw_mode {
+            RawMode::Unwritten if is_raw_data => return 0,
+            RawMode::Interposed => true,
+            _ => !(hooks.uses_mpi && is_raw_data),
+        };
+        if is_visible && len > 0 && lock(&hooks.interposer).write(offset, bytes(), is_raw_data) {
             return 0;
         }
         ((*hooks.original).write)(file, kind, list, offset, len, from)
     }
+}
+
+/// Global heaps hold text attributes. They are metadata, but HDF5 tells its driver that they are raw
+/// data. Rows that looked like one would only be saved to the journal without need.
+fn is_global_heap(bytes: &[u8]) -> bool {
+    let rest = bytes.strip_prefix(b"GCOL\x01\0\0\0");
+    rest.is_some_and(|rest| rest.starts_with(&(bytes.len() as u32).to_le_bytes()))
 }
