@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod compression;
+mod ragged;
 mod read;
 mod write;
 
@@ -57,6 +58,8 @@ fn main() {
         ("deflated-read-serial", |bench| compression(Team::serial(bench), DeflatedRead)),
         ("zstd-write", |bench| compression(Team::parallel(bench), ZstdWrite)),
         ("zstd-write-serial", |bench| compression(Team::serial(bench), ZstdWrite)),
+        ("ragged-write", |bench| ragged::ragged_write(Team::serial(bench))),
+        ("ragged-read-into", |bench| ragged::ragged_read_into(Team::serial(bench))),
         ("table-append", |bench| append(Team::parallel(bench))),
         ("table-append-serial", |bench| append(Team::serial(bench))),
     ]);

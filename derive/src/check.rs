@@ -62,6 +62,15 @@ fn settings_take_effect(item: &Item<'_>, field: &Field<'_>, mistakes: &mut Mista
     if let (Some(_), Some(with)) = (&settings.stored_as, &settings.with) {
         mistakes.add(&with.key, "`with` contradicts `as`");
     }
+    if let (Some(stored_as), true) = (&settings.stored_as, unstorable::is_matrix(field.ty)) {
+        let message = format!(
+            "field `{}` is a matrix, which `as` would store transposed if its crate keeps it column \
+             by column: turn on h5mpi's feature `glam` or `nalgebra` and leave out `as`, or convert \
+             it by `with`",
+            field.names.rust
+        );
+        mistakes.add(&stored_as.key, message);
+    }
     if let Some(units) = &settings.units
         && (units.value.value().is_empty() || units.value.value().contains('\0'))
     {

@@ -193,21 +193,27 @@ impl<'a> Writer<'a> {
         let mut output = match (&settings.stored_as, &settings.with) {
             (None, None) => quote!(#runtime::layout::Field::new::<#ty>(#name, #offset)),
             (Some(Setting { key, value }), _) => {
+                let unknown = quote!(#[allow(unused_imports)] use #runtime::layout::Unknown as _;);
                 let runtime = respan(runtime.clone(), key.span());
                 quote_spanned! {key.span()=>
-                    #runtime::layout::Field::stored_as::<#ty, #value>(#name, #offset)
+                    #runtime::layout::Field::stored_as::<#ty, #value>(#name, #offset).keeping_meaning(
+                        { #unknown #runtime::layout::Probe::<#ty>::OWN },
+                        { #unknown #runtime::layout::Probe::<#ty>::ELEMENT },
+                    )
                 }
             }
             (_, Some(Setting { key, value })) => {
                 let (runtime, default) =
                     (respan(runtime.clone(), key.span()), Self::default(field));
+                // A closure lets the function take `&str` for a `String`, and the like.
+                let to_stored = quote!(|__value| #value::to_stored(__value));
                 let type_name = ty.to_token_stream().to_string().replace(' ', "");
                 quote_spanned! {key.span()=>
                     #runtime::layout::Field::converted(#name, #offset, &#runtime::layout::Layout::of::<#ty>(
                         #type_name,
                         #runtime::layout::Kind::Variable(&#runtime::layout::Variable::with::<#ty, _, _>(
                             #default,
-                            &#runtime::layout::With(|__value| #value::to_stored(__value), #value::from_stored),
+                            &#runtime::layout::With(#to_stored, #value::from_stored),
                         )),
                     ))
                 }

@@ -45,6 +45,27 @@ pub(crate) fn find<'a>(ty: &'a Type, owner: &Ident) -> Option<(&'a Type, String)
     }
 }
 
+/// Whether it is spelled as the matrices of glam and nalgebra are, or is an array of them.
+pub(crate) fn is_matrix(ty: &Type) -> bool {
+    match ty {
+        Type::Array(array) => is_matrix(&array.elem),
+        Type::Group(group) => is_matrix(&group.elem),
+        Type::Path(path) => path.path.segments.last().is_some_and(|last| {
+            let name = last.ident.to_string();
+            let size =
+                ["Matrix", "Mat", "DMat"].iter().find_map(|prefix| name.strip_prefix(prefix));
+            name == "SMatrix"
+                || size.is_some_and(|size| {
+                    matches!(
+                        size.as_bytes(),
+                        [b'2'..=b'6'] | b"3A" | [b'2'..=b'6', b'x', b'2'..=b'6']
+                    )
+                })
+        }),
+        _ => false,
+    }
+}
+
 fn cure_for(target: &Type) -> &'static str {
     match target {
         Type::Slice(_) => "use a `Vec`",

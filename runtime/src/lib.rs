@@ -29,7 +29,7 @@
 //! | Check a cluster's MPI and HDF5 | `doctor` | `parallel` |
 //!
 //! `parallel`, the default, includes `mpi` and `hdf5`, and those crates are re-exported. The
-//! features `complex`, `f16` and `ndarray` add support for those types.
+//! features `complex`, `f16`, `glam`, `nalgebra` and `ndarray` add support for those types.
 
 // Each back end uses part of what lies below it. The full build finds what none uses.
 #![cfg_attr(not(feature = "parallel"), allow(dead_code))]

@@ -39,15 +39,17 @@ def compare_part(old: np.ndarray, new: np.ndarray, path: str) -> list[str]:
         old = np.frombuffer(old.tobytes(), "u1").reshape(*old.shape, old.itemsize)
     expect(old.shape == new.shape, path, f"the shape {old.shape} became {new.shape}")
     if h5py.check_string_dtype(old.dtype):
-        texts = [bytes(items(text)) if new.dtype.names else text for text in new.flat]
+        texts = [text_of(text) for text in new.flat]
         expect(list(old.flat) == texts, path, "the text differs")
+        expect_same_length_kind(old, new, path)
     elif old.dtype.kind == "O":
+        expect_same_length_kind(old, new, path)
         pairs = zip(old.flat, new.flat, strict=True)
         return [
             name
             for a, b in pairs
-            if len(a) or b["len"]
-            for name in compare_part(a, items(b), path)
+            if len(a) or len(b)
+            for name in compare_part(a, b, path)
         ]
     elif old.dtype.names is not None:
         return compare_members(old, new, path)
@@ -85,6 +87,14 @@ def compare_members(old: np.ndarray, new: np.ndarray, path: str) -> list[str]:
     return left_out
 
 
-def items(sequence: np.void) -> np.ndarray:
-    """What a stored FixedVec holds."""
-    return sequence["items"][: sequence["len"]]
+def expect_same_length_kind(old: np.ndarray, new: np.ndarray, path: str) -> None:
+    expect(
+        (old.dtype.kind == "O") == (new.dtype.kind == "O"),
+        path,
+        "only one of the two has variable length",
+    )
+
+
+def text_of(text: bytes | np.void | np.ndarray) -> bytes:
+    """Text that is not UTF-8 is copied as a FixedVec or a Vec of bytes."""
+    return bytes(text["items"][: text["len"]] if isinstance(text, np.void) else text)

@@ -3,7 +3,7 @@
 
 use std::process::ExitCode;
 
-use h5mpi::{File, H5MpiType, Result};
+use h5mpi::{File, H5MpiType, Result, Storage};
 
 type Copier = fn(&File, &str, Option<&str>, &File) -> Result<()>;
 
@@ -12,7 +12,7 @@ fn copy<T: H5MpiType>(from: &File, object: &str, attribute: Option<&str>, to: &F
         Some(name) => from.read_attribute_values(object, name)?,
         None => from.read(object)?,
     };
-    to.write("rows", &records)
+    to.write_with("rows", &records, &Storage::new().variable_length())
 }
 
 fn run(args: &[String]) -> Result<()> {

@@ -46,8 +46,8 @@ pub struct ParticlesPath {
 
     let notes = shell("h5mpi import run.h5 notes");
     for line in [
-        "pub text: h5mpi::FixedStr<6>,",
-        "pub tags: h5mpi::FixedVec<i16, 12>,",
+        "pub text: String,",
+        "pub tags: Vec<i16>,",
         "// \"about\" is left out: it is an object or region reference.",
     ] {
         assert!(notes.stdout.contains(line), "no {line} in {}", notes.stdout);
@@ -64,7 +64,6 @@ fn a_type_that_depends_on_the_values_comes_with_a_warning() {
             data = np.zeros(50000, [('state', h5py.enum_dtype({'Off': 0}, 'i2')), ('name', 'S4')])
             data[-1] = (9, b'caf\xe9')
             f['late'] = data
-            f['type'] = np.dtype([('name', h5py.string_dtype())])
             f.create_dataset('links', (1,), [('inner', [('to', h5py.ref_dtype)])])
         ",
         &[],
@@ -72,7 +71,6 @@ fn a_type_that_depends_on_the_values_comes_with_a_warning() {
     for (object, field, warning) in [
         ("late", "pub state: i16,", "\"state\" is an enum that lacks a name"),
         ("late", "pub name: h5mpi::FixedVec<u8, 4>,", "\"name\" holds text that is not UTF-8"),
-        ("type", "pub name: h5mpi::FixedStr<64>,", "capacity is a guess"),
     ] {
         let output = shell(&format!("h5mpi import odd.h5 {object}"));
         assert!(output.code == 0 && output.stdout.contains(field), "{}", output.stdout);

@@ -1,6 +1,7 @@
 //! The `h5mpi` command, run as a user runs it.
 
 mod import;
+mod ours;
 mod show;
 
 use std::fs;

@@ -10,11 +10,12 @@ use crate::{quietly, shell, write_run};
 fn lists_objects_and_draws_one() {
     write_run();
     let expected = "\
-kind                shape  row bytes  object
-dataset               [2]         32  /notes
-type                    -          8  /point
-attribute          scalar          8  /step@origin
-dataset               [7]         48  /step/particles
+kind                shape  type              object
+dataset               [2]  struct            /notes
+dataset               [3]  i64               /plain
+type                    -  struct            /point
+attribute          scalar  struct            /step@origin
+dataset               [7]  struct            /step/particles
 ";
     assert_eq!(quietly("h5mpi show run.h5"), expected);
     let expected = r#"step/particles: dataset

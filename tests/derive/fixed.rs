@@ -35,3 +35,14 @@ fn a_sequence_behaves_as_a_vec_that_cannot_grow() {
         }
     });
 }
+
+#[test]
+fn sequences_order_and_hash_as_their_slices() {
+    use std::hash::{BuildHasher, RandomState};
+    let state = RandomState::new();
+    for_all(100, [vec(0..3_u8, 0..4), vec(0..3_u8, 0..4)], |[one, other]| {
+        let fixed = |items| FixedVec::<u8, 3>::new(items).unwrap();
+        assert_eq!(fixed(&one).cmp(&fixed(&other)), one.cmp(&other));
+        assert_eq!(state.hash_one(fixed(&one)), state.hash_one(&one[..]));
+    });
+}

@@ -106,4 +106,8 @@ pub(crate) struct Tail(f64, u8);
 /// Its last field is stored as a type that needs more alignment than it has.
 #[derive(H5MpiType)]
 #[repr(C)]
-pub(crate) struct Misaligned(u64, Packed, Tail, u8, #[h5mpi(as = f64)] [u8; 8]);
+pub(crate) struct Misaligned(u64, Packed, Tail, u8, #[h5mpi(as = f64)] Unaligned);
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Unaligned([u8; 8]);

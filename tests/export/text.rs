@@ -69,7 +69,7 @@ fn json_describes_the_layout() {
     let document: Value = serde_json::from_str(&text).unwrap();
     let field = |name, offset, size, layout| {
         json!({
-            "name": name, "rust_name": name, "aliases": [],
+            "name": name, "rust_name": name, "aliases": [], "units": null, "description": null,
             "offset": offset, "size": size, "layout": layout,
         })
     };
@@ -85,4 +85,28 @@ fn json_describes_the_layout() {
     assert_eq!(document["types"][0], expected);
     let highest = json!({ "name": "ZERO", "aliases": [], "value": u64::MAX });
     assert_eq!(document["types"][1]["layout"]["variants"][1], highest);
+}
+
+#[test]
+fn units_and_descriptions_are_in_every_export_as_text() {
+    #[derive(H5MpiType)]
+    struct Probe {
+        /// Speed */ of
+        /// "light".
+        ///
+        /// Not this.
+        #[h5mpi(units = "m/s")]
+        speed: f64,
+    }
+    let export = Export::new("sim").with::<Probe>();
+    assert_has(&export.c().unwrap(), &[r#"/* in "m/s" */ /* "Speed \052/ of \042light\042." */"#]);
+    assert_has(&export.fortran().unwrap(), &[r#"speed ! in "m/s"; "Speed */ of \"light\".""#]);
+    let check = "
+assert Probe.metadata['units'] == dict(speed='m/s')
+assert Probe.metadata['long_name'] == dict(speed='Speed */ of \"light\".')
+";
+    h5mpi_suite::python(&(export.clone().without_mpi().numpy().unwrap() + check), &[]);
+    let json: Value = serde_json::from_str(&export.json()).unwrap();
+    let field = &json["types"][0]["layout"]["fields"][0];
+    assert_eq!([&field["units"], &field["description"]], ["m/s", "Speed */ of \"light\"."]);
 }

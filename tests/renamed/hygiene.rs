@@ -52,7 +52,7 @@ mod hostile {
 
     #[derive(::hpc::H5MpiType)]
     #[h5mpi(crate = "::hpc", no_padding)]
-    pub(crate) struct Tuple(#[h5mpi(offset = 0, as = [u16; 2])] u32);
+    pub(crate) struct Tuple(#[h5mpi(offset = 0, as = [u32; 1])] u32);
 
     impl Tuple {
         const LAYOUT: () = ();

@@ -105,7 +105,8 @@ fn fixed_types_read_as_variable_ones() {
 
 #[test]
 fn variable_types_read_as_fixed_ones_only_where_the_values_fit() {
-    let changes: [(&str, fn(&mut Between)); 6] = [
+    type Change = fn(&mut Between);
+    let changes: [(&str, Change); 6] = [
         ("name", |it| it.name = "xenon".into()),
         ("bonds", |it| it.bonds = vec![1; 4]),
         ("bonds[1]", |it| it.bonds = vec![1, 1 << 16]),

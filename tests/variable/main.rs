@@ -43,7 +43,7 @@ fn event(n: usize) -> Event {
         id: n as u64,
         label: "é".repeat(n % 3) + &n.to_string(),
         hits: (0..n % 5).map(hit).collect(),
-        parent: (n % 4 > 0).then_some(n as u64 / 4),
+        parent: (!n.is_multiple_of(4)).then_some(n as u64 / 4),
         source: match n % 3 {
             0 => Source::Beam { energy: n as f64, name: "p".repeat(n % 4) },
             1 => Source::Unknown,

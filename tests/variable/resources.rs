@@ -14,7 +14,7 @@ fn one_long_list_and_many_short_ones_stay_within_the_memory_bound() {
     let short = if large() { 8_000_000 } else { 200_000 };
     // On a rank, so that no other test's memory counts.
     let job = Job::new(1).on_world(|_| {
-        let text = |n: usize| if n % 1000 == 0 { n.to_string() } else { String::new() };
+        let text = |n: usize| if n.is_multiple_of(1000) { n.to_string() } else { String::new() };
         let mut record = [(vec![7_u64; bytes / 8], Vec::from_iter((0..short).map(text)))];
         let file = File::create(path()).unwrap();
         assert!(peak_growth(|| file.write("t", &record).unwrap()) < BOUND);

@@ -7,10 +7,10 @@ use crate::File;
 use crate::error::Result;
 use crate::export::rust::{Usage, declare, is_type_name, type_name_for};
 use crate::h5::inspect::Object;
+use crate::h5::table::units::{LONG_NAME, UNITS};
 
-/// How much of a table is looked at. A capacity must hold for every row, whereas text that is not
-/// UTF-8 or an enum's unnamed number would most likely show early.
-const MAX_MEASURED_ROWS: usize = 100_000_000;
+/// How much of a table is looked at. Text that is not UTF-8, or an enum's unnamed number, would most
+/// likely show early.
 const MAX_SAMPLED_BYTES: usize = 256 << 20;
 
 #[derive(clap::Args)]
@@ -34,7 +34,8 @@ impl Import {
         let file = File::open(&self.file)?;
         let object = file.object(&self.object)?;
         let name = self.name.unwrap_or_else(|| type_name_for(&self.object));
-        let declarations = declare(&name, &self.object, object.format(), &usage(&object))
+        let labels = |path: &[&str]| [UNITS, LONG_NAME].map(|key| object.label(path, key));
+        let declarations = declare(&name, &self.object, object.format(), &usage(&object), &labels)
             .map_err(|error| error.within(format_args!("cannot import `{}`", self.object)))?;
         declarations.warnings.iter().for_each(|warning| report("warning", warning));
         print(declarations.code.trim_end())
@@ -43,23 +44,16 @@ impl Import {
 
 fn usage(object: &Object<'_>) -> Usage {
     let mut usage = Usage::new(object.format());
-    if !usage.depends_on_values() {
+    if !usage.depends_on_values() || object.outline().is_some() {
         return usage;
     }
-    let limit = match usage.has_capacity() {
-        true => MAX_MEASURED_ROWS,
-        false => MAX_SAMPLED_BYTES.div_ceil(object.format().size),
-    };
+    let limit = MAX_SAMPLED_BYTES.div_ceil(object.format().size);
     let seen = object.visit_rows(limit, &mut |_, rows| {
         rows.iter().for_each(|row| usage.observe(row));
         Ok(())
     });
-    match seen {
-        Err(error) => report("warning", format_args!("the values were not all checked: {error}")),
-        Ok(()) if usage.has_capacity() && object.len() > limit => {
-            report("warning", format_args!("the capacities are those of the first {limit} rows"));
-        }
-        Ok(()) => {}
+    if let Err(error) = seen {
+        report("warning", format_args!("the values were not all checked: {error}"));
     }
     usage
 }

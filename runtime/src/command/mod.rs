@@ -14,13 +14,13 @@ use clap::Parser;
 
 use crate::error::{Error, Result};
 
-/// Look into HDF5 files of compound types, and declare Rust types that read them.
+/// Look into HDF5 files, and declare Rust types that read them.
 #[derive(Parser)]
 #[command(name = "h5mpi", version, after_help = EXIT_CODES)]
 enum Command {
     /// Print Rust types that read a dataset, an attribute or a committed type
     Import(import::Import),
-    /// List the compound objects of a file, or show the layout and first rows of one
+    /// List the objects of a file, or show the type and first rows of one
     Show(show::Show),
     /// Check the MPI and HDF5 in use, by value: mpiexec -n N h5mpi doctor [DIR]
     #[cfg(feature = "parallel")]

@@ -1,6 +1,9 @@
 //! A stored value as one line of text, short however large the value is.
 
 use crate::convert::{Class, Content, Value, Values};
+use crate::error::Result;
+use crate::h5::inspect::visit_table;
+use crate::h5::variable::{Outline, read_numbers};
 use crate::layout::{Scalar, quoted};
 
 const MAX_ITEMS: usize = 8;
@@ -14,6 +17,88 @@ pub(super) fn row_text(value: Value<'_>) -> String {
     line
 }
 
+/// One row of a table of columns with offsets. It reads only what it shows.
+pub(super) fn outline_row_text(outline: &Outline, row: usize) -> String {
+    let mut line = String::new();
+    write_part(&mut line, outline, row);
+    line
+}
+
+/// A part that is damaged shows as its error.
+fn write_part(line: &mut String, outline: &Outline, row: usize) {
+    if let Err(error) = try_write_part(line, outline, row) {
+        *line += &format!("<{}>", super::printable(&error.to_string()));
+    }
+}
+
+fn try_write_part(line: &mut String, outline: &Outline, row: usize) -> Result<()> {
+    let number = |table, row: usize| {
+        read_numbers(table, row..row.saturating_add(1)).map(|numbers| numbers[0])
+    };
+    let items = |line: &mut String, values, rows: std::ops::Range<usize>| {
+        write_list(line, ['[', ']'], MAX_ITEMS, rows, |line, row| write_part(line, values, row));
+    };
+    match outline {
+        Outline::Table(table) => {
+            visit_table(table, row..row.saturating_add(1), &mut |_, values| {
+                values.iter().for_each(|value| write_value(line, value));
+                Ok(())
+            })?
+        }
+        Outline::Struct(_, fields) => {
+            write_list(line, ['{', '}'], usize::MAX, fields.iter(), |line, (name, field)| {
+                *line += &format!("{}: ", quoted(name));
+                write_part(line, field, row);
+            })
+        }
+        Outline::List { is_text, offsets, values } => {
+            let (start, end) = (number(offsets, row)? as usize, number(offsets, row + 1)? as usize);
+            match &**values {
+                Outline::Table(bytes) if *is_text => {
+                    let shown = read_numbers(
+                        bytes,
+                        start..end.min(start.saturating_add(MAX_TEXT_BYTES + 1)),
+                    )?;
+                    write_text(line, &Vec::from_iter(shown.iter().map(|&byte| byte as u8)));
+                }
+                values => items(line, values, start..end),
+            }
+        }
+        Outline::Array { len, values } => {
+            items(
+                line,
+                values,
+                row.saturating_mul(*len)..row.saturating_add(1).saturating_mul(*len),
+            );
+        }
+        Outline::Option { valid, values } => match (number(valid, row)?, values) {
+            (0, _) => *line += "None",
+            (_, Some(values)) => write_part(line, values, row),
+            (_, None) => *line += "Some",
+        },
+        Outline::Enum { tags, index, variants } => {
+            let tag = number(tags, row)?;
+            let Some((name, _, data)) = variants.iter().find(|variant| variant.1 == tag.into())
+            else {
+                *line += &tag.to_string();
+                return Ok(());
+            };
+            *line += &quoted(name);
+            if let Some(data) = data {
+                line.push(' ');
+                write_part(line, data, number(index, row)? as usize);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write_text(line: &mut String, text: &[u8]) {
+    let (start, rest) = text.split_at(text.len().min(MAX_TEXT_BYTES));
+    let more = if rest.is_empty() { "" } else { "..." };
+    *line += &format!("{:?}{more}", String::from_utf8_lossy(start));
+}
+
 fn write_value(line: &mut String, value: Value<'_>) {
     match (value.content(), &value.format().class) {
         (Content::Integer(number), Class::Enum { labels, .. }) => {
@@ -25,11 +110,7 @@ fn write_value(line: &mut String, value: Value<'_>) {
             *line += &format!("{:?}", number as f32);
         }
         (Content::Float(number), _) => *line += &format!("{number:?}"),
-        (Content::Text(text), _) => {
-            let (start, rest) = text.split_at(text.len().min(MAX_TEXT_BYTES));
-            let more = if rest.is_empty() { "" } else { "..." };
-            *line += &format!("{:?}{more}", String::from_utf8_lossy(start));
-        }
+        (Content::Text(text), _) => write_text(line, text),
         (Content::Items(items), Class::Array { dims, .. }) => write_array(line, items, dims),
         (Content::Items(items), _) => write_array(line, items, &[items.len()]),
         (Content::Struct, _) => {

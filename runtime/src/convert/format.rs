@@ -57,6 +57,8 @@ pub(crate) enum Role {
     WideInteger,
     /// An option or an enum with data, as one stored value.
     Tagged,
+    /// An array of this shape whose elements are not in row-major order. Only memory has it.
+    Array(&'static [usize]),
     /// A `FixedVec`. A file cannot say so; it is recognised there by its members.
     Sequence,
 }
@@ -113,10 +115,11 @@ impl Format {
             }
             Kind::Str => Class::Text(TextPadding::Zeros),
             Kind::Array { element, len } => return Self::array(&[len], Self::memory(element)),
-            Kind::Struct(_) if matches!(layout.meaning(), Meaning::WideInteger) => {
-                structure(Role::WideInteger)
-            }
-            Kind::Struct(_) => structure(Role::Plain),
+            Kind::Struct(_) => structure(match layout.meaning() {
+                Meaning::WideInteger => Role::WideInteger,
+                Meaning::Array(shape) => Role::Array(shape),
+                Meaning::Plain | Meaning::MapEntry => Role::Plain,
+            }),
             Kind::Complex(_) => structure(Role::Complex),
             Kind::Sequence(_) => structure(Role::Sequence),
             Kind::Variable(_) => Class::Unsupported(layout.type_name()),
@@ -145,6 +148,9 @@ impl Format {
     pub(crate) fn packed(self) -> Self {
         match self.class {
             Class::Array { dims, element } => Self::array(&dims, element.packed()),
+            Class::Struct { mut members, role: Role::Array(shape) } => {
+                Self::array(shape, members.swap_remove(0).format.packed())
+            }
             Class::Struct { members, role } => {
                 let mut size = 0;
                 let members = members.into_iter().map(|member| {
@@ -157,6 +163,29 @@ impl Format {
             }
             _ => self,
         }
+    }
+
+    /// This array with its last axes as a struct, if `other` has such a struct for them.
+    pub(super) fn with_elements_as(&self, other: &Self) -> Option<Self> {
+        let (outer, inner) = match &other.class {
+            Class::Array { dims, element } => (&dims[..], &**element),
+            _ => (&[][..], other),
+        };
+        let (
+            Class::Array { dims, element },
+            Class::Struct { members, role: role @ Role::Array(shape) },
+        ) = (&self.class, &inner.class)
+        else {
+            return None;
+        };
+        let members = members.iter().enumerate().map(|(index, member)| Member {
+            offset: index * element.size,
+            ..Member::named(&member.name, (**element).clone())
+        });
+        let size = members.len() * element.size;
+        let inner = Self { size, class: Class::Struct { members: members.collect(), role: *role } };
+        (*dims == [outer, shape].concat())
+            .then(|| if outer.is_empty() { inner } else { Self::array(outer, inner) })
     }
 
     /// The same format with every number in `order`.
@@ -277,8 +306,14 @@ impl fmt::Display for Format {
                 write!(f, "{}{element}", "[".repeat(dims.len()))?;
                 dims.iter().rev().try_for_each(|len| write!(f, "; {len}]"))
             }
-            Class::Struct { role: Role::Plain | Role::Tagged, .. } => f.write_str("struct"),
+            Class::Struct { role: Role::Plain, .. } => f.write_str("struct"),
+            Class::Struct { role: Role::Tagged, members } => match &members[..] {
+                [tags, ..] if tags.name == "tags" => f.write_str("enum with data"),
+                [_, values] => write!(f, "option of {}", values.format),
+                _ => f.write_str("option"),
+            },
             Class::Struct { role: Role::Complex, .. } => f.write_str("complex"),
+            Class::Struct { role: Role::Array(_), .. } => self.clone().packed().fmt(f),
             Class::Struct { role: Role::WideInteger, .. } => f.write_str("128-bit integer"),
             Class::Struct { role: Role::Sequence, .. } => f.write_str("FixedVec"),
             Class::Unsupported(what) => f.write_str(what),

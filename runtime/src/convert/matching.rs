@@ -129,6 +129,11 @@ impl Matcher {
     }
 
     fn value(&mut self, pair: Pair<'_>) -> Result<()> {
+        if let Some(from) = pair.from.with_elements_as(pair.to) {
+            return self.value(Pair { from: &from, ..pair });
+        } else if let Some(to) = pair.to.with_elements_as(pair.from) {
+            return self.value(Pair { to: &to, ..pair });
+        }
         if self.purpose == Purpose::Read
             && let Some(from) = reinterpreted(pair.from, pair.to)
         {

@@ -159,7 +159,9 @@ impl Header<'_> {
         };
         let stored = member.field.name();
         let renamed = (stored != name).then(|| format!("stored as {}", literal(stored)));
-        let remarks = renamed.as_deref().into_iter().chain(member.element.remark());
+        let labels = member.labels(literal);
+        let remarks =
+            labels.iter().chain(&renamed).map(String::as_str).chain(member.element.remark());
         let remarks = String::from_iter(remarks.map(|remark| format!(" /* {remark} */")));
         format!("{element} {name}{dims};{remarks}")
     }

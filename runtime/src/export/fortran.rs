@@ -168,7 +168,8 @@ impl Module<'_> {
         let stored = member.field.name();
         let renamed =
             (stored != name).then(|| format!("stored as \"{}\"", stored.escape_default()));
-        let mut remarks = Vec::from_iter(renamed.as_deref());
+        let labels = member.labels(|text| format!("\"{}\"", text.escape_default()));
+        let mut remarks = Vec::from_iter(labels.iter().chain(&renamed).map(String::as_str));
         remarks.extend(member.element.remark());
         let element = match member.element {
             Element::Scalar(Scalar::Bool) => "logical(c_bool)".into(),

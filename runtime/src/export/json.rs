@@ -2,10 +2,10 @@
 
 use serde_json::{Number, Value, json};
 
-use super::Export;
+use super::model::Request;
 use crate::layout::{Field, Kind, Layout, Variant};
 
-pub(super) fn document(export: &Export) -> String {
+pub(super) fn document(export: &Request) -> String {
     let types = export.types.iter().map(|(name, layout)| {
         // As text, since many readers of JSON hold only 53 bits of a number.
         let schema = format!("{:#018x}", layout.schema_fingerprint());
@@ -44,6 +44,8 @@ fn field(field: &Field) -> Value {
         "name": field.name(),
         "rust_name": field.rust_name(),
         "aliases": field.aliases(),
+        "units": field.units(),
+        "description": field.description(),
         "offset": field.offset(),
         "size": field.size(),
         "layout": field.layout().map(describe),

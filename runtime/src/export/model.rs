@@ -1,14 +1,22 @@
 //! The types to declare, each once and after those that it holds.
 
-use super::Export;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Field, Kind, Layout, Scalar, Variant};
 
 /// HDF5 and NumPy allow no more.
 const MAX_DIMENSIONS: usize = 32;
 
+/// What an `Export` asks for.
+#[derive(Clone, Debug)]
+pub(super) struct Request {
+    pub name: String,
+    pub types: Vec<(String, &'static Layout)>,
+    pub mpi: bool,
+    pub hdf5: bool,
+}
+
 pub(super) struct Model<'a> {
-    pub export: &'a Export,
+    pub export: &'a Request,
     pub definitions: Vec<Definition>,
     /// What tells each definition from the others.
     identities: Vec<Identity>,
@@ -60,7 +68,7 @@ pub(super) enum Slot {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn new(export: &'a Export) -> Result<Self> {
+    pub(super) fn new(export: &'a Request) -> Result<Self> {
         let mut model = Self { export, definitions: Vec::new(), identities: Vec::new() };
         for (name, layout) in &export.types {
             layout.require_data()?;
@@ -129,7 +137,8 @@ impl<'a> Model<'a> {
                     Element::Enum(self.define(layout, layout.name(), false)?, repr)
                 }
                 Kind::Struct(_) | Kind::Sequence(_) => {
-                    let unnamed = matches!(layout.name(), "tuple" | "FixedVec");
+                    let unnamed =
+                        matches!(layout.name(), "tuple" | "FixedVec" | "SMatrix" | "Unit");
                     let name = if unnamed { &after_field } else { layout.name() };
                     Element::Struct(self.define(layout, name, false)?)
                 }
@@ -178,6 +187,12 @@ impl Definition {
 }
 
 impl Member {
+    /// The units and the description of the field, with each text as `quote` gives it.
+    pub(super) fn labels(&self, quote: impl Fn(&str) -> String) -> Vec<String> {
+        let units = self.field.units().map(|units| format!("in {}", quote(units)));
+        units.into_iter().chain(self.field.description().map(quote)).collect()
+    }
+
     /// The length of the member's block in an MPI struct.
     pub(super) fn mpi_len(&self) -> usize {
         let each = if let Element::Text(size) = self.element { size } else { 1 };

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::model::{Body, Element, Member, Model, list};
 use super::names::{Rules, Scope, is_one_of};
-use crate::layout::Scalar;
+use crate::layout::{Field, Scalar};
 
 /// The keywords, and the names that the module itself uses.
 const RESERVED: &str = "False None True and as assert async await break class continue def del \
@@ -46,12 +46,28 @@ pub(super) fn module(model: &Model<'_>) -> String {
                 emit!(out, "        \"names\": [{}],", column(&|m| literal(m.field.name())));
                 emit!(out, "        \"formats\": [{}],", column(&|m| format(m, &names)));
                 emit!(out, "        \"offsets\": [{}],", column(&|m| m.field.offset().to_string()));
-                emit!(out, "        \"itemsize\": {},\n    }}", definition.layout.size());
+                emit!(out, "        \"itemsize\": {},", definition.layout.size());
+                match metadata(members) {
+                    None => emit!(out, "    }}"),
+                    Some(metadata) => emit!(out, "    }},\n    metadata={{{metadata}}},"),
+                }
             }
         }
         emit!(out, ")");
     }
     out
+}
+
+/// The entries `units` and `long_name`, each with the text of the fields that have one.
+fn metadata(members: &[Member]) -> Option<String> {
+    let entry = |key, text: fn(&Field) -> Option<&'static str>| {
+        let pair =
+            |m: &Member| Some(format!("{}: {}", literal(m.field.name()), literal(text(m.field)?)));
+        let pairs = list(members.iter().filter_map(pair));
+        (!pairs.is_empty()).then(|| format!("\"{key}\": {{{pairs}}}"))
+    };
+    let entries = [entry("units", Field::units), entry("long_name", Field::description)];
+    Some(list(entries.iter().flatten())).filter(|entries| !entries.is_empty())
 }
 
 fn format(member: &Member, names: &[String]) -> String {

@@ -1,37 +1,29 @@
 //! Looking into a file with no Rust type in hand, as the command does.
 
-use std::collections::HashSet;
+use std::ops::Range;
 
 use hdf5::dataset::Layout;
-use hdf5::{Container, Datatype, Group, LinkType, Location, LocationType};
-use hdf5_sys::h5t::{H5T_COMPOUND, H5Tdetect_class};
+use hdf5::{Group, LocationType};
 
+use super::blocks::count_blocks;
 use super::file::{Call, File};
+use super::grid::axes::read_axes;
+use super::sys::dataset::has_attribute;
 use super::table::Table;
+use super::table::attribute::OpenAttribute;
+use super::table::column::Column;
+use super::table::names::find;
+use super::table::storage::chunk_count;
+use super::types::schema::Schema;
+use super::variable::Outline;
 use crate::convert::{Format, Values};
-use crate::error::{Error, ErrorKind, Result};
-use crate::h5::sys::call::h5call;
-use crate::h5::table::attribute::OpenAttribute;
-use crate::h5::table::column::Column;
-use crate::h5::table::contents::shape_of;
-use crate::h5::table::names::find;
-use crate::h5::table::storage::chunk_count;
-use crate::h5::types::schema::Schema;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::grid::Axis;
 use crate::records::Records;
 use crate::staging::Selection;
 
 /// Adding up the sizes of more chunks than this would keep the user waiting.
 const MAX_COUNTED_CHUNKS: usize = 100_000;
-
-/// A line in the list of a file's compound objects.
-pub(crate) struct Entry {
-    /// As [`File::object`] takes it.
-    pub(crate) name: String,
-    pub(crate) kind: &'static str,
-    /// A committed type has none.
-    pub(crate) shape: Option<Vec<usize>>,
-    pub(crate) row_size: usize,
-}
 
 /// A table, an attribute or a committed type.
 pub(crate) struct Object<'a> {
@@ -41,7 +33,7 @@ pub(crate) struct Object<'a> {
 }
 
 enum Source {
-    Table { table: Table, is_group: bool },
+    Table { outline: Outline, format: Format, is_group: bool },
     Attribute(OpenAttribute),
     Type(Schema),
 }
@@ -58,31 +50,28 @@ impl File {
             };
             Ok(match found.loc_type()? {
                 LocationType::NamedDatatype => Source::Type(Schema::new(found.as_datatype()?)?),
-                kind => Source::Table {
-                    table: Table::open(handle, name, None)?,
-                    is_group: kind == LocationType::Group,
-                },
+                _ if count_blocks(handle, name)?.is_some() => {
+                    return Err(error!(
+                        Input,
+                        "it holds blocks: name its `cells` or its `metadata`"
+                    ));
+                }
+                kind => {
+                    let outline = Outline::open(handle, name)?;
+                    Source::Table {
+                        format: outline.format(),
+                        outline,
+                        is_group: kind == LocationType::Group,
+                    }
+                }
             })
         })?;
         Ok(Object { file: self, name, source })
     }
 
-    /// Reports each object whose type holds a compound, or why an object cannot be looked at. Only
-    /// hard links are followed, and each object is visited once. It stops if `report` fails.
-    pub(crate) fn list_compounds(
-        &self,
-        report: &mut dyn FnMut(Result<Entry>) -> Result<()>,
-    ) -> Result<()> {
-        let (mut pending, mut seen) = (vec![String::from("/")], HashSet::new());
-        while let Some(path) = pending.pop() {
-            let mut entries = Vec::new();
-            let visited = visit(self.hdf5(), &path, &mut seen, &mut pending, &mut entries);
-            entries.into_iter().try_for_each(|entry| report(Ok(entry)))?;
-            visited.or_else(|error| {
-                report(Err(error.within(format_args!("cannot look at `{path}`"))))
-            })?;
-        }
-        Ok(())
+    /// The number of blocks at `name`, unless it is something else.
+    pub(crate) fn count_blocks(&self, name: &str) -> Option<usize> {
+        self.call(Call::new("open", name), |handle| count_blocks(handle, name)).ok()?
     }
 }
 
@@ -99,66 +88,6 @@ fn attribute(root: &Group, name: &str, mut error: Error) -> Result<Source> {
     Err(error)
 }
 
-fn visit(
-    root: &Group,
-    path: &str,
-    seen: &mut HashSet<String>,
-    pending: &mut Vec<String>,
-    entries: &mut Vec<Entry>,
-) -> Result<()> {
-    let found = find(root, path)?;
-    let info = found.loc_info()?;
-    let may_recur = info.num_links > 1 || info.loc_type == LocationType::Group;
-    // A token can be compared and printed, but not hashed.
-    if may_recur && !seen.insert(format!("{:?}", info.token)) {
-        return Ok(());
-    }
-    match info.loc_type {
-        LocationType::Dataset => {
-            entries.extend(stored_entry(path.to_owned(), "dataset", &*found.as_dataset()?)?)
-        }
-        LocationType::NamedDatatype => {
-            entries.extend(entry(path.to_owned(), "type", &found.as_datatype()?)?)
-        }
-        _ => {
-            let mut children = Vec::new();
-            found.as_group()?.iter_visit_default(|name, link| {
-                if link.link_type == LinkType::Hard {
-                    children.push(format!("{}/{name}", path.trim_end_matches('/')));
-                }
-                Ok(())
-            })?;
-            children.sort_unstable();
-            pending.extend(children.into_iter().rev());
-        }
-    }
-    attribute_entries(&found, path, info.num_attrs, entries)
-}
-
-fn attribute_entries(
-    owner: &Location,
-    path: &str,
-    count: usize,
-    entries: &mut Vec<Entry>,
-) -> Result<()> {
-    let names = if count > 0 { owner.attr_names()? } else { Vec::new() };
-    for name in names {
-        entries.extend(stored_entry(format!("{path}@{name}"), "attribute", &*owner.attr(&name)?)?);
-    }
-    Ok(())
-}
-
-fn stored_entry(name: String, kind: &'static str, container: &Container) -> Result<Option<Entry>> {
-    let Some(entry) = entry(name, kind, &container.dtype()?)? else { return Ok(None) };
-    Ok(Some(Entry { shape: Some(shape_of(container)?), ..entry }))
-}
-
-fn entry(name: String, kind: &'static str, datatype: &Datatype) -> Result<Option<Entry>> {
-    // SAFETY: the id is that of a type.
-    let has_compound = unsafe { h5call!(H5Tdetect_class(datatype.id(), H5T_COMPOUND)) }? > 0;
-    Ok(has_compound.then(|| Entry { name, kind, shape: None, row_size: datatype.size() }))
-}
-
 impl Object<'_> {
     pub(crate) fn kind(&self) -> &'static str {
         match self.source {
@@ -172,19 +101,40 @@ impl Object<'_> {
     /// How a row lies in memory once it is read.
     pub(crate) fn format(&self) -> &Format {
         match &self.source {
-            Source::Table { table, .. } => table.format(),
+            Source::Table { format, .. } => format,
             Source::Attribute(attribute) => &attribute.contents.format,
             Source::Type(schema) => schema.format(),
         }
     }
 
     /// A committed type has none.
-    pub(crate) fn shape(&self) -> Option<&[usize]> {
+    pub(crate) fn shape(&self) -> Option<Vec<usize>> {
         match &self.source {
-            Source::Table { table, .. } => Some(table.shape()),
-            Source::Attribute(attribute) => Some(&attribute.contents.shape),
+            Source::Table { outline, .. } => Some(outline.shape()),
+            Source::Attribute(attribute) => Some(attribute.contents.shape.clone()),
             Source::Type(_) => None,
         }
+    }
+
+    /// Its parts, if it is a table of columns with offsets. Its rows are then not in memory.
+    pub(crate) fn outline(&self) -> Option<&Outline> {
+        let Source::Table { outline, .. } = &self.source else { return None };
+        Some(outline).filter(|outline| !matches!(outline, Outline::Table(_)))
+    }
+
+    /// The `units` or the `long_name` of the member that `path` leads to.
+    pub(crate) fn label(&self, path: &[&str], key: &str) -> Option<String> {
+        let Source::Table { outline, .. } = &self.source else { return None };
+        outline.label(path, key).filter(|text| !text.is_empty())
+    }
+
+    /// The axes of a grid that was stored with them.
+    pub(crate) fn axes(&self) -> Option<Vec<Axis>> {
+        let (owner, ndim) = (find(self.file.hdf5(), self.name).ok()?, self.shape()?.len());
+        // A series has one more axis, that of time.
+        let read =
+            || read_axes(&owner, ndim).or_else(|_| read_axes(&owner, ndim.saturating_sub(1)));
+        has_attribute(&owner, "axis_units").ok()?.then(read)?.ok()
     }
 
     /// The number of rows.
@@ -194,13 +144,15 @@ impl Object<'_> {
 
     /// The layout, the filters and the bytes in the file of a table, in words.
     pub(crate) fn storage(&self) -> Result<Option<String>> {
-        let Source::Table { table, .. } = &self.source else { return Ok(None) };
-        let mut ways = table.columns.iter().map(way_of_storing).collect::<Result<Vec<_>>>()?;
+        let Source::Table { outline, .. } = &self.source else { return Ok(None) };
+        let columns = Vec::from_iter(outline.tables().into_iter().flat_map(|table| &table.columns));
+        let mut ways =
+            columns.iter().map(|column| way_of_storing(column)).collect::<Result<Vec<_>>>()?;
         ways.sort_unstable();
         ways.dedup();
-        let chunks = |column: &Column| Some(chunk_count(table.shape(), column.chunk()?));
-        if table.columns.iter().filter_map(chunks).all(|count| count <= MAX_COUNTED_CHUNKS) {
-            let bytes: u64 = table.columns.iter().map(|column| column.dataset.storage_size()).sum();
+        let chunks = |column: &&Column| Some(chunk_count(&column.contents.shape, column.chunk()?));
+        if columns.iter().filter_map(chunks).all(|count| count <= MAX_COUNTED_CHUNKS) {
+            let bytes: u64 = columns.iter().map(|column| column.dataset.storage_size()).sum();
             ways.push(format!("{bytes} bytes in the file"));
         }
         Ok(Some(ways.join("; ")))
@@ -212,19 +164,36 @@ impl Object<'_> {
         count: usize,
         visit: &mut dyn FnMut(usize, Values) -> Result<()>,
     ) -> Result<()> {
-        let (count, format) = (count.min(self.len()), self.format());
-        let mut sink = |span: std::ops::Range<usize>, rows: Records| {
-            // SAFETY: these are rows of the object's format, which last for the call.
-            visit(span.start, unsafe { Values::new(format, rows.as_ptr(), span.len().min(count)) })
-        };
+        let count = count.min(self.len());
         self.file.call(Call::new("read", self.name), |_| match &self.source {
-            Source::Table { table, .. } => {
-                table.read(&Selection::rows(table.shape(), 0..count), &mut sink)
+            Source::Table { outline: Outline::Table(table), .. } => {
+                visit_table(table, 0..count, visit)
             }
-            Source::Attribute(attribute) => attribute.read(&mut sink),
-            Source::Type(_) => Ok(()),
+            Source::Attribute(attribute) => {
+                attribute.read(&mut |_: Range<usize>, rows: Records| {
+                    visit(0, values_of(self.format(), rows.slice(0..count)))
+                })
+            }
+            _ => Ok(()),
         })
     }
+}
+
+/// Shows these rows to `visit` in blocks, each with the number of its first row among them.
+pub(crate) fn visit_table(
+    table: &Table,
+    rows: Range<usize>,
+    visit: &mut dyn FnMut(usize, Values) -> Result<()>,
+) -> Result<()> {
+    table.check_rows(&rows)?;
+    table.read(&Selection::rows(table.shape(), rows), &mut |span: Range<usize>, rows: Records| {
+        visit(span.start, values_of(table.format(), rows))
+    })
+}
+
+fn values_of<'a>(format: &'a Format, rows: Records<'a>) -> Values<'a> {
+    // SAFETY: both callers have just read these rows in this format, and they last for `'a`.
+    unsafe { Values::new(format, rows.as_ptr(), rows.len()) }
 }
 
 fn way_of_storing(column: &Column) -> Result<String> {

@@ -8,6 +8,8 @@ pub(crate) mod grid;
 pub(crate) mod handle;
 #[cfg(feature = "cli")]
 pub(crate) mod inspect;
+#[cfg(feature = "cli")]
+pub(crate) mod listing;
 mod reader;
 pub(crate) mod sys;
 pub(crate) mod table;

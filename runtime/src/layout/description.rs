@@ -1,66 +1,8 @@
-//! [`Layout`] itself.
+//! What can be asked of a [`Layout`].
 
 use std::ops::Range;
 
-use super::variable::Form;
-use super::{Field, Scalar, Variable, Variant};
-
-/// How a type lies in memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Layout {
-    name: &'static str,
-    size: usize,
-    align: usize,
-    kind: Kind,
-    /// Whether the scalar is `usize` or `isize`, which the schema counts as 64 bits everywhere.
-    pointer_sized: bool,
-    /// Whether `kind` is that of a type inside this one, whose fields are then not this type's own.
-    wraps: bool,
-    meaning: Meaning,
-}
-
-/// What a type is beyond its [`Kind`].
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Meaning {
-    Plain,
-    /// A struct of a key and a value, which are sent as separate arrays whatever their types.
-    MapEntry,
-    /// A struct of the two halves of a 128-bit integer.
-    WideInteger,
-}
-
-/// What a [`Layout`] describes.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Kind {
-    /// A number, a `bool` or a `char`. `usize` and `isize` are the integers of their size.
-    Scalar(Scalar),
-    /// A fieldless enum.
-    Enum {
-        /// The integer that holds the discriminant.
-        repr: Scalar,
-        /// The variants, in declared order.
-        variants: &'static [Variant],
-    },
-    /// A [`FixedStr`](crate::FixedStr): UTF-8, filled up with zero bytes.
-    Str,
-    /// An array.
-    Array {
-        /// The layout of one element.
-        element: &'static Layout,
-        /// The number of elements.
-        len: usize,
-    },
-    /// A struct or a tuple, with its fields in declared order.
-    Struct(&'static [Field]),
-    /// A complex number: the fields `r` and `i`.
-    Complex(&'static [Field]),
-    /// A [`FixedVec`](crate::FixedVec): the fields `len` and `items`. Items past `len` are zero.
-    Sequence(&'static [Field]),
-    /// A value that is more than its own bytes, such as a `String`, a `Vec`, an `Option` or an enum
-    /// with data.
-    Variable(&'static Variable),
-}
+use super::{Field, Form, Kind, Layout, Meaning, Scalar};
 
 impl Layout {
     /// Takes `kind` on trust, as is right for what the compiler laid out.
@@ -87,6 +29,19 @@ impl Layout {
             meaning: Meaning::WideInteger,
             wraps: true,
             ..Self::of::<T>(name, Kind::Struct(halves))
+        }
+    }
+
+    #[cfg(any(feature = "glam", feature = "nalgebra"))]
+    pub(crate) const fn array_of_fields<T>(
+        name: &'static str,
+        shape: &'static [usize],
+        elements: &'static [Field],
+    ) -> Self {
+        Self {
+            meaning: Meaning::Array(shape),
+            wraps: true,
+            ..Self::of::<T>(name, Kind::Struct(elements))
         }
     }
 

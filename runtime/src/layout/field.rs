@@ -2,22 +2,8 @@
 
 use bytemuck::Pod;
 
+use super::model::{Field, Maker, Variant};
 use super::{H5MpiType, Layout, Message};
-
-/// One field of a struct.
-#[derive(Clone, Copy, Debug)]
-pub struct Field {
-    rust_name: &'static str,
-    name: &'static str,
-    aliases: &'static [&'static str],
-    offset: usize,
-    size: usize,
-    layout: Option<&'static Layout>,
-    default: Option<Maker>,
-    lossy: bool,
-    units: Option<&'static str>,
-    description: Option<&'static str>,
-}
 
 impl Field {
     /// A field of type `T` that is sent and stored.
@@ -172,14 +158,6 @@ impl Field {
     }
 }
 
-/// A `fn() -> T` with `T` forgotten, so that fields of all types fit in one slice.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Maker {
-    make: fn(),
-    write: unsafe fn(fn(), *mut u8, usize, usize, bool),
-    discard: unsafe fn(*mut u8),
-}
-
 impl Maker {
     pub(super) const fn new<T>(make: fn() -> T) -> Self {
         unsafe fn write<T>(
@@ -236,15 +214,6 @@ impl Maker {
         // SAFETY: `new` chose `discard` for the type that `fill` makes.
         unsafe { (self.discard)(value) }
     }
-}
-
-/// One variant of an enum.
-#[derive(Clone, Copy, Debug)]
-pub struct Variant {
-    name: &'static str,
-    aliases: &'static [&'static str],
-    value: i128,
-    fields: &'static [Field],
 }
 
 impl Variant {

@@ -64,6 +64,10 @@ impl Layout {
 
     /// The type as the schema sees it, unless it holds a struct.
     fn leaf_name(&self) -> Option<String> {
+        if let Meaning::Array(shape) = self.meaning() {
+            let element = self.fields()[0].layout()?.leaf_name()?;
+            return Some(shape.iter().rfold(element, |inner, len| format!("[{inner}; {len}]")));
+        }
         Some(match (self.kind(), self.elements()) {
             _ if matches!(self.meaning(), Meaning::WideInteger) => self.wide_name().into(),
             _ if matches!(self.form(), Some(Form::List { is_text: true, .. })) => "String".into(),
@@ -167,6 +171,12 @@ impl Hasher {
                 Meaning::Plain => self.members(fields),
                 Meaning::MapEntry => self.text("entry").members(fields),
                 Meaning::WideInteger => self.text(layout.wide_name()),
+                Meaning::Array(mut shape) => {
+                    while let [len, rest @ ..] = shape {
+                        (self, shape) = (self.text("[").count(*len).text("]"), rest);
+                    }
+                    self.schema(fields[0].layout().unwrap())
+                }
             },
             Kind::Sequence(fields) => self.text("vec").members(fields),
             Kind::Variable(variable) => self.variable(variable.form),

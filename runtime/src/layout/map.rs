@@ -74,7 +74,7 @@ impl Layout {
 
     fn part(&self, name: String, offset: usize) -> Part {
         let parts = match self.kind() {
-            _ if matches!(self.meaning(), Meaning::WideInteger) => Vec::new(),
+            _ if matches!(self.meaning(), Meaning::WideInteger | Meaning::Array(_)) => Vec::new(),
             Kind::Array { element, .. } => {
                 let first = element.part("[0]".into(), 0);
                 if first.parts.is_empty() { Vec::new() } else { vec![first] }

@@ -9,32 +9,34 @@ mod field;
 mod fingerprint;
 mod map;
 mod message;
+mod model;
 mod placeholder;
+mod reinterpret;
 mod scalar;
 mod selection;
 mod variable;
 
 pub use bridge::Bridged;
-pub use description::{Kind, Layout};
-pub use field::{Field, Variant};
+pub use model::{Field, Kind, Layout, Variable, Variant};
 pub use scalar::Scalar;
 pub use selection::Fields;
-pub use variable::Variable;
 #[doc(hidden)]
 pub use {
     placeholder::placeholder,
+    reinterpret::{Probe, Unknown},
     variable::{Matches, With, address},
 };
 
-pub(crate) use description::Meaning;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use fingerprint::digest;
 pub(crate) use message::Message;
+pub(crate) use model::Meaning;
+pub(crate) use model::{Form, ListAccess};
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+pub(crate) use model::{Temporaries, UnionAccess};
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use selection::Paths;
-pub(crate) use variable::{Convert, Form, ListAccess};
-#[cfg(any(feature = "mpi", feature = "hdf5"))]
-pub(crate) use variable::{Temporaries, UnionAccess};
+pub(crate) use variable::Convert;
 #[cfg(feature = "cli")]
 pub(crate) use {fingerprint::quoted, map::Part};
 

@@ -4,7 +4,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::field::Maker;
+use super::model::Maker;
 use super::{H5MpiType, Kind, Layout};
 
 /// Zeros, empty lists, `None`, first variants, and the defaults of skipped fields.

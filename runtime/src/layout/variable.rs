@@ -1,81 +1,12 @@
 //! How a value whose data is not all in its own bytes is taken apart and put together.
-//!
-//! The compiler does not say where a `Vec` keeps its length or an enum its tag, so such a layout
-//! carries small functions that are compiled for the type. Each takes the address of a valid,
-//! aligned value of that type, and one that changes the value needs exclusive access to it.
 
-use std::any::Any;
 use std::fmt::{self, Display};
 use std::panic::RefUnwindSafe;
 
-use super::field::Maker;
+use super::model::{
+    Addresses, ConvertAccess, Form, Maker, Refusal, Temporaries, UnionAccess, Variable,
+};
 use super::{H5MpiType, Kind, Layout, Variant, placeholder};
-
-/// The description of a `String`, a `Vec`, an `Option`, a `Box`, a map, an enum with data, or a
-/// field that `with` converts.
-#[derive(Clone, Copy)]
-pub struct Variable {
-    pub(crate) placeholder: Maker,
-    pub(crate) form: Form,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Form {
-    /// Any number of adjacent items. Those of text are bytes that together are UTF-8.
-    List { item: &'static Layout, is_text: bool, access: &'static dyn ListAccess },
-    /// One of several variants, which are numbered by position. Those of an option are `None`, and
-    /// `Some` with one field.
-    Union { variants: &'static [Variant], is_option: bool, access: &'static dyn UnionAccess },
-    /// A pointer to one value.
-    Pointer(&'static Layout),
-    /// A value that is stored as another. The two layouts have the same schema.
-    Converted {
-        outgoing: &'static Layout,
-        incoming: &'static Layout,
-        access: &'static dyn ConvertAccess,
-    },
-}
-
-pub(crate) trait ListAccess: Sync + RefUnwindSafe {
-    /// The first item, and the number of items.
-    unsafe fn items(&self, list: *const u8) -> (*const u8, usize);
-
-    /// Drops the items past the first `keep`, and makes room for `len` in all. Gives the first item
-    /// and the number that are left, or nothing if there is not enough memory.
-    unsafe fn reserve(&self, list: *mut u8, keep: usize, len: usize) -> Option<(*mut u8, usize)>;
-
-    /// The first `len` items must be valid.
-    unsafe fn set_len(&self, list: *mut u8, len: usize);
-}
-
-pub(crate) trait UnionAccess: Sync + RefUnwindSafe {
-    unsafe fn variant(&self, value: *const u8) -> usize;
-
-    /// Where the value's present variant keeps its field number `field`.
-    unsafe fn offset(&self, value: *const u8, field: usize) -> usize;
-
-    /// Replaces a value of any other variant with one of this variant that holds placeholders.
-    unsafe fn select(&self, value: *mut u8, variant: usize);
-}
-
-/// The addresses of some values.
-pub(crate) type Addresses<'a> = &'a mut dyn ExactSizeIterator<Item = *mut u8>;
-
-/// The index of a value that does not convert, and the reason.
-pub(crate) type Refusal = (usize, String);
-
-/// A vector of stored values, and the address of the first.
-pub(crate) struct Temporaries(Box<dyn Any>, pub(crate) *mut u8);
-
-pub(crate) trait ConvertAccess: Sync + RefUnwindSafe {
-    /// What each value is stored as. The result may point into the values.
-    unsafe fn split(&self, values: Addresses) -> Result<Temporaries, Refusal>;
-
-    /// An incoming value for each value, to be overwritten and passed to `finish`.
-    unsafe fn begin(&self, values: Addresses) -> Temporaries;
-
-    unsafe fn finish(&self, values: Addresses, incoming: Temporaries) -> Result<(), Refusal>;
-}
 
 /// The two directions of a [`Form::Converted`].
 pub(crate) trait Convert: Sync + RefUnwindSafe + 'static {

@@ -5,6 +5,8 @@ mod complex;
 mod containers;
 mod fixed_str;
 mod fixed_vec;
+#[cfg(any(feature = "glam", feature = "nalgebra"))]
+mod linear;
 mod maps;
 mod primitive;
 

@@ -7,11 +7,8 @@ struct Addresses {
     cells: *mut f64,
     label: &'static str,
     next: Option<Box<Addresses>>,
-    faces: [Vec<f64>; 6],
-    name: std::string::String,
+    faces: [Vec<&'static [f64]>; 6],
     flux: fn(f64) -> f64,
-    mass: Option<f64>,
-    key: (u8, u128),
     #[h5mpi(skip)]
     fine: Vec<f64>,
 }
@@ -21,7 +18,7 @@ struct Addresses {
 #[h5mpi(size = 1)]
 struct User(Addresses);
 
-type Samples = Vec<f64>;
+type Samples = std::rc::Rc<f64>;
 
 #[derive(H5MpiType)]
 struct Hidden {
@@ -46,15 +43,9 @@ union Either {
 }
 
 #[derive(H5MpiType)]
-#[repr(u8)]
-enum WithData {
-    Point,
-    Circle(f64),
-}
-
-#[derive(H5MpiType)]
-enum NoRepr {
-    Ion,
+enum Tree {
+    Leaf(#[h5mpi(offset = 0)] f64),
+    Node { children: Vec<Self> },
 }
 
 #[derive(H5MpiType)]

@@ -9,6 +9,8 @@ const TARGETS: &[(&str, &str, f64)] = &[
     ("all-reduce", "rsmpi-derive", 3.0),
     ("ragged-exchange", "best-serializer", 1.2),
     ("ragged-exchange-into", "best-serializer", 4.0),
+    ("ragged-write", "hdf5-varlen", 2.0),
+    ("ragged-read-into", "hdf5-varlen", 2.5),
     ("ghost-particles", "hand-pack", 2.0),
     ("table-write", "hdf5-packed", 1.0),
     ("table-write", "raw-write", 0.95),

@@ -1,7 +1,7 @@
 //! Rust declarations that read a stored type.
 //!
 //! Text from the file reaches the output only through `{:?}`, which makes it a string literal on
-//! one line. The output names h5mpi by full paths and needs no other crate or feature.
+//! one line, or as a doc comment of plain letters. The output names h5mpi by full paths and needs no other crate or feature.
 
 mod names;
 mod usage;
@@ -12,16 +12,15 @@ pub(crate) use names::{is_type_name, type_name_for};
 pub(crate) use usage::Usage;
 
 use super::names::Scope;
-use crate::convert::{Class, Format, Label, OddNumber};
+use crate::convert::{Class, Format, Label, OddNumber, Role};
 use crate::error::{Result, error};
 use crate::layout::Scalar;
+use crate::records::variable::TAGS;
 use names::{camel_case_scope, snake_case_scope, spelled};
 use usage::is_bounded_sequence;
 
 /// rustfmt's default.
 const LINE_WIDTH: usize = 100;
-/// The capacity of a variable-length member of which no value was seen.
-const GUESSED_CAPACITY: usize = 64;
 /// The compiler's default recursion limit allows no deeper type.
 const MAX_DEPTH: usize = 32;
 
@@ -31,25 +30,33 @@ pub(crate) struct Declarations {
     pub(crate) warnings: Vec<String>,
 }
 
+/// Gives the units and the description of the member that some names lead to.
+pub(crate) type Labels<'a> = &'a dyn Fn(&[&str]) -> [Option<String>; 2];
+
 /// Declares the type `name`, and the types that it needs, for the object at `path`.
 pub(crate) fn declare(
     name: &str,
     path: &str,
     format: &Format,
     usage: &Usage,
+    labels: Labels,
 ) -> Result<Declarations> {
     let mut writer = Writer {
         root: name,
+        labels,
         items: Vec::new(),
         names_by_definition: HashMap::new(),
         scope: camel_case_scope(),
         notes: Vec::new(),
         warnings: Vec::new(),
     };
-    let part = Part { format, usage, path: "", label: "Item", depth: 0 };
+    let part = Part { format, usage, path: &[], label: "Item", depth: 0 };
     let rust = writer.rust_type(part).map_err(|reason| error!(Schema, "it is {reason}"))?;
-    let Writer { mut items, warnings, notes, .. } = writer;
+    let Writer { mut items, warnings, mut notes, .. } = writer;
     if rust != name {
+        let [units, description] = labels(&[]);
+        notes.extend(description.as_deref().map(doc_comment));
+        notes.extend(units.map(|units| doc_comment(&format!("In {units}."))));
         items.push(notes.concat() + &one_line("", &format!("pub type {name} = {rust};")));
     }
     items.rotate_right(1);
@@ -61,8 +68,8 @@ pub(crate) fn declare(
 struct Part<'a> {
     format: &'a Format,
     usage: &'a Usage,
-    /// From the start of the record, for warnings.
-    path: &'a str,
+    /// The names of the members and variants that lead to it.
+    path: &'a [&'a str],
     /// What a type of its own is named after.
     label: &'a str,
     /// How many Rust types enclose it.
@@ -74,6 +81,7 @@ type Choice = Result<String, String>;
 
 struct Writer<'a> {
     root: &'a str,
+    labels: Labels<'a>,
     items: Vec<String>,
     /// Equal stored types share one declaration.
     names_by_definition: HashMap<String, String>,
@@ -99,22 +107,30 @@ impl Writer<'_> {
             Class::Enum { repr, labels, .. } => Ok(self.enumeration(part, *repr, labels)),
             Class::Text(_) | Class::VarText if usage.is_irregular => {
                 self.warn(part, "holds text that is not UTF-8, so it is read as bytes");
-                let is_fixed = matches!(format.class, Class::Text(_));
-                let capacity = if is_fixed { format.size } else { self.capacity(part) };
-                Ok(format!("h5mpi::FixedVec<u8, {capacity}>"))
+                Ok(match format.class {
+                    Class::Text(_) => format!("h5mpi::FixedVec<u8, {}>", format.size),
+                    _ => "Vec<u8>".to_owned(),
+                })
             }
             Class::Text(_) => Ok(format!("h5mpi::FixedStr<{}>", format.size)),
-            Class::VarText => Ok(format!("h5mpi::FixedStr<{}>", self.capacity(part))),
+            Class::VarText => Ok("String".to_owned()),
             Class::VarSequence(item) => {
-                let item = self.array(part.inside(item, &usage.parts[0], 2), &[])?;
-                Ok(format!("h5mpi::FixedVec<{item}, {}>", self.capacity(part)))
+                Ok(format!("Vec<{}>", self.rust_type(part.inside(item, &usage.parts[0], 2))?))
             }
+            Class::Struct { members, role: Role::Tagged } => match &members[..] {
+                [tags, data] if tags.name == TAGS => self.union(part, &tags.format, &data.format),
+                [_, value] => Ok(format!(
+                    "Option<{}>",
+                    self.rust_type(part.inside(&value.format, &usage.parts[1], 2))?
+                )),
+                _ => Ok("Option<()>".to_owned()),
+            },
             Class::Array { dims, element } => {
                 self.array(part.inside(element, &usage.parts[0], 0), dims)
             }
             Class::Struct { members, .. } => match members.last().map(|last| &last.format.class) {
                 Some(Class::Array { dims, element })
-                    if is_bounded_sequence(format) && !usage.is_irregular =>
+                    if is_bounded_sequence(format) && !usage.is_irregular && is_copy(format) =>
                 {
                     let element = part.inside(element, &usage.parts[1].parts[0], 2);
                     Ok(format!(
@@ -146,19 +162,37 @@ impl Writer<'_> {
         Scalar::F64
     }
 
-    fn capacity(&mut self, part: Part<'_>) -> usize {
-        let Some(longest) = part.usage.longest else {
-            self.warn(
-                part,
-                "has variable length and no value to measure, so its capacity is a guess",
-            );
-            return GUESSED_CAPACITY;
-        };
-        self.notes.push(format!("// Stored with variable length; the longest has {longest}.\n"));
-        longest.max(1)
+    fn structure(&mut self, part: Part<'_>) -> Choice {
+        let body = self.fields(part, "    ", "pub ")?;
+        let repr = if is_copy(part.format) { "#[repr(C)]\n" } else { "" };
+        Ok(self.item(part, &format!("PartialEq)]\n{repr}pub struct"), body))
     }
 
-    fn structure(&mut self, part: Part<'_>) -> Choice {
+    /// An enum with data.
+    fn union(&mut self, part: Part<'_>, tags: &Format, data: &Format) -> Choice {
+        let Class::Enum { labels, .. } = &tags.class else {
+            return Err("an enum with no names".to_owned());
+        };
+        let mut labels = Vec::from_iter(labels);
+        labels.sort_by_key(|label| label.value);
+        let idents = camel_case_scope().claim_all(labels.iter().map(|label| &label.name));
+        let mut body = String::new();
+        for (Label { name, .. }, ident) in labels.into_iter().zip(idents) {
+            body += &format!("{}    {ident}", renaming("    ", &ident, name));
+            if let Some(index) = data.members().iter().position(|member| member.name == *name) {
+                let (format, usage) =
+                    (&data.members()[index].format, &part.usage.parts[1].parts[index]);
+                let inner =
+                    Part { path: &[part.path, &[name]].concat(), ..part.inside(format, usage, 1) };
+                body += &format!(" {{\n{}    }}", self.fields(inner, "        ", "")?);
+            }
+            body += ",\n";
+        }
+        Ok(self.item(part, "PartialEq)]\n#[rustfmt::skip]\npub enum", body))
+    }
+
+    /// The fields of a struct or a variant.
+    fn fields(&mut self, part: Part<'_>, indent: &str, visibility: &str) -> Choice {
         const HOLLOW: &str = "a struct with no member that can be read";
         let members = part.format.members();
         let idents = snake_case_scope().claim_all(members.iter().map(|member| &member.name));
@@ -167,27 +201,28 @@ impl Writer<'_> {
         let (mut body, mut reasons) = (String::new(), Vec::new());
         for ((member, usage), ident) in members.iter().zip(&part.usage.parts).zip(idents) {
             let name = member.name.as_str();
-            let path = if part.path.is_empty() {
-                name.to_owned()
-            } else {
-                format!("{}.{name}", part.path)
-            };
-            let inner = Part { path: &path, label: name, ..part.inside(&member.format, usage, 1) };
+            let names = [part.path, &[name]].concat();
+            let inner = Part { path: &names, label: name, ..part.inside(&member.format, usage, 1) };
             let field = match self.rust_type(inner) {
                 Ok(rust) => {
-                    renaming(&ident, name)
-                        + &one_line("    ", &format!("pub {}: {rust},", spelled(&ident)))
+                    let [units, description] = (self.labels)(&names);
+                    self.notes.splice(..0, description.as_deref().map(doc_comment));
+                    let units = units.filter(|units| !units.contains('\0'));
+                    let units = units.map(|units| attribute(indent, &format!("units = {units:?}")));
+                    units.unwrap_or_default()
+                        + &renaming(indent, &ident, name)
+                        + &one_line(indent, &format!("{visibility}{}: {rust},", spelled(&ident)))
                 }
                 Err(reason) => {
                     self.warn(inner, &format!("is left out: it is {reason}"));
                     reasons.push(match reason.starts_with(HOLLOW) {
                         true => reason,
-                        false => format!("{HOLLOW}: {path:?} is {reason}"),
+                        false => format!("{HOLLOW}: {:?} is {reason}", names.join(".")),
                     });
                     String::new()
                 }
             };
-            body.extend(self.notes.drain(..).map(|note| format!("    {note}")));
+            body.extend(self.notes.drain(..).map(|note| format!("{indent}{note}")));
             body += &field;
         }
         self.notes = outer_notes;
@@ -195,7 +230,7 @@ impl Writer<'_> {
             self.warnings.truncate(earlier_warnings);
             return Err(reasons.into_iter().next().unwrap_or_else(|| HOLLOW.to_owned()));
         }
-        Ok(self.item(part, "PartialEq)]\n#[repr(C)]\npub struct", body))
+        Ok(body)
     }
 
     fn enumeration(&mut self, part: Part<'_>, repr: Scalar, labels: &[Label]) -> String {
@@ -217,7 +252,7 @@ impl Writer<'_> {
         }
         let idents = camel_case_scope().claim_all(labels.iter().map(|label| &label.name));
         let variants = labels.iter().zip(idents).map(|(label, ident)| {
-            format!("{}    {ident} = {},\n", renaming(&ident, &label.name), label.value)
+            format!("{}    {ident} = {},\n", renaming("    ", &ident, &label.name), label.value)
         });
         let heading = format!("PartialEq, Eq)]\n#[repr({})]\npub enum", repr.name());
         self.item(part, &heading, variants.collect())
@@ -231,7 +266,8 @@ impl Writer<'_> {
                     0 => self.root.to_owned(),
                     _ => format!("{}{}", self.root, self.scope.claim(part.label)),
                 };
-                let derives = "#[derive(h5mpi::H5MpiType, Clone, Copy, Debug,";
+                let copy = if is_copy(part.format) { " Copy," } else { "" };
+                let derives = format!("#[derive(h5mpi::H5MpiType, Clone,{copy} Debug,");
                 self.items.push(format!("{derives} {heading} {name} {{\n{body}}}\n"));
                 name
             });
@@ -240,8 +276,8 @@ impl Writer<'_> {
 
     fn warn(&mut self, part: Part<'_>, problem: &str) {
         let (here, anywhere) = match part.path {
-            "" => ("The value".to_owned(), "the value".to_owned()),
-            path => (format!("{:?}", part.label), format!("member {path:?}")),
+            [] => ("The value".to_owned(), "the value".to_owned()),
+            path => (format!("{:?}", part.label), format!("member {:?}", path.join("."))),
         };
         self.notes.push(format!("// {here} {problem}.\n"));
         self.warnings.push(format!("{anywhere} {problem}"));
@@ -255,13 +291,33 @@ impl<'a> Part<'a> {
 }
 
 /// The attribute that keeps a stored name, if the identifier does not.
-fn renaming(ident: &str, stored: &str) -> String {
-    let setting = format!("rename = {stored:?}");
-    let line = format!("    #[h5mpi({setting})]");
-    match line.len() {
-        _ if ident == stored => String::new(),
-        len if len < LINE_WIDTH => line + "\n",
-        _ => format!("    #[rustfmt::skip]\n{line}\n"),
+fn renaming(indent: &str, ident: &str, stored: &str) -> String {
+    if ident == stored { String::new() } else { attribute(indent, &format!("rename = {stored:?}")) }
+}
+
+fn attribute(indent: &str, setting: &str) -> String {
+    one_line(indent, &format!("#[h5mpi({setting})]"))
+}
+
+/// Text that could end a comment, hide code or begin a doctest stays a string literal.
+fn doc_comment(text: &str) -> String {
+    let is_plain =
+        |letter: char| letter.is_alphanumeric() || letter == ' ' || letter.is_ascii_punctuation();
+    match text.chars().all(is_plain)
+        && text.starts_with(char::is_alphanumeric)
+        && text.trim_end() == text
+    {
+        true => format!("/// {text}\n"),
+        false => format!("// Described as {text:?}.\n"),
+    }
+}
+
+/// Whether the Rust type has a fixed size.
+fn is_copy(format: &Format) -> bool {
+    match &format.class {
+        Class::VarText | Class::VarSequence(_) | Class::Struct { role: Role::Tagged, .. } => false,
+        Class::Array { element, .. } => is_copy(element),
+        _ => format.members().iter().all(|member| is_copy(&member.format)),
     }
 }
 

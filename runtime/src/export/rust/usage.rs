@@ -5,8 +5,6 @@ use crate::layout::Scalar;
 
 /// The findings for one part of a format, over all the values seen so far.
 pub(crate) struct Usage {
-    /// The length of the longest string or sequence, if there was one.
-    pub(super) longest: Option<usize>,
     /// Whether the usual Rust type would refuse or change some value: text that is not UTF-8, an
     /// enum's number without a name, or a `{len, items}` that has data past its length.
     pub(super) is_irregular: bool,
@@ -15,7 +13,6 @@ pub(crate) struct Usage {
     /// An enum's numbers, sorted.
     named: Vec<i128>,
     depends_on_values: bool,
-    has_capacity: bool,
 }
 
 impl Usage {
@@ -30,23 +27,16 @@ impl Usage {
             _ => parts.extend(format.members().iter().map(|member| Self::new(&member.format))),
         }
         named.sort_unstable();
-        let has_capacity = matches!(format.class, Class::VarText | Class::VarSequence(_))
-            || parts.iter().any(|part| part.has_capacity);
-        let depends_on_values = has_capacity
-            || matches!(format.class, Class::Enum { .. } | Class::Text(_))
-            || is_bounded_sequence(format)
-            || parts.iter().any(|part| part.depends_on_values);
-        Self { longest: None, is_irregular: false, parts, named, depends_on_values, has_capacity }
+        let depends_on_values =
+            matches!(format.class, Class::Enum { .. } | Class::Text(_) | Class::VarText)
+                || is_bounded_sequence(format)
+                || parts.iter().any(|part| part.depends_on_values);
+        Self { is_irregular: false, parts, named, depends_on_values }
     }
 
     /// Whether the values need to be seen at all.
     pub(crate) fn depends_on_values(&self) -> bool {
         self.depends_on_values
-    }
-
-    /// Whether a part has variable length.
-    pub(crate) fn has_capacity(&self) -> bool {
-        self.has_capacity
     }
 
     pub(crate) fn observe(&mut self, value: Value<'_>) {
@@ -57,14 +47,8 @@ impl Usage {
             Content::Integer(number) => {
                 self.is_irregular |= self.named.binary_search(&number).is_err()
             }
-            Content::Text(text) => {
-                self.longest = self.longest.max(Some(text.len()));
-                self.is_irregular |= str::from_utf8(text).is_err();
-            }
-            Content::Items(items) => {
-                self.longest = self.longest.max(Some(items.len()));
-                self.parts[0].observe_all(items.iter());
-            }
+            Content::Text(text) => self.is_irregular |= str::from_utf8(text).is_err(),
+            Content::Items(items) => self.parts[0].observe_all(items.iter()),
             Content::Struct => {
                 if !self.is_irregular && is_bounded_sequence(value.format()) {
                     match items_in_use(value) {

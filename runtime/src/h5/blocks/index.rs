@@ -20,9 +20,9 @@ use crate::staging::{Pack, Selection};
 const VERSION_ATTRIBUTE: &str = "h5mpi_blocks";
 const VERSION: u32 = 1;
 
-pub(super) const INDEX: &str = "index";
-pub(super) const CELLS: &str = "cells";
-pub(super) const METADATA: &str = "metadata";
+pub(crate) const INDEX: &str = "index";
+pub(crate) const CELLS: &str = "cells";
+pub(crate) const METADATA: &str = "metadata";
 
 /// Planning a read takes time for each row, and a small file may claim any number of them.
 const ROWS_PER_READ: usize = 1 << 20;
@@ -57,6 +57,16 @@ pub(super) fn check_version(handle: &Handle, name: &str) -> Result<()> {
         "its format has version {version}, but this h5mpi reads up to {VERSION}: use a newer one"
     );
     Ok(())
+}
+
+/// The number of blocks in the group `name`, unless it is no group of blocks.
+#[cfg(feature = "cli")]
+pub(crate) fn count_blocks(handle: &Handle, name: &str) -> Result<Option<usize>> {
+    if !crate::h5::sys::dataset::has_attribute(&find(handle.raw(), name)?, VERSION_ATTRIBUTE)? {
+        return Ok(None);
+    }
+    check_version(handle, name)?;
+    Ok(Some(Table::open(handle, &format!("{name}/{INDEX}"), None)?.len()))
 }
 
 /// The members of the index, where they are in an [`Entry`].

@@ -11,3 +11,6 @@ mod metadata;
 mod order;
 pub(crate) mod read;
 pub(crate) mod write;
+
+#[cfg(feature = "cli")]
+pub(crate) use index::{CELLS, INDEX, METADATA, count_blocks};

@@ -44,7 +44,10 @@ impl Contents {
 /// How many of the last axes of `shape` it takes to make a `wanted` value of `stored` ones.
 fn axes_taken(wanted: &Format, stored: &Format, shape: &[usize]) -> usize {
     let ndim = if let Class::Array { dims, .. } = &stored.class { dims.len() } else { 0 };
-    match (&wanted.class, &stored.class) {
+    let is_array =
+        matches!(wanted.class, Class::Array { .. } | Class::Struct { role: Role::Array(_), .. });
+    let packed = is_array.then(|| wanted.clone().packed());
+    match (&packed.as_ref().unwrap_or(wanted).class, &stored.class) {
         // Text may be kept as the last axis of a dataset of bytes.
         (Class::Text(_) | Class::VarText, _) if stored.is_byte() => {
             matches!(shape, [.., (1..)]).into()

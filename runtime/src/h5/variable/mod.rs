@@ -6,6 +6,7 @@
 //! ```text
 //! groups     the marked groups of the format
 //! outline    opens them with no record type
+//! describe   tells the command what they hold
 //! matching   pairs what is stored with a type, which gives a tree of steps
 //! read       runs those steps
 //! arrays     creates or opens the table of each array of a type, to write it
@@ -15,6 +16,8 @@
 #![forbid(unsafe_code)]
 
 mod arrays;
+#[cfg(feature = "cli")]
+mod describe;
 pub(crate) mod groups;
 mod inline;
 mod matching;
@@ -24,4 +27,6 @@ mod write;
 
 pub(crate) use matching::VariableReader;
 pub(crate) use outline::Outline;
+#[cfg(feature = "cli")]
+pub(crate) use outline::read_numbers;
 pub(crate) use write::{append, write_new};

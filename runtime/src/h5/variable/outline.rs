@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use hdf5::Group;
+
 use super::groups::{INDEX, Kind, MAX_DEPTH, Marked, OFFSETS, TAGS, VALID, VALUES, VARIANTS};
 use crate::convert::Class;
 use crate::error::{Result, ensure, error};
@@ -16,11 +18,11 @@ const MAX_PARTS: usize = 10_000;
 /// The tags that are in memory at a time.
 const ROWS_PER_READ: usize = 1 << 16;
 
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) enum Outline {
     Table(Table),
-    Struct(Vec<(String, Outline)>),
+    Struct(Group, Vec<(String, Outline)>),
     List {
-        #[allow(dead_code)]
         is_text: bool,
         offsets: Table,
         values: Box<Outline>,
@@ -65,7 +67,10 @@ impl Outline {
         Ok(match marked.kind {
             Kind::Struct => {
                 let member = |name: String| part(&name).map(|outline| (name, outline));
-                Self::Struct(marked.members()?.into_iter().map(member).collect::<Result<_>>()?)
+                Self::Struct(
+                    marked.group.clone(),
+                    marked.members()?.into_iter().map(member).collect::<Result<_>>()?,
+                )
             }
             Kind::List | Kind::Text => {
                 let is_text = marked.kind == Kind::Text;
@@ -104,7 +109,7 @@ impl Outline {
             Self::Table(table)
             | Self::Option { valid: table, .. }
             | Self::Enum { tags: table, .. } => table.len(),
-            Self::Struct(fields) => fields.first().map_or(0, |field| field.1.len()),
+            Self::Struct(_, fields) => fields.first().map_or(0, |field| field.1.len()),
             Self::List { offsets, .. } => offsets.len().saturating_sub(1),
             Self::Array { len, values } => values.len() / len,
         }
@@ -138,7 +143,7 @@ impl Outline {
         );
         match self {
             Self::Table(table) => cuts.push((table, len)),
-            Self::Struct(fields) => {
+            Self::Struct(_, fields) => {
                 fields.into_iter().try_for_each(|(_, field)| field.find_cuts(len, cuts))?;
             }
             Self::List { offsets, values, .. } => {

@@ -105,7 +105,7 @@ fn records_survive_a_stream_that_is_cut_anywhere() {
     survives(event);
     survives(|n| n.to_string());
     survives(|n| vec![vec![n as u32; n % 3]; if n == 9 { 700 } else { n % 4 }]);
-    survives(|n| [(n % 2 == 0).then_some(()), None]);
+    survives(|n| [n.is_multiple_of(2).then_some(()), None]);
     survives(|n| (PathBuf::from(format!("/{n}")), Box::<[u8]>::from(vec![1; n % 4])));
     survives(|n| BTreeMap::from_iter((0..n % 5).map(|key| (key as u8, n as f64))));
     survives(|n| HashMap::<_, _>::from_iter((0..n % 3).map(|key| (key.to_string(), event(key)))));

@@ -1,0 +1,157 @@
+//! The list of a file's objects that the command prints.
+#![forbid(unsafe_code)]
+
+use std::collections::HashSet;
+
+use hdf5::{
+    Container, Datatype, Group, IndexType, IterationOrder, LinkType, Location, LocationType,
+};
+
+use super::blocks::count_blocks;
+use super::file::{Call, File};
+use super::handle::Handle;
+use super::sys::dataset::has_attribute;
+use super::table::contents::shape_of;
+use super::table::names::find;
+use super::table::text::read_text;
+use super::table::units::{LONG_NAME, UNITS};
+use super::table::{DIMENSIONS_ATTRIBUTE, Table};
+use super::types::schema::Schema;
+use super::variable::Outline;
+use super::variable::groups::Marked;
+use crate::error::Result;
+
+/// One line of the list.
+pub(crate) struct Entry {
+    /// As [`File::object`] takes it.
+    pub(crate) name: String,
+    pub(crate) kind: &'static str,
+    /// A committed type has none.
+    pub(crate) shape: Option<Vec<usize>>,
+    /// In a few words.
+    pub(crate) type_name: String,
+}
+
+/// A depth-first walk that follows only hard links, and visits each object once.
+#[derive(Default)]
+struct Walk {
+    pending: Vec<String>,
+    seen: HashSet<String>,
+    entries: Vec<Entry>,
+}
+
+impl File {
+    /// Reports each object, or why it cannot be looked at. It stops if `report` fails.
+    pub(crate) fn list_objects(
+        &self,
+        report: &mut dyn FnMut(Result<Entry>) -> Result<()>,
+    ) -> Result<()> {
+        let mut walk = Walk { pending: vec!["/".into()], ..Walk::default() };
+        while let Some(path) = walk.pending.pop() {
+            let visited =
+                self.call(Call::new("look at", &path), |handle| walk.visit(handle, &path));
+            walk.entries.drain(..).try_for_each(|entry| report(Ok(entry)))?;
+            visited.or_else(|error| report(Err(error)))?;
+        }
+        Ok(())
+    }
+}
+
+impl Walk {
+    fn visit(&mut self, handle: &Handle, path: &str) -> Result<()> {
+        let found = find(handle.raw(), path)?;
+        let info = found.loc_info()?;
+        let may_recur = info.num_links > 1 || info.loc_type == LocationType::Group;
+        // A token can be compared and printed, but not hashed.
+        if may_recur && !self.seen.insert(format!("{:?}", info.token)) {
+            return Ok(());
+        }
+        match info.loc_type {
+            LocationType::Dataset => {
+                let mut entry = stored_entry(path.into(), "dataset", &*found.as_dataset()?)?;
+                entry
+                    .type_name
+                    .extend(read_text(&found, UNITS).map(|units| format!(" in {units}")));
+                self.entries.push(entry);
+            }
+            LocationType::NamedDatatype => {
+                let type_name = type_name(found.as_datatype()?);
+                self.entries.push(Entry {
+                    name: path.into(),
+                    kind: "type",
+                    shape: None,
+                    type_name,
+                });
+            }
+            _ => self.group(handle, &found.as_group()?, path)?,
+        }
+        if info.num_attrs > 0 { self.attributes(&found, path) } else { Ok(()) }
+    }
+
+    fn group(&mut self, handle: &Handle, group: &Group, path: &str) -> Result<()> {
+        let mut add = |kind, shape, type_name| {
+            self.entries.push(Entry { name: path.into(), kind, shape: Some(shape), type_name });
+        };
+        // The datasets in these two kinds of group mean little by themselves.
+        if Marked::open(handle.raw(), path)?.is_some() {
+            let outline = Outline::open(handle, path)?;
+            add("columns", outline.shape(), outline.format().to_string());
+            return Ok(());
+        }
+        if has_attribute(group, DIMENSIONS_ATTRIBUTE)? {
+            let table = Table::open(handle, path, None)?;
+            add("grid", table.shape().to_vec(), table.format().to_string());
+            return Ok(());
+        }
+        // Nothing marks other columns, but h5mpi keeps them in the order of their creation.
+        let is_ordered =
+            || group.member_names_by(IndexType::CreationOrder, IterationOrder::Increasing).is_ok();
+        if let Some(count) = count_blocks(handle, path)? {
+            add("blocks", vec![count], String::new());
+        } else if path != "/"
+            && is_ordered()
+            && let Ok(table) = Table::open(handle, path, None)
+        {
+            add("columns", table.shape().to_vec(), table.format().to_string());
+        }
+        let mut children = Vec::new();
+        group.iter_visit_default(|name, link| {
+            if link.link_type == LinkType::Hard {
+                children.push(format!("{}/{name}", path.trim_end_matches('/')));
+            }
+            Ok(())
+        })?;
+        children.sort_unstable();
+        self.pending.extend(children.into_iter().rev());
+        Ok(())
+    }
+
+    /// Leaves out those that are part of a format, or are shown with their object.
+    fn attributes(&mut self, owner: &Location, path: &str) -> Result<()> {
+        for name in owner.attr_names()? {
+            let is_label = matches!(name.rsplit('.').next(), Some(UNITS | LONG_NAME));
+            if !(name.starts_with("h5mpi_") || is_label && owner.as_dataset().is_ok()) {
+                self.entries.push(stored_entry(
+                    format!("{path}@{name}"),
+                    "attribute",
+                    &*owner.attr(&name)?,
+                )?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn stored_entry(name: String, kind: &'static str, container: &Container) -> Result<Entry> {
+    Ok(Entry {
+        name,
+        kind,
+        shape: Some(shape_of(container)?),
+        type_name: type_name(container.dtype()?),
+    })
+}
+
+/// Showing the object says why its type cannot be read.
+fn type_name(datatype: Datatype) -> String {
+    Schema::new(datatype).map_or("?".into(), |schema| schema.format().to_string())
+}

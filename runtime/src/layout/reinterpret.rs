@@ -1,0 +1,108 @@
+//! The checks of `#[h5mpi(as = Type)]`, which takes a field's bits for those of another type.
+
+use std::marker::PhantomData;
+use std::ops::Index;
+
+use super::{Field, H5MpiType, Kind, Layout, Meaning, Message, Scalar};
+
+/// What the compiler knows of a type. Where the bound of an inherent constant does not hold, the
+/// name means the constant of [`Unknown`].
+#[doc(hidden)]
+pub struct Probe<T>(PhantomData<T>);
+
+#[doc(hidden)]
+pub trait Unknown {
+    const OWN: Option<&'static Layout> = None;
+    const ELEMENT: Option<&'static Layout> = None;
+}
+
+impl<T> Unknown for Probe<T> {}
+
+impl<T: H5MpiType> Probe<T> {
+    pub const OWN: Option<&'static Layout> = Some(T::LAYOUT);
+}
+
+impl<T: Index<usize, Output: H5MpiType>> Probe<T> {
+    pub const ELEMENT: Option<&'static Layout> = Some(T::Output::LAYOUT);
+}
+
+impl Field {
+    /// Stops the build if the stored type would change the meaning of the field's `own` type, or of
+    /// the `element` that indexing it gives.
+    #[doc(hidden)]
+    #[track_caller]
+    pub const fn keeping_meaning(self, own: Option<&Layout>, element: Option<&Layout>) -> Self {
+        let (Some(known), Some(stored)) =
+            (if own.is_some() { own } else { element }, self.layout())
+        else {
+            return self;
+        };
+        let message = Message::new("field ")
+            .name(self.rust_name())
+            .text(" cannot be stored as this type, which ");
+        let cure = if own.is_some() {
+            ": leave out `as`, or convert it by `with`"
+        } else {
+            ": name those, or convert it by `with`"
+        };
+        match (known.numbers(), stored.numbers()) {
+            (Numbers::Wide, _) => {
+                message.text("would lose the carry between its halves").text(cure).fail()
+            }
+            (Numbers::ByColumns, _) => message.text("would transpose the matrix").text(cure).fail(),
+            (Numbers::All(known), Numbers::All(stored)) if known as u8 == stored as u8 => self,
+            (Numbers::All(known), _) => message
+                .text("would take the bits of its ")
+                .name(known.name())
+                .text("s for other numbers")
+                .text(cure)
+                .fail(),
+            (Numbers::Mixed, Numbers::All(_)) => message
+                .text("would take the bits of different numbers for one kind")
+                .text(cure)
+                .fail(),
+            _ => self,
+        }
+    }
+}
+
+/// The numbers in a type.
+#[derive(Clone, Copy)]
+enum Numbers {
+    None,
+    All(Scalar),
+    Mixed,
+    Wide,
+    ByColumns,
+}
+
+impl Layout {
+    const fn numbers(&self) -> Numbers {
+        match (self.meaning(), self.kind()) {
+            (Meaning::WideInteger, _) => Numbers::Wide,
+            (Meaning::Array([_, _]), _) => Numbers::ByColumns,
+            (_, Kind::Scalar(scalar) | Kind::Enum { repr: scalar, .. }) => Numbers::All(scalar),
+            (_, Kind::Array { element, .. }) => element.numbers(),
+            _ => {
+                let (mut fields, mut found) = (self.fields(), Numbers::None);
+                while let [field, rest @ ..] = fields {
+                    if let Some(layout) = field.stored() {
+                        found = match (found, layout.numbers()) {
+                            (Numbers::Wide | Numbers::ByColumns, _) | (_, Numbers::None) => found,
+                            (Numbers::All(one), Numbers::All(other))
+                                if one as u8 == other as u8 =>
+                            {
+                                found
+                            }
+                            (Numbers::None, next)
+                            | (_, next @ (Numbers::Wide | Numbers::ByColumns)) => next,
+                            _ => Numbers::Mixed,
+                        };
+                    }
+                    fields = rest;
+                }
+                found
+            }
+        }
+    }
+}
