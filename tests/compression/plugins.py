@@ -19,9 +19,13 @@ FILTERS = {
 }
 for codec in ["blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"]:
     for shuffle in range(3) if codec in ("blosclz", "lz4") else [1]:
-        FILTERS[f"blosc-{codec}-{shuffle}"] = plugin.Blosc(codec, 1 + 4 * shuffle, shuffle)
+        FILTERS[f"blosc-{codec}-{shuffle}"] = plugin.Blosc(
+            codec, 1 + 4 * shuffle, shuffle
+        )
         if codec != "snappy":
-            FILTERS[f"blosc2-{codec}-{shuffle}"] = plugin.Blosc2(codec, 1 + 4 * shuffle, shuffle)
+            FILTERS[f"blosc2-{codec}-{shuffle}"] = plugin.Blosc2(
+                codec, 1 + 4 * shuffle, shuffle
+            )
 
 random = np.random.default_rng(1)
 records = np.zeros(3001, [("id", "u4"), ("x", "f8"), ("kind", "u1")])
@@ -42,7 +46,9 @@ with h5py.File("plugins.h5", "w") as file:
         group["plain"] = array
         for label, options in FILTERS.items():
             unlimited = (None, *array.shape[1:])
-            dataset = group.create_dataset(label, data=array, chunks=chunks, maxshape=unlimited, **options)
+            dataset = group.create_dataset(
+                label, data=array, chunks=chunks, maxshape=unlimited, **options
+            )
             chunk = dataset.id.get_chunk_info(0)
             print(name, label, chunk.byte_offset, chunk.size)
             # HDF5 itself reads the source of a virtual dataset.
@@ -52,8 +58,14 @@ with h5py.File("plugins.h5", "w") as file:
 
     words = np.array(["alpha", "beta"], h5py.string_dtype())
     file.create_dataset("words", data=words, **plugin.Zstd())
-    sparse = file.create_dataset("sparse", (30,), "i2", chunks=(8,), fillvalue=-1, **plugin.Zstd())
+    sparse = file.create_dataset(
+        "sparse", (30,), "i2", chunks=(8,), fillvalue=-1, **plugin.Zstd()
+    )
     sparse[9] = 5
-    sparse.id.write_direct_chunk((16,), np.arange(8, dtype="i2").tobytes(), filter_mask=1)
+    sparse.id.write_direct_chunk(
+        (16,), np.arange(8, dtype="i2").tobytes(), filter_mask=1
+    )
     short = file.create_dataset("short", (100,), "u1", chunks=(100,), **plugin.LZ4())
-    short.id.write_direct_chunk((0,), (3).to_bytes(8, "big") + 2 * (3).to_bytes(4, "big") + b"abc")
+    short.id.write_direct_chunk(
+        (0,), (3).to_bytes(8, "big") + 2 * (3).to_bytes(4, "big") + b"abc"
+    )
