@@ -15,7 +15,7 @@ use crate::comm::shared::Node;
 use crate::convert::{NewRecords, Operation};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Fields, H5MpiType, Layout, Paths};
-use crate::records::{Cells, CellsMut, Records, RecordsMut};
+use crate::records::{Cells, CellsMut, OPERATIONS, Records, RecordsMut};
 
 /// A plan for keeping ghosts of records that other ranks own, such as the shared nodes of a mesh.
 ///
@@ -245,7 +245,7 @@ impl IndexPlan {
     fn new(comm: Comm, layout: &'static Layout, ranks_per_node: Option<usize>) -> Result<Self> {
         let mut transport = Transport::new(ProcessGroup::Ranks(comm.alias()), "the plan", layout)?;
         // Made now, so that not even the first exchange of whole records allocates.
-        for operation in [None, Some(Operation::Sum), Some(Operation::Min), Some(Operation::Max)] {
+        for operation in OPERATIONS {
             let _ = transport.step(operation, &[""]);
         }
         Ok(Self {

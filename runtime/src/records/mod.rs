@@ -16,4 +16,4 @@ pub(crate) use cells::{Cells, CellsMut};
 pub(crate) use conversion::Conversion;
 pub(crate) use element::Element;
 pub(crate) use slice::{Records, RecordsMut};
-pub(crate) use transfer::{Transfer, Transfers, chosen_fields};
+pub(crate) use transfer::{OPERATIONS, Transfer, Transfers, chosen_fields};

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::layout::{Layout, Paths, digest};
 
 /// What a transfer does to its target, by the number that stands for it in a key. `None` replaces.
-const OPERATIONS: [Option<Operation>; 5] = [
+pub(crate) const OPERATIONS: [Option<Operation>; 5] = [
     None,
     Some(Operation::Sum),
     Some(Operation::Min),
