@@ -127,12 +127,6 @@ impl Error {
         self
     }
 
-    #[allow(dead_code)]
-    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.kind = kind;
-        self
-    }
-
     /// Sets the field, from a path with or without its leading dot. An empty path is the record.
     pub(crate) fn with_field(mut self, path: &str) -> Self {
         let path = path.strip_prefix('.').unwrap_or(path);

@@ -39,10 +39,11 @@ extern crate self as h5mpi;
 
 mod error;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-#[allow(dead_code)]
 mod exit;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod fs;
+#[cfg(any(feature = "mpi", feature = "hdf5"))]
+mod scramble;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod split;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
@@ -60,7 +61,6 @@ mod convert;
 mod geometry;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-#[allow(dead_code, unused_imports)]
 mod records;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

@@ -18,15 +18,12 @@ pub(crate) mod info;
 #[cfg(feature = "mpi")]
 pub(crate) mod io;
 #[cfg(feature = "mpi")]
-#[allow(dead_code)]
 mod liveness;
 #[cfg(feature = "mpi")]
 mod mapping;
 #[cfg(feature = "mpi")]
-#[allow(dead_code)]
 mod point_to_point;
 #[cfg(feature = "mpi")]
-#[allow(dead_code)]
 pub(crate) mod request;
 #[cfg(feature = "mpi")]
 pub(crate) mod runtime;
@@ -47,5 +44,4 @@ mod signature;
 #[cfg(feature = "mpi")]
 mod sparse;
 #[cfg(feature = "mpi")]
-#[allow(dead_code)]
 pub(crate) mod teardown;

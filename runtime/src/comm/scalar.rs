@@ -110,7 +110,6 @@ impl Comm {
     }
 
     /// [`all_gather`](Self::all_gather) of lists that differ in length.
-    #[cfg(feature = "parallel")]
     pub(crate) fn all_gather_varying(&self, mut numbers: Vec<u64>) -> Result<Vec<u64>> {
         let counts = self.all_gather(&[numbers.len()])?;
         let total: usize = counts.iter().sum();

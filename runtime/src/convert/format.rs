@@ -225,7 +225,6 @@ impl Format {
     }
 
     /// The same bytes as the only member of nested structs, whose names are `path`.
-    #[allow(dead_code)]
     pub(crate) fn nested_in(self, path: &[&str]) -> Self {
         path.iter().rfold(self, |format, &name| {
             let size = format.size;

@@ -90,7 +90,6 @@ impl<T: H5MpiType> NewRecords<T> {
     }
 
     /// The room, for `RecordsMut::uninit`.
-    #[allow(dead_code)]
     pub(crate) fn room(&mut self) -> &mut [MaybeUninit<T>] {
         const { T::LAYOUT.assert_fixed_size("this call reads each record as one block of bytes") };
         &mut self.records.spare_capacity_mut()[..self.count]

@@ -15,8 +15,6 @@ pub(crate) mod memory;
 pub(crate) mod ndarray;
 pub(crate) mod partition;
 pub(crate) mod placement;
-#[cfg(feature = "hdf5")]
-pub(crate) mod scramble;
 #[cfg(feature = "mpi")]
 pub(crate) mod subarray;
 pub(crate) mod view;

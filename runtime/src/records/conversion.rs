@@ -57,16 +57,6 @@ impl Conversion {
         Ok(Self::new(plan, Element::stored(stored), Element::Record(layout)))
     }
 
-    /// [`unpack`](Self::unpack) to the chosen fields. The others keep their values.
-    pub(crate) fn unpack_fields(
-        stored: &Format,
-        layout: &'static Layout,
-        fields: Paths,
-    ) -> Result<Self> {
-        let plan = Plan::read(stored, &Format::memory(layout).selected(fields))?;
-        Ok(Self::new(plan, Element::stored(stored), Element::Record(layout)))
-    }
-
     /// [`unpack`](Self::unpack) from the one member of each row that `path` leads to.
     pub(crate) fn unpack_member(
         stored: &Format,
@@ -118,19 +108,6 @@ impl Conversion {
         let memory = Format::memory(layout).selected(fields);
         let (plan, record) = (Plan::combine(&memory, &memory, operation)?, Element::Record(layout));
         Ok(Self { reads_target: true, ..Self::new(plan, record, record) })
-    }
-
-    /// [`combine`](Self::combine) from rows that hold the chosen fields, packed.
-    pub(crate) fn combine_packed(
-        layout: &'static Layout,
-        fields: Paths,
-        operation: Operation,
-    ) -> Result<Self> {
-        let memory = Format::memory(layout).selected(fields);
-        let packed = memory.clone().packed();
-        let plan = Plan::combine(&packed, &memory, operation)?;
-        let (from, to) = (Element::Bytes(packed.size), Element::Record(layout));
-        Ok(Self { reads_target: true, ..Self::new(plan, from, to) })
     }
 
     /// [`combine`](Self::combine) among rows that hold whole records, packed.

@@ -7,7 +7,7 @@
 
 use crate::error::{Result, error};
 use crate::geometry::{Axes, Region};
-use crate::grid::scramble::scramble;
+use crate::scramble::scramble;
 
 /// An error that names a cell, unless the `part`s of all ranks tile `shape`. `sums` adds
 /// numbers up over the ranks, wrapping around. Collective.

@@ -3,7 +3,7 @@
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
 use crate::grid::blocks::Entry;
-use crate::grid::scramble::scramble;
+use crate::scramble::scramble;
 
 /// With so many samples for each, no sorting rank is likely to get twice its share of the index.
 const SAMPLES_PER_SORTER: usize = 32;

@@ -5,7 +5,7 @@ use super::codecs::shuffle::{shuffle, unshuffle};
 use super::pipeline::{Context, Pipeline, Step, ZSTD};
 use super::threads::thread_count;
 use crate::convert::tests::for_all;
-use crate::grid::scramble::scramble;
+use crate::scramble::scramble;
 
 fn noise(seed: u64, len: usize) -> Vec<u8> {
     (0..len as u64).map(|at| scramble(seed << 32 | at) as u8).collect()

@@ -17,8 +17,8 @@ use super::pieces::{ChunkGrid, Piece};
 use super::threads::{Workers, batch_len};
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
-use crate::grid::scramble::scramble;
 use crate::h5::sys::{chunk, driver};
+use crate::scramble::scramble;
 use crate::staging::Hyperslab;
 
 /// The ranks exchange lengths at least once for so many bytes of chunks.

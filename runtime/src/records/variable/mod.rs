@@ -62,7 +62,6 @@ pub(crate) use {
 };
 #[cfg(any(feature = "mpi", test))]
 pub(crate) use {
-    places::resize,
     split::Outgoing,
     stream::{Decoder, Encoder},
 };

@@ -9,7 +9,7 @@ use super::fault::{Fault, Outcome};
 use super::shape::{Shape, Tag};
 use crate::convert::Buffer;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::layout::{Field, Form, H5MpiType, Kind, Layout, Temporaries, UnionAccess, Variant};
+use crate::layout::{Field, Form, Kind, Layout, Temporaries, UnionAccess, Variant};
 use crate::records::element::Element;
 use crate::records::slice::{Records, RecordsMut};
 
@@ -331,21 +331,6 @@ impl Drop for Filler {
         // SAFETY: `new` made the option, and nothing borrows it any more.
         unsafe { variable.placeholder.discard(self.option) };
     }
-}
-
-/// Gives a vector `len` records to join into: those that it has, and then placeholders.
-pub(crate) fn resize<T: H5MpiType>(records: &mut Vec<T>, len: usize) -> Result<()> {
-    records.truncate(len);
-    let more = len - records.len();
-    (records.try_reserve_exact(more)).map_err(|_| {
-        error!(Limit, "not enough memory for {len} records of {} bytes", size_of::<T>())
-    })?;
-    // SAFETY: there is room for `more` records, and then they are valid.
-    unsafe {
-        T::LAYOUT.write_placeholders(records.spare_capacity_mut().as_mut_ptr().cast(), more);
-        records.set_len(len);
-    }
-    Ok(())
 }
 
 /// Panics unless the records have this layout, of a fixed size.

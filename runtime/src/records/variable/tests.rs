@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Codec, Outgoing, resize};
+use super::{Codec, Outgoing};
 use crate::records::{Records, RecordsMut};
 use crate::{ErrorKind, FixedStr, H5MpiType, Result};
 
@@ -39,7 +39,7 @@ fn survives<T: H5MpiType + PartialEq + Debug>(make: impl Fn(usize) -> T) {
         let codec = Codec::new(T::LAYOUT, is_verbatim).unwrap();
         let stream = encode(&codec, &sent, piece);
         for mut received in [Vec::new(), (5..300).map(&make).collect()] {
-            resize(&mut received, sent.len()).unwrap();
+            received.resize_with(sent.len(), || make(0));
             decode(&codec, &stream, piece + 6, &mut received).unwrap();
             assert_eq!(received, sent);
         }
