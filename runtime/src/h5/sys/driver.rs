@@ -74,7 +74,7 @@ pub(crate) fn interpose(
     interposer: Arc<Mutex<dyn Interposer>>,
 ) -> Result<()> {
     hdf5::sync::sync(|| {
-        let raw = raw_file(file)?.as_ptr();
+        let raw = raw_file(file, uses_mpi)?.as_ptr();
         // SAFETY: `raw_file` has checked the file and its class, and we hold HDF5's lock. The MPI-IO
         // class of these versions has three more entries. The hooks live until `close` frees them.
         unsafe {
@@ -191,8 +191,11 @@ fn set_raw_mode(file: &hdf5::File, mode: RawMode) -> Result<RawMode> {
 
 /// The driver's struct for `file`. Both drivers begin theirs with an `H5FD_t`, as they must, and go
 /// on with the handle, whose address HDF5 gives out. HDF5's lock must be held.
-fn raw_file(file: &hdf5::File) -> Result<NonNull<RawFile>> {
-    /// The drivers that have been met. Asking a parallel file for its own copies a communicator.
+///
+/// Asking a parallel file for its driver copies a communicator. All ranks must do that or none,
+/// whatever files each has opened before, so a collective caller passes `always_asks`.
+fn raw_file(file: &hdf5::File, always_asks: bool) -> Result<NonNull<RawFile>> {
+    /// The drivers that have been met.
     static DRIVERS: Mutex<Vec<hid_t>> = Mutex::new(Vec::new());
     let (mut drivers, mut handle, mut again) = (lock(&DRIVERS), null_mut(), null_mut());
     // SAFETY: the ids are live. The handle lies behind an `H5FD_t`, so `raw` is within the driver's
@@ -200,9 +203,11 @@ fn raw_file(file: &hdf5::File) -> Result<NonNull<RawFile>> {
     let (raw, is_known) = unsafe {
         h5call!(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &mut handle))?;
         let raw = handle.cast::<RawFile>().sub(1);
-        if !raw.is_aligned() || !drivers.contains(&(*raw).driver_id) {
+        if always_asks || !raw.is_aligned() || !drivers.contains(&(*raw).driver_id) {
             let list = file.access_plist()?;
-            drivers.push(h5call!(H5Pget_driver(list.id()))?);
+            let driver = h5call!(H5Pget_driver(list.id()))?;
+            drivers.retain(|&known| known != driver);
+            drivers.push(driver);
         }
         let is_known = raw.is_aligned()
             && drivers.contains(&(*raw).driver_id)
