@@ -32,6 +32,7 @@ struct Hit {
     wincode::SchemaWrite,
     wincode::SchemaRead,
     Clone,
+    Default,
     PartialEq,
 )]
 struct Event {
@@ -97,12 +98,11 @@ pub fn exchange(bench: &Bench, reuses: bool) {
         // The records that are overwritten have other lengths at first.
         let (channel, mut ours) = (Channel::new(world).unwrap(), outgoing.clone());
         let mut exchange = || {
-            if reuses {
-                return channel.exchange(&outgoing, peer, &mut ours);
+            if !reuses {
+                ours = Vec::new();
+                ours.resize_with(row.size(), Event::default);
             }
-            ours = Vec::new();
-            let halves = [0, 1].map(|to| if to == peer { &outgoing[..] } else { &[] });
-            channel.all_to_all(&halves).map(|all| ours = all.into_vec())
+            channel.exchange(&outgoing, peer, &mut ours)
         };
         row.compare(
             "best-serializer",

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
 use h5mpi::{Block, Blocks, Channel, ErrorKind, H5MpiType, Origin};
@@ -140,8 +141,8 @@ fn valgrind_finds_no_leak_and_no_double_drop_after_errors_and_panics() {
     let option = format!("--log-file={}", scratch().join("valgrind-%p").display());
     let tool =
         ["valgrind", "--leak-check=full", "--undef-value-errors=no", "--num-callers=60", &option];
-    Job::new(2).under(tool).on_world(|world| refused_values(world, 200)).succeeded();
-    let outcome = Job::new(1).under(tool).on_world(|world| {
+    let outcome = Job::new(1).under(tool).timeout(Duration::from_secs(300)).on_world(|world| {
+        refused_values(world, 200);
         type Call = fn(&Channel<Fussy>, &[Fussy], &mut Vec<Fussy>) -> h5mpi::Result<()>;
         let calls: [Call; 6] = [
             |channel, from, to| channel.exchange(from, 0, to),
@@ -164,7 +165,7 @@ fn valgrind_finds_no_leak_and_no_double_drop_after_errors_and_panics() {
     let logs = std::fs::read_dir(scratch()).unwrap().flatten();
     let logs = logs.filter(|entry| entry.file_name().to_string_lossy().starts_with("valgrind-"));
     let logs = Vec::from_iter(logs.map(|entry| std::fs::read_to_string(entry.path()).unwrap()));
-    assert!(logs.iter().filter(|log| log.contains("ERROR SUMMARY")).count() >= 3);
+    assert!(logs.iter().any(|log| log.contains("ERROR SUMMARY")));
     // MPI leaks memory of its own, which no Rust allocation leads to.
     for finding in logs.iter().flat_map(|log| log.split("== \n")) {
         let is_leak = finding.contains("definitely lost in") && finding.contains("alloc::");

@@ -51,21 +51,18 @@ impl Counter {
 pub(crate) struct Handshake(AtomicU64);
 
 impl Handshake {
-    /// Offers `key` for a few microseconds, and tells whether `theirs` has offered the same. A key
+    /// Offers `key` for so many tries, and tells whether `theirs` has offered the same. A key
     /// must not come twice. After a success, this half must stay as it is until the other rank has
     /// returned too.
     #[inline]
-    pub(crate) fn meet(&self, theirs: &Self, key: u64, mut between_tries: impl FnMut()) -> bool {
-        const TRIES: u32 = 512;
+    pub(crate) fn meet(&self, theirs: &Self, key: u64, mut tries: usize) -> bool {
         let [offered, leaving, left] = [1, 2, 3].map(|state| key << 2 | state);
         self.0.store(offered, SeqCst);
-        let mut tries = 0;
         loop {
-            between_tries();
             let seen = theirs.0.load(SeqCst);
             if seen == offered {
                 return true;
-            } else if seen == left || tries >= TRIES && seen != leaving {
+            } else if seen == left || tries == 0 && seen != leaving {
                 // As in Dekker's algorithm: a rank that has seen our offer has made its own before,
                 // so we see that one here.
                 self.0.store(leaving, SeqCst);
@@ -75,7 +72,7 @@ impl Handshake {
                     return false;
                 }
             }
-            tries = tries.saturating_add(1);
+            tries = tries.saturating_sub(1);
             std::hint::spin_loop();
         }
     }

@@ -47,7 +47,7 @@ mod sealed {
 
     impl<T: H5MpiType> Sealed<T> for Operation {
         fn function(self) -> Result<impl Fn(&T, &T) -> T, Operation> {
-            const { T::LAYOUT.require_numbers("a field-wise sum, product, minimum or maximum", false) };
+            const { T::LAYOUT.require_numbers("a field-wise reduction", false) };
             Err::<fn(&T, &T) -> T, _>(self)
         }
     }

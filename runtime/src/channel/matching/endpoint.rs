@@ -10,7 +10,7 @@ use mpi::Rank;
 use super::message::{self, Message, Outgoing};
 use super::queue::{Id, Queue, Received};
 use crate::channel::address::{Address, Origin};
-use crate::channel::transport::{Destination, Link, Pace, Port, SLOT_BYTES};
+use crate::channel::transport::{Destination, Link, Pace, Port};
 use crate::comm::communicator::departure;
 use crate::comm::idle;
 use crate::error::{Error, Result, error};
@@ -64,7 +64,7 @@ impl Endpoint {
         Outgoing::start(self.ports(), packer, (to, self.new_id()), expects, pace)
     }
 
-    /// Makes a short exchange through shared memory, if the peer makes the same at about this time.
+    /// Makes an exchange through shared memory, if the peer makes the same at about this time.
     /// The inner error is that of a value which was refused.
     #[inline]
     pub(crate) fn exchange_at_once(
@@ -73,29 +73,14 @@ impl Endpoint {
         peer: Address,
         room: RecordsMut,
     ) -> Result<Option<Result<()>>> {
-        let (link, wire, lens) = (&self.link, &self.link.wire, [records.len(), room.len()]);
-        let fits = |rows| wire.bytes(rows) <= SLOT_BYTES;
-        // A stream is measured twice if it does not fit, which is worth it for few records only.
-        let may_fit = lens[0].max(lens[1]) * wire.most_record_bytes <= SLOT_BYTES;
-        let Some(ring) = link.ring.as_ref().filter(|_| may_fit) else { return Ok(None) };
+        let (link, wire) = (&self.link, &self.link.wire);
+        let Some(ring) = &link.ring else { return Ok(None) };
         self.check(peer.into())?;
         if peer.rank == link.comm().rank() || !self.queue.borrow().is_empty() {
             return Ok(None);
         }
-        let mut packer = wire.packer(records)?;
-        let Some(rows) = Some(packer.rows).filter(|&rows| fits(rows)) else { return Ok(None) };
-        let unpack = |rows: Records| {
-            let mut unpacker = wire.unpacker(room, rows.len());
-            link.midway(|| unpacker.unpack(wire, 0..rows.len(), rows));
-            unpacker.finish()
-        };
-        ring.exchange(
-            (peer.rank, peer.tag),
-            lens,
-            rows,
-            |room| packer.pack(wire, 0..rows, room),
-            unpack,
-        )
+        let packer = wire.packer(records)?;
+        link.midway(|| ring.exchange(wire, (peer.rank, peer.tag), packer, room))
     }
 
     /// Tells whether a send that has been waited for so long is complete.

@@ -7,7 +7,7 @@ use mpi::Rank;
 
 use super::link::Link;
 use super::pieces::{COLLECTIVE_TAG, Pieces};
-use super::shared::{Ring, SLOT_BYTES};
+use super::shared::Ring;
 use super::transfer::{Receiving, Sending};
 use super::wire::{Packer, Unpacker};
 use crate::error::Result;
@@ -77,7 +77,7 @@ fn through_ring(
         (|to: Rank| (to - rank).rem_euclid(size), |from: Rank| (rank - from).rem_euclid(size));
     let (mut sends, mut receives) =
         (by_distance(sends, ahead).peekable(), by_distance(receives, behind).peekable());
-    let (piece_len, mut outcome) = (wire.fit(SLOT_BYTES / 2), Ok(()));
+    let mut outcome = Ok(());
     while let Some(distance) = sends
         .peek()
         .map(|send| ahead(send.0))
@@ -87,20 +87,9 @@ fn through_ring(
     {
         let mut send = sends.next_if(|send| ahead(send.0) == distance);
         let mut receive = receives.next_if(|receive| behind(receive.0) == distance);
-        let lens = [
-            send.as_ref().map_or(0, |send| send.2.rows),
-            receive.as_ref().map_or(0, |receive| receive.2.rows),
-        ];
-        for start in (0..lens[0].max(lens[1])).step_by(piece_len) {
-            let [sent, got] = lens.map(|len| start..len.min(start + piece_len));
-            if let Some((to, _, packer)) = send.as_mut().filter(|_| !sent.is_empty()) {
-                ring.send(*to, sent.len(), |room| packer.pack(wire, sent, room))?;
-            }
-            meanwhile();
-            if let Some((from, _, unpacker)) = receive.as_mut().filter(|_| !got.is_empty()) {
-                ring.receive(*from, |rows| unpacker.unpack(wire, got, rows))?;
-            }
-        }
+        let send = send.as_mut().map(|(to, _, packer)| (*to, packer));
+        let coming = receive.as_mut().map(|(from, _, unpacker)| (*from, unpacker));
+        ring.swap(wire, send, coming, || _ = meanwhile())?;
         outcome = outcome.and(receive.map_or(Ok(()), |(.., unpacker)| unpacker.finish()));
     }
     while !meanwhile() {}

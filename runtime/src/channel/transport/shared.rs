@@ -4,33 +4,42 @@
 //! combines it from there. That saves a copy, and the system call that MPI makes for a long message.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 use mpi::Rank;
 
-use super::wire::Wire;
+use super::wire::{Packer, Unpacker, Wire};
 use crate::channel::hash::hash;
 use crate::comm::communicator::{Comm, departure};
 use crate::comm::counter::{Counter, Handshake};
 use crate::comm::shared::{Node, SharedSignals};
-use crate::convert::prefetch;
 use crate::error::Result;
 use crate::records::{Element, Records, RecordsMut};
 
 pub(crate) const SLOT_BYTES: usize = 128 << 10;
 const SLOTS: usize = 4;
+const OFFER_BYTES: usize = 112;
 
 /// What a rank tells one other rank.
 #[derive(Zeroable)]
 #[repr(C, align(128))]
 struct Signals {
     /// For even and odd exchanges.
-    offers: [Handshake; 2],
+    offers: [Offer; 2],
     /// For each piece in flight, its rows times [`SLOTS`] plus its slot.
     pieces: [AtomicUsize; SLOTS],
     sent: Counter,
     taken: Counter,
+}
+
+/// An invitation to exchange. A few rows lie in it, and so cost no further cache line.
+#[derive(Zeroable)]
+#[repr(C, align(128))]
+struct Offer {
+    handshake: Handshake,
+    rows: AtomicUsize,
+    bytes: [AtomicU64; OFFER_BYTES / 8],
 }
 
 /// What has passed between this rank and one other.
@@ -41,8 +50,6 @@ struct Traffic {
     /// Point-to-point messages sent and matched, whichever way they went.
     messages: [Cell<u64>; 2],
     exchanges: Cell<usize>,
-    /// A guess at the slot of its next piece.
-    next_slot: Cell<usize>,
 }
 
 pub(crate) struct Ring {
@@ -71,17 +78,55 @@ impl Ring {
     /// Has `pack` write a piece for `to`, once there is a free slot.
     #[inline]
     pub(crate) fn send(&self, to: Rank, rows: usize, pack: impl FnOnce(RecordsMut)) -> Result<()> {
-        self.write(to, rows, pack)?;
-        self.signals(to)[0].sent.publish(self.keep(to));
+        let slot = self.next.replace((self.next.get() + 1) % SLOTS);
+        let number = increment(&self.traffic[to as usize].pieces[0]);
+        let (reader, last) = self.contents[slot].replace((to, number));
+        self.signals(reader)[1]
+            .taken
+            .wait(last, &self.comm, reader)
+            .ok_or_else(|| departure(reader))?;
+        pack(self.rows(self.slot(self.comm.rank(), slot), rows, false));
+        let [ours, _] = self.signals(to);
+        ours.pieces[number as usize % SLOTS].store(rows * SLOTS + slot, Relaxed);
+        ours.sent.publish(number);
         Ok(())
     }
 
     /// Waits for the next piece from `from`, and has `unpack` read it.
     #[inline]
     pub(crate) fn receive<R>(&self, from: Rank, unpack: impl FnOnce(Records) -> R) -> Result<R> {
-        let number = self.traffic[from as usize].pieces[1].get() + 1;
-        self.signals(from)[1].sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
-        Ok(self.read(from, unpack))
+        let ([ours, theirs], number) =
+            (self.signals(from), increment(&self.traffic[from as usize].pieces[1]));
+        theirs.sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
+        let piece = theirs.pieces[number as usize % SLOTS].load(Relaxed);
+        let result =
+            unpack(self.rows(self.slot(from, piece % SLOTS), piece / SLOTS, true).as_ref());
+        ours.taken.publish(number);
+        Ok(result)
+    }
+
+    /// Sends a piece, calls `meanwhile` and receives a piece, until both transfers are complete.
+    pub(super) fn swap(
+        &self,
+        wire: &Wire,
+        mut send: Option<(Rank, &mut Packer)>,
+        mut receive: Option<(Rank, &mut Unpacker)>,
+        mut meanwhile: impl FnMut(),
+    ) -> Result<()> {
+        let lens =
+            [send.as_ref().map_or(0, |it| it.1.rows), receive.as_ref().map_or(0, |it| it.1.rows)];
+        let piece_len = wire.fit(SLOT_BYTES / 2);
+        for start in (0..lens[0].max(lens[1])).step_by(piece_len) {
+            let [sent, got] = lens.map(|len| start..len.min(start + piece_len));
+            if let Some((to, packer)) = send.as_mut().filter(|_| !sent.is_empty()) {
+                self.send(*to, sent.len(), |room| packer.pack(wire, sent, room))?;
+            }
+            meanwhile();
+            if let Some((from, unpacker)) = receive.as_mut().filter(|_| !got.is_empty()) {
+                self.receive(*from, |rows| unpacker.unpack(wire, got, rows))?;
+            }
+        }
+        Ok(())
     }
 
     /// Counts a message that MPI has taken for `peer`, or has matched from it.
@@ -90,71 +135,59 @@ impl Ring {
         increment(&self.traffic[peer as usize].messages[usize::from(is_received)]);
     }
 
-    /// Swaps one piece with `peer`, if that rank is here at about the same time, with the same `tag`,
-    /// the two `lens` the other way round, and no message in flight between the two.
+    /// Swaps records with `peer`, if that rank is here at about the same time, with the same `tag`,
+    /// the two lengths the other way round, and no message in flight between the two. The inner error
+    /// is that of a value which was refused.
     #[inline]
-    pub(crate) fn exchange<R>(
+    pub(crate) fn exchange(
         &self,
+        wire: &Wire,
         (peer, tag): (Rank, u16),
-        lens: [usize; 2],
-        rows: usize,
-        pack: impl FnOnce(RecordsMut),
-        unpack: impl FnOnce(Records) -> R,
-    ) -> Result<Option<R>> {
-        let (traffic, [ours, theirs]) = (&self.traffic[peer as usize], self.signals(peer));
+        mut packer: Packer,
+        room: RecordsMut,
+    ) -> Result<Option<Result<()>>> {
+        let (traffic, lens) = (&self.traffic[peer as usize], [packer.len(), room.len()]);
         let mut sides = [0, 1].map(|side| [traffic.messages[side].get(), lens[side] as u64]);
-        sides.rotate_left(usize::from(peer < self.comm.rank()));
-        let key = hash(tag.into(), sides.into_iter().flatten());
+        if peer < self.comm.rank() {
+            sides.reverse();
+        }
+        let (key, turn) =
+            (hash(tag.into(), sides.into_iter().flatten()), traffic.exchanges.get() % 2);
+        let [ours, theirs] = self.signals(peer).map(|signals| &signals.offers[turn]);
+        let bytes = |offer: &Offer| {
+            std::ptr::slice_from_raw_parts_mut(offer.bytes.as_ptr().cast_mut().cast(), OFFER_BYTES)
+        };
 
-        self.write(peer, rows, pack)?;
-        let (turn, guess) = (traffic.exchanges.get() % 2, self.slot(peer, traffic.next_slot.get()));
-        if !ours.offers[turn].meet(&theirs.offers[turn], key, || prefetch(guess, 128)) {
+        let (rows, is_long) = (packer.rows, |rows| wire.bytes(rows) > OFFER_BYTES);
+        if !is_long(rows) {
+            packer.pack(wire, 0..rows, self.rows(bytes(ours), rows, false));
+        }
+        ours.rows.store(rows, Relaxed);
+        // The wait is a few microseconds, and a fraction of what a long transfer takes.
+        if !ours.handshake.meet(&theirs.handshake, key, 256 + wire.bytes(rows) / 512) {
             return Ok(None);
         }
-        self.keep(peer);
         traffic.exchanges.set(turn + 1);
         traffic.messages.iter().for_each(|count| _ = increment(count));
-        Ok(Some(self.read(peer, unpack)))
+        let coming = theirs.rows.load(Relaxed);
+        let mut unpacker = wire.unpacker(room, coming);
+        if !is_long(coming) {
+            unpacker.unpack(wire, 0..coming, self.rows(bytes(theirs), coming, true).as_ref());
+        }
+        if is_long(rows) || is_long(coming) {
+            let send = is_long(rows).then_some((peer, &mut packer));
+            self.swap(wire, send, is_long(coming).then_some((peer, &mut unpacker)), || ())?;
+        }
+        Ok(Some(unpacker.finish()))
     }
 
+    /// The first `len` rows of a slot or an offer, to be written by its owner or read by the peer.
     #[inline]
-    fn write(&self, to: Rank, rows: usize, pack: impl FnOnce(RecordsMut)) -> Result<()> {
-        let (slot, (reader, number)) = (self.next.get(), self.contents[self.next.get()].get());
-        self.signals(reader)[1]
-            .taken
-            .wait(number, &self.comm, reader)
-            .ok_or_else(|| departure(reader))?;
-        assert!(rows * self.row.size() <= SLOT_BYTES);
-        // SAFETY: the rows fit the slot, whose last piece has been taken. No rank reads it again
-        // until it is told of this one.
-        pack(unsafe {
-            RecordsMut::from_raw(self.slot(self.comm.rank(), slot), rows, self.row, false)
-        });
-        let number = self.traffic[to as usize].pieces[0].get() + 1;
-        self.signals(to)[0].pieces[number as usize % SLOTS].store(rows * SLOTS + slot, Relaxed);
-        Ok(())
-    }
-
-    /// Reserves the slot that has just been written until `to` has read it. Gives the piece's number.
-    #[inline]
-    fn keep(&self, to: Rank) -> u64 {
-        let number = increment(&self.traffic[to as usize].pieces[0]);
-        self.contents[self.next.replace((self.next.get() + 1) % SLOTS)].set((to, number));
-        number
-    }
-
-    #[inline]
-    fn read<R>(&self, from: Rank, unpack: impl FnOnce(Records) -> R) -> R {
-        let (traffic, [ours, theirs]) = (&self.traffic[from as usize], self.signals(from));
-        let number = increment(&traffic.pieces[1]);
-        let piece = theirs.pieces[number as usize % SLOTS].load(Relaxed);
-        traffic.next_slot.set((piece + 1) % SLOTS);
-        // SAFETY: the sender has packed so many rows there, and leaves them until `taken` is raised.
-        let rows =
-            unsafe { Records::from_raw(self.slot(from, piece % SLOTS), piece / SLOTS, self.row) };
-        let result = unpack(rows);
-        ours.taken.publish(number);
-        result
+    fn rows(&self, bytes: *mut [u8], len: usize, are_written: bool) -> RecordsMut<'_> {
+        assert!(len * self.row.size() <= bytes.len());
+        // SAFETY: the rows fit. The owner writes them before it tells the peer, which alone reads
+        // them, and not again until the peer has taken the piece or begun its next exchange.
+        unsafe { RecordsMut::from_raw(bytes.cast(), len, self.row, are_written) }
     }
 
     /// Ours for `peer`, and its for us. A rank's index on the node is its rank.
@@ -165,8 +198,9 @@ impl Ring {
     }
 
     #[inline]
-    fn slot(&self, rank: Rank, slot: usize) -> *mut u8 {
-        self.memory.bytes(rank as usize).cast::<u8>().wrapping_add(slot * SLOT_BYTES)
+    fn slot(&self, rank: Rank, slot: usize) -> *mut [u8] {
+        let first = self.memory.bytes(rank as usize).cast::<u8>().wrapping_add(slot * SLOT_BYTES);
+        std::ptr::slice_from_raw_parts_mut(first, SLOT_BYTES)
     }
 }
 
