@@ -23,6 +23,7 @@
 //! | Keep ghosts of mesh nodes, or of any listed records | `Exchange` | `mpi` |
 //! | Store or move many arrays of different shapes, or fill their ghosts | `Blocks`, `BlockHalo` | `mpi`, `hdf5` |
 //! | Write time steps for ParaView | `VtkStep` | `hdf5` |
+//! | Migrate particles, and make their ghosts | `ParticleDomain` | `mpi` |
 //! | Read or write raw binary records | `RecordFile` | `mpi` |
 //! | Get, put or accumulate on another rank | `Window` | `mpi` |
 //! | Declare the same struct in C, Fortran or NumPy | [`Export`] | |
@@ -77,6 +78,9 @@ mod exchange;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod grid;
+
+#[cfg(feature = "mpi")]
+mod particles;
 
 #[cfg(feature = "mpi")]
 mod window;
@@ -134,6 +138,8 @@ pub use h5::{
 };
 pub use h5mpi_derive::H5MpiType;
 pub use layout::{Fields, H5MpiType};
+#[cfg(feature = "mpi")]
+pub use particles::ParticleDomain;
 #[cfg(feature = "mpi")]
 pub use record_file::{RecordFile, RecordFileOptions};
 pub use types::{FixedStr, FixedVec};

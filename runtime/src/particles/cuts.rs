@@ -1,0 +1,76 @@
+//! One axis of the box, and the planes that cut it among the ranks.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+
+#[derive(Clone, Debug)]
+pub(super) struct Cuts {
+    /// Where each share starts, and then the end. They do not decrease, and the first is below the last.
+    pub(super) planes: Vec<f64>,
+    pub(super) is_periodic: bool,
+}
+
+/// A share, or a periodic image of one, that is within the cutoff of this rank's.
+pub(super) struct Neighbour {
+    pub(super) coordinate: usize,
+    /// It lies so many lengths of the box further up.
+    pub(super) image: i32,
+    /// The positions that it needs ghosts of, both included.
+    pub(super) reach: [f64; 2],
+}
+
+impl Cuts {
+    #[inline]
+    pub(super) fn bounds(&self) -> Range<f64> {
+        self.planes[0]..self.planes[self.planes.len() - 1]
+    }
+
+    pub(super) fn len(&self) -> f64 {
+        self.bounds().end - self.bounds().start
+    }
+
+    pub(super) fn share(&self, coordinate: usize) -> Range<f64> {
+        self.planes[coordinate]..self.planes[coordinate + 1]
+    }
+
+    /// The position in the box that `x` stands for, if any, among those that `round` can give. The
+    /// upper end belongs to a closed axis, and not to a periodic one.
+    #[inline]
+    pub(super) fn wrap(&self, x: f64, round: impl Fn(f64) -> f64) -> Option<f64> {
+        let Range { start, end } = self.bounds();
+        if (start..end).contains(&x) || !self.is_periodic {
+            return (start..=end).contains(&x).then_some(x);
+        }
+        // Rounding can put the result just outside. The lower end is then as near as any position.
+        let wrapped = round(start + (x - start).rem_euclid(end - start));
+        let inside = [wrapped, round(start), f64::from((start as f32).next_up())];
+        inside.into_iter().find(|x| (start..end).contains(x)).filter(|_| x.is_finite())
+    }
+
+    /// The coordinate of the share that has `x`, which is in the box.
+    #[inline]
+    pub(super) fn owner(&self, x: f64) -> usize {
+        let end = self.bounds().end;
+        self.planes.partition_point(|&plane| plane <= x && plane < end) - 1
+    }
+
+    /// Those of share `own`, itself included, from the lowest up. Empty shares need no ghosts.
+    pub(super) fn neighbours(&self, own: usize, cutoff: f64) -> Vec<Neighbour> {
+        let images = if self.is_periodic { (cutoff / self.len()) as i32 + 1 } else { 0 };
+        let ours = self.share(own);
+        let all = (-images..=images).flat_map(|image| {
+            let shares =
+                (0..self.planes.len() - 1).filter(|&coordinate| !self.share(coordinate).is_empty());
+            shares.map(move |coordinate| {
+                let (share, shift) = (self.share(coordinate), f64::from(image) * self.len());
+                Neighbour {
+                    coordinate,
+                    image,
+                    reach: [share.start + shift - cutoff, share.end + shift + cutoff],
+                }
+            })
+        });
+        all.filter(|it| !ours.is_empty() && it.reach[0] <= ours.end && ours.start <= it.reach[1])
+            .collect()
+    }
+}

@@ -1,0 +1,275 @@
+//! [`ParticleDomain`], and migration.
+#![forbid(unsafe_code)]
+
+use std::array::from_fn;
+use std::fmt;
+use std::ops::Range;
+
+use mpi::Rank;
+
+use super::balance::even_planes;
+use super::cuts::Cuts;
+use super::ghosts::{Ghosts, select};
+use super::position::Position;
+use crate::Operation;
+use crate::channel::Channel;
+use crate::comm::communicator::Comm;
+use crate::comm::group::ProcessGroup;
+use crate::comm::runtime::without_unwinding;
+use crate::error::{Error, Result, ensure, error};
+use crate::geometry::Axes;
+use crate::grid::Decomposition;
+use crate::layout::{Fields, H5MpiType};
+
+/// A box in space that is cut into one share for each rank, for particles of type `T`.
+///
+/// The particles stay in a vector of your own. The domain sends them to their owners, makes ghosts
+/// of those near another share or a periodic face, and adds the forces on ghosts back.
+///
+/// ```no_run
+/// use h5mpi::{Decomposition, H5MpiType, ParticleDomain, fields};
+///
+/// #[derive(H5MpiType)]
+/// struct Atom { pos: [f64; 3], force: [f64; 3] }
+///
+/// let universe = h5mpi::mpi::initialize().unwrap();
+/// let cells = Decomposition::builder([64; 3]).periodic([true; 3]).build(&universe.world())?;
+/// let mut domain = ParticleDomain::new(&cells, [0.0; 3], [20.0; 3], fields!(Atom: pos))?;
+///
+/// let mut atoms = vec![Atom { pos: [1.0, -2.0, 3.0], force: [0.0; 3] }];
+/// domain.migrate(&mut atoms)?;
+/// let mut ghosts = domain.ghosts(&atoms, 2.5)?;
+/// domain.refresh(&atoms, &mut ghosts, fields!(Atom: pos))?;
+/// domain.add_back(&ghosts, &mut atoms, fields!(Atom: force))?;
+/// # Ok::<(), h5mpi::Error>(())
+/// ```
+///
+/// All calls that return a `Result` are made by all ranks, in the same order.
+pub struct ParticleDomain<T, const D: usize> {
+    axes: [Cuts; D],
+    /// The number of ranks along each axis, and this rank's place among them.
+    ranks: Axes,
+    coordinates: Axes,
+    position: Position<T, D>,
+    channel: Channel<T>,
+    /// Each of these is made when it is first needed.
+    ghosts: Option<Ghosts<T, D>>,
+    weights: Option<Channel<f64>>,
+    comm: Comm,
+}
+
+impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
+    /// Lays `decomposition` over the box from `lower` to `upper`, which gives the ranks, the first
+    /// cuts and the periodic axes. Collective.
+    ///
+    /// `position` chooses `D` numbers, all `f64` or all `f32`: an array, a vector type, or a field
+    /// for each axis in declared order.
+    pub fn new(
+        decomposition: &Decomposition<D>,
+        lower: [f64; D],
+        upper: [f64; D],
+        position: Fields<T>,
+    ) -> Result<Self> {
+        let partition = decomposition.partition();
+        let comm = match &partition.processes().group {
+            ProcessGroup::Ranks(comm) => comm.try_clone()?,
+            ProcessGroup::Alone => {
+                return Err(error!(Input, "particles need a decomposition over a communicator"));
+            }
+        };
+        let text =
+            format!("the box from {lower:?} to {upper:?}\nthe position {:?}", position.paths());
+        let check = |axis: usize| {
+            let (start, end, cells) = (lower[axis], upper[axis], partition.shape[axis]);
+            let is_box = start < end && (end - start).is_finite() && cells > 0;
+            ensure!(
+                is_box,
+                Input,
+                "axis {axis} goes from {start} to {end} in {cells} cells, so it is empty or endless"
+            );
+            Ok(())
+        };
+        let position = comm.agree(
+            "the domain",
+            &text,
+            (0..D).try_for_each(check).and(Position::new(position)),
+        )?;
+        let axes = from_fn(|axis| {
+            let (start, end, cells) = (lower[axis], upper[axis], partition.shape[axis]);
+            let plane = |&cut: &usize| match cut == cells {
+                true => end,
+                false => (start + (end - start) * cut as f64 / cells as f64).min(end),
+            };
+            Cuts {
+                planes: partition.cuts[axis].iter().map(plane).collect(),
+                is_periodic: partition.periodic[axis],
+            }
+        });
+        let (ranks, coordinates) = (partition.ranks, partition.coordinates());
+        let channel = Channel::over(comm.try_clone()?)?;
+        Ok(Self { axes, ranks, coordinates, position, channel, ghosts: None, weights: None, comm })
+    }
+
+    /// The part of the box that this rank owns. On a closed axis, the last also has the upper end.
+    pub fn share(&self) -> [Range<f64>; D] {
+        from_fn(|axis| self.axes[axis].share(self.coordinates[axis]))
+    }
+
+    /// The rank that owns a position, which wraps around periodic axes. There is none outside a
+    /// closed axis, or for a coordinate that is not finite.
+    pub fn owner(&self, position: [f64; D]) -> Option<Rank> {
+        self.wrap(position).map(|inside| self.owner_of_inside(inside))
+    }
+
+    /// Wraps positions into the box, and sends each particle to its owner, however far. Collective.
+    ///
+    /// The particles that stay keep their order, and those that arrive follow by source rank.
+    ///
+    /// # Errors
+    ///
+    /// If a position is not finite or is outside a closed axis, every rank gets an error with the
+    /// particle's index as its [`row`](Error::row). After any error each rank still has its particles.
+    pub fn migrate(&mut self, particles: &mut Vec<T>) -> Result<()> {
+        let (share, mut outside) = (self.share(), Vec::new());
+        let located = particles.iter().enumerate().try_for_each(|(row, particle)| {
+            let position = self.position.get(particle);
+            if !is_within(&share, position) {
+                outside.push((row, self.wrap(position).ok_or_else(|| self.lost(row, position))?));
+            }
+            Ok(())
+        });
+        self.comm.agree("the call", "a migration", located)?;
+        self.ghosts.iter_mut().for_each(Ghosts::expire);
+
+        outside.retain(|&(row, inside)| {
+            self.position.set(&mut particles[row], inside);
+            self.owner_of_inside(inside) != self.comm.rank()
+        });
+        let (first, mut rows) =
+            (outside.first().map_or(particles.len(), |&(row, _)| row), outside.iter().peekable());
+        let mut numbers = first..;
+        let is_leaving = |_: &mut T| {
+            let number = numbers.next();
+            rows.next_if(|&&(row, _)| Some(row) == number).is_some()
+        };
+        let leaving = Vec::from_iter(particles.extract_if(first.., is_leaving));
+        match self.channel.redistribute(&leaving, |it| self.owner_of_inside(self.position.get(it)))
+        {
+            Ok(arrivals) => particles.extend(arrivals),
+            Err(error) => {
+                particles.extend(leaving);
+                return Err(error.within("among the particles that leave"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the cuts so that each slab of ranks has about the same weight, and migrates. Collective.
+    ///
+    /// The weight of a particle is its cost, or 1 to even out their number. Each cut is a plane
+    /// through the whole box, and each axis is cut by itself.
+    ///
+    /// # Errors
+    ///
+    /// As for [`migrate`](Self::migrate), and if a weight is negative or not finite.
+    pub fn balance(
+        &mut self,
+        particles: &mut Vec<T>,
+        mut weight: impl FnMut(&T) -> f64,
+    ) -> Result<()> {
+        let weigh = |(row, particle)| {
+            let (position, weight) = (self.position.get(particle), weight(particle));
+            if !(0.0..f64::INFINITY).contains(&weight) {
+                return Err(error!(Input, "particle {row} has the weight {weight}").with_row(row));
+            }
+            Ok((self.wrap(position).ok_or_else(|| self.lost(row, position))?, weight))
+        };
+        let weighed = without_unwinding(|| particles.iter().enumerate().map(weigh).collect());
+        let weighed: Vec<_> = self.comm.agree("the call", "a balance", weighed)?;
+        let channel = match self.weights.take() {
+            Some(channel) => channel,
+            None => Channel::over(self.comm.try_clone()?)?,
+        };
+        let (channel, mut axes) = (self.weights.insert(channel), self.axes.clone());
+        for (axis, cuts) in axes.iter_mut().enumerate().filter(|(_, cuts)| cuts.planes.len() > 2) {
+            let along = weighed.iter().map(|(position, weight)| (position[axis], *weight));
+            even_planes(&mut cuts.planes, along.collect(), |own| {
+                channel.all_reduce(own, Operation::Sum)
+            })?;
+        }
+        let old = std::mem::replace(&mut self.axes, axes);
+        self.migrate(particles).inspect_err(|_| self.axes = old)
+    }
+
+    /// Gives copies of the particles, of any rank, that are within `cutoff` of this rank's share along
+    /// every axis. A copy across a periodic face is shifted by the length of the box. Collective.
+    ///
+    /// The cutoff may be wider than a share or the box, and a particle may have several ghosts on one
+    /// rank. `T` must have a fixed size.
+    ///
+    /// # Errors
+    ///
+    /// If a particle is outside its rank's share: call [`migrate`](Self::migrate) first.
+    pub fn ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<Vec<T>> {
+        let positions = particles.iter().map(|particle| self.position.get(particle));
+        let selected = select(&self.axes, self.ranks, self.coordinates, positions, cutoff);
+        let text = format_args!("ghosts with the cutoff {cutoff}");
+        let selection =
+            self.comm.agree_by_digest("the call", !cutoff.to_bits(), &text, selected)?;
+        let ghosts = match self.ghosts.take() {
+            Some(ghosts) => ghosts,
+            None => Ghosts::new(self.comm.try_clone()?)?,
+        };
+        let lens = from_fn(|axis| self.axes[axis].len());
+        self.ghosts.insert(ghosts).rebuild(&self.comm, &self.position, lens, selection, particles)
+    }
+
+    /// Copies some fields of the particles to their ghosts, and shifts positions among them.
+    ///
+    /// Both slices must be as [`ghosts`](Self::ghosts) took and gave them, but for their values. Like
+    /// [`Exchange::forward_fields`](crate::Exchange::forward_fields), it waits for neighbours only.
+    pub fn refresh(&mut self, particles: &[T], ghosts: &mut [T], fields: Fields<T>) -> Result<()> {
+        Ghosts::current(&mut self.ghosts)?.refresh(&self.position, particles, ghosts, fields)
+    }
+
+    /// Adds some fields of the ghosts, such as a force, to their particles, in an order that does not
+    /// depend on timing. The ghosts keep their values, so clear those fields before each use.
+    pub fn add_back(&mut self, ghosts: &[T], particles: &mut [T], fields: Fields<T>) -> Result<()> {
+        Ghosts::current(&mut self.ghosts)?.plan.reverse_fields(
+            ghosts,
+            particles,
+            fields,
+            Operation::Sum,
+        )
+    }
+
+    fn wrap(&self, mut position: [f64; D]) -> Option<[f64; D]> {
+        for (x, cuts) in position.iter_mut().zip(&self.axes) {
+            *x = cuts.wrap(*x, |x| self.position.rounded(x))?;
+        }
+        Some(position)
+    }
+
+    fn owner_of_inside(&self, position: [f64; D]) -> Rank {
+        (0..D).fold(0, |rank, axis| rank * self.ranks[axis] + self.axes[axis].owner(position[axis]))
+            as Rank
+    }
+
+    #[cold]
+    fn lost(&self, row: usize, position: [f64; D]) -> Error {
+        let bounds = self.axes.each_ref().map(Cuts::bounds);
+        error!(Input, "particle {row} is at {position:?}, which is not in the box {bounds:?}")
+            .with_row(row)
+    }
+}
+
+#[inline(always)]
+fn is_within<const D: usize>(share: &[Range<f64>; D], position: [f64; D]) -> bool {
+    (0..D).fold(true, |all, axis| all & share[axis].contains(&position[axis]))
+}
+
+impl<T, const D: usize> fmt::Debug for ParticleDomain<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ParticleDomain").field("axes", &self.axes).finish_non_exhaustive()
+    }
+}
