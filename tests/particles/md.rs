@@ -56,7 +56,7 @@ with h5py.File(f'{directory}/md-log.h5') as file:
 total = energy['kinetic'] + energy['potential']
 assert len(total) == 112 and np.ptp(total) < 0.01 * np.ptp(energy['kinetic']), np.ptp(total)
 with h5py.File(f'{directory}/md.vtkhdf') as file:
-    assert list(file['VTKHDF/NumberOfPoints']) == [125] * 10
+    assert len(file['VTKHDF/Steps/Values']) == 10 and file['VTKHDF/Points'].shape == (1250, 3)
 ",
         &[&scratch(), &config.side().to_string(), &simulation::CUTOFF.to_string()],
     );
