@@ -12,12 +12,16 @@ reader.UpdateInformation()
 times = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS())
 
 figure, panels = plt.subplots(1, 3, figsize=(9.6, 2.0), layout="constrained")
-for panel, time in zip(panels, [times[len(times) // 30], times[len(times) // 5], times[-1]]):
+for panel, time in zip(
+    panels, [times[len(times) // 30], times[len(times) // 5], times[-1]]
+):
     reader.UpdateTimeStep(time)
     image = reader.GetOutputDataObject(0)
     shape = [points - 1 for points in reversed(image.GetDimensions())]
     temperature, conductivity = (
-        vtk_to_numpy(image.GetCellData().GetArray(name)).reshape(shape)[:, :, shape[2] // 2].T
+        vtk_to_numpy(image.GetCellData().GetArray(name))
+        .reshape(shape)[:, :, shape[2] // 2]
+        .T
         for name in ["temperature", "conductivity"]
     )
     place = {"extent": image.GetBounds()[:4], "origin": "lower"}
