@@ -80,7 +80,8 @@ fn a_datatype_exists_only_while_mpi_runs() {
         let message = panic_message(Tracers::<1>::equivalent_datatype);
         assert!(message.contains("`Tracers`: MPI has not started"), "{message}");
 
-        let universe = mpi::initialize().unwrap();
+        // The `mpi` crate's own universe ends MPI when it is dropped.
+        let universe = ::mpi::initialize().unwrap();
         mpi_datatype::<Tracers<1>>().unwrap();
         drop(universe);
         assert_error!(mpi_datatype::<Tracers<1>>(), "MPI has ended");
