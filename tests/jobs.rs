@@ -97,6 +97,7 @@ fn dropping_files_on_the_way_out_does_not_block_a_failing_rank() {
 #[test]
 fn ranks_that_all_fail_print_their_errors_and_end_without_an_abort() {
     let outcome = main_on(2, Threading::Single, |world| {
+        Channel::<u8>::new(world)?;
         sleep(Duration::from_millis(100) * world.rank() as u32);
         Err(format!("rank {} has no input", world.rank()))?
     });

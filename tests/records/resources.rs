@@ -24,6 +24,7 @@ fn handles_are_freed_and_memory_is_flat() {
         assert!(growth < 1 << 20, "{growth} bytes more");
         assert_eq!(file.read_rows(100_099..100_100).unwrap(), [Small::sample(99_999)]);
     });
+    // That of the open file, that of the last one, which is freed next, and one that lasts for the job.
     job.succeeded().freed_handles(&[("files", 1), ("infos", 1), ("communicators", 3)]);
 }
 

@@ -9,6 +9,7 @@ use mpi::traits::Communicator;
 use mpi::{Rank, ffi};
 
 use super::communicator::{self, Comm, departure};
+use super::liveness::Monitor;
 use super::request::Minimum;
 use super::runtime::ready;
 use super::{idle, liveness, shutdown, teardown};
@@ -53,9 +54,12 @@ impl Comm {
     }
 
     fn duplicate_agreed(parent: &impl AsRaw<Raw = ffi::MPI_Comm>, agreed: &[i64]) -> Result<Self> {
-        let (id, have_all_dropped) = (agreed[0], agreed[1] == 1);
+        let (id, have_all_dropped, are_all_monitored) = (agreed[0], agreed[1] == 1, agreed[2] == 1);
         shutdown::clean_up_when_mpi_ends();
         let comm = Self::plain_duplicate(parent)?.with_id(id);
+        if !are_all_monitored {
+            Monitor::install(&comm)?;
+        }
         if have_all_dropped {
             teardown::run_dropped(&comm)?;
         }
@@ -65,8 +69,8 @@ impl Comm {
 }
 
 /// The numbers of which the ranks need the least: the new communicator's id, which rank 0 draws,
-/// and whether there is a teardown to run.
-fn proposal(rank: Rank, size: Rank) -> [i64; 2] {
+/// whether there is a teardown to run, and whether the rank needs no new monitor.
+fn proposal(rank: Rank, size: Rank) -> [i64; 3] {
     let id = if rank == 0 { RandomState::new().hash_one(0).cast_signed() } else { i64::MAX };
-    [id, teardown::has_dropped(size).into()]
+    [id, teardown::has_dropped(size).into(), Monitor::exists_for(size).into()]
 }

@@ -1,14 +1,16 @@
 //! Finding out that another rank's process is exiting.
 //!
-//! To ask, a rank starts an empty synchronous send on a private copy of `MPI_COMM_WORLD`. Only an
-//! exiting rank receives there, so the send's completion is the answer. An exiting rank goes on
+//! To ask, a rank starts an empty synchronous send on a communicator that serves nothing else. Only
+//! an exiting rank receives there, so the send's completion is the answer. An exiting rank goes on
 //! answering until all have joined it in a non-blocking barrier, as in the NBX algorithm.
+//!
+//! That communicator is made with the first channel, file or grid of its ranks. It cannot be made
+//! when MPI starts, because some ranks of the job may run programs that do not use h5mpi.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Mutex;
 
 use mpi::raw::AsRaw;
-use mpi::topology::{Communicator, SimpleCommunicator};
 use mpi::{Rank, ffi};
 
 use super::communicator::Comm;
@@ -18,66 +20,79 @@ use crate::error::Result;
 use crate::records::Records;
 use crate::sync::lock;
 
-/// There is none unless h5mpi has started MPI.
-static MONITOR: Mutex<Option<Monitor>> = Mutex::new(None);
+static MONITORS: Mutex<Vec<Monitor>> = Mutex::new(Vec::new());
 
 pub(super) struct Monitor {
-    world: Comm,
-    /// At most one for each rank of the world.
+    comm: Comm,
+    /// At most one for each rank.
     questions: BTreeMap<Rank, Request<'static>>,
     barrier: Option<Request<'static>>,
 }
 
 impl Monitor {
-    pub(super) fn install(world: Comm) {
-        *lock(&MONITOR) = Some(Self { world, questions: BTreeMap::new(), barrier: None });
+    /// Lets the ranks of `parent` ask about each other. Collective.
+    pub(super) fn install(parent: &Comm) -> Result<()> {
+        let comm = Comm::plain_duplicate(parent.handle())?;
+        // No agreement is made on it, and so none must be pending when its barrier starts.
+        comm.reopen(|| ());
+        lock(&MONITORS).push(Self { comm, questions: BTreeMap::new(), barrier: None });
+        Ok(())
+    }
+
+    /// Whether this rank has a monitor of at least `size` ranks. Asking no more than this keeps their
+    /// number small.
+    pub(super) fn exists_for(size: Rank) -> bool {
+        size == 1 || lock(&MONITORS).iter().any(|monitor| monitor.comm.size() >= size)
     }
 
     /// From now on this rank asks no more, and answers.
-    pub(super) fn take() -> Option<Self> {
-        lock(&MONITOR).take()
+    pub(super) fn take_all() -> Vec<Self> {
+        std::mem::take(&mut lock(&MONITORS))
     }
 
     /// Answers the other ranks, and tells whether all of them are exiting too.
     pub(super) fn have_all_ended(&mut self) -> Result<bool> {
-        while let Some(question) = self.world.iprobe(None, 0)? {
-            self.world.irecv_bytes(&mut [], question.source(), 0)?.wait()?;
+        while let Some(question) = self.comm.iprobe(None, 0)? {
+            self.comm.irecv_bytes(&mut [], question.source(), 0)?.wait()?;
         }
         self.questions.retain(|_, question| matches!(question.test(), Ok(None)));
         if self.questions.is_empty() && self.barrier.is_none() {
-            self.barrier = Some(self.world.ibarrier()?);
+            self.barrier = Some(self.comm.ibarrier()?);
         }
         self.barrier.as_mut().map_or(Ok(false), |barrier| Ok(barrier.test()?.is_some()))
     }
 
-    fn ask(&mut self, rank: Rank) -> Result<bool> {
-        let question = match self.questions.entry(rank) {
+    /// Whether `rank` of `comm` has answered, unless it is not among this monitor's ranks.
+    fn ask(&mut self, comm: ffi::MPI_Comm, rank: Rank) -> Result<Option<bool>> {
+        ready()?;
+        let mut here = 0;
+        // SAFETY: both communicators are live, each result has a place, and each group is freed once.
+        let is_member = unsafe {
+            let [mut theirs, mut ours] = [ffi::RSMPI_GROUP_EMPTY; 2];
+            call!(MPI_Comm_group(comm, &mut theirs))?;
+            call!(MPI_Comm_group(self.comm.raw(), &mut ours))?;
+            call!(MPI_Group_translate_ranks(theirs, 1, &rank, ours, &mut here))?;
+            call!(MPI_Group_free(&mut theirs)).and(call!(MPI_Group_free(&mut ours)))?;
+            here != ffi::RSMPI_UNDEFINED
+        };
+        if !is_member {
+            return Ok(None);
+        }
+        let question = match self.questions.entry(here) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                entry.insert(self.world.issend(Records::bytes(&[], 1), rank, 0)?)
+                entry.insert(self.comm.issend(Records::bytes(&[], 1), here, 0)?)
             }
         };
-        Ok(question.test()?.is_some())
+        Ok(Some(question.test()?.is_some()))
     }
 }
 
 /// Whether the process of `rank` in `comm` is known to be exiting. The first call only asks.
 pub(super) fn has_ended(comm: &impl AsRaw<Raw = ffi::MPI_Comm>, rank: Rank) -> bool {
-    let ask = |monitor: &mut Monitor| {
-        ready()?;
-        let (world, mut in_world) = (SimpleCommunicator::world().group(), 0);
-        // SAFETY: the communicator is live, each result has a place, and the group is freed once.
-        let is_in_world = unsafe {
-            let mut group = ffi::RSMPI_GROUP_EMPTY;
-            call!(MPI_Comm_group(comm.as_raw(), &mut group))?;
-            let world = world.as_raw();
-            call!(MPI_Group_translate_ranks(group, 1, &rank, world, &mut in_world))?;
-            call!(MPI_Group_free(&mut group))?;
-            in_world != ffi::RSMPI_UNDEFINED
-        };
-        if is_in_world { monitor.ask(in_world) } else { Ok(false) }
-    };
-    lock(&MONITOR).as_mut().is_some_and(|monitor| ask(monitor) == Ok(true))
+    let answer =
+        lock(&MONITORS).iter_mut().find_map(|monitor| monitor.ask(comm.as_raw(), rank).transpose());
+    answer == Some(Ok(true))
 }
 
 impl Comm {

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use mpi::ffi;
-use mpi::topology::SimpleCommunicator;
+use mpi::topology::{Communicator, SimpleCommunicator};
 
-use super::communicator::{self, Comm};
+use super::communicator;
 use super::liveness::Monitor;
 use super::runtime::{self, ready};
 use super::teardown;
@@ -20,13 +20,9 @@ const GRACE_AFTER_DEPARTURE: Duration = Duration::from_secs(8);
 /// How long the clean-up of a failed job may take.
 const CLEAN_UP_SECONDS: u32 = 20;
 
-/// Has MPI end when the process exits. Collective over `MPI_COMM_WORLD`.
+/// Has MPI end when the process exits. Not collective.
 pub(crate) fn end_mpi_at_exit() -> Result<()> {
     ready()?;
-    let world = Comm::plain_duplicate(&SimpleCommunicator::world())?;
-    // No agreement is made on it, and so none must be pending when its barrier starts.
-    world.reopen(|| ());
-    Monitor::install(world);
     clean_up_when_mpi_ends();
     if exit::KNOWS_STATUS {
         exit::call_at_exit(end_mpi);
@@ -44,7 +40,7 @@ pub(crate) fn universe_dropped() {
 /// Has the pending teardowns run when MPI ends, whoever ends it.
 pub(super) fn clean_up_when_mpi_ends() {
     runtime::before_releases(|| {
-        wait_for_all_ranks(|| ());
+        wait_for_all_ranks(|| true);
         teardown::run_all();
     });
 }
@@ -61,10 +57,13 @@ fn end_mpi(status: i32) {
         let grace =
             if communicator::has_reported_departure() { GRACE_AFTER_DEPARTURE } else { GRACE };
         let deadline = Instant::now() + grace;
+        // `MPI_Finalize` would wait for any rank that is not known to be exiting.
+        let can_hear_all = Monitor::exists_for(SimpleCommunicator::world().size());
         wait_for_all_ranks(|| {
             if Instant::now() > deadline {
                 runtime::abort(status);
             }
+            can_hear_all
         });
     }
     runtime::release_all();
@@ -72,19 +71,19 @@ fn end_mpi(status: i32) {
     unsafe { ffi::MPI_Finalize() };
 }
 
-/// Leaves every communicator, and waits until the other ranks have too. Meanwhile their collective
-/// calls with this rank fail.
-fn wait_for_all_ranks(mut between_tries: impl FnMut()) {
+/// Leaves every communicator, and waits until the other ranks have too, and `may_return` agrees.
+/// Meanwhile their collective calls with this rank fail.
+fn wait_for_all_ranks(mut may_return: impl FnMut() -> bool) {
     super::idle::stop_tasks();
-    let mut monitor = Monitor::take();
+    let mut monitors = Monitor::take_all();
     teardown::drop_all();
     loop {
-        let have_ended =
-            monitor.as_mut().is_none_or(|monitor| monitor.have_all_ended() != Ok(false));
-        if have_ended & teardown::poll_dropped() & communicator::try_close_all() {
+        monitors.retain_mut(|monitor| monitor.have_all_ended() == Ok(false));
+        if may_return() & teardown::poll_dropped() & communicator::try_close_all()
+            && monitors.is_empty()
+        {
             return;
         }
-        between_tries();
         // The others may work for hours yet, perhaps on this core.
         std::thread::sleep(Duration::from_micros(50));
     }
