@@ -16,7 +16,7 @@ use super::runtime::{abort_if_panicking, ready, this_thread};
 use crate::error::Result;
 use crate::sync::lock;
 
-/// Ordered by the communicator's id, and so alike on all ranks.
+/// Communicator ids are random but equal on all ranks, so tasks run in one order everywhere.
 static PENDING: Mutex<BTreeMap<i64, Task>> = Mutex::new(BTreeMap::new());
 
 /// Runs a collective clean-up once all ranks of a communicator have dropped this.
