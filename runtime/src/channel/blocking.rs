@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::address::{Address, Envelope, Origin};
 use super::handle::Channel;
 use super::matching::{Delivery, Endpoint, Message};
-use super::transport::{Destination, Pace, fill_vec};
+use super::transport::{Destination, Posting, fill_vec};
 use crate::H5MpiType;
 use crate::error::{Error, Result, error};
 use crate::records::{Records, RecordsMut};
@@ -76,14 +76,14 @@ impl<T: H5MpiType> Channel<T> {
 }
 
 fn send(endpoint: &Endpoint, records: Records, to: Address) -> Result<()> {
-    endpoint.link.guarded(|| {
-        let mut outgoing = endpoint.start_send(records, to, None, Pace::Windowed)?;
+    endpoint.link.unless_failed(|| {
+        let mut outgoing = endpoint.start_send(records, to, None, Posting::Windowed)?;
         endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited))
     })
 }
 
 fn receive(endpoint: &Endpoint, from: Origin, to: &mut dyn Destination) -> Result<Envelope> {
-    endpoint.link.guarded(|| {
+    endpoint.link.unless_failed(|| {
         let message = endpoint.next_message(from, |_| Ok(()))?;
         let envelope = message.envelope;
         accept(endpoint, message, Some(to), |_| Ok(())).map(|()| envelope)
@@ -91,7 +91,7 @@ fn receive(endpoint: &Endpoint, from: Origin, to: &mut dyn Destination) -> Resul
 }
 
 fn probe(endpoint: &Endpoint, from: Origin) -> Result<Envelope> {
-    endpoint.link.guarded(|| {
+    endpoint.link.unless_failed(|| {
         let message = endpoint.next_message(from, |_| Ok(()))?;
         let envelope = message.envelope;
         endpoint.put_back(message, false).map(|()| envelope)
@@ -104,12 +104,13 @@ fn exchange(
     peer: Address,
     mut room: RecordsMut,
 ) -> Result<()> {
-    endpoint.link.guarded(|| {
+    endpoint.link.unless_failed(|| {
         if let Some(outcome) = endpoint.exchange_at_once(records, peer, room.reborrow())? {
             return outcome;
         }
         let ours = [records.len(), room.len()];
-        let mut outgoing = endpoint.start_send(records, peer, Some(room.len()), Pace::Windowed)?;
+        let mut outgoing =
+            endpoint.start_send(records, peer, Some(room.len()), Posting::Windowed)?;
         let mut send = |waited| endpoint.is_sent(&mut outgoing, waited).map(drop);
         let received = endpoint.next_message(peer.into(), &mut send).and_then(|message| {
             match (message.envelope.len, message.expects) {

@@ -90,7 +90,7 @@ impl<T> Channel<T> {
     #[inline]
     pub(super) fn collective<R>(&self, call: impl FnOnce(&Link) -> Result<R>) -> Result<R> {
         let (link, is_inside) = (&self.endpoint.link, &self.is_in_collective);
-        link.guarded(|| {
+        link.unless_failed(|| {
             ensure!(
                 !is_inside.replace(true),
                 Input,

@@ -137,7 +137,7 @@ impl<R> Request<'_, R> {
     #[doc(alias = "MPI_Test")]
     pub fn is_complete(&self) -> bool {
         idle::run_tasks();
-        self.endpoint.link.guarded(|| self.endpoint.is_complete(self.id, Duration::ZERO))
+        self.endpoint.link.unless_failed(|| self.endpoint.is_complete(self.id, Duration::ZERO))
             != Ok(false)
     }
 }

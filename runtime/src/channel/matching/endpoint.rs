@@ -10,7 +10,7 @@ use mpi::Rank;
 use super::message::{self, Message, Outgoing};
 use super::queue::{Id, Queue, Received};
 use crate::channel::address::{Address, Origin};
-use crate::channel::transport::{Destination, Link, Pace, Port};
+use crate::channel::transport::{Destination, Link, Port, Posting};
 use crate::comm::communicator::departure;
 use crate::comm::idle;
 use crate::error::{Error, Result, error};
@@ -41,31 +41,33 @@ impl Endpoint {
         Ok(Self { queue, sends, cursor, receives, next_id, headers, link })
     }
 
-    /// Starts a send. One to this rank is buffered, so that it is complete at once.
+    /// Starts a send. One to this rank is copied, so that it is complete at once, unless it is half
+    /// of an exchange that has no other message to receive.
     #[inline]
     pub(crate) fn start_send<'a>(
         &self,
         records: Records<'a>,
         to: Address,
         expects: Option<usize>,
-        mut pace: Pace,
+        mut posting: Posting,
     ) -> Result<Outgoing<'a>> {
         self.check(to.into())?;
         let packer = self.link.wire.packer(records)?;
         if to.rank == self.link.comm().rank() {
             let mut queue = self.queue.borrow_mut();
-            // An exchange is sure to receive its own message if there is no other.
             if expects.is_none() || !queue.is_empty() {
-                pace = Pace::Buffered;
+                posting = Posting::Buffered;
             }
             queue.to_self.push_back(to);
         }
         self.link.ring.iter().for_each(|ring| ring.count_message(to.rank, false));
-        Outgoing::start(self.ports(), packer, (to, self.new_id()), expects, pace)
+        Outgoing::start(self.ports(), packer, (to, self.new_id()), expects, posting)
+            // The message has been counted, and its header may have left.
+            .map_err(|error| self.link.fail(error))
     }
 
     /// Makes an exchange through shared memory, if the peer makes the same at about this time.
-    /// The inner error is that of a value which was refused.
+    /// The inner error is that of a value which could not be unpacked, as when a `with` rejects it.
     #[inline]
     pub(crate) fn exchange_at_once(
         &self,
@@ -80,7 +82,7 @@ impl Endpoint {
             return Ok(None);
         }
         let packer = wire.packer(records)?;
-        link.midway(|| ring.exchange(wire, (peer.rank, peer.tag), packer, room))
+        link.abort_on_panic(|| ring.exchange(wire, (peer.rank, peer.tag), packer, room))
     }
 
     /// Tells whether a send that has been waited for so long is complete.
@@ -105,7 +107,7 @@ impl Endpoint {
         self.wait_until(|waited| {
             sender = message::sender_of(&mut header)?;
             if let Some(sender) = sender
-                && self.queue.borrow_mut().match_before(&self.link, sender)?
+                && self.queue.borrow_mut().match_earlier_receives(&self.link, sender)?
             {
                 return Ok(true);
             }
@@ -116,7 +118,7 @@ impl Endpoint {
         })?;
         let mut queue = self.queue.borrow_mut();
         let message = queue.open(&self.link, sender.expect("the header has come"), header)?;
-        // An earlier receive may have refused an older message meanwhile.
+        // An earlier receive of the wrong length may have put an older message back meanwhile.
         if queue.first_held(from).is_none() {
             return Ok(message);
         }
@@ -124,8 +126,8 @@ impl Endpoint {
         Ok(queue.take_held(self.ports(), from)?.expect("it has just been held"))
     }
 
-    /// Puts back what [`next_message`](Self::next_message) gave. If it `is_refused`, its sender is
-    /// no longer kept waiting.
+    /// Puts back what [`next_message`](Self::next_message) gave. It `is_refused` if the
+    /// receive had no room of its length: its body is then copied, so that the sender can go on.
     pub(crate) fn put_back(&self, mut message: Message, is_refused: bool) -> Result<()> {
         if is_refused {
             message.buffer(&self.link)?;
@@ -151,7 +153,7 @@ impl Endpoint {
         records: Records<'static>,
         to: Address,
     ) -> Result<Id> {
-        self.link.guarded(|| {
+        self.link.unless_failed(|| {
             // Looking at more old sends than are added keeps a long scope from growing.
             for _ in 0..2 {
                 let sends = self.sends.borrow();
@@ -162,7 +164,7 @@ impl Endpoint {
                 self.is_complete(next, Duration::ZERO)?;
             }
             let (outgoing, id) =
-                (self.start_send(records, to, None, Pace::AllAtOnce)?, self.new_id());
+                (self.start_send(records, to, None, Posting::AllAtOnce)?, self.new_id());
             self.sends.borrow_mut().insert(id, (scope, outgoing));
             Ok(id)
         })
@@ -175,7 +177,7 @@ impl Endpoint {
         destination: Box<dyn Destination>,
     ) -> Result<Id> {
         let id = self.new_id();
-        self.link.guarded(|| {
+        self.link.unless_failed(|| {
             self.check(from)?;
             self.queue.borrow_mut().post(self.ports(), id, from, destination)
         })?;
@@ -201,7 +203,7 @@ impl Endpoint {
     pub(crate) fn wait(&self, id: Id) -> Result<Option<Received>> {
         let is_receive = self.receives.borrow().contains_key(&id);
         let (mut watch, mut deadlock) = (Watch::default(), None);
-        let waited = self.link.guarded(|| {
+        let waited = self.link.unless_failed(|| {
             self.wait_until(|waited| {
                 let awaited = is_receive.then(|| self.queue.borrow_mut().awaited(id)).flatten();
                 if let Some(error) = awaited.and_then(|from| watch.deadlock(self, from, waited)) {
@@ -223,7 +225,7 @@ impl Endpoint {
         let ours = |(&id, &owner): (&Id, &Id)| (owner == scope).then_some(id);
         let mut ids = Vec::from_iter(self.receives.borrow().range(scope..).filter_map(ours));
         let mut withdrawn = ids.iter().filter(|_| has_failed);
-        let outcome = self.link.guarded(|| {
+        let outcome = self.link.unless_failed(|| {
             withdrawn.try_for_each(|&id| self.queue.borrow_mut().withdraw(self.ports(), id))
         });
         ids.extend(self.sends.borrow().range(scope..).filter_map(|(id, send)| ours((id, &send.0))));
@@ -248,7 +250,7 @@ impl idle::Task for Endpoint {
     fn run(&self) {
         if let Ok(mut queue) = self.queue.try_borrow_mut()
             && !queue.is_idle()
-            && let Err(error) = self.link.guarded(|| queue.advance(self.ports()))
+            && let Err(error) = self.link.unless_failed(|| queue.advance(self.ports()))
         {
             self.link.fail(error);
         }
@@ -257,7 +259,8 @@ impl idle::Task for Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        if self.link.guarded(|| self.queue.borrow_mut().discard_held(&self.link)).is_err() {
+        if self.link.unless_failed(|| self.queue.borrow_mut().discard_held(&self.link)).is_err() {
+            // Some headers may be unaccounted for, and the teardown must not wait for them.
             self.headers.stop_counting();
         }
     }

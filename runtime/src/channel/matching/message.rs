@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::channel::address::{Address, Envelope, Origin, Tag};
 use crate::channel::transport::{
-    Buffer, InFlight, Link, Pace, Packer, Port, Receiving, Sending, copy,
+    Buffer, InFlight, Link, Packer, Port, Posting, Receiving, Sending, copy,
 };
 use crate::error::{Error, Result};
 use crate::records::{Element, Records, RecordsMut};
@@ -65,7 +65,7 @@ impl<'a> Outgoing<'a> {
         mut packer: Packer<'a>,
         (to, number): (Address, usize),
         expects: Option<usize>,
-        pace: Pace,
+        posting: Posting,
     ) -> Result<Self> {
         let (wire, rows, is_long) = (&link.wire, packer.rows, is_long(link, packer.rows));
         let mut buffer = Buffer::new(HEADER_BYTES + if is_long { 0 } else { wire.bytes(rows) })?;
@@ -80,11 +80,11 @@ impl<'a> Outgoing<'a> {
         }
         let mut header = Some(headers.send(buffer, to.rank, to.tag.into())?);
         header
-            .take_if(|_| pace == Pace::Buffered)
+            .take_if(|_| posting == Posting::Buffered)
             .into_iter()
             .for_each(|send| headers.detach(send));
         let mut body = is_long.then(|| Sending::new(packer, to.rank, link.pieces(rows, to.tag)));
-        body.iter_mut().try_for_each(|body| body.start(link, pace))?;
+        body.iter_mut().try_for_each(|body| body.start(link, posting))?;
         Ok(Self { header, body })
     }
 
@@ -184,7 +184,7 @@ impl Message {
     /// Has the body received into buffers, so that the sender can go on.
     pub(super) fn buffer(&mut self, link: &Link) -> Result<()> {
         match &mut self.payload {
-            Payload::Body(body) => body.start(link, Pace::Buffered, true),
+            Payload::Body(body) => body.start(link, Posting::Buffered, true),
             Payload::Eager(_) => Ok(()),
         }
     }

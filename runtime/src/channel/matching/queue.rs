@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::message::{self, Delivery, Message};
 use crate::channel::address::{Address, Envelope, Origin};
-use crate::channel::transport::{Destination, InFlight, Link, Pace, Pieces, Port, Receiving};
+use crate::channel::transport::{Destination, InFlight, Link, Pieces, Port, Posting, Receiving};
 use crate::error::{Error, Result};
 use crate::records::RecordsMut;
 
@@ -98,7 +98,7 @@ impl Queue {
             return Ok(None);
         };
         let sender = Address { rank: found.source(), tag: found.tag() as _ };
-        while !self.match_before(link, sender)? {}
+        while !self.match_earlier_receives(link, sender)? {}
         let message = self.open(link, sender, message::receive_header(headers, sender.into())?)?;
         self.hold(message);
         Ok(Some(sender))
@@ -151,8 +151,9 @@ impl Queue {
 
     /// Gives their messages to the pending receives that accept `sender`, and tells
     /// whether that is done. A header from `sender` has got past them, so they have theirs.
+    /// Serving them first keeps the bodies in the order in which they were sent.
     #[inline]
-    pub(super) fn match_before(&mut self, link: &Link, sender: Address) -> Result<bool> {
+    pub(super) fn match_earlier_receives(&mut self, link: &Link, sender: Address) -> Result<bool> {
         while let Some(id) = self.first_pending(sender) {
             if !self.match_first(link, id)? {
                 return Ok(false);
@@ -325,7 +326,7 @@ impl Receive {
         let (tag, room) = (pieces.tags[0], self.room(pieces.rows())?);
         let unpacker = room.map(|room| link.wire.unpacker(room, pieces.rows()));
         let mut body = Receiving::new(self.from.rank, pieces, unpacker);
-        body.start(link, Pace::AllAtOnce, false)?;
+        body.start(link, Posting::AllAtOnce, false)?;
         if let Stage::Posted { early, .. } = &mut self.stage {
             *early = Some(body);
         }
@@ -337,9 +338,9 @@ impl Receive {
         let envelope = message.envelope;
         match self.room(envelope.len) {
             Ok(Some(room)) => {
-                let mut delivery = link.midway(|| message.deliver(link, Some(room)));
+                let mut delivery = link.abort_on_panic(|| message.deliver(link, Some(room)));
                 if let Delivery::Started(body) = &mut delivery {
-                    body.start(link, Pace::AllAtOnce, true)?;
+                    body.start(link, Posting::AllAtOnce, true)?;
                 }
                 self.stage = Stage::Matched { envelope, delivery };
                 Ok(None)

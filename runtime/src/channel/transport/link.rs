@@ -96,7 +96,7 @@ impl Link {
     /// Runs what may call the user's code in the middle of a transfer. A panic ends the job, or the
     /// channel if there is no other rank.
     #[inline]
-    pub(crate) fn midway<R>(&self, work: impl FnOnce() -> R) -> R {
+    pub(crate) fn abort_on_panic<R>(&self, work: impl FnOnce() -> R) -> R {
         on_unwind(
             || drop(self.fail(error!(Input, "a transfer on this channel has panicked"))),
             work,
@@ -104,9 +104,9 @@ impl Link {
     }
 
     /// Runs `call` if this thread may use MPI. After a failure of MPI nobody knows which messages
-    /// are still to come, so every later call gives the same error.
+    /// are still to come, so every later call gives the same error. Other errors are not kept.
     #[inline]
-    pub(crate) fn guarded<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub(crate) fn unless_failed<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<R> {
         ready()?;
         self.failure.get().map_or(Ok(()), |error| Err(error.clone()))?;
         call()
@@ -132,7 +132,7 @@ impl Link {
             tries = tries.wrapping_add(1);
             if tries % 32 == 0 {
                 waited = start.get_or_insert_with(Instant::now).elapsed();
-                self.guarded(|| Ok(()))?;
+                self.unless_failed(|| Ok(()))?;
             }
         }
         Ok(())

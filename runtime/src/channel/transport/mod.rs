@@ -20,5 +20,5 @@ pub(super) use pieces::{COLLECTIVE_TAG, Pieces};
 pub(super) use port::{InFlight, Port};
 pub(super) use shared::SLOT_BYTES;
 pub(super) use source::{Buckets, Source, copy};
-pub(super) use transfer::{Pace, Receiving, Sending};
+pub(super) use transfer::{Posting, Receiving, Sending};
 pub(super) use wire::{Packer, Unpacker, Wire};

@@ -15,9 +15,10 @@ use crate::error::Result;
 /// The number of staged pieces that a windowed transfer has in flight.
 const WINDOW: usize = 4;
 
-/// How far ahead pieces are started. Those that need no staging are always started at once.
+/// How many pieces are posted to MPI ahead, and whether through buffers. Those that need no packing
+/// are always posted at once.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Pace {
+pub(crate) enum Posting {
     /// A few at a time, for a caller that goes on advancing the transfer until it is complete.
     Windowed,
     /// All at once, so that MPI can finish alone. Once buffers are scarce, MPI also does the packing.
@@ -26,7 +27,7 @@ pub(crate) enum Pace {
     Buffered,
 }
 
-impl Pace {
+impl Posting {
     /// Whether the next piece should go through a buffer, or `None` if it must wait.
     #[inline]
     fn stages(self, needs_staging: bool, in_flight: usize) -> Option<bool> {
@@ -52,11 +53,11 @@ impl<'a> Sending<'a> {
         Self { packer, to, pieces, staged: VecDeque::new(), in_place: Vec::new() }
     }
 
-    /// Starts the pieces that `pace` allows.
-    pub(crate) fn start(&mut self, link: &Link, pace: Pace) -> Result<()> {
+    /// Starts the pieces that `posting` allows.
+    pub(crate) fn start(&mut self, link: &Link, posting: Posting) -> Result<()> {
         let (Link { port, wire, .. }, in_place) = (link, self.packer.in_place());
         while let Some(stages) =
-            pace.stages(!wire.is_verbatim() || in_place.is_none(), self.staged.len())
+            posting.stages(!wire.is_verbatim() || in_place.is_none(), self.staged.len())
             && let Some((rows, tag)) = self.pieces.next()
         {
             if let Some(records) = in_place.filter(|_| !stages) {
@@ -69,9 +70,13 @@ impl<'a> Sending<'a> {
                 continue;
             }
             let mut buffer = link.buffer(rows.len())?;
-            link.midway(|| self.packer.pack(wire, rows, buffer.room(0.., wire.row)));
+            link.abort_on_panic(|| self.packer.pack(wire, rows, buffer.room(0.., wire.row)));
             let send = port.send(buffer, self.to, tag)?;
-            if pace == Pace::Buffered { port.detach(send) } else { self.staged.push_back(send) }
+            if posting == Posting::Buffered {
+                port.detach(send)
+            } else {
+                self.staged.push_back(send)
+            }
         }
         Ok(())
     }
@@ -83,7 +88,7 @@ impl<'a> Sending<'a> {
         {
             self.staged.pop_front();
         }
-        self.start(link, Pace::Windowed)?;
+        self.start(link, Posting::Windowed)?;
         while let Some(piece) = self.in_place.last_mut()
             && piece.request.test()?.is_some()
         {
@@ -97,7 +102,7 @@ impl<'a> Sending<'a> {
     pub(crate) fn detach(&mut self, link: &Link, most_bytes: usize) -> Result<()> {
         if self.in_place.is_empty() && link.wire.bytes(self.pieces.rows()) <= most_bytes {
             self.staged.drain(..).for_each(|piece| link.port.detach(piece));
-            self.start(link, Pace::Buffered)?;
+            self.start(link, Posting::Buffered)?;
         }
         Ok(())
     }
@@ -136,13 +141,13 @@ impl<'a> Receiving<'a> {
         }
     }
 
-    /// Starts the pieces that `pace` allows. If `has_header`, it first takes those that have come
+    /// Starts the pieces that `posting` allows. If `has_header`, it first takes those that have come
     /// to other receives.
-    pub(crate) fn start(&mut self, link: &Link, pace: Pace, has_header: bool) -> Result<()> {
+    pub(crate) fn start(&mut self, link: &Link, posting: Posting, has_header: bool) -> Result<()> {
         let (Link { port, wire, .. }, from) = (link, self.from);
         let mut in_place = self.unpacker.as_mut().and_then(Unpacker::in_place);
         while let Some(stages) =
-            pace.stages(!wire.is_verbatim() || in_place.is_none(), self.started.len())
+            posting.stages(!wire.is_verbatim() || in_place.is_none(), self.started.len())
             && let Some((rows, tag)) = self.pieces.next()
         {
             let arrived =
@@ -165,7 +170,7 @@ impl<'a> Receiving<'a> {
     /// Does what can be done without waiting, and tells whether the transfer is complete.
     pub(crate) fn advance(&mut self, link: &Link) -> Result<bool> {
         loop {
-            self.start(link, Pace::Windowed, true)?;
+            self.start(link, Posting::Windowed, true)?;
             if let Some((.., Piece::InFlight(piece))) = self.started.front_mut()
                 && piece.request.test()?.is_none()
             {
@@ -177,7 +182,7 @@ impl<'a> Receiving<'a> {
                 Some((rows, _, Piece::Arrived(buffer))) => (rows, Some(buffer)),
             };
             if let Some((buffer, unpacker)) = buffer.zip(self.unpacker.as_mut()) {
-                link.midway(|| {
+                link.abort_on_panic(|| {
                     unpacker.unpack(&link.wire, rows, buffer.records(0.., link.wire.row))
                 });
             }
