@@ -6,7 +6,8 @@
 //!
 //! Long lines of a grid in shared memory need no buffer. The sender lends its array, the receiver
 //! copies straight from it, and the sender waits for that before it returns. The lower rank's
-//! [`Tuner`] decides whether that pays, and the higher rank follows it.
+//! [`Tuner`] decides whether that pays, and the higher rank follows it. Only grids lend, and
+//! their links are alike in both directions, so either rank can time them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,8 +34,10 @@ const IS_LENT: u64 = 1;
 #[derive(Zeroable)]
 #[repr(C, align(128))]
 pub(super) struct Signals {
-    /// Pieces so far. It publishes the fields after `received`.
+    /// Counts the pieces sent. Its release store makes `call`, `array`, `buffer` and
+    /// `prefers_buffer` visible to the peer.
     sent: Counter,
+    /// Counts the pieces that this rank has finished reading.
     received: Counter,
     /// For even and odd pieces: the call's signature, and the id of the array's memory or zero.
     call: [AtomicU64; 2],
