@@ -222,3 +222,35 @@ fn units_and_descriptions_are_stored_with_the_items_and_compared() {
         ";
     h5mpi_suite::python(check, &[]);
 }
+
+#[test]
+fn the_axes_of_items_are_never_taken_for_more_items() {
+    save([vec![[1.0, 2.0, 3.0]], vec![[4.0, 5.0, 6.0]]]);
+    assert_eq!(failure(load::<Vec<f64>>("t")).0, ErrorKind::Schema);
+    assert_eq!(load::<Vec<Vec<f64>>>("t").unwrap()[1], [[4.0, 5.0, 6.0]]);
+    save([vec![1_u8, 2], vec![3]]);
+    assert_eq!(failure(load::<Vec<[u8; 3]>>("t")).0, ErrorKind::Schema);
+    assert_eq!(failure(load::<Vec<String>>("t")).0, ErrorKind::Schema);
+}
+
+#[test]
+fn two_stored_variants_merge_only_into_one_with_no_data() {
+    #[derive(H5MpiType)]
+    enum Gait {
+        Walk(f64),
+        Run(f64),
+    }
+    #[derive(H5MpiType)]
+    enum WithSpeed {
+        #[h5mpi(alias = "Run")]
+        Walk(f64),
+    }
+    #[derive(H5MpiType, Debug, PartialEq)]
+    enum Without {
+        #[h5mpi(alias = "Run")]
+        Walk,
+    }
+    save([Gait::Run(5.0), Gait::Walk(1.0)]);
+    assert_eq!(failure(load::<WithSpeed>("t")), (ErrorKind::Schema, "Walk".into(), None));
+    assert_eq!(load::<Without>("t").unwrap(), [Without::Walk, Without::Walk]);
+}

@@ -139,3 +139,18 @@ fn blocks_have_metadata_of_any_size() {
     });
     assert_eq!(load::<Event>("b/metadata").unwrap(), events(0..11));
 }
+
+#[test]
+fn a_background_file_takes_several_appends() {
+    on_ranks([2], |world| {
+        let file = File::options().background().create_parallel(world, path()).unwrap();
+        // Long enough for each rank's offsets to be copied, and not written at once.
+        let texts = |round: usize| vec![format!("{round}{}", world.rank()); 20_000];
+        (0..3).for_each(|round| file.append("t", texts(round)).unwrap());
+        file.close().unwrap();
+    });
+    let mut texts = load::<String>("t").unwrap();
+    assert_eq!(texts.len(), 120_000);
+    texts.dedup();
+    assert_eq!(texts, ["00", "01", "10", "11", "20", "21"]);
+}

@@ -50,7 +50,7 @@ fn axes_taken(wanted: &Format, stored: &Format, shape: &[usize]) -> usize {
     match (&packed.as_ref().unwrap_or(wanted).class, &stored.class) {
         // Text may be kept as the last axis of a dataset of bytes.
         (Class::Text(_) | Class::VarText, _) if stored.is_byte() => {
-            matches!(shape, [.., (1..)]).into()
+            matches!(shape, [_, .., (1..)]).into()
         }
         (Class::Array { dims, element }, _)
             if matches!(element.class, Class::Text(_) | Class::VarText) && stored.is_byte() =>

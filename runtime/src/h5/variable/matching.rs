@@ -213,6 +213,13 @@ impl<'a> Planner<'a> {
             }
             table => table?,
         };
+        // Offsets and indices count the first axis, so any others belong to the values.
+        let table = if self.depth > 0 { table.with_one_axis() } else { table };
+        if self.depth > 0 && table.shape().len() != 1 {
+            let stored = format!("{} of shape {:?}", table.format(), table.shape());
+            self.matcher.refuse_type(want.path, want.layout, &stored, "the shapes differ");
+            return Ok((Step::Struct(Vec::new()), None));
+        }
         if want.labels.units.is_some() {
             table.check_units(&wanted, want.labels, want.path)?;
         }
@@ -412,6 +419,12 @@ impl<'a> Planner<'a> {
                 return Ok(VariantStep::default());
             };
             let path = &format!("{}.{}", want.path, variant.name());
+            // Each stored variant has its own columns, and a step reads those of one.
+            let matches = variant.names().filter(|name| labels.iter().any(|label| label == name));
+            if matches.count() > 1 && Shape::stored(variant.fields()).next().is_some() {
+                let advice = "a variant with data can take only one of them";
+                self.matcher.refuse_type(path, want.layout, &"several variants", advice);
+            }
             self.variant(stored, name, variant.fields(), Want { path, ..want })
         });
         let variants = variants.collect::<Result<_>>()?;

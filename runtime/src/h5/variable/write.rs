@@ -114,6 +114,8 @@ fn append_columns(
     layout: &'static Layout,
 ) -> Result<()> {
     let ranks = handle.ranks();
+    // Every rank reads the last offsets, which a background file may still have in memory.
+    handle.write_snapshots()?;
     let (mut outputs, len) = ranks.all_ok(Opener::open(handle, name, layout))?;
     let checks = Vec::from_iter(outputs.iter().filter_map(|output| match output.content {
         Content::Items if output.conversion.can_fail() => Some((output.array, &output.conversion)),
