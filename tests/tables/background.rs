@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Block, Blocks, Decomposition, File, FileOptions, Grid};
+use h5mpi::{Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
@@ -132,6 +132,36 @@ fn a_checkpoint_in_flight_is_completed_by_the_next_one_by_an_open_and_by_the_end
     job.succeeded();
     check_particles(&["b", "rank0b", "rank1b"].map(path), &["t"], 60_000);
     assert_eq!(fs::read_dir(scratch()).unwrap().count(), 6);
+}
+
+#[test]
+fn a_checkpoint_in_flight_is_neither_lost_nor_put_over_a_newer_file() {
+    in_parent(|| fs::create_dir(scratch().join("below")).unwrap());
+    let job = Job::new(2).on_world(|world| {
+        let begin = |name: &str| {
+            let file = background().create_parallel(world, path(name)).unwrap();
+            file.write("t", Particle::samples(even(world, 10))).unwrap();
+            file.close_in_background().unwrap()
+        };
+        drop(begin("newer"));
+        assert_eq!(assert_error!(File::create(path("below/../newer"))).kind(), ErrorKind::Locked);
+        let file = File::create_parallel(world, path("below/../newer")).unwrap();
+        file.write("t", Particle::samples(even(world, 20))).unwrap();
+        file.close().unwrap();
+
+        let (checkpoint, is_first) = (begin("mixed"), world.rank() == 0);
+        let mixed = if is_first { checkpoint.wait() } else { checkpoint.is_complete().map(drop) };
+        assert_eq!(assert_error!(mixed).kind(), ErrorKind::Disagreement);
+
+        // The other rank ends instead.
+        let checkpoint = begin("left");
+        if is_first {
+            assert_eq!(assert_error!(checkpoint.wait()).kind(), ErrorKind::Deadlock);
+        }
+    });
+    job.succeeded();
+    check_particles(&[path("newer")], &["t"], 20);
+    check_particles(&[path("mixed"), path("left")], &["t"], 10);
 }
 
 #[test]

@@ -11,10 +11,11 @@ use std::sync::{Arc, Mutex, Once};
 use std::thread::{self, ThreadId};
 
 use super::background::Background;
+use super::open::Access;
 use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
-use crate::comm::{runtime, teardown::Teardown};
-use crate::error::Result;
+use crate::comm::teardown::Teardown;
+use crate::error::{Result, ensure};
 use crate::exit::{self, Unfinished};
 use crate::fs::names::resolve;
 use crate::sync::lock;
@@ -26,7 +27,7 @@ static FILES: Mutex<Vec<Arc<InFlight>>> = Mutex::new(Vec::new());
 pub(crate) struct InFlight {
     /// As the user gave it, and so the same on all ranks.
     path: PathBuf,
-    resolved: Option<PathBuf>,
+    place: Option<PathBuf>,
     thread: ThreadId,
     is_parallel: bool,
     state: Mutex<State>,
@@ -46,7 +47,7 @@ impl InFlight {
         #[cfg(feature = "parallel")]
         let comm = background.ranks().comm().map(|comm| comm.alias());
         let this = Arc::new(Self {
-            resolved: resolve(&path).ok(),
+            place: place_of(&path),
             path,
             thread: thread::current().id(),
             is_parallel: background.ranks().is_parallel(),
@@ -81,14 +82,12 @@ impl InFlight {
     /// Waits until the file is complete. Later calls give the same result.
     pub(crate) fn finish(&self) -> Result<()> {
         let mut state = lock(&self.state);
-        #[cfg(feature = "parallel")]
-        if let Some(teardown) = state.teardown.take() {
-            if let Err(error) = runtime::ready() {
-                state.teardown = Some(teardown);
-                return Err(error);
-            }
-            teardown.cancel();
+        if let Some(background) = &state.background {
+            // If this fails, the file stays in flight, and is completed when MPI ends.
+            background.ranks().agree("the call", &"a call to wait for a checkpoint", Ok(()))?;
         }
+        #[cfg(feature = "parallel")]
+        state.teardown.take().into_iter().for_each(Teardown::cancel);
         if let Some(background) = state.background.take() {
             let place = format_args!("cannot complete {} in the background", self.path.display());
             state.outcome = background.finish().map_err(|error| error.within(place));
@@ -104,15 +103,19 @@ impl InFlight {
         }
     }
 
+    fn is_for(&self, path: &Path) -> bool {
+        self.place.is_some() && self.place == place_of(path)
+    }
+
     /// Whether it must be complete before this thread and `ranks` open `path`.
     fn precedes(&self, ranks: &ProcessGroup, path: &Path, begins_next: bool) -> bool {
         let is_own = self.thread == thread::current().id();
         if !self.is_parallel {
-            let is_same = || self.resolved.is_some() && self.resolved == resolve(path).ok();
-            return is_own && begins_next && !ranks.is_parallel() || is_same();
+            return is_own && begins_next && !ranks.is_parallel() || self.is_for(path);
         }
         #[cfg(feature = "parallel")]
-        if is_own && (begins_next || self.path == path) {
+        // All ranks must decide alike, and only the spelling of a path is the same on all.
+        if is_own && (begins_next || self.path.file_name() == path.file_name()) {
             let state = lock(&self.state);
             let own = state.background.as_ref().and_then(|background| background.ranks().comm());
             return own.zip(ranks.comm()).is_some_and(|(own, other)| own.has_ranks_of(other));
@@ -123,10 +126,29 @@ impl InFlight {
 
 /// Completes the file that is in flight for `path`. If `ranks` begin the next file in the background,
 /// it completes all of theirs. Collective, but only the errors of parallel files are agreed on.
-pub(super) fn finish_earlier(ranks: &ProcessGroup, path: &Path, begins_next: bool) -> Result<()> {
+pub(super) fn finish_earlier(
+    ranks: &ProcessGroup,
+    path: &Path,
+    access: Access,
+    begins_next: bool,
+) -> Result<()> {
     let files = lock(&FILES).clone();
-    let earlier = files.iter().filter(|file| file.precedes(ranks, path, begins_next));
-    earlier.map(|file| file.finish()).fold(Ok(()), Result::and)
+    let (earlier, others): (Vec<_>, Vec<_>) =
+        files.iter().partition(|file| file.precedes(ranks, path, begins_next));
+    earlier.iter().map(|file| file.finish()).fold(Ok(()), Result::and)?;
+    ensure!(
+        access == Access::Read || !others.iter().any(|file| file.is_for(path)),
+        Locked,
+        "a checkpoint in flight would replace what is written to {}: `wait` for it first",
+        path.display()
+    );
+    Ok(())
+}
+
+/// One spelling for all paths that lead to the same name, which need not exist.
+fn place_of(path: &Path) -> Option<PathBuf> {
+    let path = resolve(path).ok()?;
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 /// Parallel files are completed as MPI ends.

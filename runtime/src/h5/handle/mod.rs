@@ -93,7 +93,7 @@ impl Handle {
         let call = format_args!("a call to {verb} {path:?}\n{settings}");
         let has_threads = threads::agree_on_open(&ranks, &call)?;
         let budget = settings.snapshot_budget.filter(|_| access == Access::Create);
-        let earlier = in_flight::finish_earlier(&ranks, path, budget.is_some());
+        let earlier = in_flight::finish_earlier(&ranks, path, access, budget.is_some());
         let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
         let cannot = |error: Error| error.within(format_args!("cannot {verb} {}", path.display()));
         let prepare = || match access {
