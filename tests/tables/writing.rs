@@ -95,9 +95,9 @@ fn parallel_writes_reach_mpi_as_collective_calls() {
         let sum = |label| -> usize {
             output.lines().filter_map(|line| line.strip_prefix(label)?.parse::<usize>().ok()).sum()
         };
-        // What is written independently is metadata.
-        assert!(sum("collective ") >= 4 * 40_000 * 63, "{output}");
-        assert!((1..200_000).contains(&sum("independent ")), "{output}");
+        // Every row goes in a collective call, so at most metadata is written independently.
+        assert_eq!(sum("collective "), 4 * 40_000 * 63, "{output}");
+        assert!(sum("independent ") < 200_000, "{output}");
     });
 }
 
