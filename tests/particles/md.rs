@@ -16,7 +16,7 @@ use simulation::{Config, Thermostat};
 fn forces_equal_a_sum_over_all_pairs_on_1_to_8_ranks_and_energy_is_conserved() {
     let config = Config {
         title: "a relay".into(),
-        directory: scratch().into(),
+        directory: scratch(),
         atoms_per_side: 5,
         time_step: 0.004,
         thermostat: Thermostat::Off,
