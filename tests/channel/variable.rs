@@ -166,8 +166,9 @@ fn valgrind_finds_no_leak_and_no_double_drop_after_errors_and_panics() {
     let logs = logs.filter(|entry| entry.file_name().to_string_lossy().starts_with("valgrind-"));
     let logs = Vec::from_iter(logs.map(|entry| std::fs::read_to_string(entry.path()).unwrap()));
     assert!(logs.iter().any(|log| log.contains("ERROR SUMMARY")));
-    // MPI leaks memory of its own, which no Rust allocation leads to.
-    for finding in logs.iter().flat_map(|log| log.split("== \n")) {
+    // MPI leaks memory of its own, and the loader reads past strings as MPI starts.
+    let findings = logs.iter().flat_map(|log| log.split("== \n"));
+    for finding in findings.filter(|finding| !finding.contains("MPI_Init")) {
         let is_leak = finding.contains("definitely lost in") && finding.contains("alloc::");
         let is_in_mpi = finding.contains("libmpi") || finding.contains("MPI_");
         let is_invalid = finding.contains("Invalid ") && finding.contains("channel::");
