@@ -33,7 +33,7 @@
 //! features `complex`, `f16`, `glam`, `nalgebra` and `ndarray` add support for those types.
 
 // Each back end uses part of what lies below it. The full build finds what none uses.
-#![cfg_attr(not(feature = "parallel"), allow(dead_code))]
+#![cfg_attr(not(feature = "parallel"), allow(dead_code, unused_imports))]
 
 // The derive writes `::h5mpi`, here as anywhere.
 extern crate self as h5mpi;
@@ -55,7 +55,6 @@ pub mod layout;
 mod types;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
-#[cfg_attr(not(feature = "parallel"), allow(unused_imports))]
 mod convert;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
