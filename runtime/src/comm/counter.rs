@@ -46,7 +46,7 @@ impl Counter {
     }
 }
 
-/// One rank's half of a meeting that either both of two ranks take part in, or neither.
+/// One rank's half of a rendezvous that either both of two ranks take part in, or neither.
 #[derive(Zeroable)]
 pub(crate) struct Handshake(AtomicU64);
 
