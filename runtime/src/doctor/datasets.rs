@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hdf5::dataset::{DatasetTransfer, FillTime, MpioActualTransferMode, MpioTransferMode};
+use hdf5::dataset::{DatasetTransfer, FillTime};
 use hdf5::{Dataspace, Datatype};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite};
 
@@ -140,7 +140,8 @@ fn transfer(
     assert_eq!(values.len(), HEIGHT * columns.len());
     let prepare = || {
         let memory = Dataspace::try_new([HEIGHT, columns.len()])?;
-        let list = DatasetTransfer::build().mpio(MpioTransferMode::Collective).finish()?;
+        let list =
+            DatasetTransfer::build().mpio(hdf5::dataset::MpioTransferMode::Collective).finish()?;
         Ok((Datatype::from_type::<u64>()?, memory, array.space()?.select((.., columns))?, list))
     };
     let (number, memory, stored, list) = context.comm.all_ok(prepare())?;
@@ -158,7 +159,7 @@ fn transfer(
 
 fn was_collective(list: &DatasetTransfer) -> Result<()> {
     ensure!(
-        list.actual_io_mode()? != MpioActualTransferMode::NoCollective,
+        list.actual_io_mode()? != hdf5::dataset::MpioActualTransferMode::NoCollective,
         Value,
         "H5Pget_mpio_actual_io_mode: expected a collective transfer, got an independent one: {:?}",
         list.no_collective_cause()?
