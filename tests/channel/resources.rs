@@ -42,7 +42,8 @@ fn memory_is_flat_over_many_calls_and_bounded_in_a_long_one() {
             channel.broadcast_into(&mut incoming, 0).unwrap();
         });
         assert!(incoming.iter().all(|page| page.0 == [1; 512] && page.1 == 2));
-        assert!(growth < 32 << 20, "{growth} bytes more");
+        // A copy of the pages would take 78 MiB. MPI packs most of them, in buffers of its own.
+        assert!(growth < 64 << 20, "{growth} bytes more");
     });
 }
 
