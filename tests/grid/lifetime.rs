@@ -195,7 +195,11 @@ fn shared_memory_takes_one_mapping_and_is_given_back() {
         assert!(mappings() < before + 10, "{before} mappings grew to {}", mappings());
 
         let ring = ring(world, 4);
+        // MPI's private mappings come and go.
+        let shared =
+            || std::fs::read_to_string("/proc/self/maps").unwrap().matches(" rw-s ").count();
+        let before = shared();
         let _grids = [(); 20].map(|()| numbered(&ring, 0));
-        assert!((20..40).contains(&(mappings() - before)), "{before} and {}", mappings());
+        assert!((20..40).contains(&(shared() - before)), "{before} and {}", shared());
     });
 }

@@ -213,7 +213,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     pub fn ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<Vec<T>> {
         let positions = particles.iter().map(|particle| self.position.get(particle));
         let selected = select(&self.axes, self.ranks, self.coordinates, positions, cutoff);
-        let text = format_args!("ghosts with the cutoff {cutoff}");
+        let text = format!("ghosts with the cutoff {cutoff}");
         let selection =
             self.comm.agree_by_digest("the call", !cutoff.to_bits(), &text, selected)?;
         let ghosts = match self.ghosts.take() {

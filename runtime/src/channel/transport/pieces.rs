@@ -15,6 +15,9 @@ use crate::channel::address::Tag;
 const IN_PLACE_BYTES: usize = 16 << 20;
 /// A piece that is packed or gathered stays in the cache.
 const STAGED_BYTES: usize = 128 << 10;
+/// A scope posts all pieces of a body at once, and MPI may buffer the first 64 KiB of each on both
+/// sides. So these are longer.
+const CONVERTED_BODY_BYTES: usize = 1 << 20;
 
 /// The 64 tags from here on are for collective calls. Every MPI has them.
 pub(crate) const COLLECTIVE_TAG: i32 = 32_704;
@@ -41,7 +44,10 @@ impl Pieces {
     /// The body of a message with one of the user's tags, on an MPI with tags up to `tag_bound`.
     pub(crate) fn of_body(wire: &Wire, len: usize, tag: Tag, tag_bound: usize) -> Self {
         let skipped = if i32::from(tag) < COLLECTIVE_TAG { 0 } else { RESERVED_TAGS };
-        let plain = Self::with_tag(wire, len, false, i32::from(tag) + skipped);
+        let mut plain = Self::with_tag(wire, len, false, i32::from(tag) + skipped);
+        if !wire.is_verbatim() && wire.layout.has_fixed_size() {
+            plain.piece_len = wire.fit(CONVERTED_BODY_BYTES);
+        }
 
         // The user's tags with the same number of bits share one of 17 equal ranges.
         let (bits, range_len) =

@@ -89,7 +89,7 @@ impl InFlight {
         #[cfg(feature = "parallel")]
         state.teardown.take().into_iter().for_each(Teardown::cancel);
         if let Some(background) = state.background.take() {
-            let place = format_args!("cannot complete {} in the background", self.path.display());
+            let place = format!("cannot complete {} in the background", self.path.display());
             state.outcome = background.finish().map_err(|error| error.within(place));
             lock(&FILES).retain(|file| !std::ptr::eq(&**file, self));
         }

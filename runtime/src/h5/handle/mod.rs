@@ -90,7 +90,7 @@ impl Handle {
             Access::Change => "change",
             Access::Create => "create",
         };
-        let call = format_args!("a call to {verb} {path:?}\n{settings}");
+        let call = format!("a call to {verb} {path:?}\n{settings}");
         let has_threads = threads::agree_on_open(&ranks, &call)?;
         let budget = settings.snapshot_budget.filter(|_| access == Access::Create);
         let earlier = in_flight::finish_earlier(&ranks, path, access, budget.is_some());
