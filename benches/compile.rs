@@ -57,6 +57,8 @@ fn source(derives: &str, structs: usize, used: bool) -> String {
 fn rustc(source: &Path) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--profile=bench", "--package=h5mpi-suite", "--message-format=json"]);
+    // With the development dependencies, features are as in the build that has just been made.
+    cargo.arg("--bench=compile");
     let messages = run(cargo.current_dir(env!("CARGO_MANIFEST_DIR")));
     let messages = messages.lines().flat_map(serde_json::from_str::<Value>);
     let messages = Vec::from_iter(messages.filter(|line| line["reason"] == "compiler-artifact"));
