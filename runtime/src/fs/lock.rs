@@ -79,15 +79,15 @@ impl WriterLock {
     /// Keeps out the writers that do not find our lock file.
     fn lock_data_file(&self, uses_mpi_io: bool) -> Result<()> {
         // Other HDF5 programs take a shared `flock` to read, and an exclusive one to write.
-        let shared = system::flock(&self.data, libc::LOCK_SH);
+        let shared = system::lock_shared(&self.data);
         ensure!(!is_refused(&shared), Locked, "it is already open for writing, in another program");
-        if matches!(system::is_byte_locked(&self.data, 0), Ok(false)) {
+        if matches!(system::is_first_byte_locked(&self.data), Ok(false)) {
             // This one is for a writer that comes by a hard link.
             let is_taken = is_refused(&system::lock_byte(&self.data, LAST_BYTE));
             ensure!(!is_taken, Locked, "it is already open for writing, under another name");
         } else if uses_mpi_io {
             // Here `flock` is a byte-range lock, as on NFS, and MPI-IO would wait for it.
-            let _ = system::flock(&self.data, libc::LOCK_UN);
+            system::unlock(&self.data);
         }
         Ok(())
     }
@@ -118,7 +118,7 @@ impl WriterLock {
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        let _ = system::flock(&self.data, libc::LOCK_UN);
+        system::unlock(&self.data);
         system::unlock_byte(&self.data, LAST_BYTE);
         if leads_to(&self.path, &self.file) {
             let _ = fs::remove_file(&self.path);
@@ -131,7 +131,7 @@ pub(crate) fn holder(target: &Path) -> Result<Option<Holder>> {
     let Some((file, holder)) = open(&sidecar(&resolve(target)?, SUFFIX), false)? else {
         return Ok(None);
     };
-    let is_alive = system::is_byte_locked(&file, 0).unwrap_or_else(|_| !holder.has_died());
+    let is_alive = system::is_first_byte_locked(&file).unwrap_or_else(|_| !holder.has_died());
     Ok(is_alive.then_some(holder))
 }
 

@@ -2,32 +2,44 @@
 
 #![forbid(unsafe_code)]
 
-use std::ffi::CStr;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use super::system::xattr;
+use rustix::buffer::spare_capacity;
+use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, getxattr, listxattr};
 
-const ACCESS_ACL: &CStr = c"system.posix_acl_access";
+const ACCESS_ACL: &[u8] = b"system.posix_acl_access";
+/// Linux's limit on an attribute's value, and on the list of names.
+const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
+
+/// What a file passes on to the one that replaces it.
+pub(crate) struct Inherited {
+    metadata: fs::Metadata,
+    attributes: Vec<(Vec<u8>, Vec<u8>)>,
+}
 
 /// Lets those who can use the file at `model` use `file`, and nobody else.
 pub(crate) fn copy(model: &Path, file: &File) -> io::Result<()> {
     Inherited::from(model)?.apply(file)
 }
 
-/// What a file passes on to the one that replaces it.
-pub(crate) struct Inherited {
-    metadata: fs::Metadata,
-    attributes: Vec<(std::ffi::CString, Vec<u8>)>,
-}
-
 impl Inherited {
     pub(crate) fn from(model: &Path) -> io::Result<Self> {
-        let names = xattr::names(model).into_iter().filter(|name| is_inherited(name));
-        let attributes = names.filter_map(|name| xattr::get(model, &name).map(|text| (name, text)));
-        Ok(Self { metadata: fs::metadata(model)?, attributes: attributes.collect() })
+        let mut names = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
+        // A file system without extended attributes has none to list.
+        let _ = listxattr(model, spare_capacity(&mut names));
+        let attribute = |name: &[u8]| {
+            let mut value = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
+            getxattr(model, name, spare_capacity(&mut value)).ok()?;
+            Some((name.to_vec(), value))
+        };
+        let names = names.split(|&byte| byte == 0).filter(|name| is_inherited(name));
+        Ok(Self {
+            metadata: fs::metadata(model)?,
+            attributes: names.filter_map(attribute).collect(),
+        })
     }
 
     pub(crate) fn apply(&self, file: &File) -> io::Result<()> {
@@ -37,9 +49,10 @@ impl Inherited {
             || fchown(file, None, Some(group)).is_ok()
             || file.metadata()?.gid() == group;
         // The directory may have given it an ACL that the model does not have.
-        xattr::remove(file, ACCESS_ACL);
+        let _ = fremovexattr(file, ACCESS_ACL);
         for (name, value) in &self.attributes {
-            is_exact &= xattr::set(file, name, value).is_ok() || name.as_c_str() != ACCESS_ACL;
+            is_exact &=
+                fsetxattr(file, name, value, XattrFlags::empty()).is_ok() || name != ACCESS_ACL;
         }
         let mut mode = self.metadata.mode() & 0o777 | 0o600;
         if !is_exact {
@@ -52,7 +65,6 @@ impl Inherited {
 
 /// The user's own attributes, ACLs and the SELinux label. The others describe the old file's
 /// contents or its place on the disks, such as `security.ima` and `lustre.lov`.
-fn is_inherited(name: &CStr) -> bool {
-    let name = name.to_bytes();
+fn is_inherited(name: &[u8]) -> bool {
     name.starts_with(b"user.") || name.starts_with(b"system.") || name == b"security.selinux"
 }

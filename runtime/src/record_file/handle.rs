@@ -7,13 +7,15 @@
 //! open it, Open MPI would have every rank create and remove a file in the same directory.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::Path;
+
+use rustix::io::pread;
 
 use crate::comm::communicator::Comm;
 use crate::comm::info::Hints;
 use crate::comm::io::MpiFile;
 use crate::error::{Result, ensure, error};
-use crate::fs::system;
 use crate::fs::write_back::WriteBack;
 use crate::records::{Loaded, Records, RecordsMut};
 use crate::staging::{Round, Rounds, Selection, Store};
@@ -82,7 +84,8 @@ impl Handle {
             let done = repeat(len, |done| match &self.mpi {
                 Some(mpi) => mpi.read_at(offset + done, &mut bytes[done..]),
                 None => {
-                    Ok(system::read_at(&self.file, (offset + done) as u64, &mut bytes[done..])?)
+                    let read = pread(&self.file, &mut bytes[done..], (offset + done) as u64);
+                    Ok(read.map_err(io::Error::from)?.0.len())
                 }
             })?;
             ensure!(

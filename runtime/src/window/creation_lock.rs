@@ -15,7 +15,6 @@ use mpi::traits::Communicator;
 use crate::comm::communicator::Comm;
 use crate::comm::shared::same_node;
 use crate::error::Result;
-use crate::fs::system::flock;
 
 /// After so long the lock is taken to be some other program's, and the ranks go on without it.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -34,7 +33,10 @@ pub(crate) fn lock_window_creation(comm: &Comm) -> Result<Option<File>> {
     loop {
         // All locks or none, since groups that each held some would wait for each other.
         let directory = leads.then(|| File::open("/dev/shm").ok()).flatten();
-        let is_ours = |directory| flock(directory, libc::LOCK_EX).is_ok();
+        let is_ours = |directory| {
+            rustix::fs::flock(directory, rustix::fs::FlockOperation::NonBlockingLockExclusive)
+                .is_ok()
+        };
         let is_ready = directory.as_ref().is_none_or(is_ours) || start.elapsed() > PATIENCE;
         if comm.all(is_ready)? {
             return Ok(directory);

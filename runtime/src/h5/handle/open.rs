@@ -67,7 +67,7 @@ pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Opt
     } else {
         let file = fs::File::open(path)?;
         // Other HDF5 programs hold an exclusive `flock` while they write. Ours ends with `file`.
-        let is_held = system::flock(&file, libc::LOCK_SH)
+        let is_held = system::lock_shared(&file)
             .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
         ensure!(
             !is_held || lock::holder(path)?.is_some(),
@@ -75,7 +75,7 @@ pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Opt
             "it is open for writing, in another program"
         );
         if journal::may_be_present(metadata.len()) {
-            let _ = system::flock(&file, libc::LOCK_UN);
+            system::unlock(&file);
             recover_for_reading(path, &file)?;
         }
     }
