@@ -63,7 +63,7 @@ impl<T: H5MpiType> Channel<T> {
     }
 
     pub(crate) fn over(comm: Comm) -> Result<Self> {
-        let endpoint = Endpoint::new(Link::new::<T>(comm)?.with_ring()?)?;
+        let endpoint = Endpoint::new(Link::new::<T>(comm)?.with_shared_memory()?)?;
         let (buckets, is_in_collective, record) = Default::default();
         Ok(Self { endpoint, buckets, is_in_collective, record })
     }

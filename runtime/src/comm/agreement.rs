@@ -1,6 +1,7 @@
 //! The one agreement, with which ranks compare a call and fail together.
 //!
-//! It is one `MPI_Iallreduce` of a few numbers. Only a failure costs more.
+//! It is one `MPI_Iallreduce` of a few numbers, or the same through shared memory. Only a failure
+//! costs more.
 #![forbid(unsafe_code)]
 
 use std::fmt::Display;
@@ -8,6 +9,7 @@ use std::fmt::Display;
 use mpi::Rank;
 
 use super::communicator::Comm;
+use super::runtime::ready;
 use super::signature::{EXTRA_NUMBERS, Signature};
 use crate::error::{Error, Result, error};
 use crate::layout::digest;
@@ -37,6 +39,7 @@ impl Comm {
     }
 
     /// [`agree_by_digest`](Self::agree_by_digest) that also gives the least of each of `numbers`.
+    #[inline]
     pub(crate) fn agree_and_min<T, const N: usize>(
         &self,
         what: &str,
@@ -50,6 +53,7 @@ impl Comm {
         Ok((local?, std::array::from_fn(|index| least[index])))
     }
 
+    #[inline]
     fn compare(
         &self,
         what: &str,
@@ -59,16 +63,35 @@ impl Comm {
         numbers: &[i64],
     ) -> Result<[i64; EXTRA_NUMBERS]> {
         let signature = Signature::of_call(failure.map(|_| self.rank()), digest, numbers);
-        let least =
-            self.reduce_signature(signature).map_err(|error| failure.cloned().unwrap_or(error))?;
-        if let Some(root) = least.first_failed() {
-            let bytes = failure.map(|error| error.to_bytes(root)).unwrap_or_default();
-            return Err(Error::from_bytes(&self.broadcast(root, bytes)?));
+        match self.least_signature(signature) {
+            Ok(least) if least.first_failed().is_none() && least.has_one_digest() => {
+                Ok(least.extra)
+            }
+            Ok(least) => Err(match least.first_failed() {
+                Some(root) => self.failure_of(root, failure)?,
+                None => self.disagreement(what, &text.to_string())?,
+            }),
+            Err(error) => Err(failure.cloned().unwrap_or(error)),
         }
-        if !least.has_one_digest() {
-            return Err(self.disagreement(what, &text.to_string())?);
+    }
+
+    #[inline]
+    fn least_signature(&self, signature: Signature) -> Result<Signature> {
+        ready()?;
+        if let Some(gather) = self.shared_gather() {
+            match gather.reduce(self, self.size(), signature) {
+                Some(least) => return Ok(least),
+                // A rank has left. All the others find that in this round, and meet it in MPI.
+                None => gather.close(),
+            }
         }
-        Ok(least.extra)
+        self.reduce_signature(signature)
+    }
+
+    #[cold]
+    fn failure_of(&self, root: Rank, failure: Option<&Error>) -> Result<Error> {
+        let bytes = failure.map(|error| error.to_bytes(root)).unwrap_or_default();
+        Ok(Error::from_bytes(&self.broadcast(root, bytes)?))
     }
 
     #[cold]

@@ -7,13 +7,14 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
 use super::request::Minimum;
 use super::runtime::{Owned, call, ready};
+use super::shared_gather::SharedGather;
 use super::signature::Signature;
 use crate::error::{Error, Result, ensure, error};
 use crate::sync::lock;
@@ -39,6 +40,7 @@ struct Context {
     rank: Rank,
     size: Rank,
     state: Mutex<State>,
+    shared_gather: OnceLock<SharedGather>,
 }
 
 enum State {
@@ -65,7 +67,8 @@ impl Comm {
             call!(MPI_Comm_size(raw, &mut size))?;
             handle
         };
-        let context = Arc::new(Context { handle, rank, size, state: Mutex::new(State::Open) });
+        let (state, shared_gather) = (Mutex::new(State::Open), OnceLock::new());
+        let context = Arc::new(Context { handle, rank, size, state, shared_gather });
         lock(&CONTEXTS).push(Arc::clone(&context));
         Ok(Self { context, id: None, not_sync: PhantomData })
     }
@@ -142,9 +145,18 @@ impl Comm {
         self.context.start_minimum(numbers)
     }
 
-    /// The least of the ranks' signatures, unless one of them has left. Collective.
+    /// The shared memory that agreements go through. All ranks have it or none, until one has left.
+    #[inline]
+    pub(crate) fn shared_gather(&self) -> Option<&SharedGather> {
+        self.context.shared_gather.get().filter(|gather| gather.is_open())
+    }
+
+    pub(super) fn set_shared_gather(&self, gather: SharedGather) {
+        self.context.shared_gather.get_or_init(|| gather);
+    }
+
+    /// The least of the ranks' signatures through MPI, unless one of them has left. Collective.
     pub(super) fn reduce_signature(&self, signature: Signature) -> Result<Signature> {
-        ready()?;
         match *lock(&self.context.state) {
             State::Open if self.size() == 1 => return Ok(signature),
             State::Open => {}
@@ -190,6 +202,7 @@ impl Context {
     }
 
     fn leave(&self) {
+        self.shared_gather.get().inspect(|gather| gather.close());
         let mut state = lock(&self.state);
         if let State::Open = *state {
             let last = self.start_minimum(Signature::of_departure(self.rank).numbers());

@@ -12,8 +12,17 @@ use std::time::{Duration, Instant};
 use bytemuck::Zeroable;
 use mpi::Rank;
 
-use super::communicator::Comm;
-use super::idle;
+/// What a wait needs from the communicator of the ranks.
+pub(crate) trait Peers {
+    /// Whether the process of `rank` is known to be exiting. The first call sends it a message, so
+    /// ask only once a wait has become long.
+    fn has_ended(&self, rank: Rank) -> bool;
+
+    /// Lets this rank's messages advance.
+    fn progress(&self);
+
+    fn own_rank(&self) -> Rank;
+}
 
 /// A number that starts at zero, and that one rank raises.
 #[derive(Zeroable)]
@@ -39,7 +48,7 @@ impl Counter {
     /// Waits until `owner` has published at least `least`, and gives the value. It is `None` if that
     /// rank has closed the counter or ended first.
     #[inline]
-    pub(crate) fn wait(&self, least: u64, comm: &Comm, owner: Rank) -> Option<u64> {
+    pub(crate) fn wait(&self, least: u64, comm: &impl Peers, owner: Rank) -> Option<u64> {
         // A closed counter is greater than any value.
         let poll = || Some(self.0.load(Acquire)).filter(|&value| value >= least);
         wait_for(comm, owner, poll).map(|value| value & !CLOSED).filter(|&value| value >= least)
@@ -94,7 +103,7 @@ impl TicketLock {
 
     /// Takes the lock, or gives the rank that has ended with it.
     #[inline]
-    pub(crate) fn lock(&self, comm: &Comm, exclusive: bool) -> Result<(), Rank> {
+    pub(crate) fn lock(&self, comm: &impl Peers, exclusive: bool) -> Result<(), Rank> {
         let (unit, awaited) =
             if exclusive { (Self::WRITER, u64::MAX) } else { (Self::READER, Self::READER - 1) };
         let earlier = self.requested.fetch_add(unit, Relaxed);
@@ -104,7 +113,7 @@ impl TicketLock {
             let has_moved = || is_free() || self.holder.load(Relaxed) != holder;
             wait_for(comm, holder as Rank, || has_moved().then_some(())).ok_or(holder as Rank)?;
         }
-        self.holder.store(comm.rank() as u64, Relaxed);
+        self.holder.store(comm.own_rank() as u64, Relaxed);
         Ok(())
     }
 
@@ -117,15 +126,13 @@ impl TicketLock {
 /// Polls until there is a result, which depends on rank `peer`. It is `None` if that rank has ended.
 #[inline]
 pub(crate) fn wait_for<T>(
-    comm: &Comm,
+    comm: &impl Peers,
     peer: Rank,
     mut poll: impl FnMut() -> Option<T>,
 ) -> Option<T> {
     const SPINS: u32 = 256;
     /// Asking whether a rank has ended costs a message.
     const LONG_WAIT: Duration = Duration::from_millis(100);
-    /// No message has it. A probe that finds one at once need not let MPI work.
-    const UNUSED_TAG: i32 = 32767;
 
     for _ in 0..SPINS {
         if let Some(result) = poll() {
@@ -141,11 +148,8 @@ pub(crate) fn wait_for<T>(
         } else if has_ended {
             return None;
         }
-        // The peer may be waiting for one of our messages. The wait goes on if MPI cannot be
-        // called, because the peer may be using our memory.
-        if comm.iprobe(None, UNUSED_TAG).is_ok() {
-            idle::run_tasks();
-        }
+        // The peer may be waiting for one of our messages.
+        comm.progress();
         std::thread::yield_now();
     }
 }

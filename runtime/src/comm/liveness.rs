@@ -14,6 +14,8 @@ use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
 use super::communicator::Comm;
+use super::counter::Peers;
+use super::idle;
 use super::request::Request;
 use super::runtime::{call, ready};
 use crate::error::Result;
@@ -95,10 +97,21 @@ pub(super) fn has_ended(comm: &impl AsRaw<Raw = ffi::MPI_Comm>, rank: Rank) -> b
     answer == Some(Ok(true))
 }
 
-impl Comm {
-    /// Whether the process of `rank` is known to be exiting. The first call sends it a message, so
-    /// ask only once a wait has become long.
-    pub(crate) fn has_ended(&self, rank: Rank) -> bool {
+impl Peers for Comm {
+    fn has_ended(&self, rank: Rank) -> bool {
         has_ended(self.handle(), rank)
+    }
+
+    fn progress(&self) {
+        /// No message has it. A probe that finds one at once need not let MPI work.
+        const UNUSED_TAG: i32 = 32767;
+        // A wait goes on if MPI cannot be called, because the peer may be using our memory.
+        if self.iprobe(None, UNUSED_TAG).is_ok() {
+            idle::run_tasks();
+        }
+    }
+
+    fn own_rank(&self) -> Rank {
+        self.rank()
     }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "mpi")]
 mod agreement;
 #[cfg(feature = "mpi")]
+pub(crate) mod collective;
+#[cfg(feature = "mpi")]
 pub(crate) mod communicator;
 #[cfg(feature = "mpi")]
 pub(crate) mod counter;
@@ -30,6 +32,8 @@ pub(crate) mod runtime;
 #[cfg(feature = "mpi")]
 pub(crate) mod scalar;
 #[cfg(feature = "mpi")]
+mod segments;
+#[cfg(feature = "mpi")]
 pub(crate) mod shared;
 /// Without MPI no memory is shared, so these types have no values.
 #[cfg(not(feature = "mpi"))]
@@ -37,6 +41,8 @@ pub(crate) mod shared {
     pub(crate) enum Node {}
     pub(crate) enum SharedMemory {}
 }
+#[cfg(feature = "mpi")]
+pub(crate) mod shared_gather;
 #[cfg(feature = "mpi")]
 pub(crate) mod shutdown;
 #[cfg(feature = "mpi")]

@@ -1,15 +1,16 @@
-//! The ranks of one node, and memory that they share.
+//! The ranks of one node, and allocating memory that they share.
 //!
 //! Ranks synchronise there with the types of [`counter`](super::counter), and in no other way.
 
 use std::hash::{BuildHasher, RandomState};
-use std::marker::PhantomData;
 
 use bytemuck::Zeroable;
 use mpi::{Rank, ffi};
 
 use super::mapping::{self, Mapping};
 use super::runtime::{call, ready};
+pub(crate) use super::segments::{SharedMemory, SharedSignals};
+use super::shared_gather::SharedGather;
 use crate::comm::communicator::Comm;
 use crate::error::{Result, ensure, error};
 
@@ -21,29 +22,6 @@ pub(crate) struct Node {
     comm: Comm,
     /// Their ranks in the parent communicator, ascending.
     members: Vec<usize>,
-}
-
-/// A segment for each rank of a [`Node`], zero at first, that all of them can read and write.
-///
-/// It comes from an MPI shared-memory window, but has a mapping of its own and the window is freed
-/// at once. So dropping it is not collective, it may outlive MPI, and each segment stays in place
-/// for as long as any rank can reach it. One mapping covers them all, since a process may have
-/// only some 65,000, and a node has hundreds of ranks.
-pub(crate) struct SharedMemory {
-    pages: Mapping,
-    /// Where each segment starts among the pages, and then their end.
-    starts: Vec<usize>,
-    page: usize,
-    own: usize,
-    id: u64,
-}
-
-/// Shared memory in which each segment has `count` values of `S`, which consists of atomics, and
-/// then plain bytes.
-pub(crate) struct SharedSignals<S> {
-    memory: SharedMemory,
-    count: usize,
-    signals: PhantomData<S>,
 }
 
 impl Node {
@@ -70,6 +48,17 @@ impl Node {
         self.members.len()
     }
 
+    /// Has the later agreements of `comm` go through shared memory, if this is all of its ranks. That
+    /// pays for a communicator with many small calls. Collective.
+    pub(crate) fn share_agreements(&self, comm: &Comm) -> Result<()> {
+        if self.size() == comm.size() as usize
+            && let Some(slots) = self.allocate_signals(SharedGather::SLOTS, 0)?
+        {
+            comm.set_shared_gather(SharedGather::new(slots));
+        }
+        Ok(())
+    }
+
     /// Whether `holds` is true on every rank of the node. Collective on the node.
     pub(crate) fn all(&self, holds: bool) -> Result<bool> {
         self.comm.all(holds)
@@ -81,9 +70,8 @@ impl Node {
         count: usize,
         len: usize,
     ) -> Result<Option<SharedSignals<S>>> {
-        const { assert!(align_of::<S>() <= SharedMemory::ALIGN) };
         let memory = self.allocate(count * size_of::<S>() + len)?;
-        Ok(memory.map(|memory| SharedSignals { memory, count, signals: PhantomData }))
+        Ok(memory.map(|memory| SharedSignals::new(memory, count)))
     }
 
     /// Collective on the node. Gives this rank a segment of `len` bytes that starts on a page.
@@ -151,63 +139,6 @@ impl Node {
             // A library that keeps the pages for its next window would hand them out twice.
             Ok(mapped.filter(|_| !mapping::is_mapped(base)))
         }
-    }
-}
-
-impl SharedMemory {
-    /// Each segment starts on a page, and no page is smaller.
-    pub(crate) const ALIGN: usize = 4096;
-
-    /// The start of the segment of the rank at `index` on the node.
-    #[inline]
-    pub(crate) fn segment(&self, index: usize) -> *mut u8 {
-        self.pages.start().wrapping_add(self.starts[index])
-    }
-
-    /// The length of that segment, which is at least what its rank asked for.
-    pub(crate) fn segment_len(&self, index: usize) -> usize {
-        self.starts[index + 1] - self.starts[index] - self.page
-    }
-
-    /// This rank's index on the node.
-    #[inline]
-    pub(crate) fn own_index(&self) -> usize {
-        self.own
-    }
-
-    pub(crate) fn own_segment(&self) -> *mut u8 {
-        self.segment(self.own)
-    }
-
-    /// The same on all ranks of the node, and different for each allocation.
-    pub(crate) fn id(&self) -> u64 {
-        self.id
-    }
-}
-
-impl<S> SharedSignals<S> {
-    /// This rank's index on the node.
-    #[inline]
-    pub(crate) fn own_index(&self) -> usize {
-        self.memory.own
-    }
-
-    /// The signals of the rank at `index` on the node.
-    #[inline]
-    pub(crate) fn of(&self, index: usize) -> &[S] {
-        // SAFETY: a segment is aligned for `S` and was zero, which is a valid `S`. Its first
-        // `count` values are only ever reached through such references, and `S` is `Sync`.
-        unsafe { std::slice::from_raw_parts(self.memory.segment(index).cast(), self.count) }
-    }
-
-    /// The bytes that follow those signals.
-    #[inline]
-    pub(crate) fn bytes(&self, index: usize) -> *mut [u8] {
-        let (start, len) = (self.count * size_of::<S>(), self.memory.segment_len(index));
-        std::ptr::slice_from_raw_parts_mut(
-            self.memory.segment(index).wrapping_add(start),
-            len - start,
-        )
     }
 }
 

@@ -21,7 +21,10 @@ pub(super) struct Signature {
 const NOBODY: i64 = i64::MAX;
 
 impl Signature {
+    pub(super) const LEN: usize = size_of::<Self>() / size_of::<i64>();
+
     /// That of a call, which has already `failed` on this rank or not.
+    #[inline]
     pub(super) fn of_call(failed: Option<Rank>, digest: u64, numbers: &[i64]) -> Self {
         let mut extra = [0; EXTRA_NUMBERS];
         extra[..numbers.len()].copy_from_slice(numbers);
@@ -35,22 +38,34 @@ impl Signature {
         Self { first_departed: rank.into(), ..Self::zeroed() }
     }
 
+    #[inline]
     pub(super) fn from_numbers(numbers: &[i64]) -> Self {
         *bytemuck::from_bytes(bytemuck::cast_slice(numbers))
     }
 
+    #[inline]
     pub(super) fn numbers(&self) -> &[i64] {
         bytemuck::cast_slice(std::slice::from_ref(self))
     }
 
+    /// The least of each number.
+    #[inline]
+    pub(super) fn min(self, other: Self) -> Self {
+        let [ours, theirs]: [[i64; Self::LEN]; 2] = [self, other].map(bytemuck::cast);
+        bytemuck::cast::<[i64; Self::LEN], _>(std::array::from_fn(|at| ours[at].min(theirs[at])))
+    }
+
+    #[inline]
     pub(super) fn first_departed(&self) -> Option<Rank> {
         self.first_departed.try_into().ok()
     }
 
+    #[inline]
     pub(super) fn first_failed(&self) -> Option<Rank> {
         self.first_failed.try_into().ok()
     }
 
+    #[inline]
     pub(super) fn has_one_digest(&self) -> bool {
         self.digest[0] == !self.digest[1]
     }

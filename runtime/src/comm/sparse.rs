@@ -1,16 +1,18 @@
 //! Exchanges in which a rank knows whom it sends to, but not whom it will hear from.
 //!
 //! The ranks find that out with the NBX algorithm of Hoefler, Siebert and Lumsdaine, so the cost on
-//! a rank follows the number of its partners, plus one barrier.
-#![forbid(unsafe_code)]
+//! a rank follows the number of its partners, plus one barrier. Where agreements go through shared
+//! memory, one of those does it instead.
 
 use bytemuck::Pod;
 use mpi::Rank;
 
 use super::communicator::Comm;
 use super::request::Request;
+use super::shared_gather::ATTACHED_BYTES;
 use crate::error::{Result, error};
-use crate::records::Records;
+use crate::layout::digest;
+use crate::records::{Element, Records};
 
 const NOTICE_TAG: i32 = 32765;
 const VALUES_TAG: i32 = 32766;
@@ -62,6 +64,32 @@ impl Comm {
     /// An agreement must come between two of these, or a slow rank could take a value of the second
     /// for one of the first.
     pub(crate) fn notify<P: Pod>(&self, outgoing: &[(Rank, P)]) -> Result<Vec<(Rank, P)>> {
+        let Some(gather) = self.shared_gather() else { return self.notify_by_messages(outgoing) };
+        let width = size_of::<Rank>() + size_of::<P>();
+        let (entry, do_fit) = (Element::Bytes(width), outgoing.len() * width <= ATTACHED_BYTES);
+        if do_fit {
+            gather.attach(outgoing.len(), entry, |entries| {
+                for (entry, (to, value)) in entries.into_bytes().chunks_mut(width).zip(outgoing) {
+                    let (head, rest) = entry.split_at_mut(size_of::<Rank>());
+                    head.copy_from_slice(&to.to_ne_bytes());
+                    rest.copy_from_slice(bytemuck::bytes_of(value));
+                }
+            });
+        }
+        let what = "a sparse exchange";
+        if self.agree_and_min("the call", digest(what), &what, Ok(()), [do_fit.into()])?.1 != [1] {
+            return self.notify_by_messages(outgoing);
+        }
+        let incoming = (0..self.size()).flat_map(|from| {
+            // SAFETY: the ranks have agreed on this call, which attaches nothing but these entries.
+            let entries = unsafe { gather.attached(from, entry) }.as_bytes().chunks(width);
+            let ours = entries.filter_map(|entry| entry.strip_prefix(&self.rank().to_ne_bytes()));
+            ours.map(move |value| (from, bytemuck::pod_read_unaligned(value)))
+        });
+        Ok(incoming.collect())
+    }
+
+    fn notify_by_messages<P: Pod>(&self, outgoing: &[(Rank, P)]) -> Result<Vec<(Rank, P)>> {
         let sends = outgoing.iter().map(|(to, value)| {
             self.issend(Records::bytes(bytemuck::bytes_of(value), 1), *to, NOTICE_TAG)
         });

@@ -176,6 +176,13 @@ impl<'a> RecordsMut<'a> {
         Records { first: self.first, len: self.len, element: self.element, borrow: PhantomData }
     }
 
+    /// [`as_ref`](Self::as_ref) for the whole of `'a`.
+    #[inline]
+    pub(crate) fn into_ref(self) -> Records<'a> {
+        let Records { first, len, element, .. } = self.as_ref();
+        Records { first, len, element, borrow: PhantomData }
+    }
+
     #[inline]
     pub(crate) fn reborrow(&mut self) -> RecordsMut<'_> {
         RecordsMut { ..*self }

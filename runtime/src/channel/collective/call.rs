@@ -1,17 +1,21 @@
 //! What the ranks compare at the start of a collective call.
-#![forbid(unsafe_code)]
 
 use std::fmt::{self, Display};
 
 use mpi::Rank;
 
 use crate::channel::hash::hash;
-use crate::channel::transport::Link;
+use crate::channel::transport::{Link, Packer};
+use crate::comm::shared_gather::ATTACHED_BYTES;
 use crate::layout::digest;
+use crate::records::Records;
 use crate::{Operation, Result};
 
 /// Memory for a result below this size is taken for granted, which saves a second agreement.
 pub(super) const SMALL_BYTES: usize = 1 << 20;
+
+/// No more than this is attached by all ranks together, since each may read it all.
+const MOST_ATTACHED_BYTES: usize = 32 << 10;
 
 /// The arguments that must be the same on all ranks.
 #[derive(Clone, Copy)]
@@ -29,6 +33,7 @@ impl Call {
 
     /// Passes `local` through if it is `Ok` on all ranks and they make the same call, together with
     /// the least of each of its numbers.
+    #[inline]
     pub(super) fn agree<R, const N: usize>(
         &self,
         link: &Link,
@@ -43,6 +48,39 @@ impl Call {
         let parts = [self.root.unwrap_or(0) as u64, self.len.unwrap_or(0) as u64, operation];
         let digest = hash(digest(self.name), parts);
         comm.agree_and_min("a collective call", digest, self, local, numbers)
+    }
+
+    /// Whether so many rows of each rank can travel with an agreement, which is the same on all.
+    #[inline]
+    pub(super) fn can_attach(link: &Link, rows: usize) -> bool {
+        let (bytes, comm) = (link.wire.bytes(rows), link.comm());
+        comm.shared_gather().is_some()
+            && bytes <= ATTACHED_BYTES
+            && bytes * comm.size() as usize <= MOST_ATTACHED_BYTES
+    }
+
+    /// Has the rows of `packers` travel with the next agreement, end to end, if they can.
+    #[inline]
+    pub(super) fn attach(link: &Link, packers: &mut [Packer]) {
+        let rows = packers.iter().map(|packer| packer.rows).sum();
+        if let Some(gather) = link.comm().shared_gather().filter(|_| Self::can_attach(link, rows)) {
+            gather.attach(rows, link.wire.row, |mut rest| {
+                for packer in packers {
+                    let room;
+                    (room, rest) = rest.split_at(packer.rows);
+                    packer.pack(&link.wire, 0..packer.rows, room);
+                }
+            });
+        }
+    }
+
+    /// The rows that `rank` attached, once the ranks have agreed on this call and on nothing since.
+    #[inline]
+    pub(super) fn attached<'a>(&self, link: &'a Link, rank: Rank) -> Records<'a> {
+        let gather = link.comm().shared_gather().expect("the rows could be attached");
+        // SAFETY: the rank makes this call too, which attaches rows of the wire and nothing else. They
+        // are used up before the call's next agreement.
+        unsafe { gather.attached(rank, link.wire.row) }
     }
 
     /// A later agreement, on a step that may have failed.

@@ -2,6 +2,7 @@
 
 mod broadcast;
 mod call;
+mod combine;
 mod redistribute;
 mod reduce;
 mod reduction;
@@ -9,5 +10,5 @@ mod schedule;
 mod shares;
 mod varcount;
 
-pub use reduction::Reduction;
+pub use combine::Reduction;
 pub use shares::Shares;

@@ -3,7 +3,8 @@
 
 use mpi::Rank;
 
-use super::reduction::{Reduction, reduce};
+use super::combine::Reduction;
+use super::reduction::reduce;
 use super::schedule::Goal;
 use crate::channel::handle::Channel;
 use crate::channel::transport::fill_vec;

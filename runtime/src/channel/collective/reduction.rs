@@ -1,15 +1,19 @@
-//! The ways to combine records, and running a reduction's steps with them.
+//! Running the steps of a reduction.
 //!
 //! Records are combined between messages and never inside MPI, whose operations refuse structs and
 //! leave the order open.
 
-use std::mem::ManuallyDrop;
 use std::ops::Range;
 
+use mpi::Rank;
+
 use super::call::Call;
+use super::combine::{
+    Combine, Operands, Reduction, apply, combine_fields, combine_packed, combine_records,
+};
 use super::schedule::{Goal, Step, steps};
 use crate::channel::transport::{
-    COLLECTIVE_TAG, Destination, Link, SLOT_BYTES, Wire, copy, fill_vec, transfer_all,
+    COLLECTIVE_TAG, Destination, Link, SLOT_BYTES, copy, fill_vec, transfer_all,
 };
 use crate::records::{Records, RecordsMut};
 use crate::split::pieces;
@@ -18,66 +22,6 @@ use crate::{H5MpiType, Operation, Result};
 const TAG: i32 = COLLECTIVE_TAG + 32;
 /// Longer slices are worth twice the steps, for moving and combining less.
 const LEAST_HALVED_BYTES: usize = 32 << 10;
-/// What is worked on twice goes through in tiles of this size, which fit the first-level cache.
-const TILE_BYTES: usize = 8 << 10;
-
-/// How two records become one: an [`Operation`], or a function `Fn(&T, &T) -> T`.
-///
-/// An `Operation` works field by field, and the build fails unless every stored field is a number.
-///
-/// A function must be associative, but need not be commutative: its first argument always stands
-/// for lower ranks than its second. It sees skipped fields at their defaults. If it panics, the job
-/// ends. A closure needs the types of its arguments written out.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot combine two records of type `{T}` into one",
-    note = "use an `h5mpi::Operation`, or a function such as `|left: &{T}, right: &{T}| -> {T}`"
-)]
-pub trait Reduction<T>: sealed::Sealed<T> {}
-
-impl<T: H5MpiType> Reduction<T> for Operation {}
-impl<T: H5MpiType, F: Fn(&T, &T) -> T> Reduction<T> for F {}
-
-mod sealed {
-    use crate::{H5MpiType, Operation};
-
-    pub trait Sealed<T> {
-        /// The function, or else the operation.
-        fn function(self) -> Result<impl Fn(&T, &T) -> T, Operation>;
-    }
-
-    impl<T: H5MpiType> Sealed<T> for Operation {
-        fn function(self) -> Result<impl Fn(&T, &T) -> T, Operation> {
-            const { T::LAYOUT.require_numbers("a field-wise reduction", false) };
-            Err::<fn(&T, &T) -> T, _>(self)
-        }
-    }
-
-    impl<T: H5MpiType, F: Fn(&T, &T) -> T> Sealed<T> for F {
-        fn function(self) -> Result<impl Fn(&T, &T) -> T, Operation> {
-            Ok(self)
-        }
-    }
-}
-
-/// Combines this rank's rows with another's.
-type Combine<'a> = &'a dyn Fn(Operands) -> Result<()>;
-
-struct Operands<'a> {
-    result: RecordsMut<'a>,
-    /// This rank's rows, unless they are in `result`.
-    ours: Option<Records<'a>>,
-    theirs: Records<'a>,
-    /// Whether theirs stand for lower ranks.
-    are_lower: bool,
-}
-
-impl<'a> Operands<'a> {
-    /// The result with this rank's rows in it, the other rows, and whether those are lower.
-    fn in_place(mut self) -> (RecordsMut<'a>, Records<'a>, bool) {
-        self.ours.into_iter().for_each(|ours| copy(ours, self.result.reborrow()));
-        (self.result, self.theirs, self.are_lower)
-    }
-}
 
 pub(super) fn reduce<T: H5MpiType>(
     link: &Link,
@@ -93,7 +37,7 @@ pub(super) fn reduce<T: H5MpiType>(
         Ok(function) if const { !T::LAYOUT.has_fixed_size() } => {
             call.all_ok(link, reduce_streams(link, goal, records, function, room)?)
         }
-        Ok(function) => reduce_rows(link, goal, records, room, &|operands| {
+        Ok(function) => reduce_rows(link, call, goal, records, room, &|operands| {
             // A type with skipped fields never travels verbatim, so it needs no code for that.
             if const { !T::LAYOUT.has_skipped() } && wire.is_verbatim() {
                 combine_records(&function, operands);
@@ -101,7 +45,7 @@ pub(super) fn reduce<T: H5MpiType>(
             }
             combine_packed(&function, wire, operands)
         }),
-        Err(operation) => reduce_rows(link, goal, records, room, &|operands| {
+        Err(operation) => reduce_rows(link, call, goal, records, room, &|operands| {
             combine_fields(link, operation, operands)
         }),
     }
@@ -124,11 +68,67 @@ fn agree<'a>(
     let possible = operation.map(|operation| link.wire.combination(operation)).transpose();
     let has_result = goal.has_result_on(link.comm().rank());
     let room = possible.and_then(|_| has_result.then(|| to.room(records.len())).transpose());
+    if !link.wire.is_stream() {
+        Call::attach(link, &mut [link.wire.packer(records)?]);
+    }
     call.agree(link, room.map(|room| (room, []))).map(|(room, [])| (call, room))
 }
 
-/// Reduces records of a fixed size, a cache-sized piece at a time.
+/// Reduces records of a fixed size.
+#[inline]
 fn reduce_rows(
+    link: &Link,
+    call: Call,
+    goal: Goal,
+    records: Records,
+    room: Option<RecordsMut>,
+    combine: Combine,
+) -> Result<()> {
+    if !Call::can_attach(link, records.len()) {
+        return reduce_in_steps(link, goal, records, room, combine);
+    }
+    let Some(room) = room else { return Ok(()) };
+    let (wire, ranks) = (&link.wire, goal.ranks(link.comm().rank(), link.comm().size()));
+    if wire.is_verbatim() {
+        return combine_attached(link, call, goal, ranks, room, combine);
+    }
+    let mut rows = link.buffer(room.len())?;
+    combine_attached(link, call, goal, ranks, rows.room(0.., wire.row), combine)?;
+    wire.unpack(rows.records(0.., wire.row), room);
+    Ok(())
+}
+
+/// Combines the rows that some ranks have attached, grouped as the steps would group them.
+fn combine_attached(
+    link: &Link,
+    call: Call,
+    goal: Goal,
+    ranks: Range<Rank>,
+    result: RecordsMut,
+    combine: Combine,
+) -> Result<()> {
+    if ranks.len() == 1 {
+        copy(call.attached(link, ranks.start), result);
+        return Ok(());
+    }
+    let (row, middle) = (link.wire.row, goal.middle(&ranks, link.comm().size()));
+    let half = |ranks: Range<Rank>| -> Result<_> {
+        if ranks.len() == 1 {
+            return Ok(None);
+        }
+        let mut rows = link.buffer(result.len())?;
+        combine_attached(link, call, goal, ranks, rows.room(0.., row), combine)?;
+        Ok(Some(rows))
+    };
+    let halves = [half(ranks.start..middle)?, half(middle..ranks.end)?];
+    let [lower, upper] = [(&halves[0], ranks.start), (&halves[1], middle)].map(|(rows, rank)| {
+        rows.as_ref().map_or_else(|| call.attached(link, rank), |rows| rows.records(0.., row))
+    });
+    combine(Operands { result, ours: Some(lower), theirs: upper, are_lower: false })
+}
+
+/// Sends and combines the rows a cache-sized piece at a time.
+fn reduce_in_steps(
     link: &Link,
     goal: Goal,
     records: Records,
@@ -170,7 +170,7 @@ fn reduce_rows(
             if let Some(ring) = &link.ring {
                 if let Some((_, to)) = step.send {
                     let sent = unmoved.unwrap_or(work.as_ref()).slice(sent);
-                    ring.send(to, sent.len(), |slot| copy(sent, slot))?;
+                    ring.send(to, sent.len(), |slot| _ = copy(sent, slot))?;
                 }
                 if let Some((_, from)) = step.receive {
                     ring.receive(from, |theirs| merge(work.slice(got), theirs))??;
@@ -186,7 +186,7 @@ fn reduce_rows(
             unmoved = unmoved.filter(|_| step.receive.is_none());
         }
         match (unmoved, room) {
-            (Some(own), _) if goal.has_result_on(rank) => copy(own, work),
+            (Some(own), _) if goal.has_result_on(rank) => _ = copy(own, work),
             (_, Some(room)) => wire.unpack(work.as_ref(), room),
             _ => {}
         }
@@ -256,69 +256,4 @@ fn reduce_streams<T: H5MpiType>(
     }
     Ok(both
         .and_then(|[ours, _]| room.map_or(Ok(()), |room| wire.copy(Records::of_any(&ours), room))))
-}
-
-#[inline(always)]
-fn apply<T>(function: impl Fn(&T, &T) -> T, ours: &mut T, theirs: &T, is_lower: bool) {
-    *ours = if is_lower { function(theirs, ours) } else { function(ours, theirs) };
-}
-
-/// The records are not aligned, so the function is shown copies, which are never dropped.
-fn combine_records<T>(function: impl Fn(&T, &T) -> T, operands: Operands) {
-    let Operands { mut result, ours, theirs, are_lower } = operands;
-    let lens = [result.byte_len(), ours.unwrap_or(theirs).byte_len(), theirs.byte_len()];
-    assert_eq!(lens, [theirs.len() * size_of::<T>(); 3]);
-    let into = result.as_mut_ptr().cast::<ManuallyDrop<T>>();
-    let mut operands =
-        [ours.map_or(into.cast_const(), |ours| ours.as_ptr().cast()), theirs.as_ptr().cast()];
-    operands.rotate_left(are_lower.into());
-    for index in 0..theirs.len() {
-        // SAFETY: the slices have so many records, and the operands' are valid ones of the channel's type.
-        unsafe {
-            let [left, right] = operands.map(|first| first.add(index).read_unaligned());
-            into.add(index).write_unaligned(ManuallyDrop::new(function(&left, &right)));
-        }
-    }
-}
-
-/// Makes whole records for the function, a tile at a time.
-fn combine_packed<T: H5MpiType>(
-    function: impl Fn(&T, &T) -> T,
-    wire: &Wire,
-    operands: Operands,
-) -> Result<()> {
-    let (mut ours, theirs, are_lower) = operands.in_place();
-    let unpack = |rows: Records| {
-        let fill =
-            |to: &mut dyn Destination| to.room(rows.len()).map(|room| wire.unpack(rows, room));
-        fill_vec::<T, _>(Vec::new(), fill).map(|(records, ())| records)
-    };
-    pieces(theirs.len(), (TILE_BYTES / size_of::<T>().max(1)).max(1)).try_for_each(|tile| {
-        let (rows, others) = (ours.slice(tile.clone()), unpack(theirs.slice(tile))?);
-        let mut records = unpack(rows.as_ref())?;
-        records
-            .iter_mut()
-            .zip(&others)
-            .for_each(|(own, other)| apply(&function, own, other, are_lower));
-        wire.pack(Records::of_any(&records).into(), rows);
-        Ok(())
-    })
-}
-
-/// A conversion takes its left operands from its target. The order shows in signed zeros and NaNs,
-/// and two ranks that combine the same records must get the same bits.
-fn combine_fields(link: &Link, operation: Operation, operands: Operands) -> Result<()> {
-    let (mut ours, theirs, are_lower) = operands.in_place();
-    let (wire, combination) = (&link.wire, link.wire.combination(operation)?);
-    if !are_lower {
-        return combination.run(theirs, ours, 0);
-    }
-    pieces(theirs.len(), wire.fit(TILE_BYTES)).try_for_each(|tile| {
-        let mut left = link.buffer(tile.len())?;
-        copy(theirs.slice(tile.clone()), left.room(0.., wire.row));
-        let right = ours.slice(tile);
-        combination.run(right.as_ref(), left.records_mut(wire.row), 0)?;
-        copy(left.records(0.., wire.row), right);
-        Ok(())
-    })
 }

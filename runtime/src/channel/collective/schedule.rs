@@ -18,6 +18,25 @@ pub(super) enum Goal {
 }
 
 impl Goal {
+    /// The ranks whose records make up the result of `rank`.
+    pub(super) fn ranks(self, rank: Rank, size: Rank) -> Range<Rank> {
+        match self {
+            Self::AllReduce | Self::Reduce(_) => 0..size,
+            Self::Scan => 0..rank + 1,
+            Self::ExclusiveScan => 0..rank,
+        }
+    }
+
+    /// Where the two runs meet that [`steps`] joins to make `ranks`.
+    pub(super) fn middle(self, ranks: &Range<Rank>, size: Rank) -> Rank {
+        if ranks.len() == 2 || matches!(self, Self::Scan | Self::ExclusiveScan) {
+            return ranks.end - (1 << (ranks.len() - 1).ilog2());
+        }
+        let extra = size - (1 << size.ilog2());
+        let middle = number(ranks.start, extra).midpoint(number(ranks.end, extra));
+        middle + middle.min(extra)
+    }
+
     pub(super) fn has_result_on(self, rank: Rank) -> bool {
         match self {
             Self::Reduce(root) => rank == root,
@@ -59,7 +78,7 @@ pub(super) fn steps(goal: Goal, rank: Rank, size: Rank, len: usize, halves: bool
     // As many ranks as are past a power of two first send their records to the next rank, which
     // acts for both. Those that are left get new numbers.
     let (rounds, extra) = (size.ilog2(), size - (1 << size.ilog2()));
-    let number = |rank: Rank| if rank < 2 * extra { rank / 2 } else { rank - extra };
+    let number = |rank: Rank| number(rank, extra);
     let rank_of = |number: Rank| if number < extra { 2 * number + 1 } else { number + extra };
     let (mut reduce, mut gather) = (Vec::new(), Vec::new());
     if rank < 2 * extra {
@@ -111,6 +130,11 @@ pub(super) fn steps(goal: Goal, rank: Rank, size: Rank, len: usize, halves: bool
     reduce
 }
 
+/// A rank's place among those that are left once the first `extra` pairs have become one each.
+fn number(rank: Rank, extra: Rank) -> Rank {
+    if rank < 2 * extra { rank / 2 } else { rank - extra }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,6 +173,30 @@ mod tests {
 
     fn has_ranks(text: &str, end: Rank) -> bool {
         text.replace(['(', ')'], "").split(' ').eq((0..end).map(|rank| rank.to_string()))
+    }
+
+    fn grouped(goal: Goal, ranks: Range<Rank>, size: Rank) -> String {
+        if ranks.len() == 1 {
+            return ranks.start.to_string();
+        }
+        let middle = goal.middle(&ranks, size);
+        let halves = [ranks.start..middle, middle..ranks.end].map(|half| grouped(goal, half, size));
+        format!("({})", halves.join(" "))
+    }
+
+    #[test]
+    fn one_rank_alone_groups_the_records_as_the_steps_do() {
+        for size in 1..=35 {
+            for goal in [Goal::AllReduce, Goal::Scan, Goal::ExclusiveScan] {
+                let results = simulate(goal, size, false);
+                for rank in (0..size).filter(|&rank| goal.has_result_on(rank)) {
+                    assert_eq!(
+                        grouped(goal, goal.ranks(rank, size), size),
+                        results[rank as usize][0]
+                    );
+                }
+            }
+        }
     }
 
     #[test]

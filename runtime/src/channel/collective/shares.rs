@@ -5,9 +5,10 @@ use std::ops::Deref;
 
 use mpi::Rank;
 
-use super::varcount::{Pattern, exchange};
+use super::varcount::exchange;
 use crate::channel::handle::Channel;
 use crate::channel::transport::{Destination, fill_vec};
+use crate::comm::collective::Pattern;
 use crate::records::{Records, RecordsMut};
 use crate::{H5MpiType, Result};
 

@@ -10,9 +10,10 @@ use mpi::{Rank, ffi};
 
 use super::call::{Call, SMALL_BYTES};
 use crate::channel::transport::{Buffer, Destination, Link, Packer, Unpacker};
+use crate::comm::collective::Pattern;
 use crate::comm::runtime::call;
 use crate::error::{Result, ensure};
-use crate::records::Records;
+use crate::records::{Records, RecordsMut};
 
 /// The greatest displacement that MPI is given.
 const MOST_SPAN_BYTES: usize = 1 << 30;
@@ -20,42 +21,23 @@ const MOST_SPAN_BYTES: usize = 1 << 30;
 const STAGED_BYTES_PER_RANK: usize = 256 << 10;
 const MOST_STAGED_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Copy)]
-pub(super) enum Pattern {
-    Gather(Rank),
-    AllGather,
-    Scatter(Rank),
-    AllToAll,
+fn call_of(pattern: Pattern) -> Call {
+    match pattern {
+        Pattern::Gather(root) => Call::new("gather", Some(root)),
+        Pattern::AllGather => Call::new("all_gather", None),
+        Pattern::Scatter(root) => Call::new("scatter", Some(root)),
+        Pattern::AllToAll => Call::new("all_to_all", None),
+    }
 }
 
-impl Pattern {
-    fn call(self) -> Call {
-        match self {
-            Self::Gather(root) => Call::new("gather", Some(root)),
-            Self::AllGather => Call::new("all_gather", None),
-            Self::Scatter(root) => Call::new("scatter", Some(root)),
-            Self::AllToAll => Call::new("all_to_all", None),
+/// A number for the part that `rank` sends or receives at `index`, which is the same at both ends.
+fn part_number(pattern: Pattern, rank: Rank, index: usize, is_sent: bool) -> usize {
+    match (pattern, is_sent) {
+        (Pattern::Gather(_) | Pattern::AllGather, true) | (Pattern::Scatter(_), false) => {
+            rank as usize
         }
-    }
-
-    /// How many parts `rank` sends, and how many it receives.
-    fn parts(self, rank: Rank, size: usize) -> [usize; 2] {
-        let on_root = |root| if rank == root { size } else { 0 };
-        match self {
-            Self::Gather(root) => [1, on_root(root)],
-            Self::AllGather => [1, size],
-            Self::Scatter(root) => [on_root(root), 1],
-            Self::AllToAll => [size; 2],
-        }
-    }
-
-    /// A number for the part that `rank` sends or receives at `index`, which is the same at both ends.
-    fn part_number(self, rank: Rank, index: usize, is_sent: bool) -> usize {
-        match (self, is_sent) {
-            (Self::Gather(_) | Self::AllGather, true) | (Self::Scatter(_), false) => rank as usize,
-            (Self::AllToAll, _) => rank as usize + index,
-            _ => index,
-        }
+        (Pattern::AllToAll, _) => rank as usize + index,
+        _ => index,
     }
 }
 
@@ -66,7 +48,7 @@ pub(super) fn exchange(
     parts: &[Records],
     to: &mut dyn Destination,
 ) -> Result<Vec<usize>> {
-    let (call, wire, size) = (pattern.call(), &link.wire, link.comm().size() as usize);
+    let (call, wire, size) = (call_of(pattern), &link.wire, link.comm().size() as usize);
     let [sent, received] = pattern.parts(link.comm().rank(), size);
     let prepare = || {
         let len = parts.len();
@@ -75,9 +57,12 @@ pub(super) fn exchange(
             Input,
             "there are {len} parts, but {size} ranks need one each"
         );
-        let packers =
+        let mut packers =
             parts[..sent].iter().map(|&part| wire.packer(part)).collect::<Result<Vec<_>>>()?;
         let [least, not_most] = bounds(packers.iter().map(|packer| packer.rows));
+        if least == !not_most && !wire.is_stream() {
+            Call::attach(link, &mut packers);
+        }
         let [least_room, not_most_room] = bounds(to.fixed_len().filter(|_| received > 0));
         Ok((packers, [least, not_most, least_room, not_most_room]))
     };
@@ -86,17 +71,31 @@ pub(super) fn exchange(
 
     // If all parts are as long, the agreement has told the ranks all that they need.
     let is_uniform = least == !not_most && !wire.is_stream();
-    let sizes = match is_uniform {
-        true => vec![[least as usize; 2]; received],
-        false => exchange_sizes(link, pattern, &packers, received)?,
-    };
     let total =
         if let Pattern::Scatter(_) = pattern { least } else { least.saturating_mul(size as i64) };
     let do_all_fit =
         least_room == i64::MAX || is_uniform && [least_room, !not_most_room] == [total; 2];
     let most_bytes =
         (!not_most as usize).saturating_mul(size).saturating_mul(wire.most_record_bytes);
+    let is_small = do_all_fit && most_bytes < SMALL_BYTES;
+    let parts_of_sender =
+        if let Pattern::Scatter(_) | Pattern::AllToAll = pattern { size } else { 1 };
+    if is_uniform && is_small && Call::can_attach(link, least as usize * parts_of_sender) {
+        if received > 0 {
+            let room = call.allocated(link, true, to.room(least as usize * received))?;
+            take_attached(call, link, pattern, least as usize, room);
+        }
+        return Ok(vec![least as usize; received]);
+    }
 
+    // The number of records and of rows in each part that comes.
+    let sizes = match is_uniform {
+        true => vec![[least as usize; 2]; received],
+        false => {
+            let ours = Vec::from_iter(packers.iter().map(|packer| [packer.len(), packer.rows]));
+            link.comm().move_equal(pattern, &ours, 1)?
+        }
+    };
     let lens = Vec::from_iter(sizes.iter().map(|&[len, _]| len));
     let unpackers =
         (received > 0).then(|| to.room(lens.iter().sum())).transpose().map(|mut rest| {
@@ -106,7 +105,7 @@ pub(super) fn exchange(
                 Some(wire.unpacker(room, rows))
             }))
         });
-    let (mut unpackers, rounds) = if do_all_fit && most_bytes < SMALL_BYTES {
+    let (mut unpackers, rounds) = if is_small {
         (call.allocated(link, true, unpackers)?, 1)
     } else {
         let local = unpackers.map(|mut unpackers| {
@@ -120,7 +119,7 @@ pub(super) fn exchange(
         let rows = |is_sent| {
             move |index, rows: usize| {
                 // Parts of a few rows take different rounds, or one round could get them all.
-                let offset = pattern.part_number(link.comm().rank(), index, is_sent) % rounds;
+                let offset = part_number(pattern, link.comm().rank(), index, is_sent) % rounds;
                 let start = |round| {
                     ((rows as u128 * round as u128 + offset as u128) / rounds as u128) as usize
                 };
@@ -147,29 +146,18 @@ fn bounds(numbers: impl IntoIterator<Item = usize>) -> [i64; 2] {
         .fold([i64::MAX; 2], |[least, not_most], number| [least.min(number), not_most.min(!number)])
 }
 
-/// The number of records and of rows in each part that this rank receives.
-fn exchange_sizes(
-    link: &Link,
-    pattern: Pattern,
-    packers: &[Packer],
-    received: usize,
-) -> Result<Vec<[usize; 2]>> {
-    let ours = Vec::from_iter(packers.iter().map(|packer| [packer.len(), packer.rows]));
-    let (mut theirs, len) = (vec![[0; 2]; received], size_of::<[usize; 2]>() as i32);
-    let (from, to, comm) = (ours.as_ptr().cast(), theirs.as_mut_ptr().cast(), link.comm().raw());
-    // SAFETY: each list has the `len` bytes for each part that the pattern gives this rank.
-    unsafe {
-        let byte = ffi::RSMPI_UINT8_T;
-        match pattern {
-            Pattern::Gather(root) => call!(MPI_Gather(from, len, byte, to, len, byte, root, comm)),
-            Pattern::AllGather => call!(MPI_Allgather(from, len, byte, to, len, byte, comm)),
-            Pattern::Scatter(root) => {
-                call!(MPI_Scatter(from, len, byte, to, len, byte, root, comm))
-            }
-            Pattern::AllToAll => call!(MPI_Alltoall(from, len, byte, to, len, byte, comm)),
-        }
-    }?;
-    Ok(theirs)
+/// Takes this rank's parts, of `len` records each, from those that came with the agreement.
+fn take_attached(call: Call, link: &Link, pattern: Pattern, len: usize, mut room: RecordsMut) {
+    let (rank, size) = (link.comm().rank(), link.comm().size());
+    let (senders, part) = match pattern {
+        Pattern::Gather(_) | Pattern::AllGather => (0..size, 0),
+        Pattern::Scatter(root) => (root..root + 1, rank as usize),
+        Pattern::AllToAll => (0..size, rank as usize),
+    };
+    let rows = |part: usize| part * len..(part + 1) * len;
+    for (index, from) in senders.enumerate() {
+        link.wire.unpack(call.attached(link, from).slice(rows(part)), room.slice(rows(index)));
+    }
 }
 
 /// A part that is sent or received.

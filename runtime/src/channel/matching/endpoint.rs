@@ -12,6 +12,7 @@ use super::queue::{Id, Queue, Received};
 use crate::channel::address::{Address, Origin};
 use crate::channel::transport::{Destination, Link, Port, Posting};
 use crate::comm::communicator::departure;
+use crate::comm::counter::Peers;
 use crate::comm::idle;
 use crate::error::{Error, Result, error};
 use crate::records::{Records, RecordsMut};

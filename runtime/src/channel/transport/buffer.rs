@@ -75,7 +75,9 @@ impl Buffer {
         bytes: impl RangeBounds<usize>,
         element: Element,
     ) -> RecordsMut<'_> {
-        self.elements_mut(bytes, element, false)
+        let (start, len) = self.place(bytes, element);
+        // SAFETY: the range is in the buffer, which is borrowed exclusively.
+        unsafe { RecordsMut::from_raw(self.as_mut_ptr().add(start), len, element, false) }
     }
 
     /// The elements that were written to some of the bytes.
@@ -84,24 +86,6 @@ impl Buffer {
         let (start, len) = self.place(bytes, element);
         // SAFETY: the range is in the buffer, and by the type's invariant it holds such elements.
         unsafe { Records::from_raw(self.bytes.as_ptr().add(start), len, element) }
-    }
-
-    /// All the elements that were written, to be changed.
-    pub(crate) fn records_mut(&mut self, element: Element) -> RecordsMut<'_> {
-        self.elements_mut(.., element, true)
-    }
-
-    #[inline]
-    fn elements_mut(
-        &mut self,
-        bytes: impl RangeBounds<usize>,
-        element: Element,
-        are_written: bool,
-    ) -> RecordsMut<'_> {
-        let (start, len) = self.place(bytes, element);
-        // SAFETY: the range is in the buffer, which is borrowed exclusively. By the type's invariant
-        // it holds such elements if they are to be read.
-        unsafe { RecordsMut::from_raw(self.as_mut_ptr().add(start), len, element, are_written) }
     }
 
     /// The offset of the first element in a range `a..b` or `a..`, and their number.

@@ -17,6 +17,7 @@ use crate::channel::address::Tag;
 use crate::comm::communicator::Comm;
 use crate::comm::idle;
 use crate::comm::runtime::{call, on_unwind, ready};
+use crate::comm::shared::Node;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::layout::H5MpiType;
 
@@ -51,8 +52,10 @@ impl Link {
     }
 
     /// Adds shared memory if all ranks are on one node, which pays for many calls. Collective.
-    pub(crate) fn with_ring(self) -> Result<Self> {
-        Ok(Self { ring: Ring::new(self.comm(), &self.wire)?, ..self })
+    pub(crate) fn with_shared_memory(self) -> Result<Self> {
+        let node = Node::new(self.comm(), None)?;
+        node.share_agreements(self.comm())?;
+        Ok(Self { ring: Ring::new(self.comm(), &node, &self.wire)?, ..self })
     }
 
     #[inline]

@@ -64,8 +64,8 @@ pub(crate) struct Ring {
 
 impl Ring {
     /// Collective. Either all ranks get one, or none does.
-    pub(super) fn new(comm: &Comm, wire: &Wire) -> Result<Option<Self>> {
-        let (node, size) = (Node::new(comm, None)?, comm.size() as usize);
+    pub(super) fn new(comm: &Comm, node: &Node, wire: &Wire) -> Result<Option<Self>> {
+        let size = comm.size() as usize;
         if node.size() < size || wire.bytes(1) > SLOT_BYTES / 2 {
             return Ok(None);
         }

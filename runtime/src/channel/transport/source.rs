@@ -121,19 +121,21 @@ pub(super) fn gather<T>(from: Records, positions: &[u32], mut to: RecordsMut) {
     }
 }
 
-/// Copies elements as they are, padding included, to room for the same kind of element.
+/// Copies elements as they are, padding included, to room for the same kind of element. Gives the copy.
 #[inline]
-pub(crate) fn copy(from: Records, mut to: RecordsMut) {
+pub(crate) fn copy<'a>(from: Records, mut to: RecordsMut<'a>) -> RecordsMut<'a> {
     /// Above this, glibc uses a string instruction, which on AMD processors is many times slower for
     /// some pairs of addresses and for lines in another core's cache.
     const STEP: usize = 2 << 10;
     let len = from.byte_len();
     assert_eq!(len, to.byte_len());
-    for start in (0..len).step_by(STEP) {
-        // SAFETY: both slices have `len` bytes, and `to` being exclusive keeps them apart.
-        unsafe {
+    // SAFETY: both slices have `len` bytes, and `to` being exclusive keeps them apart. All of it is
+    // written.
+    unsafe {
+        for start in (0..len).step_by(STEP) {
             let target = to.as_mut_ptr().add(start);
             from.as_ptr().add(start).copy_to_nonoverlapping(target, STEP.min(len - start));
         }
+        to.assume_init()
     }
 }

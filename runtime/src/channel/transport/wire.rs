@@ -161,7 +161,10 @@ impl Wire {
     #[inline]
     fn convert(&self, which: impl FnOnce(&Packing) -> &Conversion, from: Source, to: RecordsMut) {
         let converted = match (&self.form, from.positions) {
-            (Form::Verbatim, None) => return copy(from.records, to),
+            (Form::Verbatim, None) => {
+                copy(from.records, to);
+                return;
+            }
             (Form::Verbatim, Some(positions)) => return (self.gather)(from.records, positions, to),
             (Form::Packed(packing), None) => which(packing).run(from.records, to, 0),
             (Form::Packed(packing), Some(at)) => which(packing).gather(from.records, at, to),

@@ -1,0 +1,115 @@
+//! An all-gather of a few bytes through shared memory, for a communicator on one node.
+//!
+//! Each rank writes its signature into a slot, and reads those of the others. A few records can be
+//! attached to it, so that a small collective call takes no more than its agreement.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use bytemuck::Zeroable;
+use mpi::Rank;
+
+use super::counter::{Counter, Peers};
+use super::segments::SharedSignals;
+use super::signature::Signature;
+use crate::records::{Element, Records, RecordsMut};
+
+pub(crate) const ATTACHED_BYTES: usize = 4096;
+
+/// What one rank shows to all in one round.
+#[derive(Zeroable)]
+#[repr(C, align(128))]
+pub(super) struct Slot {
+    round: Counter,
+    attached_len: AtomicUsize,
+    signature: [AtomicI64; Signature::LEN],
+    attached: [AtomicU64; ATTACHED_BYTES / 8],
+}
+
+/// Even and odd rounds have a slot each. A rank writes one again only after the round in between,
+/// which every rank has joined after reading it.
+pub(crate) struct SharedGather {
+    slots: SharedSignals<Slot>,
+    /// The last round that this rank has joined.
+    round: AtomicU64,
+    /// The number of elements that are attached for the next.
+    attached_len: AtomicUsize,
+    is_open: AtomicBool,
+}
+
+impl SharedGather {
+    pub(super) const SLOTS: usize = 2;
+
+    pub(super) fn new(slots: SharedSignals<Slot>) -> Self {
+        Self { slots, round: 0.into(), attached_len: 0.into(), is_open: true.into() }
+    }
+
+    /// The least of the signatures of all `size` ranks, unless one has closed instead. Collective.
+    #[inline]
+    pub(super) fn reduce(
+        &self,
+        comm: &impl Peers,
+        size: Rank,
+        own: Signature,
+    ) -> Option<Signature> {
+        let (round, rank) = (self.round.load(Relaxed) + 1, comm.own_rank());
+        self.round.store(round, Relaxed);
+        let slot = self.slot(rank, round);
+        slot.signature.iter().zip(own.numbers()).for_each(|(to, &from)| to.store(from, Relaxed));
+        slot.attached_len.store(self.attached_len.load(Relaxed), Relaxed);
+        slot.round.publish(round);
+        self.attached_len.store(0, Relaxed);
+        (0..size).filter(|&other| other != rank).try_fold(own, |least, other| {
+            let slot = self.slot(other, round);
+            slot.round.wait(round, comm, other)?;
+            let numbers = slot.signature.each_ref().map(|number| number.load(Relaxed));
+            Some(least.min(Signature::from_numbers(&numbers)))
+        })
+    }
+
+    /// Has `pack` write the `len` elements that this rank shows in the next round.
+    #[inline]
+    pub(crate) fn attach(&self, len: usize, element: Element, pack: impl FnOnce(RecordsMut)) {
+        let slot = self.slot(self.slots.own_index() as Rank, self.round.load(Relaxed) + 1);
+        pack(slot.attached(len, element, false));
+        self.attached_len.store(len, Relaxed);
+    }
+
+    /// The elements that `rank` has shown in the last round, if any.
+    ///
+    /// # Safety
+    ///
+    /// They must be such elements, and must not be used once this rank has joined the next round.
+    #[inline]
+    pub(crate) unsafe fn attached(&self, rank: Rank, element: Element) -> Records<'_> {
+        let slot = self.slot(rank, self.round.load(Relaxed));
+        slot.attached(slot.attached_len.load(Relaxed), element, true).into_ref()
+    }
+
+    /// Tells the others that this rank joins no more rounds.
+    pub(super) fn close(&self) {
+        self.is_open.store(false, Relaxed);
+        self.slots.of(self.slots.own_index()).iter().for_each(|slot| slot.round.close());
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    /// A rank's index on the node is its rank.
+    #[inline]
+    fn slot(&self, rank: Rank, round: u64) -> &Slot {
+        &self.slots.of(rank as usize)[round as usize % Self::SLOTS]
+    }
+}
+
+impl Slot {
+    #[inline]
+    fn attached(&self, len: usize, element: Element, are_written: bool) -> RecordsMut<'_> {
+        assert!(len * element.size() <= ATTACHED_BYTES);
+        let first = self.attached.as_ptr().cast_mut().cast();
+        // SAFETY: the elements fit. Their owner writes them before it joins a round, when all ranks
+        // have finished with the slot, and the others read them between that round and the next.
+        unsafe { RecordsMut::from_raw(first, len, element, are_written) }
+    }
+}
