@@ -78,6 +78,9 @@ impl<T: H5MpiType> Channel<T> {
 fn send(endpoint: &Endpoint, records: Records, to: Address) -> Result<()> {
     endpoint.link.unless_failed(|| {
         let mut outgoing = endpoint.start_send(records, to, None, Posting::Windowed)?;
+        if outgoing.is_complete() {
+            return Ok(());
+        }
         endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited))
     })
 }

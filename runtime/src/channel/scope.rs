@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::address::{Address, Envelope, Origin};
 use super::handle::Channel;
-use super::matching::{Endpoint, Id, Received};
+use super::matching::{Endpoint, Id, Posted, Received};
 use super::transport::NewVec;
 use crate::comm::idle;
 use crate::comm::runtime::on_unwind;
@@ -68,7 +68,7 @@ pub struct Scope<'scope, 'env: 'scope, T> {
 /// A send or a receive that has been started. The end of its [`Scope`] waits for it in any case.
 pub struct Request<'scope, R> {
     endpoint: &'scope Endpoint,
-    id: Id,
+    posted: Posted,
     /// Called once the request has succeeded.
     finish: Box<dyn FnOnce(Option<Received>) -> R + 'scope>,
 }
@@ -83,8 +83,8 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
     ) -> Result<Request<'scope, ()>> {
         // SAFETY: the records are borrowed for the whole scope, whose end waits for the request.
         let records = unsafe { &*std::ptr::from_ref(records) };
-        let id = self.endpoint.post_send(self.id, Records::of_any(records), to.into())?;
-        Ok(Request { endpoint: self.endpoint, id, finish: Box::new(drop) })
+        let posted = self.endpoint.post_send(self.id, Records::of_any(records), to.into())?;
+        Ok(Request { endpoint: self.endpoint, posted, finish: Box::new(drop) })
     }
 
     /// Starts a [`Channel::receive`].
@@ -93,13 +93,13 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
         from: impl Into<Origin>,
     ) -> Result<Request<'scope, (Vec<T>, Envelope)>> {
         let vector = Box::new(NewVec::<T>::reusing(Vec::new()));
-        let id = self.endpoint.post_receive(self.id, from.into(), vector)?;
+        let posted = self.endpoint.post_receive(self.id, from.into(), vector)?;
         let finish = |received: Option<Received>| {
             let (mut filled, envelope) = received.expect("the receive has succeeded");
             let vector = filled.as_any().and_then(|filled| filled.downcast_mut::<NewVec<T>>());
             (vector.expect("the vector that was posted").finish(), envelope)
         };
-        Ok(Request { endpoint: self.endpoint, id, finish: Box::new(finish) })
+        Ok(Request { endpoint: self.endpoint, posted, finish: Box::new(finish) })
     }
 
     /// Starts a [`Channel::receive_into`]. Waiting for it gives the slice back before the scope ends.
@@ -113,7 +113,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
         // SAFETY: the slice is borrowed for the whole scope, whose end waits for the request. The
         // first reference goes to the receive, and the second is made once that has been dropped.
         let borrow = move || unsafe { &mut *incoming };
-        let id = self.endpoint.post_receive(
+        let posted = self.endpoint.post_receive(
             self.id,
             from.into(),
             Box::new(RecordsMut::of_any(borrow())),
@@ -122,7 +122,7 @@ impl<'scope, T: H5MpiType> Scope<'scope, '_, T> {
             let (_, envelope) = received.expect("the receive has succeeded");
             (borrow(), envelope)
         };
-        Ok(Request { endpoint: self.endpoint, id, finish: Box::new(finish) })
+        Ok(Request { endpoint: self.endpoint, posted, finish: Box::new(finish) })
     }
 }
 
@@ -130,14 +130,14 @@ impl<R> Request<'_, R> {
     /// Waits until the request is complete. All others go on meanwhile, so any order will do.
     #[doc(alias = "MPI_Wait")]
     pub fn wait(self) -> Result<R> {
-        self.endpoint.wait(self.id).map(self.finish)
+        self.endpoint.wait(self.posted).map(self.finish)
     }
 
     /// Lets the thread's messages advance, and says whether [`wait`](Self::wait) would return at once.
     #[doc(alias = "MPI_Test")]
     pub fn is_complete(&self) -> bool {
         idle::run_tasks();
-        self.endpoint.link.unless_failed(|| self.endpoint.is_complete(self.id, Duration::ZERO))
+        self.endpoint.link.unless_failed(|| self.endpoint.is_complete(self.posted, Duration::ZERO))
             != Ok(false)
     }
 }

@@ -60,17 +60,6 @@ pub(super) struct Operands<'a> {
     pub(super) are_lower: bool,
 }
 
-impl<'a> Operands<'a> {
-    /// The result with this rank's rows in it, the other rows, and whether those are lower.
-    fn in_place(self) -> (RecordsMut<'a>, Records<'a>, bool) {
-        let result = match self.ours {
-            Some(ours) => copy(ours, self.result),
-            None => self.result,
-        };
-        (result, self.theirs, self.are_lower)
-    }
-}
-
 #[inline(always)]
 pub(super) fn apply<T>(function: impl Fn(&T, &T) -> T, ours: &mut T, theirs: &T, is_lower: bool) {
     *ours = if is_lower { function(theirs, ours) } else { function(ours, theirs) };
@@ -100,7 +89,11 @@ pub(super) fn combine_packed<T: H5MpiType>(
     wire: &Wire,
     operands: Operands,
 ) -> Result<()> {
-    let (mut ours, theirs, are_lower) = operands.in_place();
+    let Operands { result, ours, theirs, are_lower } = operands;
+    let mut ours = match ours {
+        Some(ours) => copy(ours, result),
+        None => result,
+    };
     let unpack = |rows: Records| {
         let fill =
             |to: &mut dyn Destination| to.room(rows.len()).map(|room| wire.unpack(rows, room));
@@ -121,17 +114,19 @@ pub(super) fn combine_packed<T: H5MpiType>(
 /// A conversion takes its left operands from its target. The order shows in signed zeros and NaNs,
 /// and two ranks that combine the same records must get the same bits.
 pub(super) fn combine_fields(link: &Link, operation: Operation, operands: Operands) -> Result<()> {
-    let (mut ours, theirs, are_lower) = operands.in_place();
     let (wire, combination) = (&link.wire, link.wire.combination(operation)?);
-    if !are_lower {
-        return combination.run(theirs, ours, 0);
-    }
+    let Operands { mut result, ours, theirs, are_lower } = operands;
     pieces(theirs.len(), wire.fit(TILE_BYTES)).try_for_each(|tile| {
-        let mut left = link.buffer(tile.len())?;
-        let mut left = copy(theirs.slice(tile.clone()), left.room(0.., wire.row));
-        let right = ours.slice(tile);
-        combination.run(right.as_ref(), left.reborrow(), 0)?;
-        copy(left.as_ref(), right);
-        Ok(())
+        let (result, theirs) = (result.slice(tile.clone()), theirs.slice(tile.clone()));
+        match (ours.map(|ours| ours.slice(tile)), are_lower) {
+            (None, false) => combination.run(theirs, result, 0),
+            (Some(ours), false) => combination.run(theirs, copy(ours, result), 0),
+            (Some(ours), true) => combination.run(ours, copy(theirs, result), 0),
+            (None, true) => {
+                let mut spare = link.buffer(theirs.len())?;
+                let ours = copy(result.as_ref(), spare.room(0.., wire.row));
+                combination.run(ours.as_ref(), copy(theirs, result), 0)
+            }
+        }
     })
 }

@@ -21,14 +21,19 @@ use crate::records::{Records, RecordsMut};
 /// for a message that was still on its way.
 const LONG_WAIT: Duration = Duration::from_millis(500);
 
+/// A send or a receive of a scope.
+#[derive(Clone, Copy)]
+pub(crate) enum Posted {
+    Send(Id),
+    Receive(Id),
+}
+
 pub(crate) struct Endpoint {
     queue: RefCell<Queue>,
     /// The sends of the open scopes that are not known to be complete, each with its scope.
     sends: RefCell<BTreeMap<Id, (Id, Outgoing<'static>)>>,
     /// The last of them that a new send has looked at.
     cursor: Cell<Id>,
-    /// The scope of each receive in the queue.
-    receives: RefCell<BTreeMap<Id, Id>>,
     next_id: Cell<Id>,
     headers: Port,
     pub(crate) link: Link,
@@ -38,8 +43,8 @@ impl Endpoint {
     /// Collective.
     pub(crate) fn new(link: Link) -> Result<Self> {
         let headers = Port::new(link.comm().try_clone()?);
-        let (queue, sends, cursor, receives, next_id) = Default::default();
-        Ok(Self { queue, sends, cursor, receives, next_id, headers, link })
+        let (queue, sends, cursor, next_id) = Default::default();
+        Ok(Self { queue, sends, cursor, next_id, headers, link })
     }
 
     /// Starts a send. One to this rank is copied, so that it is complete at once, unless it is half
@@ -112,7 +117,7 @@ impl Endpoint {
             {
                 return Ok(true);
             }
-            match watch.deadlock(self, from, waited) {
+            match watch.deadlock(self, || Some(from), waited) {
                 Some(error) if self.headers.cancel(&mut header)?.is_none() => Err(error),
                 _ => meanwhile(waited).map(|()| false),
             }
@@ -153,22 +158,26 @@ impl Endpoint {
         scope: Id,
         records: Records<'static>,
         to: Address,
-    ) -> Result<Id> {
+    ) -> Result<Posted> {
         self.link.unless_failed(|| {
-            // Looking at more old sends than are added keeps a long scope from growing.
-            for _ in 0..2 {
-                let sends = self.sends.borrow();
-                let next = sends.range(self.cursor.get() + 1..).next().or(sends.first_key_value());
-                let Some((&next, _)) = next else { break };
-                drop(sends);
-                self.cursor.set(next);
-                self.is_complete(next, Duration::ZERO)?;
-            }
             let (outgoing, id) =
                 (self.start_send(records, to, None, Posting::AllAtOnce)?, self.new_id());
-            self.sends.borrow_mut().insert(id, (scope, outgoing));
-            Ok(id)
+            if !outgoing.is_complete() {
+                self.sends.borrow_mut().insert(id, (scope, outgoing));
+                // Looking at more old sends than are added keeps a long scope from growing.
+                (0..2).try_for_each(|_| self.advance_next_send())?;
+            }
+            Ok(Posted::Send(id))
         })
+    }
+
+    fn advance_next_send(&self) -> Result<()> {
+        let sends = self.sends.borrow();
+        let next = sends.range(self.cursor.get() + 1..).next().or(sends.first_key_value());
+        let Some((&next, _)) = next else { return Ok(()) };
+        drop(sends);
+        self.cursor.set(next);
+        self.is_complete(Posted::Send(next), Duration::ZERO).map(drop)
     }
 
     pub(crate) fn post_receive(
@@ -176,21 +185,21 @@ impl Endpoint {
         scope: Id,
         from: Origin,
         destination: Box<dyn Destination>,
-    ) -> Result<Id> {
+    ) -> Result<Posted> {
         let id = self.new_id();
         self.link.unless_failed(|| {
             self.check(from)?;
-            self.queue.borrow_mut().post(self.ports(), id, from, destination)
+            self.queue.borrow_mut().post(self.ports(), (scope, id), from, destination)
         })?;
-        self.receives.borrow_mut().insert(id, scope);
-        Ok(id)
+        Ok(Posted::Receive(id))
     }
 
     /// Advances a request, and tells whether it is complete.
-    pub(crate) fn is_complete(&self, id: Id, waited: Duration) -> Result<bool> {
-        if self.receives.borrow().contains_key(&id) {
-            return self.queue.borrow_mut().is_complete(&self.link, id);
-        }
+    pub(crate) fn is_complete(&self, posted: Posted, waited: Duration) -> Result<bool> {
+        let id = match posted {
+            Posted::Receive(id) => return self.queue.borrow_mut().is_complete(&self.link, id),
+            Posted::Send(id) => id,
+        };
         let mut sends = self.sends.borrow_mut();
         let is_sent =
             sends.get_mut(&id).map_or(Ok(true), |(_, send)| self.is_sent(send, waited))?;
@@ -201,36 +210,43 @@ impl Endpoint {
     }
 
     /// Waits for a request and forgets it. Even after an error, MPI has let go of its records.
-    pub(crate) fn wait(&self, id: Id) -> Result<Option<Received>> {
-        let is_receive = self.receives.borrow().contains_key(&id);
+    pub(crate) fn wait(&self, posted: Posted) -> Result<Option<Received>> {
         let (mut watch, mut deadlock) = (Watch::default(), None);
         let waited = self.link.unless_failed(|| {
             self.wait_until(|waited| {
-                let awaited = is_receive.then(|| self.queue.borrow_mut().awaited(id)).flatten();
-                if let Some(error) = awaited.and_then(|from| watch.deadlock(self, from, waited)) {
+                if let Posted::Receive(id) = posted
+                    && let Some(error) =
+                        watch.deadlock(self, || self.queue.borrow_mut().awaited(id), waited)
+                {
                     deadlock = Some(error);
                     self.queue.borrow_mut().withdraw(self.ports(), id)?;
                 }
-                self.is_complete(id, waited)
+                self.is_complete(posted, waited)
             })
         });
-        self.sends.borrow_mut().remove(&id);
-        self.receives.borrow_mut().remove(&id);
-        let received = if is_receive { self.queue.borrow_mut().remove(id) } else { Ok(None) };
+        let received = match posted {
+            Posted::Receive(id) => self.queue.borrow_mut().remove(id),
+            Posted::Send(id) => Ok(self.sends.borrow_mut().remove(&id).and(None)),
+        };
         waited.and(deadlock.map_or(received, Err))
     }
 
     /// Waits for the requests that a scope still has, and gives the first error. If the scope has
     /// failed, its receives are withdrawn first.
     pub(crate) fn end_scope(&self, scope: Id, has_failed: bool) -> Result<()> {
-        let ours = |(&id, &owner): (&Id, &Id)| (owner == scope).then_some(id);
-        let mut ids = Vec::from_iter(self.receives.borrow().range(scope..).filter_map(ours));
-        let mut withdrawn = ids.iter().filter(|_| has_failed);
-        let outcome = self.link.unless_failed(|| {
-            withdrawn.try_for_each(|&id| self.queue.borrow_mut().withdraw(self.ports(), id))
+        // A scope's number is less than those of its requests.
+        let receives = || ids_after(scope, |last| self.queue.borrow().next_of_scope(scope, last));
+        let sends = ids_after(scope, |last| {
+            let sends = self.sends.borrow();
+            sends.range(last + 1..).find(|(_, send)| send.0 == scope).map(|(&id, _)| id)
         });
-        ids.extend(self.sends.borrow().range(scope..).filter_map(|(id, send)| ours((id, &send.0))));
-        ids.into_iter().fold(outcome, |outcome, id| outcome.and(self.wait(id).map(drop)))
+        let withdraw = |id| self.queue.borrow_mut().withdraw(self.ports(), id);
+        let outcome = match has_failed {
+            true => self.link.unless_failed(|| receives().try_for_each(withdraw)),
+            false => Ok(()),
+        };
+        let all = receives().map(Posted::Receive).chain(sends.map(Posted::Send));
+        all.fold(outcome, |outcome, posted| outcome.and(self.wait(posted).map(drop)))
     }
 
     #[inline]
@@ -245,6 +261,11 @@ impl Endpoint {
     fn ports(&self) -> (&Link, &Port) {
         (&self.link, &self.headers)
     }
+}
+
+/// Asks for each number only when it is needed, so the requests may change meanwhile.
+fn ids_after(mut last: Id, next: impl Fn(Id) -> Option<Id>) -> impl Iterator<Item = Id> {
+    std::iter::from_fn(move || next(last).inspect(|&id| last = id))
 }
 
 impl idle::Task for Endpoint {
@@ -277,8 +298,18 @@ struct Watch {
 }
 
 impl Watch {
+    /// `awaited` tells what the receive accepts, unless it has had its message.
     #[inline]
-    fn deadlock(&mut self, endpoint: &Endpoint, from: Origin, waited: Duration) -> Option<Error> {
+    fn deadlock(
+        &mut self,
+        endpoint: &Endpoint,
+        awaited: impl FnOnce() -> Option<Origin>,
+        waited: Duration,
+    ) -> Option<Error> {
+        if waited.is_zero() { None } else { self.check(endpoint, awaited()?, waited) }
+    }
+
+    fn check(&mut self, endpoint: &Endpoint, from: Origin, waited: Duration) -> Option<Error> {
         let comm = endpoint.link.comm();
         let (rank, size) = (comm.rank(), comm.size());
         let others = from.rank.map_or(size - 1, |sender| (sender != rank).into());

@@ -54,8 +54,8 @@ pub(super) fn sender_of(header: &mut InFlight) -> Result<Option<Address>> {
 
 /// The parts of a message that MPI has not finished sending.
 pub(crate) struct Outgoing<'a> {
-    header: Option<InFlight<'static>>,
-    body: Option<Sending<'a>>,
+    header: Option<Box<InFlight<'static>>>,
+    body: Option<Box<Sending<'a>>>,
 }
 
 impl<'a> Outgoing<'a> {
@@ -78,14 +78,21 @@ impl<'a> Outgoing<'a> {
         if !is_long {
             packer.pack(wire, 0..rows, buffer.room(HEADER_BYTES.., wire.row));
         }
-        let mut header = Some(headers.send(buffer, to.rank, to.tag.into())?);
-        header
-            .take_if(|_| posting == Posting::Buffered)
-            .into_iter()
-            .for_each(|send| headers.detach(send));
-        let mut body = is_long.then(|| Sending::new(packer, to.rank, link.pieces(rows, to.tag)));
+        let mut header = headers.send(buffer, to.rank, to.tag.into())?;
+        // MPI has usually copied a short message by now.
+        let mut header = header.request.test()?.is_none().then(|| Box::new(header));
+        if let Some(send) = header.take_if(|_| posting == Posting::Buffered) {
+            headers.detach(*send);
+        }
+        let mut body =
+            is_long.then(|| Box::new(Sending::new(packer, to.rank, link.pieces(rows, to.tag))));
         body.iter_mut().try_for_each(|body| body.start(link, posting))?;
         Ok(Self { header, body })
+    }
+
+    #[inline]
+    pub(crate) fn is_complete(&self) -> bool {
+        self.header.is_none() && self.body.is_none()
     }
 
     /// Tells whether the records may be changed again.
@@ -98,7 +105,7 @@ impl<'a> Outgoing<'a> {
         if waited > BUFFER_AFTER
             && let Some(most) = MOST_BUFFERED_BYTES.checked_sub(link.port.reap()? + headers.reap()?)
         {
-            self.header.take().into_iter().for_each(|header| headers.detach(header));
+            self.header.take().into_iter().for_each(|header| headers.detach(*header));
             self.body.iter_mut().try_for_each(|body| body.detach(link, most))?;
         }
         if let Some(header) = &mut self.header
@@ -111,7 +118,7 @@ impl<'a> Outgoing<'a> {
         {
             self.body = None;
         }
-        Ok(self.header.is_none() && self.body.is_none())
+        Ok(self.is_complete())
     }
 }
 
@@ -128,13 +135,13 @@ pub(crate) struct Message {
 enum Payload {
     /// The header, with the records after it.
     Eager(Buffer),
-    Body(Receiving<'static>),
+    Body(Box<Receiving<'static>>),
 }
 
 pub(crate) enum Delivery<'a> {
     /// The error is that of a value which was refused.
     Done(Result<()>),
-    Started(Receiving<'a>),
+    Started(Box<Receiving<'a>>),
 }
 
 impl Delivery<'_> {
@@ -157,7 +164,7 @@ impl Message {
         copy(buffer.records(..HEADER_BYTES, Element::Bytes(1)), room);
         let (Header { number, len, rows, expects }, Address { rank, tag }) = (header, sender);
         let payload = match is_long(link, rows) {
-            true => Payload::Body(Receiving::new(Some(rank), link.pieces(rows, tag), None)),
+            true => Payload::Body(Receiving::new(Some(rank), link.pieces(rows, tag), None).into()),
             false => Payload::Eager(buffer),
         };
         let expects = (expects != NO_REPLY).then_some(expects);
@@ -173,7 +180,7 @@ impl Message {
             None => wire.discarder(rows),
         };
         match self.payload {
-            Payload::Body(body) => Delivery::Started(body.with(unpacker)),
+            Payload::Body(body) => Delivery::Started(body.with(unpacker).into()),
             Payload::Eager(buffer) => {
                 unpacker.unpack(wire, 0..rows, buffer.records(HEADER_BYTES.., wire.row));
                 Delivery::Done(unpacker.finish())

@@ -13,6 +13,6 @@ mod endpoint;
 mod message;
 mod queue;
 
-pub(super) use endpoint::Endpoint;
+pub(super) use endpoint::{Endpoint, Posted};
 pub(super) use message::{Delivery, Message};
 pub(super) use queue::{Id, Received};

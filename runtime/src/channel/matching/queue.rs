@@ -16,7 +16,7 @@ pub(crate) type Id = usize;
 
 #[derive(Default)]
 pub(super) struct Queue {
-    receives: BTreeMap<Id, Receive>,
+    receives: BTreeMap<Id, Box<Receive>>,
     /// The receives that have no message yet, by what they accept.
     pending: BTreeSet<(Origin, Id)>,
     /// The receives that have asked for a body early, by its first tag.
@@ -32,6 +32,7 @@ pub(super) struct Queue {
 }
 
 struct Receive {
+    scope: Id,
     from: Origin,
     // Declared before `destination`, which it may write to.
     stage: Stage,
@@ -40,7 +41,7 @@ struct Receive {
 }
 
 enum Stage {
-    Posted { header: InFlight<'static>, early: Option<Receiving<'static>> },
+    Posted { header: InFlight<'static>, early: Option<Box<Receiving<'static>>> },
     Matched { envelope: Envelope, delivery: Delivery<'static> },
     Refused(Option<Error>),
 }
@@ -128,12 +129,12 @@ impl Queue {
     pub(super) fn post(
         &mut self,
         (link, headers): (&Link, &Port),
-        id: Id,
+        (scope, id): (Id, Id),
         from: Origin,
         destination: Box<dyn Destination>,
     ) -> Result<()> {
         let (stage, destination) = (Stage::Refused(None), Some(destination));
-        let mut receive = Receive { from, stage, destination };
+        let mut receive = Box::new(Receive { scope, from, stage, destination });
         match self.take_held((link, headers), from)? {
             Some(message) => {
                 receive.accept(link, message)?.into_iter().for_each(|refused| self.hold(refused));
@@ -170,7 +171,8 @@ impl Queue {
                 return Ok(false);
             };
             let Some(sender) = message::sender_of(header)? else { return Ok(false) };
-            match self.first_pending(sender).filter(|&first| first < id) {
+            let first = (self.pending.len() > 1).then(|| self.first_pending(sender)).flatten();
+            match first.filter(|&first| first < id) {
                 Some(first) => id = first,
                 None => return self.match_one(link, id, sender).map(|()| true),
             }
@@ -188,6 +190,9 @@ impl Queue {
         self.pending.remove(&(from, id));
         early_pieces.iter().for_each(|pieces| _ = self.early.remove(&(pieces.tags[0], id)));
         let message = self.open(link, sender, header)?;
+        if early.is_none() && self.early.is_empty() {
+            return self.accept(link, id, message);
+        }
         let (envelope, pieces) = (message.envelope, link.pieces(message.rows, sender.tag));
 
         if let Some(body) = &mut early
@@ -210,13 +215,19 @@ impl Queue {
                 unused.push(later);
             }
         }
-        let refused = self.receive(id).accept(link, message)?;
-        refused.into_iter().for_each(|refused| self.hold(refused));
+        self.accept(link, id, message)?;
         unused.into_iter().try_for_each(|id| {
             let tag = self.receive(id).post_early(link)?;
             self.early.extend(tag.map(|tag| (tag, id)));
             Ok(())
         })
+    }
+
+    /// Gives a receive its message, which is held if there is no room for it.
+    fn accept(&mut self, link: &Link, id: Id, message: Message) -> Result<()> {
+        let refused = self.receive(id).accept(link, message)?;
+        refused.into_iter().for_each(|refused| self.hold(refused));
+        Ok(())
     }
 
     /// Tells whether the receive had been given some piece.
@@ -244,11 +255,17 @@ impl Queue {
 
     /// Advances one receive, and tells whether it is complete.
     pub(super) fn is_complete(&mut self, link: &Link, id: Id) -> Result<bool> {
-        while self.match_first(link, id)? {}
-        match &mut self.receive(id).stage {
-            Stage::Posted { .. } => Ok(false),
-            Stage::Matched { delivery: Delivery::Started(body), .. } => body.advance(link),
-            _ => Ok(true),
+        loop {
+            match &mut self.receive(id).stage {
+                Stage::Posted { .. } => {}
+                Stage::Matched { delivery: Delivery::Started(body), .. } => {
+                    return body.advance(link);
+                }
+                _ => return Ok(true),
+            }
+            if !self.match_first(link, id)? {
+                return Ok(false);
+            }
         }
     }
 
@@ -260,16 +277,26 @@ impl Queue {
 
     /// Forgets a receive. It gives nothing unless it has had a message.
     pub(super) fn remove(&mut self, id: Id) -> Result<Option<Received>> {
-        let Receive { from, stage, destination } =
-            self.receives.remove(&id).expect("a live receive");
-        self.pending.remove(&(from, id));
+        let Receive { from, stage, destination, .. } =
+            *self.receives.remove(&id).expect("a live receive");
         match stage {
             Stage::Matched { envelope, delivery } => {
                 delivery.finish().map(|()| destination.map(|filled| (filled, envelope)))
             }
             Stage::Refused(Some(error)) => Err(error),
-            _ => Ok(None),
+            _ => {
+                self.pending.remove(&(from, id));
+                Ok(None)
+            }
         }
+    }
+
+    /// The first receive of `scope` that was posted after `last`.
+    pub(super) fn next_of_scope(&self, scope: Id, last: Id) -> Option<Id> {
+        self.receives
+            .range(last + 1..)
+            .find(|(_, receive)| receive.scope == scope)
+            .map(|(&id, _)| id)
     }
 
     /// Looks at the next pending receive in turn, so that its sender need not wait for a call on it.
@@ -328,7 +355,7 @@ impl Receive {
         let mut body = Receiving::new(self.from.rank, pieces, unpacker);
         body.start(link, Posting::AllAtOnce, false)?;
         if let Stage::Posted { early, .. } = &mut self.stage {
-            *early = Some(body);
+            *early = Some(body.into());
         }
         Ok(Some(tag))
     }

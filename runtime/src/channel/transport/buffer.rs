@@ -9,7 +9,7 @@ use crate::records::{Element, Records, RecordsMut};
 use crate::sync::lock;
 
 /// The allocator reuses smaller buffers well enough.
-const LEAST_POOLED_BYTES: usize = 16 << 10;
+const LEAST_POOLED_BYTES: usize = 2 << 10;
 /// The pool keeps no more than this, and optional staging stops when as much is in use.
 const BUDGET_BYTES: usize = 16 << 20;
 
