@@ -77,17 +77,43 @@ fn thirty_three_ranks_work_together() {
 
 #[test]
 fn mpis_collectives_carry_the_records() {
-    let outcome = watched(3, 3).on_world(|world| {
-        let channel = open::<Padded>(world, false);
-        let own = records::<Padded>(0, 1000);
-        channel.broadcast(&own, 1).unwrap();
-        channel.gather(&own[..100], 1).unwrap();
-        channel.all_gather(&own[..200]).unwrap();
-        channel.scatter(&[&own[..300]; 3], 1).unwrap();
-        channel.all_to_all(&[&own[..400]; 3]).unwrap();
-    });
-    let bytes = "Bcast 24000, Gatherv 2400, Allgatherv 4800, Scatterv 7200, Alltoallv 28800";
-    outcome.succeeded().printed(&format!("rank 2: 0 messages, {bytes}"));
+    for per_node in [1, 3] {
+        let outcome = watched(3, per_node).on_world(|world| {
+            let channel = open::<Padded>(world, false);
+            let own = records::<Padded>(0, 1000);
+            channel.broadcast(&own, 1).unwrap();
+            channel.gather(&own[..500], 1).unwrap();
+            channel.all_gather(&own[..200]).unwrap();
+            channel.scatter(&[&own[..300]; 3], 1).unwrap();
+            channel.all_to_all(&[&own[..400]; 3]).unwrap();
+            // On one node, so few travel with the agreement.
+            channel.all_gather(&own[..10]).unwrap();
+        });
+        let all_gathered = if per_node == 1 { 5040 } else { 4800 };
+        outcome.succeeded().printed(&format!(
+            "rank 2: 0 messages, Bcast 24000, Gatherv 12000, Allgatherv {all_gathered}, Scatterv 7200, Alltoallv 28800"
+        ));
+    }
+}
+
+/// No rank may overwrite what it has attached to one agreement while another still reads it.
+#[test]
+fn small_calls_in_quick_succession_keep_their_records_apart() {
+    fn calls<T: Record>(channel: &Channel<T>) {
+        let (rank, size) = (channel.rank(), channel.size());
+        let [most, _] = around(channel, 4096);
+        for (turn, len) in (0..150).zip([1, most / 3, most / 3 + 1, most, most + 1].repeat(30)) {
+            let (of, root) = (|from| values(turn * size + from, len), turn % size);
+            let own = make::<T>(&of(rank));
+            check(&channel.broadcast(&own, root).unwrap(), &of(root));
+            check_shares(&channel.all_gather(&own).unwrap(), &Vec::from_iter((0..size).map(of)));
+            let parts = Vec::from_iter((0..size).map(|to| make::<T>(&of(to))));
+            check(&channel.scatter(&parts, root).unwrap(), &of(rank));
+            let last = |_: &T, upper: &T| T::of(upper.value());
+            check(&channel.all_reduce(&own, last).unwrap(), &of(size - 1));
+        }
+    }
+    on_nodes([(3, 3)], |world| on_each_channel!(world, calls));
 }
 
 #[test]

@@ -226,3 +226,22 @@ fn nothing_from_itself<T: Record>(channel: &Channel<T>) {
         assert_error!(channel.receive(Origin::ANY), words);
     }
 }
+
+/// So many are written past the cache, in whole lines and the bytes around those.
+#[test]
+fn a_long_exchange_fills_a_slice_at_any_address() {
+    on_nodes([(2, 2)], |world| {
+        let channel = Channel::<[u8; 1001]>::new(world).unwrap();
+        let of = |rank| Vec::from_iter((0..17_000).map(|index| [(index + rank) as u8; 1001]));
+        let (outgoing, mut incoming) = (of(channel.rank()), vec![[7; 1001]; 17_002]);
+        // The transfer uses shared memory only if both ranks come at about the same time.
+        for _ in 0..3 {
+            channel.all_gather([]).unwrap();
+            channel.exchange(&outgoing, peer_of(&channel), &mut incoming[1..17_001]).unwrap();
+        }
+        assert!(incoming[1..17_001] == of(peer_of(&channel)));
+        assert!([incoming[0], incoming[17_001]] == [[7; 1001]; 2]);
+        let mine = channel.redistribute(&outgoing, |_| peer_of(&channel)).unwrap();
+        assert!(mine == incoming[1..17_001]);
+    });
+}

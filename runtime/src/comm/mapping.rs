@@ -5,6 +5,8 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
+use rustix::param::page_size;
+
 /// Whole pages of shared memory, unmapped on drop.
 pub(crate) struct Mapping {
     start: *mut u8,
@@ -111,11 +113,6 @@ unsafe fn remap(start: *mut u8, old: usize, new: usize, to: Option<*mut c_void>)
     unsafe { libc::syscall(libc::SYS_mremap, start, old, new, flags as usize, to) as *mut c_void }
 }
 
-pub(crate) fn page_size() -> usize {
-    // SAFETY: this only asks.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 pub(crate) fn is_mapped(address: *mut u8) -> bool {
     let page = address.map_addr(|at| at - at % page_size());
     // SAFETY: an asynchronous flush changes nothing, and fails where nothing is mapped.
@@ -124,10 +121,7 @@ pub(crate) fn is_mapped(address: *mut u8) -> bool {
 
 /// Whether `len` bytes fit where MPI keeps shared memory, leaving an eighth as much for messages.
 pub(crate) fn has_room_for(len: usize) -> bool {
-    // SAFETY: the path ends in a zero, and the struct is all integers.
-    let (code, disk) = unsafe {
-        let mut disk = std::mem::zeroed::<libc::statvfs>();
-        (libc::statvfs(c"/dev/shm".as_ptr(), &mut disk), disk)
-    };
-    code == 0 && u128::from(disk.f_bavail) * u128::from(disk.f_frsize) > (len + len / 8) as u128
+    rustix::fs::statvfs("/dev/shm").is_ok_and(|disk| {
+        u128::from(disk.f_bavail) * u128::from(disk.f_frsize) > (len + len / 8) as u128
+    })
 }

@@ -3,14 +3,13 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+use mpi::datatype::Equivalence;
 use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
-use super::datatype::Datatype;
 use super::idle;
 use super::runtime::{AnyThread, call, ready};
 use crate::error::Result;
-use crate::layout::Scalar;
 
 /// An operation that uses memory which is borrowed for `'a`.
 ///
@@ -139,10 +138,7 @@ impl Status {
     /// The length of a message that was sent as bytes.
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
-        let mut len = 0;
-        // SAFETY: the status is initialised, and the count has a place.
-        unsafe { ffi::MPI_Get_count(&self.0, Datatype::scalar(Scalar::U8).raw(), &mut len) };
-        len as usize
+        mpi::point_to_point::Status::from_raw(self.0).count(u8::equivalent_datatype()) as usize
     }
 }
 

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::fmt::Display;
+use std::io::{stderr, stdout};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, Once, OnceLock};
 use std::time::Duration;
@@ -159,13 +161,10 @@ pub(crate) fn end_job(why: impl Display) -> ! {
 
 pub(super) fn abort(exit_code: c_int) -> ! {
     // MPICH's launcher throws away what it has not yet read, which is the reason for the abort.
-    let is_unread = |descriptor: c_int| {
-        let mut bytes: c_int = 0;
-        // SAFETY: this request writes one `int`.
-        unsafe { libc::ioctl(descriptor, libc::FIONREAD, &mut bytes) == 0 && bytes > 0 }
-    };
+    let is_unread =
+        |pipe: BorrowedFd| rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > 0);
     (0..1000)
-        .take_while(|_| is_unread(libc::STDERR_FILENO) || is_unread(libc::STDOUT_FILENO))
+        .take_while(|_| is_unread(stderr().as_fd()) || is_unread(stdout().as_fd()))
         .for_each(|_| std::thread::sleep(Duration::from_millis(2)));
     // SAFETY: the process ends either way.
     unsafe {

@@ -29,12 +29,8 @@ impl Node {
     pub(crate) fn new(parent: &Comm, limit: Option<usize>) -> Result<Self> {
         let limit = parent.all_ok(chosen_limit(limit))?;
         let limit = parent.least([limit.min(Rank::MAX as usize) as i64])?[0] as Rank;
-        let (whole, mut raw) = (same_node(parent)?, parent.raw());
-        // SAFETY: MPI is running, and the new communicator is adopted once.
-        let comm = unsafe {
-            call!(MPI_Comm_split(whole.raw(), whole.rank() / limit, parent.rank(), &mut raw))?;
-            Comm::adopt(raw)?
-        };
+        let whole = same_node(parent)?;
+        let comm = split(&whole, Some(whole.rank() / limit))?;
         Ok(Self { members: comm.all_gather(&[parent.rank() as usize])?, comm })
     }
 
@@ -84,7 +80,7 @@ impl Node {
         }
         // MPI aligns a segment as it likes, so there is a page to spare. The cap keeps the sum
         // from overflowing, and is more than any node has.
-        let page = mapping::page_size();
+        let page = rustix::param::page_size();
         let padded = len.clamp(1, isize::MAX as usize / self.size() / 2);
         let padded = padded.next_multiple_of(page) + page;
         let mut starts = vec![0];
@@ -144,12 +140,20 @@ impl Node {
 
 /// The ranks of `parent` that are on this rank's node, whatever the limit. Collective.
 pub(crate) fn same_node(parent: &Comm) -> Result<Comm> {
+    split(parent, None)
+}
+
+/// The ranks that pass the same `color`, or without one those of this node, in their order.
+fn split(parent: &Comm, color: Option<i32>) -> Result<Comm> {
     ready()?;
-    let mut raw = parent.raw();
+    let (mut raw, rank) = (parent.raw(), parent.rank());
     // SAFETY: MPI is running, and the new communicator is adopted once.
     unsafe {
-        let (kind, info) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_INFO_NULL);
-        call!(MPI_Comm_split_type(parent.raw(), kind, parent.rank(), info, &mut raw))?;
+        let (by_node, info) = (ffi::RSMPI_COMM_TYPE_SHARED, ffi::RSMPI_INFO_NULL);
+        match color {
+            Some(color) => call!(MPI_Comm_split(raw, color, rank, &mut raw)),
+            None => call!(MPI_Comm_split_type(raw, by_node, rank, info, &mut raw)),
+        }?;
         Comm::adopt(raw)
     }
 }

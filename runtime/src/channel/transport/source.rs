@@ -139,3 +139,37 @@ pub(crate) fn copy<'a>(from: Records, mut to: RecordsMut<'a>) -> RecordsMut<'a> 
         to.assume_init()
     }
 }
+
+/// [`copy`] with non-temporal stores, which do not read the memory that they overwrite.
+#[cfg(target_arch = "x86_64")]
+pub(super) fn copy_past_cache(from: Records, mut to: RecordsMut) {
+    const LINE: usize = 64;
+    let (source, target, len) = (from.as_ptr(), to.as_mut_ptr(), from.byte_len());
+    assert_eq!(len, to.byte_len());
+    let head = target.align_offset(LINE).min(len);
+    let end = head + (len - head) / LINE * LINE;
+    // SAFETY: both slices have `len` bytes, and `to` being exclusive keeps them apart. The stores
+    // are aligned, and are fenced before anything else can see them. Assembly may copy padding.
+    unsafe {
+        source.copy_to_nonoverlapping(target, head);
+        for at in (head..end).step_by(LINE) {
+            std::arch::asm!(
+                ".irp part, 0, 16, 32, 48",
+                "movdqu {bytes}, [{source} + \\part]",
+                "movntdq [{target} + \\part], {bytes}",
+                ".endr",
+                source = in(reg) source.add(at),
+                target = in(reg) target.add(at),
+                bytes = out(xmm_reg) _,
+                options(nostack, preserves_flags),
+            );
+        }
+        source.add(end).copy_to_nonoverlapping(target.add(end), len - end);
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) fn copy_past_cache(from: Records, to: RecordsMut) {
+    copy(from, to);
+}

@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::source::{Gather, Source, copy};
+use super::source::{Gather, Source, copy, copy_past_cache};
 use crate::comm::communicator::Comm;
 use crate::comm::datatype::Datatype;
 use crate::comm::runtime::end_job;
@@ -19,6 +19,9 @@ use crate::records::{Conversion, Element, Records, RecordsMut};
 
 /// Records travel whole, so this bounds each message and each buffer.
 const MOST_RECORD_BYTES: usize = 64 << 20;
+
+/// Records that take more than this would not stay in the cache.
+const CACHE_BYTES: usize = 16 << 20;
 
 /// The form of records in a message, which is the same on all ranks, and the way to and from it.
 pub(crate) struct Wire {
@@ -243,6 +246,9 @@ impl<'a> Unpacker<'a> {
     #[inline]
     pub(crate) fn unpack(&mut self, wire: &Wire, rows: Range<usize>, from: Records) {
         let decoder = match &mut self.target {
+            Target::Records(room) if wire.is_verbatim() && room.byte_len() > CACHE_BYTES => {
+                return copy_past_cache(from, room.slice(rows));
+            }
             Target::Records(room) => return wire.unpack(from, room.slice(rows)),
             Target::Stream(decoder) => decoder,
             Target::Nothing(_) => return,
