@@ -105,15 +105,15 @@ fn exchange(
     endpoint: &Endpoint,
     records: Records,
     peer: Address,
-    mut room: RecordsMut,
+    mut target: RecordsMut,
 ) -> Result<()> {
     endpoint.link.unless_failed(|| {
-        if let Some(outcome) = endpoint.exchange_at_once(records, peer, room.reborrow())? {
+        if let Some(outcome) = endpoint.exchange_at_once(records, peer, target.reborrow())? {
             return outcome;
         }
-        let ours = [records.len(), room.len()];
+        let ours = [records.len(), target.len()];
         let mut outgoing =
-            endpoint.start_send(records, peer, Some(room.len()), Posting::Windowed)?;
+            endpoint.start_send(records, peer, Some(target.len()), Posting::Windowed)?;
         let mut send = |waited| endpoint.is_sent(&mut outgoing, waited).map(drop);
         let received = endpoint.next_message(peer.into(), &mut send).and_then(|message| {
             match (message.envelope.len, message.expects) {
@@ -121,7 +121,7 @@ fn exchange(
                     accept(endpoint, message, None, &mut send)?;
                     Err(uneven([(endpoint.link.comm().rank(), ours), (peer.rank, [len, expects])]))
                 }
-                _ => accept(endpoint, message, Some(&mut room), &mut send),
+                _ => accept(endpoint, message, Some(&mut target), &mut send),
             }
         });
         endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited)).and(received)
@@ -137,14 +137,14 @@ fn accept(
     mut meanwhile: impl FnMut(Duration) -> Result<()>,
 ) -> Result<()> {
     let link = &endpoint.link;
-    let room = match to.map(|to| to.room(message.envelope.len)).transpose() {
-        Ok(room) => room,
+    let target = match to.map(|to| to.reserve(message.envelope.len)).transpose() {
+        Ok(target) => target,
         Err(cause) => {
             let refusal = message.refusal(cause);
             return endpoint.put_back(message, true).and(Err(refusal));
         }
     };
-    let mut delivery = message.deliver(link, room);
+    let mut delivery = message.deliver(link, target);
     if let Delivery::Started(body) = &mut delivery {
         endpoint
             .wait_until(|waited| Ok(body.advance(link)? || meanwhile(waited).map(|()| false)?))?;

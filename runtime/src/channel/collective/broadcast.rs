@@ -26,12 +26,12 @@ impl<T: H5MpiType> Channel<T> {
 fn broadcast(link: &Link, records: Records, root: Rank, to: &mut dyn Destination) -> Result<()> {
     let call = Call::new("broadcast", Some(root));
     let (packer, size) = agree(link, call, Some(records).filter(|_| link.comm().rank() == root))?;
-    let room = call.allocated(link, size.is_small(link), to.room(size.len))?;
+    let target = call.allocated(link, size.is_small(link), to.reserve(size.len))?;
     let unpacked = match packer {
         Some(packer) => {
-            transfer(link, call, size, End::Root(packer)).map(|_| link.wire.copy(records, room))
+            transfer(link, call, size, End::Root(packer)).map(|_| link.wire.copy(records, target))
         }
-        None => transfer(link, call, size, End::Other(link.wire.unpacker(room, size.rows))),
+        None => transfer(link, call, size, End::Other(link.wire.unpacker(target, size.rows))),
     };
     call.finish(link, unpacked?)
 }
@@ -113,7 +113,7 @@ fn broadcast_pieces(link: &Link, root: Rank, rows: usize, end: &mut End) -> Resu
     for (rows, _) in Pieces::with_tag(wire, rows, false, 0) {
         let mut buffer = link.buffer(if first.is_some() { 0 } else { rows.len() })?;
         if let (None, End::Root(packer)) = (first, &mut *end) {
-            packer.pack(wire, rows.clone(), buffer.room(0.., wire.row));
+            packer.pack(wire, rows.clone(), buffer.uninit(0.., wire.row));
         }
         let start =
             first.map_or(buffer.as_mut_ptr(), |first| first.wrapping_add(wire.bytes(rows.start)));

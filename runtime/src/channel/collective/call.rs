@@ -66,9 +66,9 @@ impl Call {
         if let Some(gather) = link.comm().shared_gather().filter(|_| Self::can_attach(link, rows)) {
             gather.attach(rows, link.wire.row, |mut rest| {
                 for packer in packers {
-                    let room;
-                    (room, rest) = rest.split_at(packer.rows);
-                    packer.pack(&link.wire, 0..packer.rows, room);
+                    let target;
+                    (target, rest) = rest.split_at(packer.rows);
+                    packer.pack(&link.wire, 0..packer.rows, target);
                 }
             });
         }
@@ -89,8 +89,8 @@ impl Call {
     }
 
     /// Passes on the room for a result, with an agreement unless it `is_small` on all ranks.
-    pub(super) fn allocated<R>(&self, link: &Link, is_small: bool, room: Result<R>) -> Result<R> {
-        if is_small { room.map_err(|error| link.fail(error)) } else { self.all_ok(link, room) }
+    pub(super) fn allocated<R>(&self, link: &Link, is_small: bool, target: Result<R>) -> Result<R> {
+        if is_small { target.map_err(|error| link.fail(error)) } else { self.all_ok(link, target) }
     }
 
     /// Ends the call, with an agreement if unpacking can have failed.

@@ -95,8 +95,9 @@ pub(super) fn combine_packed<T: H5MpiType>(
         None => result,
     };
     let unpack = |rows: Records| {
-        let fill =
-            |to: &mut dyn Destination| to.room(rows.len()).map(|room| wire.unpack(rows, room));
+        let fill = |to: &mut dyn Destination| {
+            to.reserve(rows.len()).map(|target| wire.unpack(rows, target))
+        };
         fill_vec::<T, _>(Vec::new(), fill).map(|(records, ())| records)
     };
     pieces(theirs.len(), (TILE_BYTES / size_of::<T>().max(1)).max(1)).try_for_each(|tile| {
@@ -124,7 +125,7 @@ pub(super) fn combine_fields(link: &Link, operation: Operation, operands: Operan
             (Some(ours), true) => combination.run(ours, copy(theirs, result), 0),
             (None, true) => {
                 let mut spare = link.buffer(theirs.len())?;
-                let ours = copy(result.as_ref(), spare.room(0.., wire.row));
+                let ours = copy(result.as_ref(), spare.uninit(0.., wire.row));
                 combination.run(ours.as_ref(), copy(theirs, result), 0)
             }
         }

@@ -116,15 +116,15 @@ fn deliver(
     let most_bytes =
         (!not_most as usize * wire.most_record_bytes).saturating_mul(comm.size() as usize);
     let total = sizes.iter().map(|&(_, [len, _])| len).sum();
-    let mut rest = call.allocated(link, most_bytes < SMALL_BYTES, to.room(total))?;
+    let mut rest = call.allocated(link, most_bytes < SMALL_BYTES, to.reserve(total))?;
 
-    let (mut receives, mut own_room) = (Vec::new(), None);
+    let (mut receives, mut own_target) = (Vec::new(), None);
     for (from, [len, rows]) in sizes {
-        let room;
-        (room, rest) = rest.split_at(len);
+        let target;
+        (target, rest) = rest.split_at(len);
         match from == comm.rank() {
-            true => own_room = Some(room),
-            false => receives.push((from, wire.unpacker(room, rows))),
+            true => own_target = Some(target),
+            false => receives.push((from, wire.unpacker(target, rows))),
         }
     }
     // The records that stay are copied at the pace of the sends, so that the slice is read from
@@ -132,11 +132,12 @@ fn deliver(
     let piece_len = ((64 << 10) / wire.layout.size().max(1)).max(1);
     let (mut own_pieces, mut copied) = (pieces(own.map_or(0, |own| own.len()), piece_len), Ok(()));
     let unpacked = transfer_all(link, sends, receives, true, || {
-        let Some(((own, room), rows)) = own.zip(own_room.as_mut()).zip(own_pieces.next()) else {
+        let Some(((own, target), rows)) = own.zip(own_target.as_mut()).zip(own_pieces.next())
+        else {
             return true;
         };
-        copied = wire.copy(own.slice(rows.clone()), room.slice(rows));
-        own_room.take_if(|_| copied.is_err()).is_some()
+        copied = wire.copy(own.slice(rows.clone()), target.slice(rows));
+        own_target.take_if(|_| copied.is_err()).is_some()
     })?;
     call.finish(link, copied.and(unpacked))
 }

@@ -32,12 +32,12 @@ pub(super) fn reduce<T: H5MpiType>(
 ) -> Result<()> {
     let (function, wire) = (how.function(), &link.wire);
     let records = Records::of_any(records);
-    let (call, room) = agree(link, goal, records, function.as_ref().err().copied(), to)?;
+    let (call, target) = agree(link, goal, records, function.as_ref().err().copied(), to)?;
     match function {
         Ok(function) if const { !T::LAYOUT.has_fixed_size() } => {
-            call.all_ok(link, reduce_streams(link, goal, records, function, room)?)
+            call.all_ok(link, reduce_streams(link, goal, records, function, target)?)
         }
-        Ok(function) => reduce_rows(link, call, goal, records, room, &|operands| {
+        Ok(function) => reduce_rows(link, call, goal, records, target, &|operands| {
             // A type with skipped fields never travels verbatim, so it needs no code for that.
             if const { !T::LAYOUT.has_skipped() } && wire.is_verbatim() {
                 combine_records(&function, operands);
@@ -45,7 +45,7 @@ pub(super) fn reduce<T: H5MpiType>(
             }
             combine_packed(&function, wire, operands)
         }),
-        Err(operation) => reduce_rows(link, call, goal, records, room, &|operands| {
+        Err(operation) => reduce_rows(link, call, goal, records, target, &|operands| {
             combine_fields(link, operation, operands)
         }),
     }
@@ -67,11 +67,11 @@ fn agree<'a>(
     let call = Call { len: Some(records.len()), operation, ..call };
     let possible = operation.map(|operation| link.wire.combination(operation)).transpose();
     let has_result = goal.has_result_on(link.comm().rank());
-    let room = possible.and_then(|_| has_result.then(|| to.room(records.len())).transpose());
+    let target = possible.and_then(|_| has_result.then(|| to.reserve(records.len())).transpose());
     if !link.wire.is_stream() {
         Call::attach(link, &mut [link.wire.packer(records)?]);
     }
-    call.agree(link, room.map(|room| (room, []))).map(|(room, [])| (call, room))
+    call.agree(link, target.map(|target| (target, []))).map(|(target, [])| (call, target))
 }
 
 /// Reduces records of a fixed size.
@@ -81,20 +81,20 @@ fn reduce_rows(
     call: Call,
     goal: Goal,
     records: Records,
-    room: Option<RecordsMut>,
+    target: Option<RecordsMut>,
     combine: Combine,
 ) -> Result<()> {
     if !Call::can_attach(link, records.len()) {
-        return reduce_in_steps(link, goal, records, room, combine);
+        return reduce_in_steps(link, goal, records, target, combine);
     }
-    let Some(room) = room else { return Ok(()) };
+    let Some(target) = target else { return Ok(()) };
     let (wire, ranks) = (&link.wire, goal.ranks(link.comm().rank(), link.comm().size()));
     if wire.is_verbatim() {
-        return combine_attached(link, call, goal, ranks, room, combine);
+        return combine_attached(link, call, goal, ranks, target, combine);
     }
-    let mut rows = link.buffer(room.len())?;
-    combine_attached(link, call, goal, ranks, rows.room(0.., wire.row), combine)?;
-    wire.unpack(rows.records(0.., wire.row), room);
+    let mut rows = link.buffer(target.len())?;
+    combine_attached(link, call, goal, ranks, rows.uninit(0.., wire.row), combine)?;
+    wire.unpack(rows.records(0.., wire.row), target);
     Ok(())
 }
 
@@ -117,7 +117,7 @@ fn combine_attached(
             return Ok(None);
         }
         let mut rows = link.buffer(result.len())?;
-        combine_attached(link, call, goal, ranks, rows.room(0.., row), combine)?;
+        combine_attached(link, call, goal, ranks, rows.uninit(0.., row), combine)?;
         Ok(Some(rows))
     };
     let halves = [half(ranks.start..middle)?, half(middle..ranks.end)?];
@@ -132,7 +132,7 @@ fn reduce_in_steps(
     link: &Link,
     goal: Goal,
     records: Records,
-    mut room: Option<RecordsMut>,
+    mut target: Option<RecordsMut>,
     combine: Combine,
 ) -> Result<()> {
     let (wire, rank, size) = (&link.wire, link.comm().rank(), link.comm().size());
@@ -141,12 +141,12 @@ fn reduce_in_steps(
         wire.fit(if link.ring.is_some() { SLOT_BYTES } else { 256 << 10 << size.ilog2().min(4) });
     for piece in pieces(records.len(), piece_len) {
         let (own, len) = (records.slice(piece.clone()), piece.len());
-        let mut room = room.as_mut().map(|room| room.slice(piece));
-        let in_place = room.take_if(|_| wire.is_verbatim());
+        let mut target = target.as_mut().map(|target| target.slice(piece));
+        let in_place = target.take_if(|_| wire.is_verbatim());
         let lens =
             [in_place.is_none(), link.ring.is_none()].map(|is_needed| len * usize::from(is_needed));
         let mut buffers = [link.buffer(lens[0])?, link.buffer(lens[1])?];
-        let [work, spare] = buffers.each_mut().map(|buffer| buffer.room(0.., wire.row));
+        let [work, spare] = buffers.each_mut().map(|buffer| buffer.uninit(0.., wire.row));
         // SAFETY: a step reads only the rows of these that the packing or an earlier step has written.
         let [mut work, mut spare] =
             [in_place.unwrap_or(work), spare].map(|rows| unsafe { rows.assume_init() });
@@ -176,8 +176,8 @@ fn reduce_in_steps(
                     ring.receive(from, |theirs| merge(work.slice(got), theirs))??;
                 }
             } else if !step.combines && (sent.end <= got.start || got.end <= sent.start) {
-                let (current, room) = work.disjoint(sent.clone(), got);
-                swap(link, &step, unmoved.map_or(current, |own| own.slice(sent)), room)?;
+                let (current, target) = work.disjoint(sent.clone(), got);
+                swap(link, &step, unmoved.map_or(current, |own| own.slice(sent)), target)?;
             } else {
                 let sent = unmoved.unwrap_or(work.as_ref()).slice(sent);
                 swap(link, &step, sent, spare.slice(got.clone()))?;
@@ -185,9 +185,9 @@ fn reduce_in_steps(
             }
             unmoved = unmoved.filter(|_| step.receive.is_none());
         }
-        match (unmoved, room) {
+        match (unmoved, target) {
             (Some(own), _) if goal.has_result_on(rank) => _ = copy(own, work),
-            (_, Some(room)) => wire.unpack(work.as_ref(), room),
+            (_, Some(target)) => wire.unpack(work.as_ref(), target),
             _ => {}
         }
     }
@@ -199,14 +199,14 @@ fn rows_of(transfer: &super::schedule::Transfer) -> Range<usize> {
 }
 
 /// Makes the send and the receive of a step.
-fn swap(link: &Link, step: &Step, sent: Records, room: RecordsMut) -> Result<()> {
+fn swap(link: &Link, step: &Step, sent: Records, target: RecordsMut) -> Result<()> {
     let comm = link.comm();
     let send = step.send.as_ref().map(|&(_, to)| comm.isend(sent, to, TAG)).transpose()?;
     // SAFETY: the other rank's step sends as many rows of the same kind.
     let receive = step
         .receive
         .as_ref()
-        .map(|&(_, from)| unsafe { comm.irecv(room, from, TAG) })
+        .map(|&(_, from)| unsafe { comm.irecv(target, from, TAG) })
         .transpose()?;
     receive.into_iter().try_for_each(|mut request| request.wait().map(drop))?;
     send.into_iter().try_for_each(|mut request| request.wait().map(drop))
@@ -219,14 +219,14 @@ fn reduce_streams<T: H5MpiType>(
     goal: Goal,
     records: Records,
     function: impl Fn(&T, &T) -> T,
-    room: Option<RecordsMut>,
+    target: Option<RecordsMut>,
 ) -> Result<Result<()>> {
     const NOTHING: usize = usize::MAX;
     let (wire, rank, len) = (&link.wire, link.comm().rank(), records.len());
     let new = |fill: &mut dyn FnMut(RecordsMut) -> Result<()>| {
-        fill_vec::<T, _>(Vec::new(), |vector| fill(vector.room(len)?)).map(|(new, ())| new)
+        fill_vec::<T, _>(Vec::new(), |vector| fill(vector.reserve(len)?)).map(|(new, ())| new)
     };
-    let mut both = new(&mut |room| wire.copy(records, room))
+    let mut both = new(&mut |target| wire.copy(records, target))
         .and_then(|ours| Ok([ours, new(&mut |_| Ok(()))?]));
     for step in steps(goal, rank, link.comm().size(), len, false) {
         let ends = both.as_mut().map_err(|error| error.clone()).and_then(|[ours, theirs]| {
@@ -237,10 +237,11 @@ fn reduce_streams<T: H5MpiType>(
         let (sent, got) = (bytemuck::bytes_of(&rows), bytemuck::bytes_of_mut(&mut coming));
         swap(link, &step, Records::bytes(sent, 1), RecordsMut::bytes(got, 1))?;
 
-        let (failure, (packer, room)) = (ends.as_ref().err().cloned(), ends.ok().unzip());
+        let (failure, (packer, target)) = (ends.as_ref().err().cloned(), ends.ok().unzip());
         let sends = Vec::from_iter(step.send.map(|(_, to)| to).zip(packer));
         let from = step.receive.map(|(_, from)| from).filter(|_| coming != NOTHING);
-        let unpacker = room.map_or(wire.discarder(coming), |room| wire.unpacker(room, coming));
+        let unpacker =
+            target.map_or(wire.discarder(coming), |target| wire.unpacker(target, coming));
         let unpacked =
             transfer_all(link, sends, Vec::from_iter(from.zip(Some(unpacker))), false, || true)?;
         match (failure.map_or(unpacked, Err), from, &mut both) {
@@ -254,6 +255,7 @@ fn reduce_streams<T: H5MpiType>(
             _ => {}
         }
     }
-    Ok(both
-        .and_then(|[ours, _]| room.map_or(Ok(()), |room| wire.copy(Records::of_any(&ours), room))))
+    Ok(both.and_then(|[ours, _]| {
+        target.map_or(Ok(()), |target| wire.copy(Records::of_any(&ours), target))
+    }))
 }

@@ -63,18 +63,18 @@ pub(super) fn exchange(
         if least == !not_most && !wire.is_stream() {
             Call::attach(link, &mut packers);
         }
-        let [least_room, not_most_room] = bounds(to.fixed_len().filter(|_| received > 0));
-        Ok((packers, [least, not_most, least_room, not_most_room]))
+        let [least_capacity, not_most_capacity] = bounds(to.fixed_len().filter(|_| received > 0));
+        Ok((packers, [least, not_most, least_capacity, not_most_capacity]))
     };
-    let (mut packers, [least, not_most, least_room, not_most_room]) =
+    let (mut packers, [least, not_most, least_capacity, not_most_capacity]) =
         call.agree(link, prepare())?;
 
     // If all parts are as long, the agreement has told the ranks all that they need.
     let is_uniform = least == !not_most && !wire.is_stream();
     let total =
         if let Pattern::Scatter(_) = pattern { least } else { least.saturating_mul(size as i64) };
-    let do_all_fit =
-        least_room == i64::MAX || is_uniform && [least_room, !not_most_room] == [total; 2];
+    let do_all_fit = least_capacity == i64::MAX
+        || is_uniform && [least_capacity, !not_most_capacity] == [total; 2];
     let most_bytes =
         (!not_most as usize).saturating_mul(size).saturating_mul(wire.most_record_bytes);
     let is_small = do_all_fit && most_bytes < SMALL_BYTES;
@@ -82,8 +82,8 @@ pub(super) fn exchange(
         if let Pattern::Scatter(_) | Pattern::AllToAll = pattern { size } else { 1 };
     if is_uniform && is_small && Call::can_attach(link, least as usize * parts_of_sender) {
         if received > 0 {
-            let room = call.allocated(link, true, to.room(least as usize * received))?;
-            take_attached(call, link, pattern, least as usize, room);
+            let target = call.allocated(link, true, to.reserve(least as usize * received))?;
+            take_attached(call, link, pattern, least as usize, target);
         }
         return Ok(vec![least as usize; received]);
     }
@@ -98,11 +98,11 @@ pub(super) fn exchange(
     };
     let lens = Vec::from_iter(sizes.iter().map(|&[len, _]| len));
     let unpackers =
-        (received > 0).then(|| to.room(lens.iter().sum())).transpose().map(|mut rest| {
+        (received > 0).then(|| to.reserve(lens.iter().sum())).transpose().map(|mut rest| {
             Vec::from_iter(sizes.iter().filter_map(|&[len, rows]| {
-                let (room, later) = rest.take()?.split_at(len);
+                let (target, later) = rest.take()?.split_at(len);
                 rest = Some(later);
-                Some(wire.unpacker(room, rows))
+                Some(wire.unpacker(target, rows))
             }))
         });
     let (mut unpackers, rounds) = if is_small {
@@ -129,7 +129,7 @@ pub(super) fn exchange(
         let mut from = Side::new(link, &mut packers, rows(true))?;
         let mut to = Side::new(link, &mut unpackers, rows(false))?;
         from.staged(link, |buffer, index, rows, bytes| {
-            packers[index].pack(wire, rows, buffer.room(bytes, wire.row));
+            packers[index].pack(wire, rows, buffer.uninit(bytes, wire.row));
         });
         move_round(link, pattern, &mut from, &mut to)?;
         to.staged(link, |buffer, index, rows, bytes| {
@@ -147,7 +147,7 @@ fn bounds(numbers: impl IntoIterator<Item = usize>) -> [i64; 2] {
 }
 
 /// Takes this rank's parts, of `len` records each, from those that came with the agreement.
-fn take_attached(call: Call, link: &Link, pattern: Pattern, len: usize, mut room: RecordsMut) {
+fn take_attached(call: Call, link: &Link, pattern: Pattern, len: usize, mut target: RecordsMut) {
     let (rank, size) = (link.comm().rank(), link.comm().size());
     let (senders, part) = match pattern {
         Pattern::Gather(_) | Pattern::AllGather => (0..size, 0),
@@ -156,7 +156,7 @@ fn take_attached(call: Call, link: &Link, pattern: Pattern, len: usize, mut room
     };
     let rows = |part: usize| part * len..(part + 1) * len;
     for (index, from) in senders.enumerate() {
-        link.wire.unpack(call.attached(link, from).slice(rows(part)), room.slice(rows(index)));
+        link.wire.unpack(call.attached(link, from).slice(rows(part)), target.slice(rows(index)));
     }
 }
 
@@ -174,7 +174,7 @@ impl Part for Packer<'_> {
 
 impl Part for Unpacker<'_> {
     fn rows(&mut self) -> (usize, Option<*mut u8>) {
-        (self.rows, self.in_place().map(|room| room.as_mut_ptr()))
+        (self.rows, self.in_place().map(|target| target.as_mut_ptr()))
     }
 }
 

@@ -79,7 +79,7 @@ impl Endpoint {
         &self,
         records: Records,
         peer: Address,
-        room: RecordsMut,
+        target: RecordsMut,
     ) -> Result<Option<Result<()>>> {
         let (link, wire) = (&self.link, &self.link.wire);
         let Some(ring) = &link.ring else { return Ok(None) };
@@ -88,7 +88,7 @@ impl Endpoint {
             return Ok(None);
         }
         let packer = wire.packer(records)?;
-        link.abort_on_panic(|| ring.exchange(wire, (peer.rank, peer.tag), packer, room))
+        link.abort_on_panic(|| ring.exchange(wire, (peer.rank, peer.tag), packer, target))
     }
 
     /// Tells whether a send that has been waited for so long is complete.
@@ -133,7 +133,7 @@ impl Endpoint {
     }
 
     /// Puts back what [`next_message`](Self::next_message) gave. It `is_refused` if the
-    /// receive had no room of its length: its body is then copied, so that the sender can go on.
+    /// receive had a slice of another length: its body is then copied, so that the sender can go on.
     pub(crate) fn put_back(&self, mut message: Message, is_refused: bool) -> Result<()> {
         if is_refused {
             message.buffer(&self.link)?;

@@ -73,10 +73,10 @@ impl<'a> Outgoing<'a> {
             Header { number, len: packer.len(), rows, expects: expects.unwrap_or(NO_REPLY) };
         copy(
             Records::bytes(bytemuck::bytes_of(&header), 1),
-            buffer.room(..HEADER_BYTES, Element::Bytes(1)),
+            buffer.uninit(..HEADER_BYTES, Element::Bytes(1)),
         );
         if !is_long {
-            packer.pack(wire, 0..rows, buffer.room(HEADER_BYTES.., wire.row));
+            packer.pack(wire, 0..rows, buffer.uninit(HEADER_BYTES.., wire.row));
         }
         let mut header = headers.send(buffer, to.rank, to.tag.into())?;
         // MPI has usually copied a short message by now.
@@ -160,8 +160,8 @@ impl Message {
     pub(super) fn new(link: &Link, sender: Address, header: InFlight) -> Result<Self> {
         let (buffer, mut header) =
             (header.finish()?.expect("a header has a buffer"), Header::zeroed());
-        let room = RecordsMut::bytes(bytemuck::bytes_of_mut(&mut header), 1);
-        copy(buffer.records(..HEADER_BYTES, Element::Bytes(1)), room);
+        let target = RecordsMut::bytes(bytemuck::bytes_of_mut(&mut header), 1);
+        copy(buffer.records(..HEADER_BYTES, Element::Bytes(1)), target);
         let (Header { number, len, rows, expects }, Address { rank, tag }) = (header, sender);
         let payload = match is_long(link, rows) {
             true => Payload::Body(Receiving::new(Some(rank), link.pieces(rows, tag), None).into()),
@@ -171,12 +171,12 @@ impl Message {
         Ok(Self { envelope: Envelope { rank, tag, len }, expects, number, rows, payload })
     }
 
-    /// Starts to put the records into `room`, or to discard them.
+    /// Starts to put the records into `target`, or to discard them.
     #[inline]
-    pub(crate) fn deliver<'a>(self, link: &Link, room: Option<RecordsMut<'a>>) -> Delivery<'a> {
+    pub(crate) fn deliver<'a>(self, link: &Link, target: Option<RecordsMut<'a>>) -> Delivery<'a> {
         let (wire, rows) = (&link.wire, self.rows);
-        let mut unpacker = match room {
-            Some(room) => wire.unpacker(room, rows),
+        let mut unpacker = match target {
+            Some(target) => wire.unpacker(target, rows),
             None => wire.discarder(rows),
         };
         match self.payload {

@@ -350,8 +350,8 @@ impl Receive {
     /// Gives the first tag of the pieces, if it has asked for any.
     fn post_early(&mut self, link: &Link) -> Result<Option<i32>> {
         let Some(pieces) = self.early_pieces(link) else { return Ok(None) };
-        let (tag, room) = (pieces.tags[0], self.room(pieces.rows())?);
-        let unpacker = room.map(|room| link.wire.unpacker(room, pieces.rows()));
+        let (tag, target) = (pieces.tags[0], self.reserve(pieces.rows())?);
+        let unpacker = target.map(|target| link.wire.unpacker(target, pieces.rows()));
         let mut body = Receiving::new(self.from.rank, pieces, unpacker);
         body.start(link, Posting::AllAtOnce, false)?;
         if let Stage::Posted { early, .. } = &mut self.stage {
@@ -363,29 +363,34 @@ impl Receive {
     /// Starts to receive the records, or gives the message back if there is no room for them.
     fn accept(&mut self, link: &Link, mut message: Message) -> Result<Option<Message>> {
         let envelope = message.envelope;
-        match self.room(envelope.len) {
-            Ok(Some(room)) => {
-                let mut delivery = link.abort_on_panic(|| message.deliver(link, Some(room)));
+        match self.reserve(envelope.len) {
+            Ok(Some(target)) => {
+                let mut delivery = link.abort_on_panic(|| message.deliver(link, Some(target)));
                 if let Delivery::Started(body) = &mut delivery {
                     body.start(link, Posting::AllAtOnce, true)?;
                 }
                 self.stage = Stage::Matched { envelope, delivery };
                 Ok(None)
             }
-            no_room => {
-                self.stage = Stage::Refused(no_room.err().map(|cause| message.refusal(cause)));
+            refused => {
+                self.stage = Stage::Refused(refused.err().map(|cause| message.refusal(cause)));
                 message.buffer(link).map(|()| Some(message))
             }
         }
     }
 
-    fn room(&mut self, len: usize) -> Result<Option<RecordsMut<'static>>> {
-        let room =
-            self.destination.as_mut().map(|destination| destination.room(len)).transpose()?;
-        // SAFETY: the room is on the heap or in the scope's slice, and so stays where it is. It goes
-        // into `stage`, which holds one room at a time and is dropped before the destination.
-        Ok(room.map(|mut room| unsafe {
-            RecordsMut::from_raw(room.as_mut_ptr(), len, room.element(), room.is_initialized())
+    fn reserve(&mut self, len: usize) -> Result<Option<RecordsMut<'static>>> {
+        let target =
+            self.destination.as_mut().map(|destination| destination.reserve(len)).transpose()?;
+        // SAFETY: the records are on the heap or in the scope's slice, and so stay where they are. They
+        // go into `stage`, which holds one such slice at a time and is dropped before the destination.
+        Ok(target.map(|mut target| unsafe {
+            RecordsMut::from_raw(
+                target.as_mut_ptr(),
+                len,
+                target.element(),
+                target.is_initialized(),
+            )
         }))
     }
 }

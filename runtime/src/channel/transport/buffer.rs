@@ -70,7 +70,7 @@ impl Buffer {
 
     /// The place for the elements that fit in some of the bytes.
     #[inline]
-    pub(crate) fn room(
+    pub(crate) fn uninit(
         &mut self,
         bytes: impl RangeBounds<usize>,
         element: Element,

@@ -9,7 +9,7 @@ use crate::records::RecordsMut;
 
 /// A slice or a vector, with its type erased.
 ///
-/// Invariant: a call that has asked for room succeeds only once it has filled all of it.
+/// Invariant: a call that has reserved records succeeds only once it has written them all.
 pub(crate) trait Destination {
     /// The number of records that must arrive, unless any number will do.
     fn fixed_len(&self) -> Option<usize> {
@@ -17,7 +17,7 @@ pub(crate) trait Destination {
     }
 
     /// The place for exactly `len` records.
-    fn room(&mut self, len: usize) -> Result<RecordsMut<'_>>;
+    fn reserve(&mut self, len: usize) -> Result<RecordsMut<'_>>;
 
     /// For getting a [`NewVec`] back.
     fn as_any(&mut self) -> Option<&mut dyn Any> {
@@ -31,9 +31,13 @@ impl Destination for RecordsMut<'_> {
     }
 
     #[inline]
-    fn room(&mut self, len: usize) -> Result<RecordsMut<'_>> {
-        let room = self.len();
-        ensure!(len == room, Input, "{len} records arrive, but the slice for them holds {room}");
+    fn reserve(&mut self, len: usize) -> Result<RecordsMut<'_>> {
+        let capacity = self.len();
+        ensure!(
+            len == capacity,
+            Input,
+            "{len} records arrive, but the slice for them holds {capacity}"
+        );
         Ok(self.reborrow())
     }
 }
@@ -50,15 +54,15 @@ impl<T: H5MpiType> NewVec<T> {
         Self { old, new: None }
     }
 
-    /// The records of a call that has succeeded. There are none if it asked for no room.
+    /// The records of a call that has succeeded. There are none if it reserved none.
     pub(crate) fn finish(&mut self) -> Vec<T> {
-        // SAFETY: by the invariant of `Destination`, the call has filled the room.
+        // SAFETY: by the invariant of `Destination`, the call has written them all.
         self.new.take().map_or(Vec::new(), |new| unsafe { new.finish() })
     }
 }
 
 impl<T: H5MpiType> Destination for NewVec<T> {
-    fn room(&mut self, len: usize) -> Result<RecordsMut<'_>> {
+    fn reserve(&mut self, len: usize) -> Result<RecordsMut<'_>> {
         let new = NewRecords::reusing(std::mem::take(&mut self.old), len)?;
         Ok(RecordsMut::of_new(self.new.insert(new)))
     }

@@ -116,22 +116,22 @@ impl Port {
     ///
     /// # Safety
     ///
-    /// Nothing else may use `room` while the request lasts, and each message with this tag must
+    /// Nothing else may use `target` while the request lasts, and each message with this tag must
     /// consist of at most as many records of its type.
     #[inline]
     pub(super) unsafe fn receive_in_place(
         &self,
-        mut room: RecordsMut,
+        mut target: RecordsMut,
         datatype: Option<&Datatype>,
         from: Option<Rank>,
         tag: i32,
     ) -> Result<InFlight<'static>> {
-        let (first, comm) = (room.as_mut_ptr().cast(), self.comm.raw());
-        // SAFETY: the count and the datatype cover exactly `room`, which the request has to itself.
+        let (first, comm) = (target.as_mut_ptr().cast(), self.comm.raw());
+        // SAFETY: the count and the datatype cover exactly `target`, which the request has to itself.
         let request = unsafe {
             let (len, element) = match datatype {
-                Some(record) => (room.len() as i32, record.raw()),
-                None => (room.byte_len() as i32, ffi::RSMPI_UINT8_T),
+                Some(record) => (target.len() as i32, record.raw()),
+                None => (target.byte_len() as i32, ffi::RSMPI_UINT8_T),
             };
             let from = from.unwrap_or(ffi::RSMPI_ANY_SOURCE);
             Request::start(|raw| call!(MPI_Irecv(first, len, element, from, tag, comm, raw)))
@@ -195,9 +195,9 @@ impl Outstanding {
         // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
         // A buffer takes any bytes.
         let request = unsafe {
-            let room =
+            let target =
                 RecordsMut::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Bytes(1), false);
-            comm.irecv(room, from, tag)
+            comm.irecv(target, from, tag)
         }?;
         self.count(-1);
         Ok(InFlight { request, buffer: Some(buffer) })

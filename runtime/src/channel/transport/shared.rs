@@ -119,7 +119,7 @@ impl Ring {
         for start in (0..lens[0].max(lens[1])).step_by(piece_len) {
             let [sent, got] = lens.map(|len| start..len.min(start + piece_len));
             if let Some((to, packer)) = send.as_mut().filter(|_| !sent.is_empty()) {
-                self.send(*to, sent.len(), |room| packer.pack(wire, sent, room))?;
+                self.send(*to, sent.len(), |target| packer.pack(wire, sent, target))?;
             }
             meanwhile();
             if let Some((from, unpacker)) = receive.as_mut().filter(|_| !got.is_empty()) {
@@ -144,9 +144,9 @@ impl Ring {
         wire: &Wire,
         (peer, tag): (Rank, u16),
         mut packer: Packer,
-        room: RecordsMut,
+        target: RecordsMut,
     ) -> Result<Option<Result<()>>> {
-        let (traffic, lens) = (&self.traffic[peer as usize], [packer.len(), room.len()]);
+        let (traffic, lens) = (&self.traffic[peer as usize], [packer.len(), target.len()]);
         let mut sides = [0, 1].map(|side| [traffic.messages[side].get(), lens[side] as u64]);
         if peer < self.comm.rank() {
             sides.reverse();
@@ -170,7 +170,7 @@ impl Ring {
         traffic.exchanges.set(turn + 1);
         traffic.messages.iter().for_each(|count| _ = increment(count));
         let coming = theirs.rows.load(Relaxed);
-        let mut unpacker = wire.unpacker(room, coming);
+        let mut unpacker = wire.unpacker(target, coming);
         if !is_long(coming) {
             unpacker.unpack(wire, 0..coming, self.rows(bytes(theirs), coming, true).as_ref());
         }

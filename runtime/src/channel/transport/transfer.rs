@@ -70,7 +70,7 @@ impl<'a> Sending<'a> {
                 continue;
             }
             let mut buffer = link.buffer(rows.len())?;
-            link.abort_on_panic(|| self.packer.pack(wire, rows, buffer.room(0.., wire.row)));
+            link.abort_on_panic(|| self.packer.pack(wire, rows, buffer.uninit(0.., wire.row)));
             let send = port.send(buffer, self.to, tag)?;
             if posting == Posting::Buffered {
                 port.detach(send)
@@ -154,11 +154,11 @@ impl<'a> Receiving<'a> {
                 from.filter(|_| has_header).and_then(|from| link.take_unexpected(from, tag));
             let piece = match (arrived, &mut in_place) {
                 (Some(buffer), _) => Piece::Arrived(buffer),
-                (None, Some(room)) if !stages => {
-                    let (room, datatype) = (room.slice(rows.clone()), wire.datatype()?);
+                (None, Some(target)) if !stages => {
+                    let (target, datatype) = (target.slice(rows.clone()), wire.datatype()?);
                     // SAFETY: no other piece has these rows, and the request ends before they are
                     // used. The sender has given the length in a header, or the tag determines it.
-                    Piece::InFlight(unsafe { port.receive_in_place(room, datatype, from, tag) }?)
+                    Piece::InFlight(unsafe { port.receive_in_place(target, datatype, from, tag) }?)
                 }
                 _ => Piece::InFlight(port.receive(link.buffer(rows.len())?, from, Some(tag))?),
             };
@@ -218,11 +218,11 @@ impl<'a> Receiving<'a> {
             let Some(status) = link.port.cancel(&mut piece)? else { continue };
             let buffer =
                 match (piece.finish()?, self.unpacker.as_mut().and_then(Unpacker::in_place)) {
-                    (None, Some(room)) => {
+                    (None, Some(target)) => {
                         let mut buffer = link.buffer(rows.len())?;
                         link.wire.pack(
-                            room.slice(rows).as_ref().into(),
-                            buffer.room(0.., link.wire.row),
+                            target.slice(rows).as_ref().into(),
+                            buffer.uninit(0.., link.wire.row),
                         );
                         buffer
                     }

@@ -125,12 +125,12 @@ impl Wire {
         Ok(Packer { source, rows, encoder })
     }
 
-    /// For the `rows` that a packer has made of as many records as `room` has.
+    /// For the `rows` that a packer has made of as many records.
     #[inline]
-    pub(crate) fn unpacker<'a>(&self, room: RecordsMut<'a>, rows: usize) -> Unpacker<'a> {
+    pub(crate) fn unpacker<'a>(&self, records: RecordsMut<'a>, rows: usize) -> Unpacker<'a> {
         let target = match &self.form {
-            Form::Stream(codec) => Target::Stream(codec.decoder(room)),
-            _ => Target::Records(room),
+            Form::Stream(codec) => Target::Stream(codec.decoder(records)),
+            _ => Target::Records(records),
         };
         Unpacker { rows, target }
     }
@@ -240,16 +240,16 @@ impl<'a> Unpacker<'a> {
     /// The records, if MPI can write them where they are.
     #[inline]
     pub(crate) fn in_place(&mut self) -> Option<&mut RecordsMut<'a>> {
-        if let Target::Records(room) = &mut self.target { Some(room) } else { None }
+        if let Target::Records(target) = &mut self.target { Some(target) } else { None }
     }
 
     #[inline]
     pub(crate) fn unpack(&mut self, wire: &Wire, rows: Range<usize>, from: Records) {
         let decoder = match &mut self.target {
-            Target::Records(room) if wire.is_verbatim() && room.byte_len() > CACHE_BYTES => {
-                return copy_past_cache(from, room.slice(rows));
+            Target::Records(target) if wire.is_verbatim() && target.byte_len() > CACHE_BYTES => {
+                return copy_past_cache(from, target.slice(rows));
             }
-            Target::Records(room) => return wire.unpack(from, room.slice(rows)),
+            Target::Records(target) => return wire.unpack(from, target.slice(rows)),
             Target::Stream(decoder) => decoder,
             Target::Nothing(_) => return,
         };

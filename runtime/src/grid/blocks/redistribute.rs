@@ -83,7 +83,7 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
                 staying.chain(entries.iter().map(|entry| entry.id).zip(senders.clone())).collect(),
             )?;
             let (metadata, ()) = fill_vec::<M, _>(Vec::new(), |all| {
-                notices.read(&entries, &streams, all.room(streams.len())?)
+                notices.read(&entries, &streams, all.reserve(streams.len())?)
             })?;
             let sends =
                 leaving().map(|(block, to)| Ok((to, wire.packer(Records::of(block.as_slice()))?)));
