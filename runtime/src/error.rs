@@ -218,6 +218,14 @@ impl From<io::Error> for Error {
     }
 }
 
+/// The start of some bytes as quoted text, for a message.
+#[cold]
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    const SHOWN: usize = 60;
+    let more = if text.len() > SHOWN { "..." } else { "" };
+    format!("\"{}{more}\"", text[..text.len().min(SHOWN)].escape_ascii())
+}
+
 /// Builds an [`Error`]: `error!(Input, "rank {rank} does not exist")`.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {

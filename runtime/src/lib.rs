@@ -43,6 +43,7 @@ mod error;
 mod exit;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod fs;
+mod positions;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod scramble;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

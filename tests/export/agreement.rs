@@ -50,7 +50,18 @@ fn check_committed<T: H5MpiType>(file: &str) {
 }
 
 #[test]
-fn every_language_builds_the_types_of_rust() {
+#[cfg_attr(not(mpi4py), ignore = "needs an mpi4py that was built for this MPI")]
+fn every_language_builds_the_types_of_rust_with_mpi4py() {
+    compare_types(true);
+}
+
+#[test]
+#[cfg(not(mpi4py))]
+fn every_language_builds_the_types_of_rust_but_for_mpi_in_python() {
+    compare_types(false);
+}
+
+fn compare_types(python_joins: bool) {
     in_parent(|| {
         let with_packed = export().with::<Misaligned>();
         fs::write(scratch().join("hard.h"), with_packed.c().unwrap()).unwrap();
@@ -68,7 +79,7 @@ fn every_language_builds_the_types_of_rust() {
     let file = |name| scratch().join(name);
     let mut job = Job::new(1).and(1, fortran, &[&file("fortran.h5")]);
     job = job.and(1, c, &[&file("c.h5")]).and(1, cpp, &[&file("cpp.h5")]);
-    if crate::python_joins() {
+    if python_joins {
         job = job.env("PYTHONPATH", scratch()).and(1, python_path(), &[&source("send.py")]);
     }
     let outcome = job.on_world(|world| {

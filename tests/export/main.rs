@@ -8,14 +8,20 @@ mod text;
 
 use h5mpi_suite::{Job, compile, in_parent, python_path, scratch};
 
-/// Debian's mpi4py is built for Debian's Open MPI, where it must therefore take part.
-fn python_joins() -> bool {
-    std::env::var("H5MPI_STACK").is_ok_and(|stack| stack == "openmpi")
-        || ring::can_join(&python_path())
+#[test]
+#[cfg_attr(not(mpi4py), ignore = "needs an mpi4py that was built for this MPI")]
+fn four_languages_pass_records_round_and_read_the_file_with_mpi4py() {
+    in_parent(|| assert!(ring::can_join(&python_path()), "mpi4py was built for another MPI"));
+    pass_records_round(true);
 }
 
 #[test]
-fn four_languages_pass_records_round_and_read_the_file() {
+#[cfg(not(mpi4py))]
+fn three_languages_pass_records_round_and_read_the_file() {
+    pass_records_round(false);
+}
+
+fn pass_records_round(python_joins: bool) {
     let source = |name| format!("{}/examples/interop/{name}", env!("CARGO_MANIFEST_DIR"));
     let path = scratch().join("tracks.h5");
     in_parent(|| ring::write_declarations(&scratch()).unwrap());
@@ -25,7 +31,7 @@ fn four_languages_pass_records_round_and_read_the_file() {
     let mut job = Job::new(1).env("PYTHONPATH", scratch());
     job = job.and(1, c, &[&path]).and(1, fortran, &[&path]);
     let mut route = "route RCF,";
-    if python_joins() {
+    if python_joins {
         job = job.and(1, python_path(), &[&source("rank.py"), &path]);
         route = "route RCFP,";
     }

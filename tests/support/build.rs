@@ -1,15 +1,17 @@
 //! Makes every Rust sample in the README and in docs/ a doctest of this package, and tells
-//! the tests whether Debian's other MPI is installed.
+//! the tests whether Debian's other MPI is installed, and whether mpi4py uses this one.
 
 use std::path::Path;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=docs");
-    println!("cargo::rerun-if-env-changed=H5MPI_OTHER_MPI");
-    println!("cargo::rustc-check-cfg=cfg(other_mpi)");
-    if env::var_os("H5MPI_OTHER_MPI").is_some_and(|name| !name.is_empty()) {
-        println!("cargo::rustc-cfg=other_mpi");
+    for (variable, name) in [("H5MPI_OTHER_MPI", "other_mpi"), ("H5MPI_MPI4PY", "mpi4py")] {
+        println!("cargo::rerun-if-env-changed={variable}");
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if env::var_os(variable).is_some_and(|value| !value.is_empty()) {
+            println!("cargo::rustc-cfg={name}");
+        }
     }
     let mut modules = String::new();
     for entry in fs::read_dir(".")?.chain(fs::read_dir("docs")?) {

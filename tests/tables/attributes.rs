@@ -236,3 +236,28 @@ fn setting_an_attribute_replaces_any_type_and_shape() {
     );
     assert_eq!(all.trim(), "{'a': [2.0, 3.0], 'names': ['x', 'yz'], 'none': [], 'status': 'done'}");
 }
+
+#[test]
+fn an_error_names_the_field_or_the_element_and_no_row() {
+    let file = File::create(scratch().join("t.h5")).unwrap();
+    file.set_attribute("/", "number", &300).unwrap();
+    file.set_attribute("/", "numbers", &[300, 1][..]).unwrap();
+    file.write_attributes("pair", &(300, String::from("text"))).unwrap();
+    file.write_attributes("fixed", &(300, 1)).unwrap();
+    let nul = || String::from("a\0b");
+    for (error, place) in [
+        (file.read_attribute::<u8>("/", "number").unwrap_err(), (None, None)),
+        (file.read_attribute::<Vec<u8>>("/", "numbers").unwrap_err(), (Some("[0]"), None)),
+        (file.read_attribute_values::<u8>("/", "numbers").unwrap_err(), (None, Some(0))),
+        (file.read_attributes::<(u8, String)>("pair").unwrap_err(), (Some("0"), None)),
+        (file.read_attributes::<(u8, u8)>("fixed").unwrap_err(), (Some("0"), None)),
+        (file.update_attribute("/", "number", &u64::MAX).unwrap_err(), (None, None)),
+        (file.set_attribute("/", "text", &nul()).unwrap_err(), (None, None)),
+        (file.set_attribute("/", "texts", &["a", &nul()]).unwrap_err(), (None, Some(1))),
+        (file.write_attributes("pair", &(1, nul())).unwrap_err(), (Some("1"), None)),
+    ] {
+        assert_eq!((error.field(), error.row()), place, "{error}");
+        assert!(!error.to_string().contains("row "), "{error}");
+    }
+    file.close().unwrap();
+}

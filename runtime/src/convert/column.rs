@@ -2,8 +2,6 @@
 
 use std::mem::MaybeUninit;
 
-use crate::error::{Error, error};
-
 /// `rows` places to read and as many to write, each a stride after the last.
 ///
 /// Every `unsafe fn` that takes a column asks the same of its caller: each place is readable or
@@ -22,46 +20,6 @@ pub(super) struct Column {
 pub(super) trait Places: Iterator<Item = (usize, *const u8, *mut u8)> + Clone {}
 
 impl<I: Iterator<Item = (usize, *const u8, *mut u8)> + Clone> Places for I {}
-
-/// A value that is invalid, or does not survive conversion.
-#[derive(Debug)]
-pub(crate) struct Fault {
-    /// Counted from the first record of the run.
-    pub(crate) row: usize,
-    pub(crate) path: String,
-    pub(crate) problem: String,
-}
-
-pub(super) type Outcome = Result<(), Box<Fault>>;
-
-impl Fault {
-    #[cold]
-    pub(super) fn new(row: usize, problem: String) -> Box<Self> {
-        Box::new(Self { row, path: String::new(), problem })
-    }
-
-    /// The same fault, seen from `row` of a record that holds the value at `outer`.
-    #[cold]
-    pub(super) fn inside(mut self: Box<Self>, row: usize, outer: &str) -> Box<Self> {
-        self.row = row;
-        self.path.insert_str(0, outer);
-        self
-    }
-
-    /// The error, for a run that began at `first_row` of its table.
-    pub(crate) fn at_row(&self, first_row: usize) -> Error {
-        let row = first_row + self.row;
-        self.at(format_args!("row {row}")).with_row(row)
-    }
-
-    /// The error, for a record that is better named by `place`.
-    pub(crate) fn at(&self, place: impl std::fmt::Display) -> Error {
-        match self.path.strip_prefix('.').unwrap_or(&self.path) {
-            "" => error!(Value, "{place}: {}", self.problem),
-            path => error!(Value, "field `{path}`, {place}: {}", self.problem).with_field(path),
-        }
-    }
-}
 
 impl Column {
     /// The column of the value `from` and `to` bytes further into each record.

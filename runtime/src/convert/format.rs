@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::odd::OddNumber;
 use super::order::Order;
-use crate::layout::{Field, Kind, Layout, Meaning, Paths, Scalar};
+use crate::layout::{Field, Form, Kind, Layout, Meaning, Paths, Scalar, Variant};
 
 /// How one value lies in memory, in a message or in a file.
 ///
@@ -92,25 +92,22 @@ pub(crate) enum TextPadding {
 }
 
 impl Format {
+    pub(crate) const BYTE: Self = Self { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) };
+    pub(crate) const VAR_TEXT: Self = Self { size: size_of::<usize>(), class: Class::VarText };
+
     /// The stored fields of a Rust type, where they are in memory.
     pub(crate) fn memory(layout: &Layout) -> Self {
         let structure = |role| {
             let members = layout.stored_fields().map(|(field, layout)| Member {
-                name: field.name().to_owned(),
                 offset: field.offset(),
-                format: Self::memory(layout),
-                field: Some(field),
+                ..Member::of(field, Self::memory(layout))
             });
             Class::Struct { members: members.collect(), role }
         };
         let class = match layout.kind() {
             Kind::Scalar(scalar) => Class::Scalar(scalar, Order::NATIVE),
             Kind::Enum { repr, variants } => {
-                let labels = variants.iter().map(|variant| Label {
-                    name: variant.name().to_owned(),
-                    aliases: variant.aliases(),
-                    value: variant.value(),
-                });
+                let labels = variants.iter().map(Label::of);
                 Class::Enum { repr, order: Order::NATIVE, labels: labels.collect() }
             }
             Kind::Str => Class::Text(TextPadding::Zeros),
@@ -130,6 +127,32 @@ impl Format {
     /// A Rust type as we store and send it: packed, in declared order.
     pub(crate) fn stored(layout: &Layout) -> Self {
         Self::memory(layout).packed()
+    }
+
+    /// The tags of an option or an enum with data, as integers of type `repr`.
+    pub(crate) fn tags(layout: &Layout, repr: Scalar) -> Option<Self> {
+        let Form::Union { variants, is_option, .. } = layout.form()? else { return None };
+        let mut labels = Vec::from_iter(variants.iter().map(Label::of));
+        if is_option {
+            // A stored `bool` is an enum with these names.
+            (labels[0].name, labels[1].name) = ("FALSE".into(), "TRUE".into());
+        }
+        Some(Self { size: repr.size(), class: Class::Enum { repr, order: Order::NATIVE, labels } })
+    }
+
+    /// A struct whose members follow each other with no gaps.
+    pub(crate) fn structure(role: Role, members: impl IntoIterator<Item = Member>) -> Self {
+        let mut size = 0;
+        let members = Vec::from_iter(members.into_iter().map(|member| {
+            size += member.format.size;
+            Member { offset: size - member.format.size, ..member }
+        }));
+        Self { size, class: Class::Struct { members, role } }
+    }
+
+    /// HDF5's variable-length sequence.
+    pub(crate) fn sequence(item: Self) -> Self {
+        Self { size: size_of::<[usize; 2]>(), class: Class::VarSequence(Box::new(item)) }
     }
 
     /// An array; an array of arrays becomes one of higher rank.
@@ -152,14 +175,8 @@ impl Format {
                 Self::array(shape, members.swap_remove(0).format.packed())
             }
             Class::Struct { members, role } => {
-                let mut size = 0;
-                let members = members.into_iter().map(|member| {
-                    let (offset, format) = (size, member.format.packed());
-                    size += format.size;
-                    Member { offset, format, ..member }
-                });
-                let class = Class::Struct { members: members.collect(), role };
-                Self { size, class }
+                let packed = |member: Member| Member { format: member.format.packed(), ..member };
+                Self::structure(role, members.into_iter().map(packed))
             }
             _ => self,
         }
@@ -178,12 +195,8 @@ impl Format {
         else {
             return None;
         };
-        let members = members.iter().enumerate().map(|(index, member)| Member {
-            offset: index * element.size,
-            ..Member::named(&member.name, (**element).clone())
-        });
-        let size = members.len() * element.size;
-        let inner = Self { size, class: Class::Struct { members: members.collect(), role: *role } };
+        let members = members.iter().map(|member| Member::named(&member.name, (**element).clone()));
+        let inner = Self::structure(*role, members);
         (*dims == [outer, shape].concat())
             .then(|| if outer.is_empty() { inner } else { Self::array(outer, inner) })
     }
@@ -226,11 +239,8 @@ impl Format {
 
     /// The same bytes as the only member of nested structs, whose names are `path`.
     pub(crate) fn nested_in(self, path: &[&str]) -> Self {
-        path.iter().rfold(self, |format, &name| {
-            let size = format.size;
-            let members = vec![Member { name: name.into(), offset: 0, format, field: None }];
-            Self { size, class: Class::Struct { members, role: Role::Plain } }
-        })
+        let nest = |inner, name: &&str| Self::structure(Role::Plain, [Member::named(name, inner)]);
+        path.iter().rfold(self, nest)
     }
 
     /// Whether a value holds a pointer to variable-length data, at any depth.
@@ -268,6 +278,12 @@ impl Format {
     }
 }
 
+impl Label {
+    fn of(variant: &Variant) -> Self {
+        Self { name: variant.name().into(), aliases: variant.aliases(), value: variant.value() }
+    }
+}
+
 impl Member {
     /// At offset 0.
     pub(crate) fn named(name: &str, format: Format) -> Self {
@@ -279,9 +295,12 @@ impl Member {
         Self { field: Some(field), ..Self::named(field.name(), format) }
     }
 
-    /// A member of a group, of which only the name is known.
+    /// A column or an attribute, of which only the name is known.
     pub(crate) fn unopened(name: &str) -> Self {
-        Self::named(name, Format { size: 0, class: Class::Unsupported("a column".into()) })
+        Self::named(
+            name,
+            Format { size: 0, class: Class::Unsupported("an unopened member".into()) },
+        )
     }
 
     /// The stored name, and then the aliases.

@@ -2,7 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::column::{Column, Fault, Outcome};
+use super::column::Column;
+use super::fault::{Fault, Outcome};
 
 /// A column whose values have known sizes.
 ///

@@ -1,5 +1,7 @@
 //! Matching two formats by name, which gives a plan or every reason why there is none.
+#![forbid(unsafe_code)]
 
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
 use super::combine::Fold;
@@ -7,9 +9,9 @@ use super::mismatch::{MAX_ROWS, Mismatch, list, nearest, report};
 use super::plan::{Action, Step};
 use super::rules::{Purpose, reinterpreted};
 use super::sequence::{Container, Resequence};
-use super::{Buffer, Class, Format, Member, Operation, Plan, Role};
+use super::{Class, Format, Member, Operation, Plan, Role};
 use crate::error::{Result, error};
-use crate::layout::{Field, Layout, Scalar};
+use crate::layout::{DefaultValue, Field, Layout, Scalar};
 
 impl Plan {
     /// From outside bytes to (some of) a Rust type. Every value is validated, members that `ours`
@@ -205,37 +207,27 @@ impl Matcher {
 
     fn members(&mut self, pair: Pair<'_>) -> Result<()> {
         let (ours, stored) = self.sides(pair.from.members(), pair.to.members());
-        let by_name: std::collections::HashMap<_, _> = stored
-            .iter()
-            .enumerate()
-            .map(|(index, member)| (member.name.as_str(), index))
-            .collect();
-        let mut spare: Vec<_> = stored.iter().map(Some).collect();
-        let mut missing = Vec::new();
-        for member in ours {
-            let path = format!("{}.{}", pair.path, member.name);
-            let Some(&index) = member.names().find_map(|name| by_name.get(name)) else {
+        let (partners, mut missing) = (partners(ours, stored), Vec::new());
+        for (member, &partner) in ours.iter().zip(&partners) {
+            let Some(partner) = partner else {
                 if self.purpose != Purpose::Read || !self.fill_default(pair, member)? {
-                    missing.push((path, member));
+                    missing.push(member);
                 }
                 continue;
             };
-            spare[index] = None;
-            let (from, to) = self.sides(member, &stored[index]);
-            let lossy =
-                self.purpose == Purpose::Read && member.field.is_some_and(|field| field.is_lossy());
+            let (from, to) = self.sides(member, partner);
+            let lossy = self.purpose == Purpose::Read && member.field.is_some_and(Field::is_lossy);
             self.value(Pair {
                 from: &from.format,
                 to: &to.format,
                 from_offset: pair.from_offset + from.offset,
                 to_offset: pair.to_offset + to.offset,
-                path: &path,
+                path: &format!("{}.{}", pair.path, member.name),
                 lossy: pair.lossy || lossy,
                 ..pair
             })?;
         }
-        let spare: Vec<_> = spare.into_iter().flatten().collect();
-        self.report_unmatched(pair.path, &missing, &spare, stored);
+        self.report_unmatched(pair.path, &missing, &partners, stored);
         Ok(())
     }
 
@@ -246,27 +238,22 @@ impl Matcher {
         stored: &'a [Member],
         path: &str,
     ) -> Vec<Option<&'a Member>> {
-        let by_name = std::collections::HashMap::<_, _>::from_iter(
-            stored.iter().enumerate().map(|(index, member)| (member.name.as_str(), index)),
-        );
-        let ours = fields.iter().filter_map(|field| {
+        let ours = Vec::from_iter(fields.iter().filter_map(|field| {
             let class = Class::Unsupported(field.stored()?.type_name());
             Some(Member::of(field, Format { size: 0, class }))
-        });
-        let (ours, mut spare) = (Vec::from_iter(ours), Vec::from_iter(stored.iter().map(Some)));
-        let mut missing = Vec::new();
-        let partners = Vec::from_iter(ours.iter().map(|member| {
-            let index = member.names().find_map(|name| by_name.get(name).copied());
-            match index {
-                Some(index) => spare[index] = None,
-                None if self.purpose == Purpose::Read
-                    && member.field.is_some_and(Field::has_default) => {}
-                None => missing.push((format!("{path}.{}", member.name), member)),
-            }
-            index.map(|index| &stored[index])
         }));
-        self.report_unmatched(path, &missing, &Vec::from_iter(spare.into_iter().flatten()), stored);
+        let (partners, is_read) = (partners(&ours, stored), self.purpose == Purpose::Read);
+        let missing = ours.iter().zip(&partners).filter_map(|(member, partner)| {
+            let has_default = is_read && member.field.is_some_and(Field::has_default);
+            (partner.is_none() && !has_default).then_some(member)
+        });
+        self.report_unmatched(path, &Vec::from_iter(missing), &partners, stored);
         partners
+    }
+
+    /// Whether everything so far has matched.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.mismatches.is_empty()
     }
 
     /// Notes that a value of `layout` does not match what is `stored`.
@@ -284,11 +271,17 @@ impl Matcher {
     fn report_unmatched(
         &mut self,
         path: &str,
-        missing: &[(String, &Member)],
-        spare: &[&Member],
+        missing: &[&Member],
+        partners: &[Option<&Member>],
         stored: &[Member],
     ) {
-        for (path, member) in missing {
+        if missing.is_empty() && self.purpose != Purpose::Write {
+            return;
+        }
+        let taken = HashSet::<_>::from_iter(partners.iter().flatten().map(|member| &member.name));
+        let spare =
+            &Vec::from_iter(stored.iter().filter(|member| !taken.contains(&member.name)))[..];
+        for member in missing {
             // Comparing every name with every other is slow, so only a row that is shown does it.
             let candidates = if self.mismatches.len() < MAX_ROWS { spare } else { &[] };
             let near = nearest(&member.name, candidates.iter().map(|member| member.name.as_str()));
@@ -303,7 +296,12 @@ impl Matcher {
                 (None, None) => String::new(),
             };
             let (ours, stored) = (member.format.to_string(), "(missing)".to_owned());
-            self.mismatches.push(Mismatch { path: path.clone(), ours, stored, advice });
+            self.mismatches.push(Mismatch {
+                path: format!("{path}.{}", member.name),
+                ours,
+                stored,
+                advice,
+            });
         }
         if !missing.is_empty() {
             let names = list(stored.iter().map(|member| member.name.as_str()));
@@ -322,31 +320,16 @@ impl Matcher {
         }
     }
 
-    /// Makes the member's default once, and plans to copy its stored bytes into every record.
+    /// Makes the member's default once, and plans to copy its stored fields into every record.
     fn fill_default(&mut self, pair: Pair<'_>, member: &Member) -> Result<bool> {
-        let Some((field, maker)) = member.field.and_then(|field| Some((field, field.default()?)))
+        let Some((layout, value)) =
+            member.field.and_then(|field| field.layout().zip(DefaultValue::of(field)))
         else {
             return Ok(false);
         };
-        let Some(layout) = field.layout() else { return Ok(false) };
-        let stored = Format::stored(layout);
-        let pack = Plan::write(&Format::memory(layout), &stored)?;
-        let unpack = Plan::read(&stored, &member.format)?;
-        let mut value = Buffer::zeroed(1, field.size())?;
-        let mut bytes = vec![0; pack.target_size()];
-        // SAFETY: `value` has the field's size and `bytes` the packed size, and the value is
-        // made before it is read and not used once it is discarded.
-        let packed = unsafe {
-            maker.fill(value.as_mut_ptr(), 0, 1);
-            let packed = pack.run(value.as_ptr(), bytes.as_mut_ptr(), 1);
-            maker.discard(value.as_mut_ptr());
-            packed
-        };
-        packed.map_err(|fault| fault.at("the default"))?;
-        self.push(
-            Pair { to_offset: pair.to_offset + member.offset, from_offset: 0, ..pair },
-            Action::Fill { bytes, unpack },
-        );
+        let copy = Plan::read(&Format::memory(layout), &member.format)?;
+        let pair = Pair { to_offset: pair.to_offset + member.offset, from_offset: 0, ..pair };
+        self.push(pair, Action::Fill { value, copy });
         Ok(true)
     }
 
@@ -366,4 +349,10 @@ impl Matcher {
         let (ours, stored) = (ours.to_string(), stored.to_string());
         self.mismatches.push(Mismatch { path: pair.path.to_owned(), ours, stored, advice });
     }
+}
+
+/// For each of our members, the stored one that has its name or else one of its aliases.
+fn partners<'a>(ours: &[Member], stored: &'a [Member]) -> Vec<Option<&'a Member>> {
+    let by_name = HashMap::<_, _>::from_iter(stored.iter().map(|member| (&*member.name, member)));
+    ours.iter().map(|member| member.names().find_map(|name| by_name.get(name).copied())).collect()
 }

@@ -3,40 +3,45 @@
 use std::mem::MaybeUninit;
 
 use crate::error::{Result, error};
-use crate::layout::{H5MpiType, Kind, Layout};
+use crate::layout::{H5MpiType, Missing, fill_up};
 
 /// Bytes on their way between records and a file or a message. They may come to include padding,
 /// so they are reached only through pointers.
 #[derive(Default)]
-pub(crate) struct Buffer(Vec<MaybeUninit<u8>>);
+pub(crate) struct Buffer {
+    /// The bytes are its spare capacity.
+    room: Vec<u8>,
+    len: usize,
+}
 
 impl Buffer {
     /// Room for `count` records of `size` bytes, all zero.
     pub(crate) fn zeroed(count: usize, size: usize) -> Result<Self> {
         let mut buffer = Self::uninit(count, size)?;
-        buffer.0.fill(MaybeUninit::new(0));
+        buffer.bytes().fill(MaybeUninit::new(0));
         Ok(buffer)
     }
 
     /// Room for `count` records of `size` bytes.
     pub(crate) fn uninit(count: usize, size: usize) -> Result<Self> {
         let len = count.saturating_mul(size);
-        let mut bytes = allocate(len, count, size)?;
-        // SAFETY: there is room, and these elements need no initialising.
-        unsafe { bytes.set_len(len) };
-        Ok(Self(bytes))
+        Ok(Self { room: allocate(len, count, size)?, len })
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.len
+    }
+
+    pub(crate) fn bytes(&mut self) -> &mut [MaybeUninit<u8>] {
+        &mut self.room.spare_capacity_mut()[..self.len]
     }
 
     pub(crate) fn as_ptr(&self) -> *const u8 {
-        self.0.as_ptr().cast()
+        self.room.as_ptr()
     }
 
     pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr().cast()
+        self.room.as_mut_ptr()
     }
 }
 
@@ -55,13 +60,8 @@ impl<T: H5MpiType> NewRecords<T> {
     /// Uses the memory of `records` if it is large enough, and also the allocations of those that
     /// have no fixed size. Skipped fields get their defaults all the same.
     pub(crate) fn reusing(mut records: Vec<T>, count: usize) -> Result<Self> {
-        records.truncate(
-            if const { T::LAYOUT.has_fixed_size() } || T::LAYOUT.has_skipped_fields() {
-                0
-            } else {
-                count
-            },
-        );
+        let keeps = const { !T::LAYOUT.has_fixed_size() } && !T::LAYOUT.has_skipped_fields();
+        records.truncate(if keeps { count } else { 0 });
         if records.capacity() < count {
             // A vector that is filled again and again should not move whenever it grows a little.
             let capacity = count.saturating_add(records.capacity() / 4);
@@ -69,14 +69,7 @@ impl<T: H5MpiType> NewRecords<T> {
             records.extend(old);
         }
         if const { !T::LAYOUT.has_fixed_size() } {
-            // SAFETY: there is room for `count` records, and then they are valid.
-            unsafe {
-                T::LAYOUT.write_placeholders(
-                    records.as_mut_ptr().add(records.len()).cast(),
-                    count - records.len(),
-                );
-                records.set_len(count);
-            }
+            fill_up(&mut records, count);
         }
         Ok(Self { records, count })
     }
@@ -106,37 +99,10 @@ impl<T: H5MpiType> NewRecords<T> {
         }
         // SAFETY: there is room for `count` records, and with the skipped fields each is whole.
         unsafe {
-            init_skipped(T::LAYOUT, self.as_mut_ptr(), size_of::<T>(), self.count);
+            T::LAYOUT.complete(self.as_mut_ptr(), self.count, Missing::SkippedFields);
             self.records.set_len(self.count);
         }
         self.records
-    }
-}
-
-/// Writes the default of each skipped field, at any depth, without dropping what was there.
-///
-/// # Safety
-///
-/// `first` must point to room for `count` values of the layout, `stride` bytes apart.
-unsafe fn init_skipped(layout: &Layout, first: *mut u8, stride: usize, count: usize) {
-    if count == 0 || !layout.has_skipped() {
-        return;
-    }
-    // SAFETY: every element and field lies within a value of the layout.
-    unsafe {
-        if let Kind::Array { element, len } = layout.kind() {
-            for index in 0..count {
-                init_skipped(element, first.add(index * stride), element.size(), len);
-            }
-        }
-        for field in layout.fields() {
-            let first = first.add(field.offset());
-            match (field.layout(), field.default()) {
-                (Some(inner), _) => init_skipped(inner, first, stride, count),
-                (None, Some(maker)) => maker.fill(first, stride, count),
-                (None, None) => unreachable!("a skipped field is made with its default"),
-            }
-        }
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod column;
 mod combine;
+mod fault;
 #[cfg(feature = "hdf5")]
 mod flatten;
 mod format;
@@ -29,8 +30,9 @@ mod text;
 #[cfg(feature = "cli")]
 mod value;
 
-pub(crate) use column::{Fault, prefetch};
+pub(crate) use column::prefetch;
 pub use combine::Operation;
+pub(crate) use fault::{Fault, Outcome};
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
 pub(crate) use matching::Matcher;
 pub(crate) use memory::{Buffer, NewRecords};
@@ -42,5 +44,6 @@ pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
 pub(crate) use scattered::Scatter;
 pub(crate) use sequence::Container;
+pub(crate) use text::fit_text;
 #[cfg(feature = "cli")]
 pub(crate) use value::{Content, Value, Values};

@@ -6,7 +6,7 @@ use std::fmt;
 use half::f16;
 
 use super::Order;
-use super::column::Outcome;
+use super::fault::Outcome;
 use super::leaves::{Leaves, Output};
 use crate::layout::Scalar;
 

@@ -1,15 +1,15 @@
 //! The steps from one format to another, and how they run.
 
-use super::Buffer;
-use super::column::{Column, Fault, Outcome, prefetch};
+use super::column::{Column, prefetch};
 use super::combine::Fold;
+use super::fault::{Fault, Outcome};
 use super::labels::Relabel;
 use super::leaves::Leaves;
 use super::number::Cast;
 use super::odd::OddCast;
 use super::sequence::Resequence;
 use super::text::Retext;
-use crate::error::Result;
+use crate::layout::DefaultValue;
 
 const CACHE_LINE: usize = 64;
 /// Both sides of a tile, and of the next one on its way, fit in the first-level cache.
@@ -45,10 +45,10 @@ pub(super) enum Action {
     Copy(usize),
     /// A number of so many bytes, reversed.
     Swap(usize),
-    /// A default, packed, whatever the source holds.
+    /// A default, whatever the source holds.
     Fill {
-        bytes: Vec<u8>,
-        unpack: Plan,
+        value: DefaultValue,
+        copy: Plan,
     },
     Combine(Fold),
     Cast(Cast),
@@ -109,6 +109,7 @@ impl Plan {
     }
 
     /// The size of a source record.
+    #[cfg(test)]
     pub(crate) fn source_size(&self) -> usize {
         self.from_size
     }
@@ -216,35 +217,10 @@ impl Plan {
         for first in (0..count).step_by(tile_rows) {
             let tile = all.slice(first, tile_rows.min(count - first));
             // SAFETY: the tile is some of the caller's rows.
-            unsafe { self.run_tile(tile, fetches && first + tile_rows < count) }.map_err(
-                |fault| {
-                    let row = first + fault.row;
-                    fault.inside(row, "")
-                },
-            )?;
+            unsafe { self.run_tile(tile, fetches && first + tile_rows < count) }
+                .map_err(|fault| fault.renumbered(|row| first + row))?;
         }
         Ok(())
-    }
-
-    /// Finds the fault that [`run`](Self::run) would, and keeps nothing.
-    ///
-    /// # Safety
-    ///
-    /// As for the source in `run_strided`.
-    pub(crate) unsafe fn validate(
-        &self,
-        from: *const u8,
-        stride: usize,
-        count: usize,
-        first_row: usize,
-    ) -> Result<()> {
-        if !self.can_fail() {
-            return Ok(());
-        }
-        let mut sink = Buffer::zeroed(1, self.to_size)?;
-        // SAFETY: with a stride of zero every row goes to the one record in `sink`.
-        unsafe { self.run_strided(from, stride, sink.as_mut_ptr(), 0, count) }
-            .map_err(|fault| fault.at_row(first_row))
     }
 
     unsafe fn run_tile(&self, tile: Column, fetch_next: bool) -> Outcome {
@@ -330,9 +306,9 @@ impl Action {
             match self {
                 Self::Copy(len) => column.copy(*len, |_| ()),
                 Self::Swap(width) => column.swap(*width),
-                Self::Fill { bytes, unpack } => {
-                    return unpack.run_tile(
-                        Column { from: bytes.as_ptr(), from_stride: 0, ..column },
+                Self::Fill { value, copy } => {
+                    return copy.run_tile(
+                        Column { from: value.as_ptr(), from_stride: 0, ..column },
                         false,
                     );
                 }

@@ -1,6 +1,7 @@
 //! Sequences of any kind into the bounded kind.
 
-use super::column::{Column, Fault, Outcome};
+use super::column::Column;
+use super::fault::{Fault, Outcome};
 use super::text::{Fixed, text_at};
 use super::{Class, Format, Order};
 use crate::layout::Scalar;
@@ -37,10 +38,9 @@ pub(super) struct Resequence {
 impl Container {
     /// How `format` holds a sequence, and the format of one item.
     pub(crate) fn of(format: &Format) -> Option<(Self, Format)> {
-        let byte = Format { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) };
         match &format.class {
-            &Class::Text(padding) => Some((Self::Text(Some((format.size, padding))), byte)),
-            Class::VarText => Some((Self::Text(None), byte)),
+            &Class::Text(padding) => Some((Self::Text(Some((format.size, padding))), Format::BYTE)),
+            Class::VarText => Some((Self::Text(None), Format::BYTE)),
             Class::VarSequence(item) => Some((Self::Variable, (**item).clone())),
             Class::Array { dims, element } => {
                 let item = match &dims[1..] {
@@ -65,39 +65,20 @@ impl Container {
         matches!(self, Self::Text(_))
     }
 
-    /// Gives a zeroed sequence `len` items, and says where they go. HDF5's own keeps them in `room`.
-    ///
-    /// # Safety
-    ///
-    /// `place` must be room for a sequence of this kind, which is not text.
-    pub(crate) unsafe fn place_items(
-        self,
-        place: *mut u8,
-        len: usize,
-        room: *mut u8,
-    ) -> Result<*mut u8, String> {
+    /// Gives the zeroed array or bounded sequence in `place` a length, and gives its room for items.
+    pub(crate) fn set_len(self, place: &mut [u8], len: usize) -> Result<&mut [u8], String> {
         match self {
             Self::Full(stored) if stored == len => Ok(place),
-            Self::Variable => {
-                // SAFETY: an `hvl_t` is a length and then a pointer.
-                unsafe {
-                    place.cast::<[usize; 2]>().write_unaligned([len, room.expose_provenance()])
-                };
-                Ok(room)
-            }
             Self::Bounded(Bounded { len_offset, order, items_offset, capacity })
                 if len <= capacity =>
             {
-                // SAFETY: these offsets came from the struct that there is room for.
-                unsafe {
-                    place.add(len_offset).cast::<u32>().write_unaligned(reorder(len as u32, order))
-                };
-                Ok(place.wrapping_add(items_offset))
+                place[len_offset..][..4].copy_from_slice(&reorder(len as u32, order).to_ne_bytes());
+                Ok(&mut place[items_offset..])
             }
             Self::Full(stored) | Self::Bounded(Bounded { capacity: stored, .. }) => {
                 Err(format!("it has {len} items, but the stored type has room for {stored}"))
             }
-            Self::Text(_) => unreachable!("text has no items to place"),
+            Self::Variable | Self::Text(_) => unreachable!("it has no items of its own"),
         }
     }
 
@@ -117,8 +98,8 @@ impl Container {
                     Ok((text.as_ptr(), text.len()))
                 }
                 Self::Variable => {
-                    let items = place.add(size_of::<usize>()).cast::<*const u8>().read_unaligned();
-                    Ok((items, place.cast::<usize>().read_unaligned()))
+                    let [len, address] = place.cast::<[usize; 2]>().read_unaligned();
+                    Ok((std::ptr::with_exposed_provenance(address), len))
                 }
                 Self::Bounded(Bounded { len_offset, order, items_offset, capacity }) => {
                     match reorder(place.add(len_offset).cast::<u32>().read_unaligned(), order)

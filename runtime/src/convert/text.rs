@@ -3,8 +3,9 @@
 use std::ffi::{CStr, c_char};
 
 use super::TextPadding;
-use super::column::Outcome;
+use super::fault::Outcome;
 use super::leaves::Leaves;
+use crate::error::excerpt;
 
 /// A string's width and padding.
 pub(crate) type Fixed = (usize, TextPadding);
@@ -26,29 +27,27 @@ impl Retext {
     ///
     /// If the source is a pointer, each must be null or point to a C string.
     pub(super) unsafe fn run(&self, leaves: Leaves) -> Outcome {
-        let filling = if self.to.1 == TextPadding::Spaces { b' ' } else { 0 };
         leaves.try_each(self.sizes(), |from, to| {
             // SAFETY: the bytes are a whole string, or a pointer that is null or a C string.
             let text = unsafe { text_at(from.as_ptr(), self.from) };
-            self.check(text).map(|()| to.write(text, filling))
+            fit_text(text, self.to).map(|filling| to.write(text, filling))
         })
     }
+}
 
-    fn check(&self, text: &[u8]) -> Result<(), String> {
-        let (width, padding) = self.to;
-        let problem = if !text.is_ascii() && str::from_utf8(text).is_err() {
-            format!("is not UTF-8: its bytes can be read as FixedVec<u8, {}>", text.len())
-        } else if text.len() > width {
-            format!("does not fit in {width} bytes: it needs FixedStr<{}>", text.len())
-        } else if padding != TextPadding::Zeros && unpadded(text, padding) != text {
-            "would be cut short by the padding of the stored string".to_owned()
-        } else {
-            return Ok(());
-        };
-        const SHOWN: usize = 60;
-        let more = if text.len() > SHOWN { "..." } else { "" };
-        Err(format!("\"{}{more}\" {problem}", text[..text.len().min(SHOWN)].escape_ascii()))
-    }
+/// The byte that fills up a fixed-width string after `text`, or why the string cannot hold it.
+#[inline]
+pub(crate) fn fit_text(text: &[u8], (width, padding): Fixed) -> Result<u8, String> {
+    let problem = if !text.is_ascii() && str::from_utf8(text).is_err() {
+        format!("is not UTF-8: its bytes can be read as FixedVec<u8, {}>", text.len())
+    } else if text.len() > width {
+        format!("does not fit in {width} bytes: it needs FixedStr<{}>", text.len())
+    } else if padding != TextPadding::Zeros && unpadded(text, padding) != text {
+        "would be cut short by the padding of the stored string".to_owned()
+    } else {
+        return Ok(if padding == TextPadding::Spaces { b' ' } else { 0 });
+    };
+    Err(format!("{} {problem}", excerpt(text)))
 }
 
 /// The text of a fixed-width string, or else of a pointer to a C string.

@@ -1,4 +1,5 @@
 //! The parts of a struct and of an enum.
+#![forbid(unsafe_code)]
 
 use bytemuck::Pod;
 
@@ -153,66 +154,8 @@ impl Field {
         self.lossy
     }
 
-    pub(crate) const fn default(&self) -> Option<Maker> {
+    pub(super) const fn default(&self) -> Option<Maker> {
         self.default
-    }
-}
-
-impl Maker {
-    pub(super) const fn new<T>(make: fn() -> T) -> Self {
-        unsafe fn write<T>(
-            make: fn(),
-            first: *mut u8,
-            stride: usize,
-            count: usize,
-            replaces: bool,
-        ) {
-            // SAFETY: `new` erased exactly this type, and each place has room for it. It holds a
-            // value if `replaces`, which is dropped only once the new one is there.
-            unsafe {
-                let make = std::mem::transmute::<fn(), fn() -> T>(make);
-                for index in 0..count {
-                    let (place, value) = (first.add(index * stride).cast::<T>(), make());
-                    let _old = replaces.then(|| place.read_unaligned());
-                    place.write_unaligned(value);
-                }
-            }
-        }
-        unsafe fn discard<T>(value: *mut u8) {
-            // SAFETY: the caller of `Maker::discard` gives up a value that `fill` made.
-            drop(unsafe { value.cast::<T>().read_unaligned() });
-        }
-        // SAFETY: the pointer is called only after `write` has turned it back.
-        let make = unsafe { std::mem::transmute::<fn() -> T, fn()>(make) };
-        Self { make, write: write::<T>, discard: discard::<T> }
-    }
-
-    /// Writes `count` new values, `stride` bytes apart, without dropping what was there.
-    ///
-    /// # Safety
-    ///
-    /// Each of those places must be writable for the size of the field.
-    pub(crate) unsafe fn fill(&self, first: *mut u8, stride: usize, count: usize) {
-        // SAFETY: `new` paired `write` with `make`, and each place has room for a value.
-        unsafe { (self.write)(self.make, first, stride, count, false) }
-    }
-
-    /// Replaces a value with a new one.
-    ///
-    /// # Safety
-    ///
-    /// `value` must be a valid value of the field's type, which nothing else uses.
-    pub(crate) unsafe fn assign(&self, value: *mut u8) {
-        // SAFETY: `new` paired `write` with `make`, and the place holds a value.
-        unsafe { (self.write)(self.make, value, 0, 1, true) }
-    }
-
-    /// # Safety
-    ///
-    /// `value` must have been made by [`fill`](Self::fill), and is not used again.
-    pub(crate) unsafe fn discard(&self, value: *mut u8) {
-        // SAFETY: `new` chose `discard` for the type that `fill` makes.
-        unsafe { (self.discard)(value) }
     }
 }
 
@@ -235,6 +178,11 @@ impl Variant {
 
     pub(crate) const fn fields(&self) -> &'static [Field] {
         self.fields
+    }
+
+    /// Whether any of its fields is sent and stored.
+    pub(crate) fn has_data(&self) -> bool {
+        self.fields.iter().any(|field| field.stored().is_some())
     }
 
     /// Accepts older names on read.

@@ -11,6 +11,7 @@ mod map;
 mod message;
 mod model;
 mod placeholder;
+mod places;
 mod reinterpret;
 mod scalar;
 mod selection;
@@ -30,10 +31,11 @@ pub use {
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use fingerprint::digest;
 pub(crate) use message::Message;
-pub(crate) use model::Meaning;
-pub(crate) use model::{Form, ListAccess};
-#[cfg(any(feature = "mpi", feature = "hdf5"))]
-pub(crate) use model::{Temporaries, UnionAccess};
+pub(crate) use model::{
+    Exclusive, Form, ListAccess, Meaning, NewItems, Places, Refusal, Shared, Tag,
+};
+pub(crate) use placeholder::{DefaultValue, Missing, fill_up};
+pub(crate) use places::Variants;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use selection::Paths;
 pub(crate) use variable::Convert;

@@ -1,13 +1,15 @@
 //! The types that a layout is made of, which refer to each other. The other files have their methods.
 //!
 //! The compiler does not say where a `Vec` keeps its length or an enum its tag, so the access traits
-//! have small functions that are compiled for the type. Each takes the address of a valid, aligned
-//! value of that type, and one that changes the value needs exclusive access to it.
+//! have small functions that are compiled for the type. Each is given a whole tile of values.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
+use std::marker::PhantomData;
 use std::panic::RefUnwindSafe;
 
 use super::scalar::Scalar;
+use crate::error::Error;
+use crate::positions::Positions;
 
 /// How a type lies in memory.
 #[derive(Clone, Copy, Debug)]
@@ -86,10 +88,19 @@ pub struct Field {
 
 /// A `fn() -> T` with `T` forgotten, so that fields of all types fit in one slice.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Maker {
+pub(super) struct Maker {
     pub(super) make: fn(),
-    pub(super) write: unsafe fn(fn(), *mut u8, usize, usize, bool),
+    /// Is given `make`, the places, whether they hold values to drop, and a count of those made.
+    pub(super) write: unsafe fn(fn(), Spaced, bool, &mut usize),
     pub(super) discard: unsafe fn(*mut u8),
+}
+
+/// `count` addresses, each `stride` bytes after the last.
+#[derive(Clone, Copy)]
+pub(super) struct Spaced {
+    pub(super) first: *mut u8,
+    pub(super) stride: usize,
+    pub(super) count: usize,
 }
 
 /// One variant of an enum.
@@ -105,7 +116,8 @@ pub struct Variant {
 /// field that `with` converts.
 #[derive(Clone, Copy)]
 pub struct Variable {
-    pub(crate) placeholder: Maker,
+    pub(super) type_id: fn() -> TypeId,
+    pub(super) placeholder: Maker,
     pub(crate) form: Form,
 }
 
@@ -126,43 +138,82 @@ pub(crate) enum Form {
     },
 }
 
-pub(crate) trait ListAccess: Sync + RefUnwindSafe {
-    /// The first item, and the number of items.
-    unsafe fn items(&self, list: *const u8) -> (*const u8, usize);
-
-    /// Drops the items past the first `keep`, and makes room for `len` in all. Gives the first item
-    /// and the number that are left, or nothing if there is not enough memory.
-    unsafe fn reserve(&self, list: *mut u8, keep: usize, len: usize) -> Option<(*mut u8, usize)>;
-
-    /// The first `len` items must be valid.
-    unsafe fn set_len(&self, list: *mut u8, len: usize);
+/// A tile of values of one type, wherever they lie: many `&'a T` or `&'a mut T`, with `T` erased.
+///
+/// Invariant: each address is that of a value of `layout`, which is borrowed for `'a` as `Access`
+/// says. A value of variable size is aligned and valid. Of one of a fixed size only the stored
+/// fields count: they are valid if it is shared, and if it is exclusive they are never read.
+pub(crate) struct Places<'a, Access> {
+    pub(super) layout: &'static Layout,
+    pub(super) addresses: Positions,
+    /// The field that the values are, if they are one.
+    pub(super) field: Option<&'static Field>,
+    pub(super) borrow: PhantomData<(&'a (), Access)>,
 }
+
+/// Marks places that are only read.
+pub(crate) enum Shared {}
+
+/// Marks places that are distinct, and that nothing else uses.
+pub(crate) enum Exclusive {}
+
+/// Places, and the values that were made for them to point to.
+pub(crate) struct Temporaries<'a, Access> {
+    pub(super) places: Places<'a, Access>,
+    pub(super) owner: Box<dyn Any>,
+}
+
+/// The position of a variant. That of `None` is 0, and that of `Some` is 1.
+pub(crate) type Tag = u16;
+
+/// The index of a value in its tile, and what is wrong with it.
+pub(crate) struct Refusal(pub(crate) usize, pub(crate) Error);
+
+/// Each list has a run of its own among the items that these give.
+pub(crate) trait ListAccess: Sync + RefUnwindSafe {
+    fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared>;
+
+    /// Gives each list its length, with the items that it has and then placeholders.
+    fn resize<'a>(&self, _: Places<'a, Exclusive>, _lens: &[u64]) -> NewItems<'a> {
+        unreachable!("text is refilled, and a borrowed list is only sent")
+    }
+
+    /// Empties each list, and gives room for its new items, which must have a fixed size.
+    fn reserve<'a>(&self, _: Places<'a, Exclusive>, _lens: &[u64]) -> NewItems<'a> {
+        unreachable!("a borrowed list is only sent")
+    }
+
+    /// Gives each list its length. Text is checked first.
+    ///
+    /// # Safety
+    ///
+    /// All the room that `reserve` gave for these lists and lengths must hold whole, valid items.
+    unsafe fn set_lens(&self, _: Places<Exclusive>, _lens: &[u64]) -> Result<(), Refusal> {
+        unreachable!("a borrowed list is only sent")
+    }
+}
+
+pub(crate) type NewItems<'a> = Result<Places<'a, Exclusive>, Refusal>;
 
 pub(crate) trait UnionAccess: Sync + RefUnwindSafe {
-    unsafe fn variant(&self, value: *const u8) -> usize;
+    fn tags(&self, values: Places<Shared>) -> Vec<Tag>;
 
-    /// Where the value's present variant keeps its field number `field`.
-    unsafe fn offset(&self, value: *const u8, field: usize) -> usize;
+    /// Where the variant of the first value keeps its field number `field`.
+    fn offset(&self, values: Places<Shared>, field: usize) -> usize;
 
-    /// Replaces a value of any other variant with one of this variant that holds placeholders.
-    unsafe fn select(&self, value: *mut u8, variant: usize);
+    /// Replaces each value that has another variant than its tag with a placeholder of that one.
+    fn select(&self, values: Places<Exclusive>, tags: &[Tag]);
+
+    /// One value of this variant that holds placeholders.
+    fn placeholder(&self, variant: usize) -> Temporaries<'static, Shared>;
 }
-
-/// The addresses of some values.
-pub(crate) type Addresses<'a> = &'a mut dyn ExactSizeIterator<Item = *mut u8>;
-
-/// The index of a value that does not convert, and the reason.
-pub(crate) type Refusal = (usize, String);
-
-/// A vector of stored values, and the address of the first.
-pub(crate) struct Temporaries(pub(super) Box<dyn Any>, pub(crate) *mut u8);
 
 pub(crate) trait ConvertAccess: Sync + RefUnwindSafe {
     /// What each value is stored as. The result may point into the values.
-    unsafe fn split(&self, values: Addresses) -> Result<Temporaries, Refusal>;
+    fn outgoing<'a>(&self, values: Places<'a, Shared>) -> Result<Temporaries<'a, Shared>, Refusal>;
 
-    /// An incoming value for each value, to be overwritten and passed to `finish`.
-    unsafe fn begin(&self, values: Addresses) -> Temporaries;
+    /// An incoming value for each value, to be overwritten and passed to `convert`.
+    fn incoming(&self, values: Places<Exclusive>) -> Temporaries<'static, Exclusive>;
 
-    unsafe fn finish(&self, values: Addresses, incoming: Temporaries) -> Result<(), Refusal>;
+    fn convert(&self, values: Places<Exclusive>, incoming: Box<dyn Any>) -> Result<(), Refusal>;
 }

@@ -1,22 +1,26 @@
 //! How a value whose data is not all in its own bytes is taken apart and put together.
+#![forbid(unsafe_code)]
 
+use std::any::{Any, TypeId};
 use std::fmt::{self, Display};
 use std::panic::RefUnwindSafe;
 
 use super::model::{
-    Addresses, ConvertAccess, Form, Maker, Refusal, Temporaries, UnionAccess, Variable,
+    ConvertAccess, Exclusive, Form, Maker, Places, Refusal, Shared, Tag, Temporaries, UnionAccess,
+    Variable,
 };
 use super::{H5MpiType, Kind, Layout, Variant, placeholder};
+use crate::error::{Error, ErrorKind};
 
 /// The two directions of a [`Form::Converted`].
 pub(crate) trait Convert: Sync + RefUnwindSafe + 'static {
-    type Value;
+    type Value: 'static;
     type Outgoing: H5MpiType;
     type Incoming: H5MpiType;
 
-    fn outgoing(&self, value: &Self::Value) -> Result<Self::Outgoing, String>;
+    fn to_stored(&self, value: &Self::Value) -> Result<Self::Outgoing, String>;
 
-    fn incoming(&self, stored: Self::Incoming) -> Result<Self::Value, String>;
+    fn to_value(&self, stored: Self::Incoming) -> Result<Self::Value, String>;
 
     /// Takes what allocations it can from a value that is about to be replaced.
     fn recycle(&self, _: &mut Self::Value) -> Self::Incoming {
@@ -24,38 +28,30 @@ pub(crate) trait Convert: Sync + RefUnwindSafe + 'static {
     }
 }
 
-impl Temporaries {
-    fn new<T: 'static>(mut values: Vec<T>) -> Self {
-        let first = values.as_mut_ptr().cast();
-        Self(Box::new(values), first)
-    }
-}
-
 impl<C: Convert> ConvertAccess for C {
-    unsafe fn split(&self, values: Addresses) -> Result<Temporaries, Refusal> {
+    fn outgoing<'a>(&self, values: Places<'a, Shared>) -> Result<Temporaries<'a, Shared>, Refusal> {
         let mut stored = Vec::with_capacity(values.len());
-        for value in values {
-            // SAFETY: each address is that of a valid `C::Value`.
-            let outgoing = self.outgoing(unsafe { &*value.cast() });
-            stored.push(outgoing.map_err(|reason| (stored.len(), reason))?);
+        for value in values.refs() {
+            stored.push(self.to_stored(value).map_err(|reason| refusal(stored.len(), reason))?);
         }
         Ok(Temporaries::new(stored))
     }
 
-    unsafe fn begin(&self, values: Addresses) -> Temporaries {
-        // SAFETY: each address is that of a valid `C::Value` that nothing else uses.
-        Temporaries::new(values.map(|value| self.recycle(unsafe { &mut *value.cast() })).collect())
+    fn incoming(&self, values: Places<Exclusive>) -> Temporaries<'static, Exclusive> {
+        Temporaries::new(values.muts().map(|value| self.recycle(value)).collect())
     }
 
-    unsafe fn finish(&self, values: Addresses, incoming: Temporaries) -> Result<(), Refusal> {
-        let incoming = incoming.0.downcast::<Vec<C::Incoming>>().expect("what `begin` made");
-        for (index, (value, stored)) in values.zip(*incoming).enumerate() {
-            let new = self.incoming(stored).map_err(|reason| (index, reason))?;
-            // SAFETY: each address is that of a valid `C::Value` that nothing else uses.
-            unsafe { *value.cast::<C::Value>() = new };
+    fn convert(&self, values: Places<Exclusive>, incoming: Box<dyn Any>) -> Result<(), Refusal> {
+        let incoming = incoming.downcast::<Vec<C::Incoming>>().expect("what `incoming` made");
+        for (index, (value, stored)) in values.muts().zip(*incoming).enumerate() {
+            *value = self.to_value(stored).map_err(|reason| refusal(index, reason))?;
         }
         Ok(())
     }
+}
+
+fn refusal(index: usize, reason: String) -> Refusal {
+    Refusal(index, Error::new(ErrorKind::Value, reason))
 }
 
 /// The functions of a `#[h5mpi(with = module)]`.
@@ -67,11 +63,11 @@ impl<T: 'static, Stored: H5MpiType, E: Display + 'static> Convert for With<T, St
     type Outgoing = Stored;
     type Incoming = Stored;
 
-    fn outgoing(&self, value: &T) -> Result<Stored, String> {
+    fn to_stored(&self, value: &T) -> Result<Stored, String> {
         Ok(self.0(value))
     }
 
-    fn incoming(&self, stored: Stored) -> Result<T, String> {
+    fn to_value(&self, stored: Stored) -> Result<T, String> {
         self.1(stored).map_err(|error| error.to_string())
     }
 }
@@ -94,28 +90,31 @@ pub fn address<T>(field: &T) -> usize {
     std::ptr::from_ref(field).addr()
 }
 
-impl<T> UnionAccess for Matches<T> {
-    unsafe fn variant(&self, value: *const u8) -> usize {
-        // SAFETY: the address is that of a valid `T`.
-        (self.variant)(unsafe { &*value.cast() })
+impl<T: H5MpiType> UnionAccess for Matches<T> {
+    fn tags(&self, values: Places<Shared>) -> Vec<Tag> {
+        values.refs().map(|value| (self.variant)(value) as Tag).collect()
     }
 
-    unsafe fn offset(&self, value: *const u8, field: usize) -> usize {
-        // SAFETY: the address is that of a valid `T`.
-        (self.field)(unsafe { &*value.cast() }, field) - value.addr()
+    fn offset(&self, values: Places<Shared>, field: usize) -> usize {
+        let value = values.refs().next().expect("a value of the variant");
+        (self.field)(value, field) - address(value)
     }
 
-    unsafe fn select(&self, value: *mut u8, variant: usize) {
-        // SAFETY: the address is that of a valid `T` that nothing else uses.
-        let value = unsafe { &mut *value.cast::<T>() };
-        if (self.variant)(value) != variant {
-            *value = (self.make)(variant);
+    fn select(&self, values: Places<Exclusive>, tags: &[Tag]) {
+        for (value, &tag) in values.muts().zip(tags) {
+            if (self.variant)(value) != usize::from(tag) {
+                *value = (self.make)(tag.into());
+            }
         }
+    }
+
+    fn placeholder(&self, variant: usize) -> Temporaries<'static, Shared> {
+        Temporaries::new(vec![(self.make)(variant)])
     }
 }
 
 impl Variable {
-    pub(crate) const fn new<T>(placeholder: fn() -> T, form: Form) -> Self {
+    pub(crate) const fn new<T: 'static>(placeholder: fn() -> T, form: Form) -> Self {
         if let Form::List { item: inner, .. }
         | Form::Pointer(inner)
         | Form::Converted { incoming: inner, .. } = form
@@ -125,7 +124,7 @@ impl Variable {
                 "a `Vec`, a `Box` or a `with` needs some data to hold"
             );
         }
-        Self { placeholder: Maker::new(placeholder), form }
+        Self { type_id: TypeId::of::<T>, placeholder: Maker::new(placeholder), form }
     }
 
     pub(crate) const fn converted<C: Convert>(
@@ -145,7 +144,7 @@ impl Variable {
     }
 
     #[doc(hidden)]
-    pub const fn union<T>(
+    pub const fn union<T: H5MpiType>(
         placeholder: fn() -> T,
         variants: &'static [Variant],
         access: &'static Matches<T>,
@@ -182,6 +181,15 @@ impl Layout {
             (self.kind(), self.form()),
             (Kind::Str, _) | (_, Some(Form::List { is_text: true, .. }))
         )
+    }
+
+    /// The item of any kind of list or array, or the byte of any kind of text.
+    pub(crate) fn item(&self) -> Option<&'static Self> {
+        match self.form() {
+            Some(Form::List { item, .. }) => Some(item),
+            _ if self.is_text() => Some(u8::LAYOUT),
+            _ => self.elements().map(|(item, _)| item),
+        }
     }
 
     /// How many levels of `Vec` this is, and the type inside them.

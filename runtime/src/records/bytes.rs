@@ -22,12 +22,15 @@ pub(crate) struct Loaded<'a> {
 impl Scratch {
     /// Uninitialised room for `count` rows of `size` bytes.
     pub(crate) fn room(&mut self, count: usize, size: usize) -> Result<RecordsMut<'_>> {
-        if self.0.len() < count.saturating_mul(size) {
+        self.room_for(count, Element::Bytes(size))
+    }
+
+    pub(super) fn room_for(&mut self, count: usize, element: Element) -> Result<RecordsMut<'_>> {
+        if self.0.len() < count.saturating_mul(element.size()) {
             self.0 = Buffer::default();
-            self.0 = Buffer::uninit(count, size)?;
+            self.0 = Buffer::uninit(count, element.size())?;
         }
-        // SAFETY: the buffer has `count * size` bytes, and is borrowed exclusively.
-        Ok(unsafe { RecordsMut::from_raw(self.0.as_mut_ptr(), count, Element::Bytes(size), false) })
+        Ok(RecordsMut::within(self.0.bytes(), count, element))
     }
 }
 

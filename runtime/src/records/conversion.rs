@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::cells::{Cells, CellsMut};
 use super::element::Element;
 use super::slice::{Records, RecordsMut};
-use crate::convert::{Buffer, Fault, Format, Operation, Plan, Scatter};
+use crate::convert::{Buffer, Format, Matcher, Operation, Outcome, Plan, Scatter};
 use crate::error::Result;
 use crate::geometry::Axes;
-use crate::layout::{Layout, Paths};
+use crate::layout::{H5MpiType, Layout, Paths, Scalar, Tag};
 
 /// A [`Plan`] with the elements that it reads and writes. Running it on others is a bug, and panics.
 ///
@@ -19,6 +19,8 @@ pub(crate) struct Conversion {
     from: Expected,
     to: Expected,
     reads_target: bool,
+    /// Whether it is known to write every stored field.
+    fills_target: bool,
 }
 
 #[derive(Debug)]
@@ -33,16 +35,23 @@ impl Conversion {
     pub(crate) const ALL: Paths = &[""];
 
     /// From the chosen fields of records to rows with the same members. Values convert only exactly.
+    /// For an option or an enum with data, it converts the tags.
     pub(crate) fn pack(layout: &'static Layout, fields: Paths, stored: &Format) -> Result<Self> {
-        let plan = Plan::write(&Format::memory(layout).selected(fields), stored)?;
-        Ok(Self::new(plan, Element::Record(layout), Element::Bytes(stored.size)))
+        let (memory, record) = in_memory(layout);
+        let plan = Plan::write(&memory.selected(fields), stored)?;
+        Ok(Self::new(plan, record, Element::Bytes(stored.size)))
     }
 
-    /// From the tags of an option or an enum, which `ours` names, to stored ones with those names.
-    pub(crate) fn pack_tags(ours: &Format, stored: &Format) -> Result<Self> {
-        let tag = Element::Record(<u16 as crate::layout::H5MpiType>::LAYOUT);
-        assert_eq!(ours.size, tag.size());
-        Ok(Self::new(Plan::write(ours, stored)?, tag, Element::Bytes(stored.size)))
+    /// [`pack`](Self::pack) for the part of a record at `path`, whose mismatches `matcher` collects.
+    pub(crate) fn pack_part(
+        matcher: &mut Matcher,
+        layout: &'static Layout,
+        stored: &Format,
+        path: &str,
+    ) -> Result<Self> {
+        let (memory, record) = in_memory(layout);
+        let plan = matcher.element(&memory, stored, path, false)?;
+        Ok(Self::new(plan, record, Element::Bytes(stored.size)))
     }
 
     /// [`pack`](Self::pack) to rows that may have more members, which keep their values.
@@ -54,7 +63,21 @@ impl Conversion {
     /// From rows to every stored field of records. Each value is validated.
     pub(crate) fn unpack(stored: &Format, layout: &'static Layout) -> Result<Self> {
         let plan = Plan::read_records(stored, layout)?;
-        Ok(Self::new(plan, Element::stored(stored), Element::Record(layout)))
+        let conversion = Self::new(plan, Element::stored(stored), Element::Record(layout));
+        Ok(Self { fills_target: true, ..conversion })
+    }
+
+    /// [`unpack`](Self::unpack) as [`pack_part`](Self::pack_part) packs. With `lossy`, it may round.
+    pub(crate) fn unpack_part(
+        matcher: &mut Matcher,
+        stored: &Format,
+        layout: &'static Layout,
+        (path, lossy): (&str, bool),
+    ) -> Result<Self> {
+        let (memory, record) = in_memory(layout);
+        let plan = matcher.element(stored, &memory, path, lossy)?;
+        let conversion = Self::new(plan, Element::stored(stored), record);
+        Ok(Self { fills_target: matcher.is_complete(), ..conversion })
     }
 
     /// [`unpack`](Self::unpack) from the one member of each row that `path` leads to.
@@ -144,7 +167,7 @@ impl Conversion {
 
     fn new(plan: Plan, from: Element, to: Element) -> Self {
         let [from, to] = [from, to].map(|element| Expected { element, equal_layout: 0.into() });
-        Self { plan, from, to, reads_target: false }
+        Self { plan, from, to, reads_target: false, fills_target: false }
     }
 
     #[inline]
@@ -173,13 +196,23 @@ impl Conversion {
     /// After an error the rows before it are complete, and each later field holds its old value or
     /// its new one.
     #[inline]
-    pub(crate) fn run(&self, from: Records, mut to: RecordsMut, first_row: usize) -> Result<()> {
+    pub(crate) fn run(&self, from: Records, to: RecordsMut, first_row: usize) -> Result<()> {
+        self.try_run(from, to).map_err(|fault| fault.at_row(first_row))
+    }
+
+    /// [`run`](Self::run) for a caller that names the place of a fault itself.
+    #[inline]
+    pub(crate) fn try_run(&self, from: Records, mut to: RecordsMut) -> Outcome {
         assert_eq!(from.len(), to.len());
         self.check(from.element(), to.element(), to.is_initialized());
         // SAFETY: both slices hold `len` of the plan's elements, and the exclusive borrow of the
         // target keeps them apart.
         unsafe { self.plan.run(from.as_ptr(), to.as_mut_ptr(), from.len()) }
-            .map_err(|fault| fault.at_row(first_row))
+    }
+
+    /// Whether a run that succeeds leaves valid elements in room that was uninitialised.
+    pub(super) fn fills_target(&self) -> bool {
+        self.fills_target
     }
 
     /// Converts each cell to the one at the same position. Errors count positions from `origin`.
@@ -220,15 +253,6 @@ impl Conversion {
         }
     }
 
-    /// What [`validate`](Self::validate) finds, for a caller that names the place itself.
-    pub(super) fn find_fault(&self, from: Records) -> Result<Option<Box<Fault>>> {
-        self.from.check(from.element());
-        let mut sink = Buffer::zeroed(1, self.to.element.size())?;
-        let (first, stride) = (from.as_ptr(), from.element().size());
-        // SAFETY: the slice holds the plan's source, and with no stride each goes to the one in `sink`.
-        Ok(unsafe { self.plan.run_strided(first, stride, sink.as_mut_ptr(), 0, from.len()) }.err())
-    }
-
     /// Converts the records at some positions to as many adjacent ones.
     pub(crate) fn gather(&self, from: Records, positions: &[u32], to: RecordsMut) -> Result<()> {
         let rows = Vec::from_iter(positions.iter().map(|&position| position as usize));
@@ -239,9 +263,19 @@ impl Conversion {
 
     /// Finds the error that [`run`](Self::run) would, and writes nothing.
     pub(crate) fn validate(&self, from: Records, first_row: usize) -> Result<()> {
+        self.try_validate(from).map_err(|fault| fault.at_row(first_row))
+    }
+
+    /// [`validate`](Self::validate) for a caller that names the place of a fault itself.
+    pub(crate) fn try_validate(&self, from: Records) -> Outcome {
         self.from.check(from.element());
-        // SAFETY: the slice holds `len` adjacent elements of the plan's source.
-        unsafe { self.plan.validate(from.as_ptr(), from.element().size(), from.len(), first_row) }
+        if !self.can_fail() {
+            return Ok(());
+        }
+        let mut sink = Buffer::zeroed(1, self.to.element.size())?;
+        let (first, stride) = (from.as_ptr(), from.element().size());
+        // SAFETY: the slice holds the plan's source, and with no stride each goes to the one in `sink`.
+        unsafe { self.plan.run_strided(first, stride, sink.as_mut_ptr(), 0, from.len()) }
     }
 
     /// Panics unless it converts from `element`.
@@ -265,19 +299,19 @@ impl Conversion {
 impl Expected {
     #[inline]
     fn check(&self, found: Element) {
-        match (self.element, found) {
-            (Element::Record(expected), Element::Record(found)) => {
-                let address = std::ptr::from_ref(found).addr();
-                if !std::ptr::eq(expected, found) && self.equal_layout.load(Relaxed) != address {
-                    assert_eq!(expected.memory_fingerprint(), found.memory_fingerprint());
-                    self.equal_layout.store(address, Relaxed);
-                }
-            }
-            (Element::Bytes(expected), Element::Bytes(found))
-            | (Element::WithPointers(expected), Element::WithPointers(found)) => {
-                assert_eq!(expected, found);
-            }
-            (expected, found) => panic!("a conversion of {expected:?} was given {found:?}"),
+        let Element::Record(layout) = found else { return self.element.check_same(found) };
+        let address = std::ptr::from_ref(layout).addr();
+        if self.equal_layout.load(Relaxed) != address {
+            self.element.check_same(found);
+            self.equal_layout.store(address, Relaxed);
         }
+    }
+}
+
+/// How a value of a fixed size lies in memory. An option or an enum with data stands for its tag.
+fn in_memory(layout: &'static Layout) -> (Format, Element) {
+    match Format::tags(layout, Scalar::U16) {
+        Some(tags) => (tags, Element::Record(Tag::LAYOUT)),
+        None => (Format::memory(layout), Element::Record(layout)),
     }
 }

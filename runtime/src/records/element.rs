@@ -26,6 +26,27 @@ impl Element {
         }
     }
 
+    /// Panics unless it is a record.
+    #[inline]
+    pub(crate) fn layout(self) -> &'static Layout {
+        let Self::Record(layout) = self else { panic!("bytes are not records") };
+        layout
+    }
+
+    /// Panics unless the two are the same. A constant layout may have several addresses.
+    #[inline]
+    pub(super) fn check_same(self, other: Self) {
+        let is_same = match (self, other) {
+            (Self::Record(one), Self::Record(other)) => {
+                std::ptr::eq(one, other) || one.memory_fingerprint() == other.memory_fingerprint()
+            }
+            (Self::Bytes(one), Self::Bytes(other))
+            | (Self::WithPointers(one), Self::WithPointers(other)) => one == other,
+            _ => false,
+        };
+        assert!(is_same, "expected {self:?}, got {other:?}");
+    }
+
     #[inline]
     pub(crate) fn size(self) -> usize {
         match self {

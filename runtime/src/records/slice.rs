@@ -123,6 +123,13 @@ impl<'a> RecordsMut<'a> {
         Self { first, len: room.len(), element, is_initialized: false, borrow: PhantomData }
     }
 
+    /// Room for `len` elements at the start of `bytes`. Panics unless they fit.
+    #[inline]
+    pub(crate) fn within(bytes: &'a mut [MaybeUninit<u8>], len: usize, element: Element) -> Self {
+        let first = bytes[..len.saturating_mul(element.size())].as_mut_ptr().cast();
+        Self { first, len, element, is_initialized: false, borrow: PhantomData }
+    }
+
     /// The whole rows of `size` bytes that `bytes` holds.
     #[inline]
     pub(crate) fn bytes(bytes: &'a mut [u8], size: usize) -> Self {

@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
+use crate::error::{error, excerpt};
 use crate::layout::{
-    Convert, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, Variable, Variant, address,
-    placeholder,
+    Convert, Exclusive, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, NewItems,
+    Places, Refusal, Shared, Variable, Variant, address, fill_up, placeholder,
 };
 
 /// The layout of a type that is described by a [`Variable`].
@@ -23,72 +24,111 @@ struct InVec<T>(PhantomData<fn() -> T>);
 struct InString;
 
 /// Reaches the items of a [`Borrowed<T>`].
-struct InBorrowed<T>(PhantomData<fn() -> T>);
+struct InBorrowed<T, const IS_TEXT: bool>(PhantomData<fn() -> T>);
 
 /// The items of a boxed slice or of a path, while they are sent. It is never received.
 #[repr(transparent)]
 struct Borrowed<T, const IS_TEXT: bool>(*const [T]);
 
-fn reserve<T>(list: &mut Vec<T>, keep: usize, len: usize) -> Option<(*mut u8, usize)> {
+/// Drops the items past the first `keep`, and makes room for `len` in all.
+#[inline]
+fn make_room<T>(list: &mut Vec<T>, index: usize, keep: usize, len: u64) -> Result<(), Refusal> {
     list.truncate(keep);
-    if len > list.capacity() {
-        if list.is_empty() {
-            // Growing would copy the old bytes for nothing.
-            *list = Vec::new();
+    if len <= list.capacity() as u64 {
+        return Ok(());
+    } else if list.is_empty() {
+        // Growing would copy the old bytes for nothing.
+        *list = Vec::new();
+    }
+    let more = usize::try_from(len).unwrap_or(usize::MAX) - list.len();
+    list.try_reserve_exact(more).map_err(|_| no_memory(index, len, size_of::<T>()))
+}
+
+#[cold]
+fn no_memory(index: usize, len: u64, size: usize) -> Refusal {
+    Refusal(index, error!(Limit, "not enough memory for {len} items of {size} bytes"))
+}
+
+/// Empties the lists, and gives room for their new items.
+#[inline]
+fn reserve<'a, T: H5MpiType>(
+    lists: impl Iterator<Item = &'a mut Vec<T>>,
+    lens: &[u64],
+) -> NewItems<'a> {
+    let mut outcome = Ok(());
+    let room = Places::of_uninit(lists.zip(lens).enumerate().map(|(index, (list, &len))| {
+        if outcome.is_ok() {
+            outcome = make_room(list, index, 0, len);
         }
-        list.try_reserve_exact(len - list.len()).ok()?;
-    }
-    Some((list.as_mut_ptr().cast(), list.len()))
+        list.spare_capacity_mut().get_mut(..len as usize).unwrap_or_default()
+    }));
+    outcome.map(|()| room)
 }
 
-macro_rules! list_access {
-    ([$($parameters:tt)*] $access:ty, $list:ty, |$name:ident| $vec:expr) => {
-        impl<$($parameters)*> ListAccess for $access {
-            unsafe fn items(&self, list: *const u8) -> (*const u8, usize) {
-                // SAFETY: the address is that of a valid list of this type.
-                let list = unsafe { &*list.cast::<$list>() };
-                (list.as_ptr().cast(), list.len())
-            }
+impl<T: H5MpiType> ListAccess for InVec<T> {
+    fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared> {
+        Places::of_slices(lists.refs().map(Vec::<T>::as_slice))
+    }
 
-            unsafe fn reserve(&self, list: *mut u8, keep: usize, len: usize) -> Option<(*mut u8, usize)> {
-                // SAFETY: nothing else uses the list, and of text no byte is kept.
-                unsafe {
-                    let $name = &mut *list.cast::<$list>();
-                    reserve($vec, keep, len)
-                }
-            }
+    fn resize<'a>(&self, mut lists: Places<'a, Exclusive>, lens: &[u64]) -> NewItems<'a> {
+        for (index, (list, &len)) in lists.reborrow().muts().zip(lens).enumerate() {
+            make_room::<T>(list, index, len as usize, len)?;
+            fill_up(list, len as usize);
+        }
+        Ok(Places::of_slices_mut(lists.muts().map(Vec::<T>::as_mut_slice)))
+    }
 
-            unsafe fn set_len(&self, list: *mut u8, len: usize) {
-                // SAFETY: nothing else uses the list, and its first `len` items are valid.
-                unsafe {
-                    let $name = &mut *list.cast::<$list>();
-                    $vec.set_len(len)
+    fn reserve<'a>(&self, lists: Places<'a, Exclusive>, lens: &[u64]) -> NewItems<'a> {
+        reserve::<T>(lists.muts(), lens)
+    }
+
+    unsafe fn set_lens(&self, lists: Places<Exclusive>, lens: &[u64]) -> Result<(), Refusal> {
+        for (list, &len) in lists.muts::<Vec<T>>().zip(lens) {
+            // SAFETY: the list has room for `len` items, and that room has been filled.
+            unsafe { list.set_len(len as usize) };
+        }
+        Ok(())
+    }
+}
+
+impl ListAccess for InString {
+    fn items<'a>(&self, texts: Places<'a, Shared>) -> Places<'a, Shared> {
+        Places::of_slices(texts.refs().map(String::as_bytes))
+    }
+
+    fn reserve<'a>(&self, texts: Places<'a, Exclusive>, lens: &[u64]) -> NewItems<'a> {
+        // SAFETY: `reserve` leaves a vector as it is or empty, and either is UTF-8.
+        reserve(texts.muts::<String>().map(|text| unsafe { text.as_mut_vec() }), lens)
+    }
+
+    unsafe fn set_lens(&self, texts: Places<Exclusive>, lens: &[u64]) -> Result<(), Refusal> {
+        for (index, (text, &len)) in texts.muts::<String>().zip(lens).enumerate() {
+            // SAFETY: the text has room for `len` bytes, which has been filled. They become part of
+            // it only if they are UTF-8.
+            unsafe {
+                let text = text.as_mut_vec();
+                let bytes = std::slice::from_raw_parts(text.as_ptr(), len as usize);
+                if !bytes.is_ascii() && str::from_utf8(bytes).is_err() {
+                    let start = excerpt(bytes);
+                    let error =
+                        error!(Value, "{start} is not UTF-8: its bytes can be read as Vec<u8>");
+                    return Err(Refusal(index, error));
                 }
+                text.set_len(bytes.len());
             }
         }
-    };
-}
-
-list_access!([T] InVec<T>, Vec<T>, |list| list);
-list_access!([] InString, String, |text| text.as_mut_vec());
-
-impl<T> ListAccess for InBorrowed<T> {
-    unsafe fn items(&self, list: *const u8) -> (*const u8, usize) {
-        // SAFETY: the address is that of a `Borrowed`, which is one pointer to a slice.
-        let items = unsafe { list.cast::<*const [T]>().read() };
-        (items.cast(), items.len())
-    }
-
-    unsafe fn reserve(&self, _: *mut u8, _: usize, _: usize) -> Option<(*mut u8, usize)> {
-        never_received()
-    }
-
-    unsafe fn set_len(&self, _: *mut u8, _: usize) {
-        never_received()
+        Ok(())
     }
 }
 
-/// Stands in for the functions of a type that only a [`Convert::outgoing`] makes.
+impl<T: H5MpiType, const IS_TEXT: bool> ListAccess for InBorrowed<T, IS_TEXT> {
+    fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared> {
+        // SAFETY: a `Borrowed` is only made as a temporary of the value that has the items.
+        Places::of_slices(lists.refs::<Borrowed<T, IS_TEXT>>().map(|list| unsafe { &*list.0 }))
+    }
+}
+
+/// Stands in for the functions of a type that only a [`Convert::to_stored`] makes.
 pub(super) fn never_received<T>() -> T {
     unreachable!("a borrowed value is only sent")
 }
@@ -118,7 +158,11 @@ unsafe impl<T: H5MpiType, const IS_TEXT: bool> H5MpiType for Borrowed<T, IS_TEXT
         "slice",
         Variable::new(
             never_received::<Self>,
-            Form::List { item: T::LAYOUT, is_text: IS_TEXT, access: &InBorrowed::<T>(PhantomData) }
+            Form::List {
+                item: T::LAYOUT,
+                is_text: IS_TEXT,
+                access: &InBorrowed::<T, IS_TEXT>(PhantomData)
+            }
         )
     );
 }
@@ -158,11 +202,11 @@ impl<T: H5MpiType> Convert for BoxedSlice<T> {
     type Outgoing = Borrowed<T, false>;
     type Incoming = Vec<T>;
 
-    fn outgoing(&self, items: &Box<[T]>) -> Result<Self::Outgoing, String> {
+    fn to_stored(&self, items: &Box<[T]>) -> Result<Self::Outgoing, String> {
         Ok(Borrowed(&raw const **items))
     }
 
-    fn incoming(&self, items: Vec<T>) -> Result<Box<[T]>, String> {
+    fn to_value(&self, items: Vec<T>) -> Result<Box<[T]>, String> {
         Ok(items.into())
     }
 
@@ -184,11 +228,11 @@ impl Convert for BoxedStr {
     type Outgoing = Borrowed<u8, true>;
     type Incoming = String;
 
-    fn outgoing(&self, text: &Box<str>) -> Result<Self::Outgoing, String> {
+    fn to_stored(&self, text: &Box<str>) -> Result<Self::Outgoing, String> {
         Ok(Borrowed(text.as_bytes()))
     }
 
-    fn incoming(&self, text: String) -> Result<Box<str>, String> {
+    fn to_value(&self, text: String) -> Result<Box<str>, String> {
         Ok(text.into())
     }
 
@@ -210,12 +254,12 @@ impl Convert for PathText {
     type Outgoing = Borrowed<u8, true>;
     type Incoming = String;
 
-    fn outgoing(&self, path: &PathBuf) -> Result<Self::Outgoing, String> {
+    fn to_stored(&self, path: &PathBuf) -> Result<Self::Outgoing, String> {
         let text = path.to_str().ok_or_else(|| format!("the path {path:?} is not UTF-8"))?;
         Ok(Borrowed(text.as_bytes()))
     }
 
-    fn incoming(&self, text: String) -> Result<PathBuf, String> {
+    fn to_value(&self, text: String) -> Result<PathBuf, String> {
         Ok(text.into())
     }
 

@@ -60,11 +60,11 @@ macro_rules! listed {
             type Outgoing = Vec<$outgoing>;
             type Incoming = Vec<$incoming>;
 
-            fn outgoing(&self, $value: &$type) -> Result<Self::Outgoing, String> {
+            fn to_stored(&self, $value: &$type) -> Result<Self::Outgoing, String> {
                 $list
             }
 
-            fn incoming(&self, $stored: Self::Incoming) -> Result<$type, String> {
+            fn to_value(&self, $stored: Self::Incoming) -> Result<$type, String> {
                 let len = $stored.len();
                 let rebuilt: $type = $rebuilt;
                 check_distinct(len, rebuilt.len()).map(|()| rebuilt)

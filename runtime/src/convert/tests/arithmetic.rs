@@ -2,6 +2,7 @@
 
 use crate::H5MpiType;
 use crate::convert::{Format, Operation, Plan};
+use crate::records::{Conversion, Records, RecordsMut};
 
 #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
 struct Tally {
@@ -29,7 +30,6 @@ fn each_field_is_combined_and_skipped_ones_are_kept() {
     type Reference = (Operation, fn(f64, f64) -> f64);
     let references: [Reference; 3] =
         [(Operation::Sum, |a, b| a + b), (Operation::Min, f64::min), (Operation::Max, f64::max)];
-    let memory = Format::memory(Tally::LAYOUT);
     for ((operation, fold), count) in
         references.into_iter().flat_map(|reference| [(reference, 1), (reference, 500)])
     {
@@ -47,9 +47,8 @@ fn each_field_is_combined_and_skipped_ones_are_kept() {
                 note: a.note,
             })
             .collect();
-        let plan = Plan::combine(&memory, &memory, operation).unwrap();
-        // SAFETY: both vectors have `count` records.
-        unsafe { plan.run(theirs.as_ptr().cast(), mine.as_mut_ptr().cast(), count) }.unwrap();
+        let combine = Conversion::combine(Tally::LAYOUT, Conversion::ALL, operation).unwrap();
+        combine.run(Records::of(&theirs), RecordsMut::of(&mut mine), 0).unwrap();
         assert_eq!(mine, expected, "{operation:?}");
     }
 }

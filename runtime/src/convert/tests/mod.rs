@@ -10,7 +10,7 @@ mod records;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::column::Fault;
+use super::fault::Outcome;
 use super::{Class, Format, Order, Plan};
 use crate::layout::Scalar;
 
@@ -41,10 +41,17 @@ fn scalar(scalar: Scalar, order: Order) -> Format {
 }
 
 /// Runs the plan on all the records in `source`.
-fn run(plan: &Plan, source: &[u8]) -> (Vec<u8>, Result<(), Box<Fault>>) {
-    let count = source.len() / plan.source_size();
-    let mut target = vec![UNTOUCHED; count * plan.target_size()];
-    // SAFETY: both sides have `count` records.
-    let outcome = unsafe { plan.run(source.as_ptr(), target.as_mut_ptr(), count) };
+fn run(plan: &Plan, source: &[u8]) -> (Vec<u8>, Outcome) {
+    run_strided(plan, source, plan.source_size(), plan.target_size())
+}
+
+/// The same for records that start so many bytes after each other.
+fn run_strided(plan: &Plan, source: &[u8], from: usize, to: usize) -> (Vec<u8>, Outcome) {
+    assert!(from >= plan.source_size() && to >= plan.target_size());
+    let count = source.len() / from;
+    let mut target = vec![UNTOUCHED; count * to];
+    // SAFETY: both sides have `count` strides, each of which holds a record.
+    let outcome =
+        unsafe { plan.run_strided(source.as_ptr(), from, target.as_mut_ptr(), to, count) };
     (target, outcome)
 }

@@ -4,8 +4,9 @@ use proptest::prelude::*;
 
 use super::generate::{candidates, pairs};
 use super::model::{Leaf, Value, approximate, decode, holds, leaves};
-use super::{UNTOUCHED, for_all, run};
+use super::{UNTOUCHED, for_all, run, run_strided};
 use crate::convert::{Format, Plan};
+use crate::records::{Conversion, Records};
 
 /// Counts below, at and across the size of a tile.
 fn counts() -> impl Strategy<Value = usize> {
@@ -107,9 +108,8 @@ fn the_earliest_fault_is_named_and_only_valid_values_are_left() {
                     "{path}"
                 );
             }
-            // SAFETY: there are `count` adjacent records.
-            let rehearsal = unsafe { plan.validate(source.as_ptr(), stored.size, count, 1000) };
-            assert_eq!(rehearsal, Err(error));
+            let conversion = Conversion::between(&stored, &ours).unwrap();
+            assert_eq!(conversion.validate(Records::bytes(&source, stored.size), 1000), Err(error));
         },
     );
     assert!(faulty_cases.get() > 50);
@@ -119,19 +119,9 @@ fn the_earliest_fault_is_named_and_only_valid_values_are_left() {
 fn strides_leave_the_records_between_alone() {
     for_all(60, (pairs(), counts()), |((stored, ours), half)| {
         let (source, expected) = fitting_records(&stored, &ours, 2 * half);
-        let mut records = vec![UNTOUCHED; 3 * half * ours.size];
         let plan = Plan::read(&stored, &ours).unwrap();
-        // SAFETY: there are `half` strides on each side.
-        unsafe {
-            plan.run_strided(
-                source.as_ptr(),
-                2 * stored.size,
-                records.as_mut_ptr(),
-                3 * ours.size,
-                half,
-            )
-        }
-        .unwrap();
+        let (records, outcome) = run_strided(&plan, &source, 2 * stored.size, 3 * ours.size);
+        outcome.unwrap();
         for (three, two) in records.chunks(3 * ours.size).zip(expected.chunks(2 * ours.size)) {
             assert_eq!(three[..ours.size], two[..ours.size]);
             assert!(three[ours.size..].iter().all(|&byte| byte == UNTOUCHED));
@@ -143,18 +133,8 @@ fn strides_leave_the_records_between_alone() {
 fn copies_of_every_length_move_exactly_their_bytes() {
     for len in 1..300 {
         let source: Vec<_> = (0..3 * (len + 1)).map(|index| (index % 100) as u8).collect();
-        let mut target = vec![UNTOUCHED; 3 * (len + 2)];
-        // SAFETY: there are three strides on each side.
-        unsafe {
-            Plan::verbatim(len).run_strided(
-                source.as_ptr(),
-                len + 1,
-                target.as_mut_ptr(),
-                len + 2,
-                3,
-            )
-        }
-        .unwrap();
+        let (target, outcome) = run_strided(&Plan::verbatim(len), &source, len + 1, len + 2);
+        outcome.unwrap();
         let expected: Vec<_> = source
             .chunks(len + 1)
             .flat_map(|row| [&row[..len], &[UNTOUCHED; 2]].concat())

@@ -3,36 +3,24 @@
 use std::rc::Rc;
 
 use crate::convert::{Buffer, Class, Format, Member, NewRecords, Plan, Role};
+use crate::records::{Conversion, Records, RecordsMut};
 use crate::{ErrorKind, FixedStr, FixedVec, H5MpiType, Result, fields};
 
-/// Stores `old`, and reads it into `count` records at `target`.
-unsafe fn convert<Old: H5MpiType, New: H5MpiType>(old: &[Old], target: *mut New) -> Result<()> {
+/// Stores `old`, and reads it into as many records.
+fn convert<Old: H5MpiType>(old: &[Old], new: RecordsMut) -> Result<()> {
     let stored = Format::stored(Old::LAYOUT);
-    let mut bytes = Buffer::uninit(old.len(), stored.size)?;
-    let pack = Plan::write(&Format::memory(Old::LAYOUT), &stored)?;
-    let unpack = Plan::read_records(&stored, New::LAYOUT)?;
-    // SAFETY: the buffer has room for the records, and the caller's target has too.
-    unsafe {
-        pack.run(old.as_ptr().cast(), bytes.as_mut_ptr(), old.len()).unwrap();
-        unpack.run(bytes.as_ptr(), target.cast(), old.len()).map_err(|fault| fault.at_row(0))
-    }
+    let mut bytes = vec![0; old.len() * stored.size];
+    let pack = Conversion::pack(Old::LAYOUT, Conversion::ALL, &stored)?;
+    pack.run(Records::of(old), RecordsMut::bytes(&mut bytes, stored.size), 0).unwrap();
+    let unpack = Conversion::unpack(&stored, new.element().layout())?;
+    unpack.run(Records::bytes(&bytes, stored.size), new, 0)
 }
 
 fn read<Old: H5MpiType, New: H5MpiType>(old: &[Old]) -> Result<Vec<New>> {
     let mut new = NewRecords::new(old.len())?;
-    // SAFETY: there is room for as many records, and after a good run they are filled in.
-    unsafe {
-        convert::<_, New>(old, new.as_mut_ptr().cast())?;
-        Ok(new.finish())
-    }
-}
-
-fn read_into<Old: H5MpiType, New: H5MpiType, const N: usize>(
-    old: &[Old; N],
-    new: &mut [New; N],
-) -> Result<()> {
-    // SAFETY: the lengths are equal.
-    unsafe { convert(old, new.as_mut_ptr()) }
+    convert(old, RecordsMut::of_new(&mut new))?;
+    // SAFETY: the conversion has filled in every stored field.
+    Ok(unsafe { new.finish() })
 }
 
 #[derive(H5MpiType, Debug, PartialEq, Default)]
@@ -65,7 +53,7 @@ fn a_default_fills_only_stored_fields() {
     let kept = Rc::new(7);
     let with_cache = |value| Cached { value, cache: Some(kept.clone()) };
     let mut existing = [New { key: 0, extra: [0, 0].map(with_cache) }];
-    read_into(&old, &mut existing).unwrap();
+    convert(&old, RecordsMut::of(&mut existing)).unwrap();
     assert_eq!(existing, [New { key: 9, extra: [5, 6].map(with_cache) }]);
     assert_eq!(Rc::strong_count(&kept), 3);
 }
@@ -111,7 +99,7 @@ fn sequences_change_capacity_and_item_type() {
     assert_eq!(error.to_string(), "row 2: 3 items do not fit in 2: they need FixedVec<_, 3>");
 
     let mut narrow = [FixedVec::<u8, 3>::new(&[9]).unwrap(); 3];
-    let error = read_into(&old, &mut narrow).unwrap_err();
+    let error = convert(&old, RecordsMut::of(&mut narrow)).unwrap_err();
     assert_eq!(error.to_string(), "field `[1]`, row 2: 300 does not fit in u8");
     assert_eq!(narrow.map(|items| items.len()), [2, 0, 0]);
 }
@@ -130,13 +118,12 @@ fn a_stored_length_past_the_items_is_refused() {
 #[test]
 fn a_selection_keeps_only_the_chosen_fields() {
     type Record = (u8, (u16, u32), u64);
-    let chosen = Format::memory(Record::LAYOUT).selected(fields!(Record: 2, 1.0).paths());
-    let (from, mut to): (Record, Record) = ((1, (2, 3), 4), (0, (0, 0), 0));
-    let plan = Plan::write(&chosen, &chosen).unwrap();
-    // SAFETY: each side is one record.
-    unsafe { plan.run((&raw const from).cast(), (&raw mut to).cast(), 1) }.unwrap();
-    assert_eq!(to, (0, (2, 0), 4));
-    assert_eq!(chosen.packed().size, 10);
+    let paths = fields!(Record: 2, 1.0).paths();
+    let (from, mut to): ([Record; 1], [Record; 1]) = ([(1, (2, 3), 4)], [(0, (0, 0), 0)]);
+    let copy = Conversion::copy(Record::LAYOUT, paths).unwrap();
+    copy.run(Records::of(&from), RecordsMut::of(&mut to), 0).unwrap();
+    assert_eq!(to, [(0, (2, 0), 4)]);
+    assert_eq!(Format::memory(Record::LAYOUT).selected(paths).packed().size, 10);
 }
 
 #[test]

@@ -3,7 +3,6 @@
 //! The ranks announce their blocks in a sparse exchange, make room for them, and then send the cells.
 
 use std::collections::BTreeMap;
-use std::mem::MaybeUninit;
 
 use mpi::Rank;
 use mpi::traits::Communicator;
@@ -15,7 +14,7 @@ use crate::comm::communicator::Comm;
 use crate::comm::runtime::without_unwinding;
 use crate::error::{Result, ensure};
 use crate::layout::{H5MpiType, Layout};
-use crate::records::variable::{Codec, Outgoing};
+use crate::records::variable::Codec;
 use crate::records::{Records, RecordsMut};
 
 impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
@@ -121,17 +120,11 @@ impl Notices {
     }
 
     fn write(&self, entry: Entry, metadata: Records, bytes: &mut Vec<u8>) -> Result<()> {
-        let metadata = Outgoing::all(metadata);
-        let len = self.codec.as_ref().map_or(Ok(0), |codec| codec.byte_len(metadata));
-        let len = len.map_err(|error| error.within(place(entry.id)))?;
+        let stream = self.codec.as_ref().map_or(Ok(Vec::new()), |codec| codec.to_bytes(metadata));
+        let stream = stream.map_err(|fault| fault.alone().within(place(entry.id)))?;
         bytes.extend(bytemuck::bytes_of(&entry));
-        bytes.extend(len.to_ne_bytes());
-        let Some(codec) = &self.codec else { return Ok(()) };
-        bytes.reserve(len);
-        let written = codec.encoder(metadata).fill(&mut bytes.spare_capacity_mut()[..len])?;
-        // SAFETY: the encoder has written so many bytes, and packed records have no padding.
-        unsafe { bytes.set_len(bytes.len() + written) };
-        ensure!(written == len, Value, "{} changed while it was sent", place(entry.id));
+        bytes.extend(stream.len().to_ne_bytes());
+        bytes.extend(stream);
         Ok(())
     }
 
@@ -147,12 +140,8 @@ impl Notices {
     fn read(&self, entries: &[Entry], streams: &[&[u8]], mut metadata: RecordsMut) -> Result<()> {
         let Some(codec) = &self.codec else { return Ok(()) };
         streams.iter().enumerate().try_for_each(|(index, &stream)| {
-            let mut decoder = codec.decoder(metadata.slice(index..index + 1));
-            // SAFETY: a rank with the same schema has written this stream, for one record.
-            let fed =
-                unsafe { decoder.feed(&*(std::ptr::from_ref(stream) as *const [MaybeUninit<u8>])) };
-            fed.and_then(|()| decoder.finish())
-                .map_err(|error| error.within(place(entries[index].id)))
+            let outcome = codec.read_bytes(stream, metadata.slice(index..index + 1));
+            outcome.map_err(|fault| fault.alone().within(place(entries[index].id)))
         })
     }
 }

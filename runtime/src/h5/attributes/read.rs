@@ -5,7 +5,7 @@ use std::ops::Range;
 use hdf5::Location;
 
 use super::stored::{Stored, optional_value, units_name};
-use crate::convert::{Class, Format, Member, Role};
+use crate::convert::{Class, Format, Member, Outcome, Role};
 use crate::error::{Error, Result, ensure};
 use crate::h5::table::attribute::OpenAttribute;
 use crate::h5::table::text::read_text;
@@ -32,7 +32,7 @@ pub(crate) fn read_one(
     let (stored, mut scratch) =
         (Stored::open(owner, name, &inline_format(layout))?, Scratch::default());
     let unpacker = Unpacker::new(stored.format(), layout)?;
-    unpacker.run(load(&stored, &mut scratch)?.rows(), to.reserve(1)?)
+    unpacker.run(load(&stored, &mut scratch)?.rows(), to.reserve(1)?).map_err(|fault| fault.alone())
 }
 
 /// Reads each value of the attribute `name` as a record.
@@ -46,7 +46,9 @@ pub(crate) fn read_each(
     let attribute = OpenAttribute::open(owner, name, wanted.as_ref())?;
     let unpacker = Unpacker::new(&attribute.contents.format, layout)?;
     let mut records = to.reserve(attribute.len())?;
-    attribute.read(&mut |_: Range<usize>, rows: Records| unpacker.run(rows, records.reborrow()))
+    attribute.read(&mut |_: Range<usize>, rows: Records| {
+        unpacker.run(rows, records.reborrow()).map_err(|fault| fault.at_index("element", 0))
+    })
 }
 
 /// Reads one struct, each of whose fields is an attribute.
@@ -56,7 +58,7 @@ pub(crate) fn read_fields(
     to: &mut dyn Destination,
 ) -> Result<()> {
     let (ours, mut others) = (fields_of(layout)?, owner.attr_names()?);
-    let (mut members, mut opened, mut size) = (Vec::new(), Vec::new(), 0);
+    let (mut members, mut opened) = (Vec::new(), Vec::new());
     for member in ours.members() {
         let is_none = optional_value(&member.format).is_some()
             && !member.field.is_some_and(Field::has_default);
@@ -68,31 +70,21 @@ pub(crate) fn read_fields(
         let in_field =
             |error: Error| error.within(format_args!("attribute `{name}`")).with_field(name);
         let stored = Stored::open(owner, name, &member.format).map_err(in_field)?;
-        members.push(Member {
-            name: name.into(),
-            offset: size,
-            format: stored.format().clone(),
-            field: None,
-        });
-        size += stored.format().size;
+        members.push(Member::named(name, stored.format().clone()));
         opened.push(stored);
         others.retain(|other| other != name);
     }
     // An error about a missing field can then suggest one of these.
-    members.extend(others.into_iter().map(|name| {
-        let format = Format { size: 0, class: Class::Unsupported("an attribute".into()) };
-        Member { name, offset: size, format, field: None }
-    }));
-    let unpacker = Unpacker::new(
-        &Format { size, class: Class::Struct { members, role: Role::Plain } },
-        layout,
-    )?;
+    members.extend(others.iter().map(|name| Member::unopened(name)));
+    let stored = Format::structure(Role::Plain, members);
+    let unpacker = Unpacker::new(&stored, layout)?;
 
     let (mut scratches, mut row) =
         (Vec::from_iter(opened.iter().map(|_| Scratch::default())), Scratch::default());
     let loaded = opened.iter().zip(&mut scratches).map(|(stored, scratch)| load(stored, scratch));
     let loaded = loaded.collect::<Result<Vec<_>>>()?;
-    unpacker.run(Loaded::interleave(&loaded, 0..1, row.room(1, size)?), to.reserve(1)?)
+    let row = Loaded::interleave(&loaded, 0..1, row.room(1, stored.size)?);
+    unpacker.run(row, to.reserve(1)?).map_err(|fault| fault.alone())
 }
 
 /// The inline format of a struct with named fields.
@@ -110,7 +102,7 @@ pub(super) fn fields_of(layout: &Layout) -> Result<Format> {
 fn load<'a>(stored: &'a Stored, scratch: &'a mut Scratch) -> Result<Loaded<'a>> {
     match stored {
         Stored::Whole(attribute) => attribute.load(scratch),
-        Stored::Empty(zero) => Ok(Loaded::new(zero.values().rows(), None)),
+        Stored::Empty(_, zero) => Ok(Loaded::new(zero.rows(), None)),
     }
 }
 
@@ -122,9 +114,9 @@ impl Unpacker {
         }
     }
 
-    fn run(&self, rows: Records, records: RecordsMut) -> Result<()> {
+    fn run(&self, rows: Records, records: RecordsMut) -> Outcome {
         match self {
-            Self::Fixed(conversion) => conversion.run(rows, records, 0),
+            Self::Fixed(conversion) => conversion.try_run(rows, records),
             Self::Variable(reader) => reader.unpack(rows, records),
         }
     }

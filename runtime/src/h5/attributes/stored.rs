@@ -6,13 +6,13 @@ use crate::convert::{Class, Format, Role};
 use crate::error::{Result, ensure};
 use crate::h5::sys::dataset::has_attribute;
 use crate::h5::table::attribute::OpenAttribute;
-use crate::records::variable::{Inline, VALUES, validity};
+use crate::records::variable::{Image, VALUES, validity};
 
 pub(super) enum Stored {
     /// All of its axes are part of its one row.
     Whole(OpenAttribute),
     /// It stands for `None` or for an empty list.
-    Empty(Inline),
+    Empty(Format, Image),
 }
 
 impl Stored {
@@ -20,7 +20,7 @@ impl Stored {
     pub(super) fn open(owner: &Location, name: &str, ours: &Format) -> Result<Self> {
         let inner = optional_value(ours);
         if inner.is_some() && !has_attribute(owner, name)? {
-            return Ok(Self::Empty(Inline::zero(ours.clone())));
+            return Ok(Self::empty(ours.clone()));
         }
         let wanted = inner.unwrap_or(ours);
         let is_list = matches!(
@@ -29,18 +29,15 @@ impl Stored {
         );
         let mut attribute = OpenAttribute::open(owner, name, Some(wanted).filter(|_| !is_list))?;
         if inner.is_some() && attribute.is_null()? {
-            return Ok(Self::Empty(Inline::zero(ours.clone())));
+            return Ok(Self::empty(ours.clone()));
         }
         let contents = &mut attribute.contents;
         let shape = contents.shape.clone();
         if is_list && shape.first() == Some(&0) {
-            let item = if let Class::VarSequence(item) = &wanted.class {
-                item.clone()
-            } else {
-                Format::clone(&contents.format).into()
-            };
-            let empty = Format { size: 2 * size_of::<usize>(), class: Class::VarSequence(item) };
-            return Ok(Self::Empty(Inline::zero(empty)));
+            return Ok(Self::empty(match wanted.class {
+                Class::VarSequence(_) => wanted.clone(),
+                _ => Format::sequence(Format::clone(&contents.format)),
+            }));
         }
         ensure!(
             shape.iter().all(|&len| len == 1 || is_list && len > 0),
@@ -49,11 +46,9 @@ impl Stored {
              `read_attribute_values`"
         );
         if is_list {
+            let class = &contents.format.class;
             if shape.is_empty()
-                && matches!(
-                    contents.format.class,
-                    Class::Scalar(..) | Class::Enum { .. } | Class::VarText
-                )
+                && matches!(class, Class::Scalar(..) | Class::Enum { .. } | Class::VarText)
             {
                 contents.shape.push(1);
             }
@@ -62,10 +57,15 @@ impl Stored {
         Ok(Self::Whole(attribute))
     }
 
+    fn empty(format: Format) -> Self {
+        let zero = Image::zero(&format);
+        Self::Empty(format, zero)
+    }
+
     pub(super) fn format(&self) -> &Format {
         match self {
             Self::Whole(attribute) => &attribute.contents.format,
-            Self::Empty(zero) => zero.values().format(),
+            Self::Empty(format, _) => format,
         }
     }
 }

@@ -7,7 +7,7 @@ use hdf5::{Datatype, Extents, Location};
 use super::read::fields_of;
 use super::stored::{Stored, optional_value, units_name};
 use super::value::{AnyValue, AttributeValue};
-use crate::convert::{Class, Format, Role};
+use crate::convert::{Class, Format, Member, Order};
 use crate::error::{Result, ensure, error};
 use crate::h5::handle::Handle;
 use crate::h5::sys::call::c_name;
@@ -16,7 +16,8 @@ use crate::h5::table::attribute::OpenAttribute;
 use crate::h5::table::contents::{storable_type, trailing_axes};
 use crate::h5::table::names::{create_group, create_object, exists, find};
 use crate::layout::{Field, Scalar, digest};
-use crate::records::variable::{Codec, Inline, InlineValues, VALID, VALUES, inline_format};
+use crate::records::variable::{Codec, Image, ImageBuilder, inline_format};
+use crate::records::{Items, Records, Sequence};
 
 /// What to do about an attribute of the same name.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,10 +28,17 @@ pub(crate) enum Existing {
     Overwrite,
 }
 
+/// Adjacent values that have been converted to a stored format.
+#[derive(Clone, Copy)]
+struct Converted<'a> {
+    format: &'a Format,
+    rows: Records<'a>,
+}
+
 /// An attribute that is ready to be written.
 struct Entry<'a> {
     name: String,
-    values: InlineValues<'a>,
+    values: Converted<'a>,
     datatype: Datatype,
     /// None if it has no value.
     shape: Option<Vec<usize>>,
@@ -54,51 +62,54 @@ pub(crate) fn write_one(
                 Stored::Whole(attribute) => {
                     (Format::clone(&attribute.contents.format), Some(attribute))
                 }
-                Stored::Empty(_) => {
+                Stored::Empty(..) => {
                     return Err(error!(NotFound, "it has no value to update: use `set_attribute`"));
                 }
             },
             Existing::Refuse | Existing::Replace => (with_variable_text(ours), None),
         };
-        Ok((Inline::new(value.records, value.layout, format)?, owner, target))
+        Ok((convert(value, &format)?, format, owner, target))
     };
-    let (inline, owner, target) = handle.ranks().all_ok(prepare())?;
+    let (image, format, owner, target) = handle.ranks().all_ok(prepare())?;
+    let values = Converted { format: &format, rows: image.rows() };
     let entry = match (&target, value.is_list) {
         (Some(_), _) => Ok(None),
-        (None, true) => Entry::new(name, inline.values(), &[value.records.len()]).map(Some),
-        (None, false) => Entry::of_value(name, inline.values()).map(Some),
+        (None, true) => Entry::new(name, values, &[value.records.len()]).map(Some),
+        (None, false) => Entry::of_value(name, values).map(Some),
     };
-    let entry = agree(handle, value, [(name, inline.values())], entry)?;
-    handle.reserve(inline.stored_bytes() + name.len(), 1)?;
+    let entry = agree(handle, value, [(name, values)], entry)?;
+    handle.reserve(stored_bytes(&image) + name.len(), 1)?;
     handle.changed(match (entry, target) {
         (Some(entry), _) => entry.write(&owner),
-        (None, target) => {
-            target.map_or(Ok(()), |attribute| attribute.write(inline.values().rows()))
-        }
+        (None, target) => target.map_or(Ok(()), |attribute| attribute.write(values.rows)),
     })
+}
+
+fn convert(value: AnyValue, format: &Format) -> Result<Image> {
+    let image = ImageBuilder::new(value.layout, format)?.build(value.records, usize::MAX);
+    image.map_err(|fault| if value.is_list { fault.at_index("element", 0) } else { fault.alone() })
+}
+
+/// At most what the values take in a file.
+fn stored_bytes(image: &Image) -> usize {
+    2 * image.bytes().len() + image.heap_bytes()
 }
 
 /// Sets an attribute of `object` for each field of a struct. If there is no such object, it becomes a
 /// group. Collective.
 pub(crate) fn write_fields(handle: &Handle, object: &str, value: AnyValue) -> Result<()> {
     handle.check_writable()?;
-    let (mut format, ranks) = (fields_of(value.layout)?, handle.ranks());
-    if let Class::Struct { members, .. } = &mut format.class {
-        members
-            .iter_mut()
-            .for_each(|member| member.format = with_variable_text(member.format.clone()));
-    }
-    let inline = ranks.all_ok(Inline::new(value.records, value.layout, format.packed()))?;
-    let (whole, members) = (inline.values(), inline.values().format().members());
-    let fields =
-        || members.iter().enumerate().map(|(index, member)| (&*member.name, whole.member(index)));
+    let (format, ranks) = (&with_variable_members(fields_of(value.layout)?), handle.ranks());
+    let image = ranks.all_ok(convert(value, format))?;
+    let (whole, members) = (Converted { format, rows: image.rows() }, format.members());
+    let fields = || members.iter().map(|member| (&*member.name, whole.member(member)));
     let entries = fields().map(|(name, values)| {
         Entry::of_value(name, values).map_err(|error| error.with_field(name))
     });
     let entries = agree(handle, value, fields(), entries.collect::<Result<Vec<_>>>())?;
 
     let write = |owner: &Location| {
-        handle.reserve(inline.stored_bytes(), 2 * entries.len())?;
+        handle.reserve(stored_bytes(&image), 2 * entries.len())?;
         handle.changed(entries.iter().zip(members).try_for_each(|(entry, member)| {
             entry.write(owner)?;
             set_units(owner, &entry.name, member.field.and_then(Field::units))
@@ -118,10 +129,9 @@ fn set_units(owner: &Location, name: &str, units: Option<&str>) -> Result<()> {
     let Some(units) = units else {
         return if has_attribute(owner, &name)? { Ok(owner.delete_attr(&name)?) } else { Ok(()) };
     };
-    units.visit(|text| {
-        let inline = Inline::new(text.records, text.layout, inline_format(text.layout))?;
-        Entry::of_value(&name, inline.values())?.write(owner)
-    })
+    let (format, image) =
+        (&Format::VAR_TEXT, units.visit(|text| convert(text, &Format::VAR_TEXT))?);
+    Entry::of_value(&name, Converted { format, rows: image.rows() })?.write(owner)
 }
 
 /// An error unless all ranks have the same `value`, and `local` is `Ok` on all. Where they differ in one
@@ -129,7 +139,7 @@ fn set_units(owner: &Location, name: &str, units: Option<&str>) -> Result<()> {
 fn agree<'a, T>(
     handle: &Handle,
     value: AnyValue,
-    parts: impl IntoIterator<Item = (&'a str, InlineValues<'a>)>,
+    parts: impl IntoIterator<Item = (&'a str, Converted<'a>)>,
     local: Result<T>,
 ) -> Result<T> {
     if !handle.ranks().is_parallel() {
@@ -141,17 +151,16 @@ fn agree<'a, T>(
     {
         let _ = writeln!(text, "`{name}` = {number}");
     }
-    let bytes = Codec::new(value.layout, false).and_then(|codec| codec.to_bytes(value.records, 0));
+    let bytes = Codec::new(value.layout, false)
+        .and_then(|codec| codec.to_bytes(value.records).map_err(|fault| fault.alone()));
     let checksum = digest(&format!("{:?}", bytes.as_deref().unwrap_or_default()));
     let _ = write!(text, "one with the checksum {checksum:016x}");
     handle.ranks().agree("the value", &text, bytes.and(local))
 }
 
-fn as_number(values: InlineValues) -> Option<String> {
-    let Class::Scalar(scalar, crate::convert::Order::NATIVE) = values.format().class else {
-        return None;
-    };
-    let bytes = values.bytes().filter(|bytes| bytes.len() == scalar.size())?;
+fn as_number(values: Converted) -> Option<String> {
+    let Class::Scalar(scalar, Order::NATIVE) = values.format.class else { return None };
+    let bytes = (values.rows.len() == 1).then(|| values.rows.as_bytes())?;
     macro_rules! shown {
         ($($scalar:ident $type:ty),+) => {
             match scalar {
@@ -165,45 +174,55 @@ fn as_number(values: InlineValues) -> Option<String> {
 
 /// The same format with variable-length strings, wherever h5py would then give a `str`.
 fn with_variable_text(format: Format) -> Format {
-    let is_optional = optional_value(&format).is_some();
     match format.class {
-        Class::Text(_) => Format { size: size_of::<usize>(), class: Class::VarText },
+        Class::Text(_) => Format::VAR_TEXT,
         Class::Array { dims, element } => Format::array(&dims, with_variable_text(*element)),
-        Class::VarSequence(item) => {
-            Format { class: Class::VarSequence(with_variable_text(*item).into()), ..format }
-        }
-        Class::Struct { mut members, .. } if is_optional => {
-            members
-                .iter_mut()
-                .for_each(|member| member.format = with_variable_text(member.format.clone()));
-            Format { size: 0, class: Class::Struct { members, role: Role::Tagged } }.packed()
-        }
+        Class::VarSequence(item) => Format::sequence(with_variable_text(*item)),
+        _ if optional_value(&format).is_some() => with_variable_members(format),
         _ => format,
+    }
+}
+
+/// [`with_variable_text`] for each member of a struct.
+fn with_variable_members(format: Format) -> Format {
+    let Class::Struct { members, role } = format.class else { return format };
+    let change = |member: Member| Member { format: with_variable_text(member.format), ..member };
+    Format::structure(role, members.into_iter().map(change))
+}
+
+impl<'a> Converted<'a> {
+    /// A member of the one value.
+    fn member(self, member: &'a Member) -> Self {
+        let rows = Items::from(self.rows).member(member).as_records().expect("one value");
+        Self { format: &member.format, rows }
+    }
+
+    /// The items of the one value, if it is a variable-length sequence.
+    fn items(self) -> Option<Self> {
+        let Class::VarSequence(item) = &self.format.class else { return None };
+        let (_, items) = Items::from(self.rows).lists(&Sequence::of(self.format)?).ok()?;
+        Some(Self { format: item, rows: items.as_records()? })
     }
 }
 
 impl<'a> Entry<'a> {
     /// For one value, which may be an option or a list.
-    fn of_value(name: &str, mut value: InlineValues<'a>) -> Result<Self> {
+    fn of_value(name: &str, mut value: Converted<'a>) -> Result<Self> {
         let mut is_none = false;
-        if optional_value(value.format()).is_some() {
-            let index =
-                |name| value.format().members().iter().position(|member| member.name == name);
-            let [valid, inner] =
-                [VALID, VALUES].map(|name| value.member(index(name).expect("an option")));
-            (is_none, value) = (valid.bytes() == Some(&[0]), inner);
+        if let (Some(_), [valid, inner]) = (optional_value(value.format), value.format.members()) {
+            (is_none, value) = (value.member(valid).rows.as_bytes() == [0], value.member(inner));
         }
         let entry = match value.items() {
-            Some(items) => Self::new(name, items, &[items.rows().len()]),
+            Some(items) => Self::new(name, items, &[items.rows.len()]),
             None => Self::new(name, value, &[]),
         };
         entry.map(|entry| Self { shape: entry.shape.filter(|_| !is_none), ..entry })
     }
 
     /// The attribute has the `shape` of the values, and then the axes of one.
-    fn new(name: &str, values: InlineValues<'a>, shape: &[usize]) -> Result<Self> {
+    fn new(name: &str, values: Converted<'a>, shape: &[usize]) -> Result<Self> {
         c_name(name)?;
-        let (trailing, element) = trailing_axes(values.format(), shape.len());
+        let (trailing, element) = trailing_axes(values.format, shape.len());
         let (datatype, shape) = (storable_type(element)?, Some([shape, trailing].concat()));
         Ok(Self { name: name.into(), values, datatype, shape })
     }
@@ -221,6 +240,6 @@ impl<'a> Entry<'a> {
         let create =
             || owner.new_attr_builder().empty_as(&self.datatype).shape(extents).create(name);
         let attribute = OpenAttribute::new(attribute.map_or_else(create, Ok)?, None)?;
-        if attribute.len() > 0 { attribute.write(self.values.rows()) } else { Ok(()) }
+        if attribute.len() > 0 { attribute.write(self.values.rows) } else { Ok(()) }
     }
 }

@@ -32,7 +32,7 @@ pub(super) fn write<'a>(
             if messages.last().is_none_or(|(rank, _)| *rank != holder) {
                 messages.push((holder, Vec::new()));
             }
-            let stream = codec.to_bytes(record, row)?;
+            let stream = codec.to_bytes(record).map_err(|fault| fault.at_row(row))?;
             let message = &mut messages.last_mut().expect("one for this holder").1;
             message
                 .extend([row, stream.len()].map(|number| (number as u64).to_ne_bytes()).concat());
@@ -48,8 +48,9 @@ pub(super) fn write<'a>(
         while let Some(header) = rest.split_off(..16) {
             let [row, len] = bytemuck::pod_read_unaligned::<[u64; 2]>(header).map(|n| n as usize);
             let (stream, at) = (rest.split_off(..len).expect("a whole stream"), row - share.start);
-            // SAFETY: the ranks have agreed on the schema, and this is what `to_bytes` gave above.
-            unsafe { codec.read_bytes(stream, records.slice(at..at + 1)) }?;
+            codec
+                .read_bytes(stream, records.slice(at..at + 1))
+                .map_err(|fault| fault.at_row(row))?;
         }
         Ok(())
     }))?;

@@ -7,41 +7,31 @@ use crate::h5::table::Table;
 use crate::h5::table::names::find;
 use crate::h5::table::text::read_text;
 use crate::h5::table::units::LONG_NAME;
+use crate::records::variable::compound;
 
 impl Outline {
     /// The type of a row, as if it were one HDF5 value. Only a plain table has rows of this format.
     pub(crate) fn format(&self) -> Format {
-        let compound = |role, members| Format { size: 0, class: Class::Struct { members, role } };
         match self {
             Self::Table(table) => table.format().clone(),
-            Self::Struct(_, fields) => compound(
-                Role::Plain,
-                fields.iter().map(|(name, field)| Member::named(name, field.format())).collect(),
-            ),
-            Self::List { is_text: true, .. } => Format { size: 0, class: Class::VarText },
-            Self::List { values, .. } => {
-                Format { size: 0, class: Class::VarSequence(values.format().into()) }
+            Self::Struct(_, fields) => {
+                plain(fields.iter().map(|(name, field)| Member::named(name, field.format())))
             }
+            Self::List { is_text: true, .. } => Format::VAR_TEXT,
+            Self::List { values, .. } => Format::sequence(values.format()),
             Self::Array { len, values } => {
                 let class = Class::Array { dims: vec![*len], element: values.format().into() };
                 Format { size: 0, class }
             }
             Self::Option { valid, values } => {
-                let values = values.iter().map(|values| Member::named(VALUES, values.format()));
-                compound(
-                    Role::Tagged,
-                    [Member::named(VALID, valid.format().clone())]
-                        .into_iter()
-                        .chain(values)
-                        .collect(),
-                )
+                let values = values.as_deref().map(Self::format);
+                compound([(VALID, Some(valid.format().clone())), (VALUES, values)])
             }
             Self::Enum { tags, variants, .. } => {
-                let data = variants.iter().filter_map(|(name, _, data)| {
+                let data = plain(variants.iter().filter_map(|(name, _, data)| {
                     Some(Member::named(name, data.as_ref()?.format()))
-                });
-                let data = Member::named(VARIANTS, compound(Role::Plain, data.collect()));
-                compound(Role::Tagged, vec![Member::named(TAGS, tags.format().clone()), data])
+                }));
+                compound([(TAGS, Some(tags.format().clone())), (VARIANTS, Some(data))])
             }
         }
     }
@@ -82,4 +72,9 @@ impl Outline {
         };
         own.into_iter().chain(parts.into_iter().flat_map(Self::tables)).collect()
     }
+}
+
+/// It has no size, since its members are not in one row.
+fn plain(members: impl Iterator<Item = Member>) -> Format {
+    Format { size: 0, class: Class::Struct { members: members.collect(), role: Role::Plain } }
 }

@@ -3,7 +3,8 @@
 use hdf5::{Group, IndexType, IterationOrder};
 use hdf5_sys::h5i::H5I_GROUP;
 
-use crate::error::{Result, ensure, error};
+use crate::convert::Member;
+use crate::error::{Error, Result, ensure, error};
 use crate::h5::sys::dataset::has_attribute;
 use crate::h5::table::names::{create_group, find};
 pub(crate) use crate::records::variable::{TAGS, VALID, VALUES, VARIANTS};
@@ -47,6 +48,16 @@ impl Kind {
         }
     }
 
+    /// What to read it into, where another type has been refused.
+    pub(super) fn advice(self) -> &'static str {
+        match self {
+            Self::Text => "use a String",
+            Self::List | Self::Array(_) => "use a Vec",
+            Self::Enum => "use an enum",
+            Self::Struct | Self::Option => "",
+        }
+    }
+
     pub(crate) fn describe(self) -> String {
         match self {
             Self::Struct => "struct".into(),
@@ -76,12 +87,10 @@ impl Marked {
         }
         let group = found.as_group()?;
         let number = |attribute: &str| {
-            let number = group.attr(attribute).and_then(|found| found.read_scalar::<i64>());
-            (number
-                .ok()
-                .and_then(|number| usize::try_from(number).ok())
-                .filter(|&number| number > 0))
-            .ok_or_else(|| error!(Format, "`{attribute}` of `{name}` is not a positive number"))
+            let number = group.attr(attribute).and_then(|found| found.read_scalar::<i64>()).ok();
+            let number = number.and_then(|number| usize::try_from(number).ok());
+            let error = || error!(Format, "`{attribute}` of `{name}` is not a positive number");
+            number.filter(|&number| number > 0).ok_or_else(error)
         };
         for kind in Kind::ALL {
             if has_attribute(&group, kind.attribute())? {
@@ -109,11 +118,12 @@ impl Marked {
         crate::h5::table::names::exists(&self.group, member).unwrap_or(false)
     }
 
-    /// In the order in which they were created.
-    pub(crate) fn members(&self) -> Result<Vec<String>> {
+    /// In the order in which they were created. Only their names are known.
+    pub(crate) fn members(&self) -> Result<Vec<Member>> {
         let in_order =
             self.group.member_names_by(IndexType::CreationOrder, IterationOrder::Increasing);
-        Ok(in_order.or_else(|_| self.group.member_names())?)
+        let names = in_order.or_else(|_| self.group.member_names())?;
+        Ok(names.iter().map(|name| Member::unopened(name)).collect())
     }
 }
 
@@ -125,4 +135,25 @@ pub(super) fn create(parent: &Group, name: &str, kind: Kind) -> Result<Group> {
         group.new_attr::<u64>().create(LENGTH)?.write_scalar(&(len as u64))?;
     }
     Ok(group)
+}
+
+/// The length of two parts of the field at `path` that must have the same, if either has one.
+pub(super) fn same_len(
+    path: &str,
+    one: Option<usize>,
+    other: Option<usize>,
+) -> Result<Option<usize>> {
+    match (one, other) {
+        (Some(one), Some(other)) if one != other => {
+            Err(damaged(path, format_args!("it has {other} rows beside a column of {one}")))
+        }
+        _ => Ok(one.or(other)),
+    }
+}
+
+pub(super) fn damaged(path: &str, problem: std::fmt::Arguments) -> Error {
+    match path.strip_prefix('.').unwrap_or(path) {
+        "" => error!(Format, "the table is damaged: {problem}"),
+        path => error!(Format, "field `{path}` is damaged: {problem}").with_field(path),
+    }
 }

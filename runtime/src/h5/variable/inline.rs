@@ -8,7 +8,7 @@ use crate::h5::table::Table;
 use crate::h5::table::names::create_object;
 use crate::h5::table::storage::Storage;
 use crate::layout::Layout;
-use crate::records::variable::{Image, Imager, inline_format, wanted_format};
+use crate::records::variable::{Image, ImageBuilder, inline_format, wanted_format};
 use crate::records::{Records, RecordsMut};
 use crate::staging::{Selection, Source};
 
@@ -33,7 +33,7 @@ pub(super) fn write_new(
     let (rows, total) = handle.ranks().share(records.len())?;
     create_object(handle, name, |group, name| {
         let table = Table::create(handle, group, name, &stored, &[total], storage)?;
-        write(handle, &table, &Imager::new(layout, table.format())?, records, rows.start)
+        write(handle, &table, &ImageBuilder::new(layout, table.format())?, records, rows.start)
     })
 }
 
@@ -50,24 +50,25 @@ pub(super) fn append(
         table.check_appendable(handle)?;
         let (len, most) = (table.len().saturating_add(total), table.max_len()?);
         ensure!(len <= most, Limit, "it can have at most {most} rows, not {len}");
-        Ok((Imager::new(layout, table.format())?, table))
+        Ok((ImageBuilder::new(layout, table.format())?, table))
     };
-    let (imager, mut table) = handle.ranks().all_ok(open())?;
+    let (builder, mut table) = handle.ranks().all_ok(open())?;
     let first_row = table.len() + rows.start;
-    table.grow(handle, total, |table| write(handle, table, &imager, records, first_row))
+    table.grow(handle, total, |table| write(handle, table, &builder, records, first_row))
 }
 
 /// Collective, since a table with no pointers, as for options or fixed strings, may have many writers.
 fn write(
     handle: &Handle,
     table: &Table,
-    imager: &Imager,
+    builder: &ImageBuilder,
     records: Records,
     first_row: usize,
 ) -> Result<()> {
     let mut done = 0;
     loop {
-        let image = imager.image(records.slice(done..records.len()), first_row + done, BATCH_BYTES);
+        let image = builder.build(records.slice(done..records.len()), BATCH_BYTES);
+        let image = image.map_err(|fault| fault.at_row(first_row + done));
         let numbers =
             image.as_ref().map_or([0; 2], |image| [image.rows().len(), image.heap_bytes()]);
         let (image, [most, heap_bytes]) = handle.ranks().greatest_if_ok(image, numbers)?;

@@ -7,26 +7,28 @@
 //! groups     the marked groups of the format
 //! outline    opens them with no record type
 //! describe   tells the command what they hold
-//! matching   pairs what is stored with a type, which gives a tree of steps
-//! read       runs those steps
-//! arrays     creates or opens the table of each array of a type, to write it
+//! planner    pairs what is stored with a type, which gives a tree of steps
+//! steps      runs those steps
+//! reader     holds them for an open table
+//! outputs    creates or opens the table of each array of a type, to write it
 //! write      writes and appends columns, from all ranks
 //! inline     writes and appends rows of HDF5's own variable-length types
 //! ```
 #![forbid(unsafe_code)]
 
-mod arrays;
 #[cfg(feature = "cli")]
 mod describe;
 pub(crate) mod groups;
 mod inline;
-mod matching;
 mod outline;
-mod read;
+mod outputs;
+mod planner;
+mod reader;
+mod steps;
 mod write;
 
-pub(crate) use matching::VariableReader;
 pub(crate) use outline::Outline;
 #[cfg(feature = "cli")]
 pub(crate) use outline::read_numbers;
+pub(crate) use reader::VariableReader;
 pub(crate) use write::{append, write_new};

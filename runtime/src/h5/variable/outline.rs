@@ -5,7 +5,7 @@ use std::ops::Range;
 use hdf5::Group;
 
 use super::groups::{INDEX, Kind, MAX_DEPTH, Marked, OFFSETS, TAGS, VALID, VALUES, VARIANTS};
-use crate::convert::Class;
+use crate::convert::{Class, Member};
 use crate::error::{Result, ensure, error};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
@@ -66,11 +66,9 @@ impl Outline {
             |member: &str| Self::open_part(handle, &marked.child(member), depth + 1, parts);
         Ok(match marked.kind {
             Kind::Struct => {
-                let member = |name: String| part(&name).map(|outline| (name, outline));
-                Self::Struct(
-                    marked.group.clone(),
-                    marked.members()?.into_iter().map(member).collect::<Result<_>>()?,
-                )
+                let field = |Member { name, .. }| part(&name).map(|outline| (name, outline));
+                let fields = marked.members()?.into_iter().map(field).collect::<Result<_>>()?;
+                Self::Struct(marked.group.clone(), fields)
             }
             Kind::List | Kind::Text => {
                 let is_text = marked.kind == Kind::Text;
@@ -88,11 +86,8 @@ impl Outline {
                 };
                 let variants = labels.iter().map(|label| {
                     let name = format!("{VARIANTS}/{}", label.name);
-                    Ok((
-                        label.name.clone(),
-                        label.value,
-                        marked.has(&name).then(|| part(&name)).transpose()?,
-                    ))
+                    let data = marked.has(&name).then(|| part(&name)).transpose()?;
+                    Ok((label.name.clone(), label.value, data))
                 });
                 let variants = variants.collect::<Result<_>>()?;
                 Self::Enum { tags, index: table(INDEX)?, variants }
@@ -123,15 +118,12 @@ impl Outline {
         let (old, mut cuts) = (self.len(), Vec::new());
         ensure!(len <= old, Input, "its length is only {old}, so it cannot be cut to {len}");
         handle.ranks().all_ok(self.find_cuts(len, &mut cuts))?;
-        let mut has_begun = false;
-        cuts.into_iter().filter(|(table, len)| table.len() != *len).try_for_each(
-            |(mut table, len)| {
-                // A failure after the first cut leaves columns that do not agree, which must not be kept.
-                let is_torn = std::mem::replace(&mut has_begun, true);
-                (table.truncate(handle, len))
-                    .map_err(|error| if is_torn { handle.fail_torn(error) } else { error })
-            },
-        )
+        cuts.retain(|(table, len)| table.len() != *len);
+        cuts.into_iter().enumerate().try_for_each(|(index, (mut table, len))| {
+            // A failure after the first cut leaves columns that do not agree, which must not be kept.
+            let fail = |error| if index > 0 { handle.fail_torn(error) } else { error };
+            table.truncate(handle, len).map_err(fail)
+        })
     }
 
     /// Adds each table, with the length that it has when this has `len` rows.
@@ -161,12 +153,10 @@ impl Outline {
                 let mut ends = std::collections::HashMap::new();
                 for first in (len..tags.len()).step_by(ROWS_PER_READ) {
                     let rows = first..tags.len().min(first + ROWS_PER_READ);
-                    for (tag, at) in read_numbers(&tags, rows.clone())?
-                        .into_iter()
-                        .zip(read_numbers(&index, rows)?)
-                    {
-                        ends.entry(i128::from(tag))
-                            .or_insert(usize::try_from(at).unwrap_or(usize::MAX));
+                    let (tags, index) =
+                        (read_numbers(&tags, rows.clone())?, read_numbers(&index, rows)?);
+                    for (tag, row) in tags.into_iter().map(i128::from).zip(index) {
+                        ends.entry(tag).or_insert(usize::try_from(row).unwrap_or(usize::MAX));
                     }
                 }
                 cuts.extend([(tags, len), (index, len)]);

@@ -5,18 +5,19 @@
 
 use std::ops::Range;
 
-use super::arrays::{Content, Creator, Opener, Output};
 use super::groups::Marked;
 use super::inline;
+use super::outputs::{Content, Creator, Opener, Output};
 use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::h5::table::names::{create_object, exists};
 use crate::h5::table::storage::Storage;
 use crate::h5::table::units::Labels;
-use crate::layout::Layout;
-use crate::records::variable::{ArrayItems, Census, Tag};
-use crate::records::{Conversion, Records, RecordsMut};
+use crate::layout::{Layout, Tag};
+use crate::records::variable::{ArrayCounts, ArrayItems};
+use crate::records::{Conversion, Items, Records, RecordsMut};
+use crate::split::pieces;
 use crate::staging::{Selection, Source};
 
 /// The bytes of items that are converted together, in the first-level cache.
@@ -33,9 +34,9 @@ struct Shares {
 }
 
 impl Shares {
-    fn new(handle: &Handle, census: Result<Census>) -> Result<Self> {
+    fn new(handle: &Handle, counts: Result<ArrayCounts>) -> Result<Self> {
         let ranks = handle.ranks();
-        let Census { items, inside } = ranks.all_ok(census)?;
+        let ArrayCounts { items, inside } = ranks.all_ok(counts)?;
         let shares = items.iter().map(|&count| ranks.share(count)).collect::<Result<Vec<_>>>()?;
         let below =
             |counts: &Vec<usize>| counts.iter().map(|&count| ranks.sum_below(count)).collect();
@@ -85,7 +86,7 @@ fn write_columns(
     storage: Option<&Storage>,
 ) -> Result<()> {
     let (rows, total) = handle.ranks().share(records.len())?;
-    let shares = Shares::new(handle, Census::take(records, rows.start, &[]))?;
+    let shares = Shares::new(handle, ArrayCounts::of(records, rows.start, &[]))?;
     let storage = &|len, size| match storage {
         Some(storage) => storage.for_array(total, len, size),
         None => Storage::for_log(len, size).columns(),
@@ -122,7 +123,7 @@ fn append_columns(
         _ => None,
     }));
     let first_row = len + ranks.sum_below(records.len())?;
-    let shares = Shares::new(handle, Census::take(records, first_row, &checks))?;
+    let shares = Shares::new(handle, ArrayCounts::of(records, first_row, &checks))?;
     for Output { table, array, .. } in &outputs {
         let (len, most) = (table.len().saturating_add(shares.totals[*array]), table.max_len()?);
         ensure!(len <= most, Limit, "one of its columns can have at most {most} rows, not {len}");
@@ -187,34 +188,30 @@ impl<'a> ArraySource<'a> {
 
     /// Takes the items for so many rows of offsets or of an index.
     fn numbers(&mut self, count: usize) -> Result<Vec<i64>> {
-        let zero = std::mem::take(&mut self.lacks_zero).then_some(0);
-        let (items, counts) =
-            (self.items.next(count - usize::from(zero.is_some()))?, &mut self.counts);
+        let mut numbers = Vec::from_iter(std::mem::take(&mut self.lacks_zero).then_some(0));
+        let items = Items::from(self.items.next(count - numbers.len())?);
         let mut add = |counter: usize, more: i64| {
-            let count = counts[counter].as_mut()?;
+            let count = self.counts[counter].as_mut()?;
             *count += more;
             Some(*count)
         };
-        Ok(match self.content {
-            Content::Offsets { .. } => zero
-                .into_iter()
-                .chain(items.to_vec::<u64>().into_iter().filter_map(|len| add(0, len as i64)))
-                .collect(),
-            _ => items
-                .to_vec::<Tag>()
-                .into_iter()
-                .map(|tag| add(tag.into(), 1).map_or(0, |count| count - 1))
-                .collect(),
-        })
+        if let Content::Offsets { .. } = self.content {
+            numbers
+                .extend(items.into_vec::<u64>().into_iter().filter_map(|len| add(0, len as i64)));
+        } else {
+            let index = |tag: Tag| add(tag.into(), 1).map_or(0, |count| count - 1);
+            numbers.extend(items.into_vec().into_iter().map(index));
+        }
+        Ok(numbers)
     }
 }
 
 impl Source for ArraySource<'_> {
     fn pack(&mut self, positions: Range<usize>, mut rows: RecordsMut) -> Result<()> {
         let most = BATCH_BYTES.div_ceil(self.conversion.source().size());
-        (0..rows.len()).step_by(most).try_for_each(|first| {
-            let count = most.min(rows.len() - first);
-            let (rows, first_row) = (rows.slice(first..first + count), positions.start + first);
+        pieces(rows.len(), most).try_for_each(|batch| {
+            let (count, first_row) = (batch.len(), positions.start + batch.start);
+            let rows = rows.slice(batch);
             match self.content {
                 Content::Items => self.conversion.run(self.items.next(count)?, rows, first_row),
                 _ => self.conversion.run(Records::of(&self.numbers(count)?), rows, first_row),

@@ -4,49 +4,45 @@
 
 use std::mem::MaybeUninit;
 
-use super::fault::{Fault, Outcome};
-use super::items::Items;
-use super::places::layout_of;
-use super::shape::{Shape, Tag};
-use super::split::{Outgoing, Sink, split_now};
-use super::stream::{Codec, Encoder};
-use crate::error::{Result, ensure};
-use crate::layout::Layout;
+use super::shape::Shape;
+use super::split::{Outgoing, Sink, run_now, split};
+use super::stream::Encoder;
+use crate::convert::Outcome;
+use crate::error::Result;
+use crate::layout::{Layout, Tag};
+use crate::records::bytes::Scratch;
 use crate::records::conversion::Conversion;
 use crate::records::element::Element;
+use crate::records::scattered::Items;
 use crate::records::slice::Records;
 
-/// The bytes of items that are checked together.
-const BATCH_BYTES: usize = 16 << 10;
-
 /// How much each array of some records holds.
-pub(crate) struct Census {
+pub(crate) struct ArrayCounts {
     pub(crate) items: Vec<usize>,
     /// For an array of lengths, their sum. For the tags of an enum, the values of each variant.
     pub(crate) inside: Vec<Vec<usize>>,
 }
 
 struct Counter<'a> {
-    census: Census,
+    counts: ArrayCounts,
     checks: &'a [(usize, &'a Conversion)],
-    buffer: Vec<MaybeUninit<u8>>,
+    scratch: Scratch,
 }
 
-impl Census {
+impl ArrayCounts {
     /// It is an error if a value cannot be stored, or if the conversion in `checks` for its array
     /// refuses it. Errors count rows from `first_row`.
-    pub(crate) fn take(
+    pub(crate) fn of(
         records: Records,
         first_row: usize,
         checks: &[(usize, &Conversion)],
     ) -> Result<Self> {
         let mut inside = Vec::new();
-        Shape::visit_arrays(layout_of(records.element()), &mut |_, counters| {
-            inside.push(vec![0; counters])
-        });
-        let census = Self { items: vec![0; inside.len()], inside };
-        let mut counter = Counter { census, checks, buffer: Vec::new() };
-        split_now(Outgoing::all(records), first_row, &mut counter).map(|()| counter.census)
+        Shape::visit_arrays(records.element().layout(), &mut |_, len| inside.push(vec![0; len]));
+        let counts = Self { items: vec![0; inside.len()], inside };
+        let mut counter = Counter { counts, checks, scratch: Scratch::default() };
+        let outcome = run_now(split(Outgoing::all(records), &mut counter));
+        outcome.map(|()| counter.counts).map_err(|fault| fault.at_row(first_row))
     }
 }
 
@@ -55,41 +51,27 @@ impl Sink for Counter<'_> {
         true
     }
 
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome {
-        let (layout, total) = (items.layout(), items.remaining());
-        self.census.items[array] += total;
-        let (inside, check) =
-            (&mut self.census.inside[array], self.checks.iter().find(|check| check.0 == array));
-        while items.remaining() > 0 && (check.is_some() || !inside.is_empty()) {
-            let (done, count) = (
-                total - items.remaining(),
-                items.remaining().min(BATCH_BYTES.div_ceil(layout.size())),
-            );
-            items.copy_to(room(&mut self.buffer, count * layout.size()));
-            // SAFETY: the buffer has just been given the stored fields of `count` items.
-            let batch = unsafe {
-                Records::from_raw(self.buffer.as_ptr().cast(), count, Element::Record(layout))
-            };
-            if let Some((_, conversion)) = check {
-                conversion
-                    .find_fault(batch)?
-                    .map_or(Ok(()), |fault| Err(Fault::of_plan(done, &fault)))?;
+    async fn put(&mut self, array: usize, mut items: Items<'_>) -> Outcome {
+        let total = items.len();
+        self.counts.items[array] += total;
+        match &mut self.counts.inside[array][..] {
+            [] => {}
+            counts if items.element().size() == size_of::<Tag>() => {
+                items
+                    .clone()
+                    .into_vec()
+                    .into_iter()
+                    .for_each(|tag: Tag| counts[usize::from(tag)] += 1);
             }
-            match (&mut inside[..], layout.size() == size_of::<Tag>()) {
-                ([], _) => {}
-                (counts, true) => {
-                    batch.to_vec::<Tag>().iter().for_each(|&tag| counts[usize::from(tag)] += 1)
-                }
-                (sum, false) => sum[0] += batch.to_vec::<u64>().iter().sum::<u64>() as usize,
-            }
+            sum => sum[0] += items.clone().into_vec::<u64>().iter().sum::<u64>() as usize,
+        }
+        let check = self.checks.iter().find(|check| check.0 == array);
+        while let (Some((_, conversion)), left @ 1..) = (check, items.len()) {
+            let outcome = conversion.try_validate(items.next_batch(left, &mut self.scratch)?);
+            outcome.map_err(|fault| fault.renumbered(|index| total - left + index))?;
         }
         Ok(())
     }
-}
-
-fn room(buffer: &mut Vec<MaybeUninit<u8>>, len: usize) -> &mut [MaybeUninit<u8>] {
-    buffer.resize(buffer.len().max(len), MaybeUninit::uninit());
-    &mut buffer[..len]
 }
 
 /// The items of one array, in order.
@@ -99,27 +81,23 @@ pub(crate) struct ArrayItems<'a> {
     buffer: Vec<MaybeUninit<u8>>,
 }
 
-const CHANGED: &str = "the records changed while they were written: `to_stored` must give the same \
-                       value each time";
-
 impl<'a> ArrayItems<'a> {
     pub(crate) fn new(records: Records<'a>, array: usize) -> Self {
-        let (layout, mut items) = (layout_of(records.element()), Vec::new());
-        Shape::visit_arrays(layout, &mut |item, _| items.push(item));
-        let encoder = Codec::encoder_of_array(Outgoing::all(records), array);
-        Self { encoder, item: items[array], buffer: Vec::new() }
+        let mut items = Vec::new();
+        Shape::visit_arrays(records.element().layout(), &mut |item, _| items.push(item));
+        Self { encoder: Encoder::of_array(records, array), item: items[array], buffer: Vec::new() }
     }
 
     pub(crate) fn next(&mut self, count: usize) -> Result<Records<'_>> {
-        let room = room(&mut self.buffer, count * self.item.size());
-        ensure!(self.encoder.fill(room)? == room.len(), Value, "{CHANGED}");
+        self.buffer.resize(count * self.item.size(), MaybeUninit::uninit());
+        self.encoder.fill_exactly(&mut self.buffer).map_err(|fault| fault.at_row(0))?;
+        let (first, element) = (self.buffer.as_ptr().cast(), Element::Record(self.item));
         // SAFETY: the encoder has written the stored fields of `count` items, as they lie in memory.
-        Ok(unsafe { Records::from_raw(room.as_ptr().cast(), count, Element::Record(self.item)) })
+        Ok(unsafe { Records::from_raw(first, count, element) })
     }
 
     /// An error if items are left.
-    pub(crate) fn finish(mut self) -> Result<()> {
-        ensure!(self.encoder.fill(&mut [MaybeUninit::uninit()])? == 0, Value, "{CHANGED}");
-        Ok(())
+    pub(crate) fn finish(self) -> Result<()> {
+        self.encoder.finish().map_err(|fault| fault.at_row(0))
     }
 }

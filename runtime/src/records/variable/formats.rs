@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::shape::Shape;
-use crate::convert::{Class, Format, Label, Member, Order, Role};
+use crate::convert::{Class, Format, Member, Role};
 use crate::layout::{Field, Layout, Scalar, Variant};
 
 /// The items of a list or an array, or the value of an option.
@@ -14,30 +14,12 @@ pub(crate) const TAGS: &str = "tags";
 /// The data of an enum, under the names of the variants that have any.
 pub(crate) const VARIANTS: &str = "variants";
 
-/// The tags of an option or an enum in memory.
-pub(crate) fn tag_format(layout: &Layout) -> Format {
-    tags_as(layout, Scalar::U16)
-}
-
-/// The same in a new file. Arrow and Awkward Array take signed bytes.
+/// The tags of an option or an enum in a new file. Arrow and Awkward Array take signed bytes.
 pub(crate) fn stored_tag_format(layout: &Layout) -> Format {
-    match Shape::of(layout) {
-        Shape::Union { variants, .. } if variants.len() <= 128 => tags_as(layout, Scalar::I8),
-        _ => tags_as(layout, Scalar::I16),
-    }
-}
-
-fn tags_as(layout: &Layout, repr: Scalar) -> Format {
-    let Shape::Union { variants, is_option } = Shape::of(layout) else { panic!("it has no tags") };
-    let labels = variants.iter().map(|variant| Label {
-        // A stored `bool` is an enum with these names.
-        name: if is_option { ["FALSE", "TRUE"][variant.value() as usize] } else { variant.name() }
-            .into(),
-        aliases: variant.aliases(),
-        value: variant.value(),
-    });
-    let class = Class::Enum { repr, order: Order::NATIVE, labels: labels.collect() };
-    Format { size: repr.size(), class }
+    let is_few =
+        matches!(Shape::of(layout), Shape::Union { variants, .. } if variants.len() <= 128);
+    Format::tags(layout, if is_few { Scalar::I8 } else { Scalar::I16 })
+        .expect("an option or an enum")
 }
 
 /// The member that says whether there is a value, if `stored` is the compound of an option.
@@ -70,12 +52,10 @@ pub(crate) fn inline_format(layout: &Layout) -> Format {
         Shape::Struct(fields) => of_fields(fields, inline_format),
         Shape::Array { element, len } => match Format::array(&[len], inline_format(element)) {
             array if is_writable_array(&array) => array,
-            _ => sequence(element),
+            _ => Format::sequence(inline_format(element)),
         },
-        Shape::List { is_text: true, .. } => {
-            Format { size: size_of::<usize>(), class: Class::VarText }
-        }
-        Shape::List { item, .. } => sequence(item),
+        Shape::List { is_text: true, .. } => Format::VAR_TEXT,
+        Shape::List { item, .. } => Format::sequence(inline_format(item)),
         Shape::Union { variants, is_option: true } => {
             let value = variants[1].fields()[0].stored().map(inline_format);
             compound([(VALID, Some(stored_tag_format(layout))), (VALUES, value)])
@@ -91,13 +71,6 @@ pub(crate) fn inline_format(layout: &Layout) -> Format {
             ])
         }
         Shape::Pointer(inner) | Shape::Converted(inner) => inline_format(inner),
-    }
-}
-
-fn sequence(item: &Layout) -> Format {
-    Format {
-        size: 2 * size_of::<usize>(),
-        class: Class::VarSequence(Box::new(inline_format(item))),
     }
 }
 
@@ -139,24 +112,14 @@ pub(crate) fn stored_name(variant: &Variant, labels: &[String]) -> Option<&'stat
 }
 
 fn of_fields(fields: &'static [Field], format: fn(&Layout) -> Format) -> Format {
-    packed(
-        Role::Plain,
-        Shape::stored(fields).map(|(_, field, layout)| Member::of(field, format(layout))),
-    )
+    let members =
+        fields.iter().filter_map(|field| Some(Member::of(field, format(field.stored()?))));
+    Format::structure(Role::Plain, members)
 }
 
-fn compound<'a>(members: impl IntoIterator<Item = (&'a str, Option<Format>)>) -> Format {
-    packed(
-        Role::Tagged,
-        members.into_iter().filter_map(|(name, format)| Some(Member::named(name, format?))),
-    )
-}
-
-fn packed(role: Role, members: impl Iterator<Item = Member>) -> Format {
-    let mut size = 0;
-    let members = Vec::from_iter(members.map(|member| {
-        size += member.format.size;
-        Member { offset: size - member.format.size, ..member }
-    }));
-    Format { size, class: Class::Struct { members, role } }
+/// The compound of an option or an enum, with those of the members that have a format.
+pub(crate) fn compound<'a>(members: impl IntoIterator<Item = (&'a str, Option<Format>)>) -> Format {
+    let members =
+        members.into_iter().filter_map(|(name, format)| Some(Member::named(name, format?)));
+    Format::structure(Role::Tagged, members)
 }

@@ -1,77 +1,74 @@
 //! Joining arrays into records, in the order in which `split` made them.
 #![forbid(unsafe_code)]
 
-use super::fault::Outcome;
-use super::items::{Runs, Slots};
-use super::places::{Exclusive, Places};
-use super::shape::{Shape, Tag};
+use super::shape::{Shape, StoredField};
 use super::split::TILE;
-use crate::error::Result;
+use crate::convert::Outcome;
+use crate::layout::{Exclusive, H5MpiType, Places, Tag};
+use crate::records::scattered::{Slots, refill_lists};
 use crate::records::slice::RecordsMut;
-use crate::split::pieces;
 
 /// Gives the items of the arrays.
 pub(super) trait Source {
-    async fn get(&mut self, array: usize, slots: &mut impl Slots) -> Outcome;
-
-    /// For lengths and tags, which are the same in every layout.
-    async fn numbers<T: bytemuck::Pod>(&mut self, count: usize) -> Vec<T>;
+    /// Fills all the slots. A fault has the index of its slot.
+    async fn get(&mut self, array: usize, slots: &mut Slots) -> Outcome;
 }
 
-pub(super) async fn join(mut records: RecordsMut<'_>, source: &mut impl Source) -> Result<()> {
-    for tile in pieces(records.len(), TILE) {
-        let places = Places::of(records.slice(tile.clone()));
-        values(places, 0, source).await.map_err(|fault| fault.into_error(tile.start))?;
+pub(super) async fn join(records: RecordsMut<'_>, source: &mut impl Source) -> Outcome {
+    values(records.places(), 0, source).await
+}
+
+/// Joins any number of values from the arrays from number `array` on.
+async fn values(places: Places<'_, Exclusive>, array: usize, source: &mut impl Source) -> Outcome {
+    if places.layout().has_fixed_size() {
+        return source.get(array, &mut places.into()).await;
+    }
+    for (first, tile) in places.tiles(TILE) {
+        let outcome = Box::pin(parts(tile, array, source)).await;
+        outcome.map_err(|fault| fault.renumbered(|index| first + index))?;
     }
     Ok(())
 }
 
-async fn values(places: Places<'_, Exclusive>, array: usize, source: &mut impl Source) -> Outcome {
-    match Shape::of(places.layout()) {
-        Shape::Fixed => source.get(array, &mut places.leaves()).await,
-        shape => Box::pin(parts(shape, places, array, source)).await,
-    }
-}
-
 async fn parts(
-    shape: Shape,
     mut places: Places<'_, Exclusive>,
     mut array: usize,
     source: &mut impl Source,
 ) -> Outcome {
-    match shape {
+    match Shape::parts_of(places.layout()) {
         Shape::Fixed => unreachable!("it has no parts"),
         Shape::Struct(fields) => {
-            for (index, field, layout) in Shape::stored(fields) {
-                let outcome = values(places.field(index), array, source).await;
+            for StoredField { index, field, arrays, .. } in Shape::stored(fields, &mut array) {
+                let outcome = values(places.field(index), arrays.start, source).await;
                 outcome.map_err(|fault| fault.in_field(field.name()))?;
-                array += Shape::count_arrays(layout);
             }
             Ok(())
         }
-        Shape::Array { .. } => items(places.elements(), array, source).await,
-        Shape::List { item, is_text } => {
-            let lens = source.numbers::<u64>(places.len()).await;
-            if item.has_skipped() {
-                items(places.resize_lists(&lens)?, array + 1, source).await
-            } else {
-                let outcome = source.get(array + 1, &mut places.refill_lists(&lens)?).await;
-                outcome.map_err(|fault| {
-                    fault.in_lists(0, lens.iter().map(|&len| len as usize), is_text)
-                })
+        Shape::Array { len, .. } => {
+            let count = places.len();
+            let outcome = values(places.elements(), array, source).await;
+            outcome.map_err(|fault| fault.in_lists(&vec![len as u64; count], false))
+        }
+        Shape::List { item, .. } => {
+            let lens = numbers::<u64>(places.len(), array, source).await?;
+            if !item.has_skipped() {
+                let fill = async |slots: &mut Slots| source.get(array + 1, slots).await;
+                return refill_lists(places, &lens, fill).await;
             }
+            let outcome = values(places.resize(&lens)?, array + 1, source).await;
+            outcome.map_err(|fault| fault.in_lists(&lens, false))
         }
         Shape::Union { variants, .. } => {
-            places.select(&source.numbers::<Tag>(places.len()).await)?;
+            let tags = numbers::<Tag>(places.len(), array, source).await?;
+            let mut present = places.select(&tags)?;
             array += 1;
-            let mut present = places.variants();
             for (variant, fields) in variants.iter().map(|variant| variant.fields()).enumerate() {
-                for (index, _, layout) in Shape::stored(fields) {
-                    if let Some(field) = present.field(variant, index) {
-                        let outcome = values(field, array, source).await;
-                        outcome.map_err(|fault| present.locate(fault, variant, index))?;
+                for StoredField { index, field, arrays, .. } in Shape::stored(fields, &mut array) {
+                    if present.has(variant) {
+                        let outcome =
+                            values(present.field(variant, index), arrays.start, source).await;
+                        outcome.map_err(|fault| present.locate(fault, variant, field))?;
                     }
-                    array += Shape::count_arrays(layout);
                 }
             }
             Ok(())
@@ -80,17 +77,18 @@ async fn parts(
         Shape::Converted(_) => {
             let mut incoming = places.incoming();
             values(incoming.places(), array, source).await?;
-            incoming.finish()
+            Ok(places.convert(incoming)?)
         }
     }
 }
 
-async fn items(mut runs: Runs<'_, Exclusive>, array: usize, source: &mut impl Source) -> Outcome {
-    loop {
-        let first = runs.taken();
-        let Some(tile) = runs.next_tile(TILE) else { return Ok(()) };
-        values(tile, array, source)
-            .await
-            .map_err(|fault| fault.in_lists(first, runs.lens(), false))?;
-    }
+/// The next `count` lengths or tags.
+async fn numbers<T: H5MpiType + Copy + Default>(
+    count: usize,
+    array: usize,
+    source: &mut impl Source,
+) -> Outcome<Vec<T>> {
+    let mut numbers = vec![T::default(); count];
+    source.get(array, &mut RecordsMut::of(&mut numbers).into()).await?;
+    Ok(numbers)
 }

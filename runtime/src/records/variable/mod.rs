@@ -6,39 +6,28 @@
 //!
 //! The work goes depth first through a tile of values at a time, so memory does not grow with the
 //! data, and no code is compiled for a type but the few functions in its layout. Joining always
-//! overwrites whole records, which stay valid wherever it stops.
+//! overwrites whole records, which stay valid wherever it stops. `layout::Places` leads from a tile
+//! to its parts, and `Items` and `Slots` copy those of a fixed size.
 //!
 //! ```text
 //! shape     the tree of arrays
-//! places    the addresses of a tile of values, and safe steps from them to their parts
-//! items     the items of a tile of lists
 //! split     hands each array's items to a sink
 //! join      takes them from a source
 //! stream    all arrays as one stream of bytes, for messages
 //! array     one array at a time, for the columns of a file
 //! formats   the names and formats of the parts in a file
-//! stored    values that were read from a file, at `positions`, and their conversion
 //! image     records as rows with pointers, for HDF5's own variable-length types
 //! ```
 
 #[cfg(feature = "hdf5")]
 mod array;
-mod fault;
 #[cfg(feature = "hdf5")]
 mod formats;
 #[cfg(feature = "hdf5")]
 mod image;
-#[cfg(feature = "hdf5")]
-mod inline;
-mod items;
 mod join;
-mod places;
-#[cfg(feature = "hdf5")]
-mod positions;
 mod shape;
 mod split;
-#[cfg(feature = "hdf5")]
-mod stored;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -46,19 +35,14 @@ mod tests;
 pub(crate) use stream::Codec;
 #[cfg(feature = "hdf5")]
 pub(crate) use {
-    array::{ArrayItems, Census},
-    fault::{Fault, Outcome},
+    array::{ArrayCounts, ArrayItems},
     formats::{
-        TAGS, VALID, VALUES, VARIANTS, has_variable_parts, inline_format, labels, stored_name,
-        stored_tag_format, tag_format, tags, validity, wanted_format,
+        TAGS, VALID, VALUES, VARIANTS, compound, has_variable_parts, inline_format, labels,
+        stored_name, stored_tag_format, tags, validity, wanted_format,
     },
-    image::{Image, Imager},
-    inline::{Inline, InlineValues},
-    items::Slots,
-    places::{Exclusive, Places},
-    positions::Positions,
-    shape::{Shape, Tag},
-    stored::{Sequence, StoredValues, Unpacker},
+    image::{Image, ImageBuilder},
+    shape::{Shape, StoredField},
+    split::run_now,
 };
 #[cfg(any(feature = "mpi", test))]
 pub(crate) use {

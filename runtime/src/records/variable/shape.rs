@@ -1,10 +1,10 @@
 //! The tree of arrays that a type is split into. The arrays are numbered in depth-first order.
 #![forbid(unsafe_code)]
 
-use crate::layout::{Field, Form, H5MpiType, Kind, Layout, Variant};
+use std::ops::Range;
 
-/// The position of a variant. That of `None` is 0, and that of `Some` is 1.
-pub(crate) type Tag = u16;
+use crate::convert::Fault;
+use crate::layout::{Field, Form, H5MpiType, Kind, Layout, Tag, Variant, Variants};
 
 /// One level of the tree.
 #[derive(Clone, Copy)]
@@ -23,6 +23,15 @@ pub(crate) enum Shape {
     Pointer(&'static Layout),
     /// The arrays of the value that it is stored as.
     Converted(&'static Layout),
+}
+
+/// A field that holds data.
+pub(crate) struct StoredField {
+    /// Its position among all the fields of its struct or variant.
+    pub(crate) index: usize,
+    pub(crate) field: &'static Field,
+    pub(crate) layout: &'static Layout,
+    pub(crate) arrays: Range<usize>,
 }
 
 impl Shape {
@@ -46,11 +55,16 @@ impl Shape {
         }
     }
 
-    /// The fields that hold data, each with its position among all and its layout.
+    /// The fields that hold data. Their arrays are numbered from `next_array` on, which moves past them.
     pub(crate) fn stored(
         fields: &'static [Field],
-    ) -> impl Iterator<Item = (usize, &'static Field, &'static Layout)> {
-        fields.iter().enumerate().filter_map(|(index, field)| Some((index, field, field.stored()?)))
+        next_array: &mut usize,
+    ) -> impl Iterator<Item = StoredField> {
+        fields.iter().enumerate().filter_map(move |(index, field)| {
+            let (layout, first) = (field.stored()?, *next_array);
+            *next_array += Self::count_arrays(layout);
+            Some(StoredField { index, field, layout, arrays: first..*next_array })
+        })
     }
 
     /// Visits the item type of each array of `layout`, in the order of their numbers, with the
@@ -59,19 +73,22 @@ impl Shape {
         layout: &'static Layout,
         visit: &mut impl FnMut(&'static Layout, usize),
     ) {
+        let visit_fields = |fields: &[Field], visit: &mut _| {
+            fields
+                .iter()
+                .filter_map(Field::stored)
+                .for_each(|inner| Self::visit_arrays(inner, visit));
+        };
         match Self::of(layout) {
             Self::Fixed => visit(layout, 0),
-            Self::Struct(fields) => {
-                Self::stored(fields).for_each(|(_, _, inner)| Self::visit_arrays(inner, visit));
-            }
+            Self::Struct(fields) => visit_fields(fields, visit),
             Self::List { item, .. } => {
                 visit(u64::LAYOUT, 1);
                 Self::visit_arrays(item, visit);
             }
             Self::Union { variants, is_option } => {
                 visit(Tag::LAYOUT, if is_option { 0 } else { variants.len() });
-                let fields = variants.iter().flat_map(|variant| Self::stored(variant.fields()));
-                fields.for_each(|(_, _, inner)| Self::visit_arrays(inner, visit));
+                variants.iter().for_each(|variant| visit_fields(variant.fields(), visit));
             }
             Self::Array { element: inner, .. } | Self::Pointer(inner) | Self::Converted(inner) => {
                 Self::visit_arrays(inner, visit);
@@ -83,5 +100,19 @@ impl Shape {
         let mut count = 0;
         Self::visit_arrays(layout, &mut |_, _| count += 1);
         count
+    }
+}
+
+impl<Access> Variants<'_, Access> {
+    /// A fault in one field of the values of one variant, seen from the whole tile.
+    #[cold]
+    pub(crate) fn locate(&self, fault: Box<Fault>, variant: usize, field: &Field) -> Box<Fault> {
+        let fault = fault.renumbered(|index| self.indices(variant).nth(index).unwrap_or(index));
+        match Shape::of(self.layout()) {
+            Shape::Union { variants, is_option: false } => {
+                fault.in_field(field.name()).in_field(variants[variant].name())
+            }
+            _ => fault,
+        }
     }
 }

@@ -8,12 +8,10 @@ use std::ops::Range;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use super::fault::Outcome;
-use super::items::{Items, Runs};
-use super::places::{Filler, Places, Shared, layout_of};
-use super::shape::Shape;
-use crate::error::Result;
-use crate::layout::Layout;
+use super::shape::{Shape, StoredField};
+use crate::convert::Outcome;
+use crate::layout::{Places, Shared};
+use crate::records::scattered::Items;
 use crate::records::slice::Records;
 use crate::split::pieces;
 
@@ -21,7 +19,7 @@ use crate::split::pieces;
 pub(super) const TILE: usize = 256;
 
 /// Takes the items of the arrays. Each array gets its items in order.
-pub(crate) trait Sink {
+pub(super) trait Sink {
     /// Whether an option's arrays have an item for `None` too, which is a placeholder.
     fn fills_options(&self) -> bool;
 
@@ -31,13 +29,13 @@ pub(crate) trait Sink {
     }
 
     /// A fault has the index of the item.
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome;
+    async fn put(&mut self, array: usize, items: Items) -> Outcome;
 }
 
 /// Records to split: all of a slice, or some that are picked by position.
 #[derive(Clone, Copy)]
 pub(crate) struct Outgoing<'a> {
-    records: Records<'a>,
+    pub(super) records: Records<'a>,
     positions: Option<&'a [u32]>,
 }
 
@@ -53,113 +51,84 @@ impl<'a> Outgoing<'a> {
     pub(crate) fn len(&self) -> usize {
         self.positions.map_or(self.records.len(), <[u32]>::len)
     }
-
-    pub(super) fn layout(&self) -> &'static Layout {
-        layout_of(self.records.element())
-    }
-
-    fn position(&self, index: usize) -> usize {
-        self.positions.map_or(index, |positions| positions[index] as usize)
-    }
 }
 
-/// Splits records for a sink that never suspends. Errors count positions from `first_row`.
-pub(crate) fn split_now(records: Outgoing, first_row: usize, sink: &mut impl Sink) -> Result<()> {
-    match pin!(split(records, first_row, sink)).poll(&mut Context::from_waker(Waker::noop())) {
+/// Runs a walk that never suspends.
+pub(crate) fn run_now<T>(walk: impl Future<Output = T>) -> T {
+    match pin!(walk).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
-        Poll::Pending => unreachable!("the sink never suspends"),
+        Poll::Pending => unreachable!("the walk never suspends"),
     }
 }
 
-pub(super) async fn split(
-    records: Outgoing<'_>,
-    first_row: usize,
-    sink: &mut impl Sink,
-) -> Result<()> {
-    for tile in pieces(records.len(), TILE) {
-        let places =
-            Places::among(records.records, tile.clone().map(|index| records.position(index)));
-        values(places, 0, sink).await.map_err(|fault| {
-            fault.renumbered(|index| records.position(tile.start + index)).into_error(first_row)
-        })?;
+/// A fault has the position of its record.
+pub(super) async fn split(from: Outgoing<'_>, sink: &mut impl Sink) -> Outcome {
+    for tile in pieces(from.len(), TILE) {
+        let (places, picked) = match from.positions.map(|positions| &positions[tile.clone()]) {
+            Some(picked) => (from.records.places().picked(picked), Some(picked)),
+            None => (from.records.slice(tile.clone()).places(), None),
+        };
+        let position = |index| picked.map_or(tile.start + index, |picked| picked[index] as usize);
+        values(places, 0, sink).await.map_err(|fault| fault.renumbered(position))?;
     }
     Ok(())
 }
 
-/// Splits a tile of values into the arrays from number `array` on.
+/// Splits any number of values into the arrays from number `array` on.
 async fn values(places: Places<'_, Shared>, array: usize, sink: &mut impl Sink) -> Outcome {
-    match Shape::of(places.layout()) {
-        Shape::Fixed => sink.put(array, &mut places.leaves()).await,
-        shape => Box::pin(parts(shape, places, array, sink)).await,
+    if places.layout().has_fixed_size() {
+        return sink.put(array, places.into()).await;
     }
+    for (first, tile) in places.tiles(TILE) {
+        let outcome = Box::pin(parts(tile, array, sink)).await;
+        outcome.map_err(|fault| fault.renumbered(|index| first + index))?;
+    }
+    Ok(())
 }
 
-async fn parts(
-    shape: Shape,
-    mut places: Places<'_, Shared>,
-    mut array: usize,
-    sink: &mut impl Sink,
-) -> Outcome {
-    match shape {
+async fn parts(mut places: Places<'_, Shared>, mut array: usize, sink: &mut impl Sink) -> Outcome {
+    match Shape::parts_of(places.layout()) {
         Shape::Fixed => unreachable!("it has no parts"),
         Shape::Struct(fields) => {
-            for (index, field, layout) in Shape::stored(fields) {
-                let end = array + Shape::count_arrays(layout);
-                if sink.wants(array..end) {
-                    let outcome = values(places.field(index), array, sink).await;
+            for StoredField { index, field, arrays, .. } in Shape::stored(fields, &mut array) {
+                if sink.wants(arrays.clone()) {
+                    let outcome = values(places.field(index), arrays.start, sink).await;
                     outcome.map_err(|fault| fault.in_field(field.name()))?;
                 }
-                array = end;
             }
             Ok(())
         }
-        Shape::Array { .. } => items(places.elements(), array, sink).await,
-        Shape::List { item, .. } => {
-            let runs = places.items();
-            let lens = Vec::from_iter(runs.lens().map(|len| len as u64));
-            sink.put(array, &mut Records::of(&lens)).await?;
-            let arrays = array + 1..array + 1 + Shape::count_arrays(item);
-            if sink.wants(arrays) { items(runs, array + 1, sink).await } else { Ok(()) }
+        shape @ (Shape::Array { .. } | Shape::List { .. }) => {
+            let items = places.items();
+            let lens = items.lens();
+            if let Shape::List { .. } = shape {
+                sink.put(array, Records::of(&lens).into()).await?;
+                array += 1;
+            }
+            if !sink.wants(array..usize::MAX) {
+                return Ok(());
+            }
+            values(items, array, sink).await.map_err(|fault| fault.in_lists(&lens, false))
         }
         Shape::Union { variants, is_option } => {
-            let filler = (is_option && sink.fills_options()).then(|| Filler::new(places.layout()));
-            let mut present = places.variants();
-            sink.put(array, &mut Records::of(present.tags())).await?;
+            let (mut present, mut filled) = (places.reborrow().variants(), None);
+            sink.put(array, Records::of(present.tags()).into()).await?;
             array += 1;
-            let mut filled;
-            if let Some(filler) = &filler {
-                filled = places.or(filler);
-                present = filled.variants();
+            if is_option && sink.fills_options() {
+                present = filled.insert(places.without_none()).places().variants();
             }
             for (variant, fields) in variants.iter().map(|variant| variant.fields()).enumerate() {
-                for (index, _, layout) in Shape::stored(fields) {
-                    let end = array + Shape::count_arrays(layout);
-                    if sink.wants(array..end)
-                        && let Some(field) = present.field(variant, index)
-                    {
-                        let outcome = values(field, array, sink).await;
-                        outcome.map_err(|fault| present.locate(fault, variant, index))?;
+                for StoredField { index, field, arrays, .. } in Shape::stored(fields, &mut array) {
+                    if present.has(variant) && sink.wants(arrays.clone()) {
+                        let outcome =
+                            values(present.field(variant, index), arrays.start, sink).await;
+                        outcome.map_err(|fault| present.locate(fault, variant, field))?;
                     }
-                    array = end;
                 }
             }
             Ok(())
         }
         Shape::Pointer(_) => values(places.pointees(), array, sink).await,
-        Shape::Converted(_) => values(places.converted()?.places(), array, sink).await,
-    }
-}
-
-async fn items(mut runs: Runs<'_, Shared>, array: usize, sink: &mut impl Sink) -> Outcome {
-    if runs.layout().has_fixed_size() {
-        let outcome = sink.put(array, &mut runs).await;
-        return outcome.map_err(|fault| fault.in_lists(0, runs.lens(), false));
-    }
-    loop {
-        let first = runs.taken();
-        let Some(tile) = runs.next_tile(TILE) else { return Ok(()) };
-        values(tile, array, sink)
-            .await
-            .map_err(|fault| fault.in_lists(first, runs.lens(), false))?;
+        Shape::Converted(_) => values(places.outgoing()?.places(), array, sink).await,
     }
 }

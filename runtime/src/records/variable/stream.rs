@@ -1,7 +1,8 @@
 //! Records of variable size as one stream of bytes, which may be cut into pieces anywhere.
 //!
 //! The stream is the arrays' items in the order of `split`, with nothing between them. Both ends
-//! know the number of records.
+//! know the number of records. The walks see only whole items: one that lies across two pieces goes
+//! through a small buffer.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -12,19 +13,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::fault::Outcome;
-use super::items::{Items, Slots};
 use super::join::{Source, join};
 use super::shape::Shape;
-use super::split::{Outgoing, Sink, split, split_now};
-use crate::convert::{Format, Plan};
-use crate::error::{Result, ensure};
+use super::split::{Outgoing, Sink, run_now, split};
+use crate::convert::{Format, Outcome};
+use crate::error::{Result, error};
 use crate::layout::Layout;
+use crate::records::bytes::Scratch;
+use crate::records::conversion::Conversion;
 use crate::records::element::Element;
+use crate::records::scattered::{Items, Slots};
 use crate::records::slice::{Records, RecordsMut};
 
-/// The bytes of a buffer that stays in the first-level cache.
-const SCRATCH_BYTES: usize = 16 << 10;
+/// The bytes of a piece that stays in the first-level cache.
+const PIECE_BYTES: usize = 16 << 10;
 
 type Bytes = [MaybeUninit<u8>];
 
@@ -38,72 +40,57 @@ pub(crate) struct Codec {
 }
 
 struct Packing {
-    pack: Plan,
-    unpack: Plan,
+    pack: Conversion,
+    unpack: Conversion,
 }
 
 impl Codec {
     /// `is_verbatim` says that all ends have the same memory fingerprint, so that items can travel
-    /// with their padding. Otherwise they need only the same schema.
+    /// with their padding, unchecked. Otherwise they need only the same schema.
     pub(crate) fn new(layout: &'static Layout, is_verbatim: bool) -> Result<Self> {
-        let packing = |item: &Layout| {
-            let (memory, packed) = (Format::memory(item), Format::stored(item));
-            // What arrives came out of records with the same schema, and so needs no validation.
-            let (pack, unpack) = (Plan::write(&memory, &packed)?, Plan::write(&packed, &memory)?);
-            Ok((!pack.is_verbatim()).then_some(Packing { pack, unpack }))
+        let packing = |item: &'static Layout| {
+            if is_verbatim && !item.has_skipped() {
+                return Ok(None);
+            }
+            let packed = Format::stored(item);
+            let pack = Conversion::pack(item, Conversion::ALL, &packed)?;
+            let unpack = Conversion::unpack(&packed, item)?;
+            Ok((!pack.is_verbatim() || !unpack.is_verbatim()).then_some(Packing { pack, unpack }))
         };
         let mut packings = Vec::new();
-        Shape::visit_arrays(layout, &mut |item, _| {
-            packings.push(if is_verbatim && !item.has_skipped() {
-                Ok(None)
-            } else {
-                packing(item)
-            });
-        });
+        Shape::visit_arrays(layout, &mut |item, _| packings.push(packing(item)));
         Ok(Self { layout, is_verbatim, packings: packings.into_iter().collect::<Result<_>>()? })
     }
 
     /// The length of the stream of these records. It also finds any value that cannot be sent.
     pub(crate) fn byte_len(&self, records: Outgoing) -> Result<usize> {
+        self.count_bytes(records).map_err(|fault| fault.at_row(0))
+    }
+
+    fn count_bytes(&self, records: Outgoing) -> Outcome<usize> {
         let mut counter = Counter { codec: self, bytes: 0 };
-        split_now(records, 0, &mut counter).map(|()| counter.bytes)
+        run_now(split(records, &mut counter)).map(|()| counter.bytes)
     }
 
     pub(crate) fn encoder<'a>(&self, records: Outgoing<'a>) -> Encoder<'a> {
-        debug_assert_eq!(self.layout.memory_fingerprint(), records.layout().memory_fingerprint());
-        Self::encoder_with(records, End::new(self))
+        Encoder::new(records, Some(self.clone()), None)
     }
 
-    /// An encoder of only one array, whose items are as they lie in memory. It fills options.
-    pub(super) fn encoder_of_array(records: Outgoing, array: usize) -> Encoder {
-        let layout = records.layout();
-        let codec =
-            Self { layout, is_verbatim: true, packings: (0..=array).map(|_| None).collect() };
-        Self::encoder_with(records, End { only: Some(array), ..End::new(&codec) })
-    }
-
-    fn encoder_with(records: Outgoing, mut end: End) -> Encoder {
-        let piece = end.piece.clone();
-        Encoder(Walk {
-            piece,
-            rest: Some(Box::pin(async move { split(records, 0, &mut end).await })),
-        })
-    }
-
-    /// Overwrites `records`, reusing their allocations. `resize` makes them. They stay valid
-    /// wherever the decoder stops or is dropped.
+    /// Overwrites `records`, reusing their allocations. They stay valid wherever the decoder stops
+    /// or is dropped.
     pub(crate) fn decoder<'a>(&self, records: RecordsMut<'a>) -> Decoder<'a> {
-        let mut end = End::new(self);
-        let piece = end.piece.clone();
-        Decoder(Walk { piece, rest: Some(Box::pin(async move { join(records, &mut end).await })) })
+        let piece = Rc::<Piece>::default();
+        let mut reader = Reader { codec: self.clone(), piece: piece.clone() };
+        let rest = Box::pin(async move { join(records, &mut reader).await });
+        Decoder { walk: Walk { piece, rest: Some(rest) }, begun: Vec::new() }
     }
 
     /// Copies records into as many others of the same type, as if they were sent.
     pub(crate) fn copy(&self, from: Outgoing, to: RecordsMut) -> Result<()> {
         assert_eq!(from.len(), to.len());
-        super::places::check_same(from.layout(), to.as_ref());
+        from.records.element().check_same(to.element());
         let (mut encoder, mut decoder) = (self.encoder(from), self.decoder(to));
-        let mut piece = [MaybeUninit::uninit(); SCRATCH_BYTES];
+        let mut piece = [MaybeUninit::uninit(); PIECE_BYTES];
         while !encoder.is_done() {
             let len = encoder.fill(&mut piece)?;
             // SAFETY: these are the next bytes of a stream of the same type and codec.
@@ -112,50 +99,109 @@ impl Codec {
         decoder.finish()
     }
 
-    /// The whole stream of a few records, of which the first is `first_row`. Not for a verbatim codec.
-    pub(crate) fn to_bytes(&self, records: Records, first_row: usize) -> Result<Vec<u8>> {
-        assert!(!self.is_verbatim);
-        let (records, mut counter) = (Outgoing::all(records), Counter { codec: self, bytes: 0 });
-        split_now(records, first_row, &mut counter)?;
-        let mut bytes = Vec::with_capacity(counter.bytes);
-        let len = self.encoder(records).fill(&mut bytes.spare_capacity_mut()[..counter.bytes])?;
+    /// The whole stream of a few records. Not for a verbatim codec.
+    pub(crate) fn to_bytes(&self, records: Records) -> Outcome<Vec<u8>> {
+        self.check_packs(records.element());
+        let len = self.count_bytes(Outgoing::all(records))?;
+        let (mut bytes, mut encoder) =
+            (Vec::with_capacity(len), self.encoder(Outgoing::all(records)));
+        encoder.fill_exactly(&mut bytes.spare_capacity_mut()[..len])?;
         // SAFETY: the encoder has written these bytes, and packed items have no padding.
         unsafe { bytes.set_len(len) };
-        Ok(bytes)
+        encoder.finish().map(|()| bytes)
     }
 
-    /// # Safety
-    ///
-    /// `bytes` must be what [`to_bytes`](Self::to_bytes) gave for as many records of this schema.
-    pub(crate) unsafe fn read_bytes(&self, bytes: &[u8], records: RecordsMut) -> Result<()> {
+    /// The reverse of [`to_bytes`](Self::to_bytes). Every value is validated.
+    pub(crate) fn read_bytes(&self, bytes: &[u8], records: RecordsMut) -> Outcome {
+        self.check_packs(records.element());
         let mut decoder = self.decoder(records);
-        // SAFETY: these are the same bytes, and an encoder wrote them.
-        unsafe { decoder.feed(std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len())) }?;
-        decoder.finish()
+        // SAFETY: these are the same bytes. Any will do, as this codec validates what it reads.
+        decoder
+            .try_feed(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) })?;
+        decoder.try_finish()
     }
 
-    fn wire_size(&self, array: usize, item: &Layout) -> usize {
-        self.packings[array].as_ref().map_or(item.size(), |packing| packing.pack.target_size())
+    fn check_packs(&self, records: Element) {
+        assert!(!self.is_verbatim);
+        records.check_same(Element::Record(self.layout));
+    }
+
+    /// What the items of an array travel as.
+    fn row(&self, array: usize, item: Element) -> Element {
+        self.packings[array].as_ref().map_or(item, |packing| packing.pack.target())
     }
 }
 
 /// Writes a stream, a piece at a time.
-pub(crate) struct Encoder<'a>(Walk<'a>);
+pub(crate) struct Encoder<'a> {
+    walk: Walk<'a>,
+    /// An item that did not fit in its piece, and how many of its bytes have gone out.
+    begun: (Vec<MaybeUninit<u8>>, usize),
+}
 
-impl Encoder<'_> {
+impl<'a> Encoder<'a> {
+    /// Writes only one array, whose items are as they lie in memory. It fills options.
+    pub(super) fn of_array(records: Records<'a>, array: usize) -> Self {
+        Self::new(Outgoing::all(records), None, Some(array))
+    }
+
+    fn new(records: Outgoing<'a>, codec: Option<Codec>, only: Option<usize>) -> Self {
+        let piece = Rc::<Piece>::default();
+        let mut writer = Writer { codec, only, piece: piece.clone(), scratch: Scratch::default() };
+        let rest = Box::pin(async move { split(records, &mut writer).await });
+        Self { walk: Walk { piece, rest: Some(rest) }, begun: Default::default() }
+    }
+
     /// Writes the next bytes, and gives their number: all of `piece`, unless the stream ends.
     pub(crate) fn fill(&mut self, piece: &mut Bytes) -> Result<usize> {
-        self.0.resume(piece.as_mut_ptr().cast(), piece.len())
+        self.try_fill(piece).map_err(|fault| fault.at_row(0))
+    }
+
+    fn try_fill(&mut self, piece: &mut Bytes) -> Outcome<usize> {
+        let (mut len, (item, sent)) = (0, &mut self.begun);
+        loop {
+            let count = (item.len() - *sent).min(piece.len() - len);
+            piece[len..][..count].copy_from_slice(&item[*sent..][..count]);
+            (len, *sent) = (len + count, *sent + count);
+            len += self.walk.resume(&raw mut piece[len..])?;
+            if len == piece.len() || self.walk.rest.is_none() {
+                return Ok(len);
+            }
+            item.resize(self.walk.piece.wanted.get(), MaybeUninit::uninit());
+            *sent = item.len();
+            self.walk.resume(&raw mut item[..])?;
+            *sent = 0;
+        }
+    }
+
+    /// [`fill`](Self::fill) for bytes that an earlier walk has counted.
+    pub(super) fn fill_exactly(&mut self, piece: &mut Bytes) -> Outcome {
+        if self.try_fill(piece)? == piece.len() { Ok(()) } else { Err(changed()) }
+    }
+
+    /// An error if bytes are left.
+    pub(super) fn finish(mut self) -> Outcome {
+        self.try_fill(&mut [])?;
+        if self.is_done() { Ok(()) } else { Err(changed()) }
     }
 
     /// Whether [`fill`](Self::fill) has written the last byte, or has failed.
     pub(crate) fn is_done(&self) -> bool {
-        self.0.rest.is_none()
+        self.walk.rest.is_none() && self.begun.1 == self.begun.0.len()
     }
 }
 
+fn changed<E: From<crate::Error>>() -> E {
+    let cure = "`to_stored` must give the same value each time";
+    error!(Value, "the records changed while they were written: {cure}").into()
+}
+
 /// Reads a stream, a piece at a time.
-pub(crate) struct Decoder<'a>(Walk<'a>);
+pub(crate) struct Decoder<'a> {
+    walk: Walk<'a>,
+    /// The start of an item that the last piece ended in.
+    begun: Vec<MaybeUninit<u8>>,
+}
 
 impl Decoder<'_> {
     /// Takes the next bytes. Lengths, tags and text are checked.
@@ -163,36 +209,59 @@ impl Decoder<'_> {
     /// # Safety
     ///
     /// They must be the next that an [`Encoder`] wrote for as many records of the same schema,
-    /// with a codec that was made with the same `is_verbatim`.
+    /// with a codec that was made with the same `is_verbatim`. If that is false, any initialised
+    /// bytes will do.
     pub(crate) unsafe fn feed(&mut self, piece: &Bytes) -> Result<()> {
-        let used = self.0.resume(piece.as_ptr().cast_mut().cast(), piece.len())?;
-        ensure!(used == piece.len(), Format, "a message goes on after its last record");
+        self.try_feed(piece).map_err(|fault| fault.at_row(0))
+    }
+
+    /// Each caller in this file keeps to the conditions of [`feed`](Self::feed).
+    fn try_feed(&mut self, mut piece: &Bytes) -> Outcome {
+        if !self.begun.is_empty() {
+            let wanted = self.walk.piece.wanted.get();
+            let (end, rest) = piece.split_at(piece.len().min(wanted - self.begun.len()));
+            self.begun.extend_from_slice(end);
+            let used = self.walk.resume(&raw mut self.begun[..])?;
+            self.begun.drain(..used);
+            piece = rest;
+        }
+        let used = self.walk.resume(std::ptr::from_ref(piece).cast_mut())?;
+        if used < piece.len() && self.walk.rest.is_none() {
+            return Err(error!(Format, "a message goes on after its last record").into());
+        }
+        self.begun.extend_from_slice(&piece[used..]);
         Ok(())
     }
 
     /// An error unless all records are complete.
-    pub(crate) fn finish(mut self) -> Result<()> {
-        self.0.resume(std::ptr::dangling_mut(), 0)?;
-        ensure!(self.0.rest.is_none(), Format, "a message ends before its last record");
-        Ok(())
+    pub(crate) fn finish(self) -> Result<()> {
+        self.try_finish().map_err(|fault| fault.at_row(0))
+    }
+
+    fn try_finish(mut self) -> Outcome {
+        self.try_feed(&[])?;
+        match self.walk.rest {
+            None => Ok(()),
+            Some(_) => Err(error!(Format, "a message ends before its last record").into()),
+        }
     }
 }
 
-/// A split or a join that is suspended whenever it has used up a piece.
+/// A split or a join that is suspended whenever its piece has no room for the next item.
 struct Walk<'a> {
     piece: Rc<Piece>,
-    rest: Option<Pin<Box<dyn Future<Output = Result<()>> + 'a>>>,
+    rest: Option<Pin<Box<dyn Future<Output = Outcome> + 'a>>>,
 }
 
 impl Walk<'_> {
-    /// Gives the number of bytes that it used.
-    fn resume(&mut self, first: *mut u8, len: usize) -> Result<usize> {
+    /// Lends `piece` to the walk, and gives the number of bytes that it used. Only a split writes.
+    fn resume(&mut self, piece: *mut Bytes) -> Outcome<usize> {
         // Taken out, so that a panic in a user's conversion ends the walk.
         let Some(mut rest) = self.rest.take() else { return Ok(0) };
-        self.piece.next.set(first);
-        self.piece.left.set(len);
+        self.piece.next.set(piece.cast());
+        self.piece.left.set(piece.len());
         let poll = rest.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        let used = len - self.piece.left.replace(0);
+        let used = piece.len() - self.piece.left.replace(0);
         match poll {
             Poll::Ready(result) => result?,
             Poll::Pending => self.rest = Some(rest),
@@ -201,69 +270,46 @@ impl Walk<'_> {
     }
 }
 
-/// Invariant: `next` points to `left` bytes of the piece that `resume` was given, during that call.
+/// Invariant: `next` points to `left` bytes of the piece that `resume` has lent. A walk runs only
+/// during that call.
+#[derive(Default)]
 struct Piece {
     next: Cell<*mut u8>,
     left: Cell<usize>,
+    /// The size of the item that the walk waits for.
+    wanted: Cell<usize>,
 }
 
 impl Piece {
+    /// Waits for room for one item of `size` bytes, and gives the number that fit, up to `most`.
+    #[inline]
+    async fn ready(&self, size: usize, most: usize) -> usize {
+        self.wanted.set(size);
+        poll_fn(|_| match self.left.get() / size {
+            0 => Poll::Pending,
+            count => Poll::Ready(count.min(most)),
+        })
+        .await
+    }
+
+    /// The next `len` bytes, which last until the walk is suspended. Panics if there are fewer.
     #[inline]
     fn take(&self, len: usize) -> *mut u8 {
         self.left.set(self.left.get().checked_sub(len).expect("bytes that are left"));
         self.next.replace(self.next.get().wrapping_add(len))
     }
-
-    /// Visits the stretches, of this piece and of later ones, that together have `len` bytes.
-    async fn span(&self, len: usize, mut visit: impl FnMut(usize, *mut u8, usize)) {
-        let mut done = 0;
-        poll_fn(|_| {
-            let stretch = self.left.get().min(len - done);
-            visit(done, self.take(stretch), stretch);
-            done += stretch;
-            if done == len { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-    }
 }
 
-/// The sink of an encoder, or the source of a decoder.
-struct End {
-    codec: Codec,
-    /// The one array that is encoded, if not all are.
+struct Writer {
+    /// Without one, all items are written as they lie in memory.
+    codec: Option<Codec>,
+    /// The one array that is written, if not all are.
     only: Option<usize>,
     piece: Rc<Piece>,
-    /// Items as they lie in memory and as they travel, if they are packed or lie across two pieces.
-    scratch: [Vec<MaybeUninit<u8>>; 2],
+    scratch: Scratch,
 }
 
-impl End {
-    fn new(codec: &Codec) -> Self {
-        let piece = Piece { next: Cell::new(std::ptr::dangling_mut()), left: Cell::new(0) };
-        Self {
-            codec: codec.clone(),
-            only: None,
-            piece: Rc::new(piece),
-            scratch: Default::default(),
-        }
-    }
-
-    /// How many items to move next, and whether they need the scratch buffers, which then fit them.
-    #[inline]
-    fn batch(&mut self, array: usize, item: &Layout, remaining: usize) -> (usize, bool) {
-        let count = match (&self.codec.packings[array], self.piece.left.get() / item.size()) {
-            (None, 0) => 1,
-            (None, whole) => return (remaining.min(whole), false),
-            (Some(_), _) => remaining.min(SCRATCH_BYTES.div_ceil(item.size())),
-        };
-        for buffer in &mut self.scratch {
-            buffer.resize(buffer.len().max(count * item.size()), MaybeUninit::uninit());
-        }
-        (count, true)
-    }
-}
-
-impl Sink for End {
+impl Sink for Writer {
     fn fills_options(&self) -> bool {
         self.only.is_some()
     }
@@ -272,83 +318,48 @@ impl Sink for End {
         self.only.is_none_or(|array| arrays.contains(&array))
     }
 
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome {
-        let item = items.layout();
-        while items.remaining() > 0 && self.wants(array..array + 1) {
-            let (count, is_staged) = self.batch(array, item, items.remaining());
-            let len = count * item.size();
-            if !is_staged {
-                // SAFETY: these bytes are part of the piece, which the encoder's caller has lent.
-                items.copy_to(unsafe {
-                    std::slice::from_raw_parts_mut(self.piece.take(len).cast(), len)
-                });
-                continue;
-            }
-            let [memory, packed] = &mut self.scratch;
-            items.copy_to(&mut memory[..len]);
-            let mut from = memory.as_ptr().cast::<u8>();
-            if let Some(Packing { pack, .. }) = &self.codec.packings[array] {
-                // SAFETY: `memory` holds `count` items, and packed they take no more room.
-                unsafe { pack.run(from, packed.as_mut_ptr().cast(), count) }
-                    .expect("a valid item fits its own schema");
-                from = packed.as_ptr().cast();
-            }
-            // SAFETY: each stretch is within both the scratch buffer and a piece.
-            let copy = |done, to, len| unsafe { from.add(done).copy_to_nonoverlapping(to, len) };
-            self.piece.span(count * self.codec.wire_size(array, item), copy).await;
-        }
-        Ok(())
-    }
-}
-
-impl End {
-    /// Copies the next `len` bytes of the stream.
-    ///
-    /// # Safety
-    ///
-    /// `to` must have room for them until the future ends.
-    async unsafe fn read(piece: &Piece, to: *mut u8, len: usize) {
-        // SAFETY: each stretch is within both a piece and the room.
-        let copy =
-            |done, from: *mut u8, len| unsafe { to.add(done).copy_from_nonoverlapping(from, len) };
-        piece.span(len, copy).await;
-    }
-}
-
-impl Source for End {
-    async fn get(&mut self, array: usize, slots: &mut impl Slots) -> Outcome {
-        let item = slots.layout();
-        while slots.remaining() > 0 {
-            let (count, is_staged) = self.batch(array, item, slots.remaining());
-            let len = count * self.codec.wire_size(array, item);
-            let [memory, wire] =
-                self.scratch.each_mut().map(|buffer| buffer.as_mut_ptr().cast::<u8>());
-            // SAFETY: `batch` made room for `count` items in both buffers, and `feed` is given only
-            // what an encoder made of valid items.
-            let items = unsafe {
-                let mut first = wire;
-                if is_staged {
-                    Self::read(&self.piece, wire, len).await;
-                } else {
-                    first = self.piece.take(len);
-                }
-                if let Some(Packing { unpack, .. }) = &self.codec.packings[array] {
-                    unpack.run(first, memory, count).expect("a valid item fits its own schema");
-                    first = memory;
-                }
-                Records::from_raw(first, count, Element::Record(item))
+    async fn put(&mut self, array: usize, mut items: Items<'_>) -> Outcome {
+        let pack =
+            self.codec.as_ref().and_then(|codec| Some(&codec.packings[array].as_ref()?.pack));
+        let row = pack.map_or(items.element(), Conversion::target);
+        while items.len() > 0 && self.wants(array..array + 1) {
+            let count = self.piece.ready(row.size(), items.len()).await;
+            // SAFETY: the encoder's caller has lent these bytes, and they are used before the next wait.
+            let room = |count| unsafe {
+                RecordsMut::from_raw(self.piece.take(count * row.size()), count, row, false)
             };
-            slots.fill(items)?;
+            match pack {
+                None => Slots::from(room(count)).fill(&mut items),
+                Some(pack) => {
+                    let batch = items.next_batch(count, &mut self.scratch)?;
+                    pack.try_run(batch, room(batch.len()))?;
+                }
+            }
         }
         Ok(())
     }
+}
 
-    async fn numbers<T: bytemuck::Pod>(&mut self, count: usize) -> Vec<T> {
-        let mut numbers = vec![T::zeroed(); count];
-        // SAFETY: the vector has that many bytes, and an encoder wrote integers there.
-        unsafe { Self::read(&self.piece, numbers.as_mut_ptr().cast(), count * size_of::<T>()) }
-            .await;
-        numbers
+struct Reader {
+    codec: Codec,
+    piece: Rc<Piece>,
+}
+
+impl Source for Reader {
+    async fn get(&mut self, array: usize, slots: &mut Slots<'_>) -> Outcome {
+        let row = self.codec.row(array, slots.element());
+        while slots.len() > 0 {
+            let count = self.piece.ready(row.size(), slots.len()).await;
+            // SAFETY: `feed` has lent these bytes, which an encoder made of such rows. They are used
+            // before the next wait.
+            let rows =
+                unsafe { Records::from_raw(self.piece.take(count * row.size()), count, row) };
+            match &self.codec.packings[array] {
+                None => slots.fill(&mut rows.into()),
+                Some(packing) => slots.unpack(&packing.unpack, rows.into())?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -363,8 +374,8 @@ impl Sink for Counter<'_> {
         false
     }
 
-    async fn put(&mut self, array: usize, items: &mut impl Items) -> Outcome {
-        self.bytes += items.remaining() * self.codec.wire_size(array, items.layout());
+    async fn put(&mut self, array: usize, items: Items<'_>) -> Outcome {
+        self.bytes += items.len() * self.codec.row(array, items.element()).size();
         Ok(())
     }
 }

@@ -35,22 +35,20 @@ impl Surveyor {
             H5T_INTEGER | H5T_BITFIELD => sized(integer(datatype, size, class == H5T_INTEGER)?),
             H5T_FLOAT => sized(float(datatype, size)?),
             H5T_ENUM => sized(enumeration(datatype, self.format(&h5t::base(datatype)?, depth)?)?),
-            H5T_STRING if is_var_text => Format { size: size_of::<usize>(), class: Class::VarText },
+            H5T_STRING if is_var_text => Format::VAR_TEXT,
             H5T_STRING => sized(text(datatype)),
-            H5T_VLEN => {
-                let item = Box::new(self.format(&h5t::base(datatype)?, depth + 1)?);
-                Format { size: size_of::<hvl_t>(), class: Class::VarSequence(item) }
-            }
+            H5T_VLEN => Format::sequence(self.format(&h5t::base(datatype)?, depth + 1)?),
             H5T_ARRAY => array(datatype, self.format(&h5t::base(datatype)?, depth + 1)?)?,
             H5T_COMPOUND => sized(self.compound(datatype, size, depth)?),
             H5T_TIME => sized(unsupported("a value of HDF5's time class")),
-            H5T_OPAQUE => Format::array(
-                &[size],
-                Format { size: 1, class: Class::Scalar(Scalar::U8, Order::NATIVE) },
-            ),
+            H5T_OPAQUE => Format::array(&[size], Format::BYTE),
             H5T_REFERENCE => sized(unsupported("an object or region reference")),
             _ if class as c_int == COMPLEX_CLASS => {
-                complex(self.format(&h5t::base(datatype)?, depth + 1)?)
+                let part = self.format(&h5t::base(datatype)?, depth + 1)?;
+                Format::structure(
+                    Role::Complex,
+                    ["r", "i"].map(|name| Member::named(name, part.clone())),
+                )
             }
             _ => sized(unsupported(format!("a value of HDF5 class {}", class as c_int))),
         };
@@ -187,17 +185,6 @@ fn array(datatype: &Datatype, element: Format) -> Result<Format> {
         "the type is damaged: an array has the shape {dims:?}"
     );
     Ok(Format::array(&dims, element))
-}
-
-fn complex(part: Format) -> Format {
-    let member = |name: &str, offset| Member {
-        name: name.to_owned(),
-        offset,
-        format: part.clone(),
-        field: None,
-    };
-    let members = vec![member("r", 0), member("i", part.size)];
-    Format { size: 2 * part.size, class: Class::Struct { members, role: Role::Complex } }
 }
 
 fn unsupported(what: impl Into<String>) -> Class {
