@@ -64,10 +64,29 @@ impl Positions {
         self.later.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    /// The run that comes `distance` runs after the next one, for prefetching.
+    /// Whether the positions are known to be one run.
     #[inline]
-    pub(crate) fn ahead(&self, distance: usize) -> Option<Run> {
-        self.later().get(self.next + distance).map(|&(first, len)| (first + self.offset, len))
+    pub(crate) fn is_one_run(&self) -> bool {
+        self.len <= self.present.1
+    }
+
+    /// Removes the first `count` positions, and visits their runs, of which some may be empty. Each
+    /// comes with one a little further on, for prefetching. Panics if there are fewer.
+    #[inline(always)]
+    pub(crate) fn take_runs(&mut self, mut count: usize, mut visit: impl FnMut(Run, Option<Run>)) {
+        const RUNS_AHEAD: usize = 3;
+        self.len = self.len.checked_sub(count).expect("positions that are left");
+        let (later, offset) = (self.later.as_deref().map_or(&[][..], Vec::as_slice), self.offset);
+        let ((mut first, mut len), mut next) = (self.present, self.next);
+        loop {
+            let ahead = later.get(next + RUNS_AHEAD).map(|&(first, len)| (first + offset, len));
+            visit((first + offset, len.min(count)), ahead);
+            if count <= len {
+                break;
+            }
+            (count, (first, len), next) = (count - len, later[next], next + 1);
+        }
+        (self.present, self.next) = ((first + count * self.stride, len - count), next);
     }
 
     /// Removes up to `most` positions from the first run that is not empty.
@@ -92,8 +111,14 @@ impl Positions {
 
     #[inline]
     pub(crate) fn each(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let mut rest = self.clone();
-        (0..self.len).map(move |_| rest.next_run(1).expect("one of `len` positions").0)
+        let (mut rest, stride, (mut next, mut left)) = (self.clone(), self.stride, (0, 0));
+        (0..self.len).map(move |_| {
+            if left == 0 {
+                (next, left) = rest.next_run(usize::MAX).expect("one of `len` positions");
+            }
+            (next, left) = (next + stride, left - 1);
+            next - stride
+        })
     }
 
     /// Each position plus `offset`.
@@ -108,7 +133,7 @@ impl Positions {
         let taken = Self { len: count.min(self.len), ..self.clone() };
         match self.len - taken.len {
             0 => self.len = 0,
-            left => while self.next_run(self.len - left).is_some() {},
+            _ => self.take_runs(count, |_, _| ()),
         }
         taken
     }

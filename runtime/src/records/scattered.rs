@@ -11,7 +11,7 @@ use super::slice::{Records, RecordsMut};
 use crate::convert::{Container, Fault, Format, Member, Outcome, copy_runs, prefetch};
 use crate::error::Result;
 use crate::layout::{Exclusive, H5MpiType, Places, Shared};
-use crate::positions::Positions;
+use crate::positions::{Positions, Run};
 
 /// The bytes of elements that are converted together, in the first-level cache.
 const BATCH_BYTES: usize = 16 << 10;
@@ -220,17 +220,34 @@ impl Slots<'_> {
     /// The loop of [`fill`](Self::fill), which copies `len` bytes of each element.
     fn copy(from: &mut Positions, to: &mut Positions, len: usize) {
         let (from_stride, to_stride) = (from.stride(), to.stride());
-        while let Some((mut target, mut room)) = to.next_run(from.len()) {
-            prefetch_ahead(to);
-            while let Some((source, count)) = from.next_run(room) {
-                prefetch_ahead(from);
-                let (source, place) =
-                    (with_exposed_provenance(source), with_exposed_provenance_mut(target));
-                // SAFETY: these are `count` items and as many slots, which being exclusive are apart
-                // from them. `fill` has checked that the bytes are within the same kind of element.
-                unsafe { copy_runs(source, from_stride, place, to_stride, len, count) };
-                (target, room) = (target + count * to_stride, room - count);
+        let is_dense = from_stride == len && to_stride == len;
+        let copy = |source: usize, target: usize, count: usize| {
+            let (source, target) =
+                (with_exposed_provenance(source), with_exposed_provenance_mut(target));
+            // SAFETY: these are `count` items and as many slots, which being exclusive are apart from
+            // them. `fill` has checked that the bytes are within the same kind of element.
+            unsafe {
+                match is_dense {
+                    true => std::ptr::copy_nonoverlapping::<u8>(source, target, count * len),
+                    false => copy_runs(source, from_stride, target, to_stride, len, count),
+                }
             }
+        };
+        // The side that may have many runs gets the inner loop.
+        if from.is_one_run() {
+            let Some((mut source, count)) = from.next_run(to.len()) else { return };
+            to.take_runs(count, |(target, count), ahead| {
+                prefetch_run(target, ahead, to_stride);
+                copy(source, target, count);
+                source += count * from_stride;
+            });
+        }
+        while let Some((mut target, count)) = to.next_run(from.len()) {
+            from.take_runs(count, |(source, count), ahead| {
+                prefetch_run(source, ahead, from_stride);
+                copy(source, target, count);
+                target += count * to_stride;
+            });
         }
     }
 
@@ -259,13 +276,14 @@ impl Slots<'_> {
     }
 }
 
-/// The hardware cannot guess where the next allocation is.
+/// The hardware follows addresses that ascend from the `present` one, but cannot guess others.
 #[inline(always)]
-fn prefetch_ahead(addresses: &Positions) {
-    const RUNS_AHEAD: usize = 3;
+fn prefetch_run(present: usize, ahead: Option<Run>, stride: usize) {
+    const NEAR_BYTES: usize = 4 << 10;
     const MOST_BYTES: usize = 512;
-    if let Some((first, len)) = addresses.ahead(RUNS_AHEAD) {
-        prefetch(with_exposed_provenance(first), (len * addresses.stride()).min(MOST_BYTES));
+    if let Some((first, len)) = ahead {
+        let most = if first.wrapping_sub(present) < NEAR_BYTES { 1 } else { MOST_BYTES };
+        prefetch(with_exposed_provenance(first), (len * stride).min(most));
     }
 }
 
