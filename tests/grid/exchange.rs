@@ -4,7 +4,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use h5mpi::Operation::{Max, Min, Sum};
-use h5mpi::{ErrorKind, Exchange, Fields, FixedStr, H5MpiType, fields};
+use h5mpi::{
+    Decomposition, ErrorKind, Exchange, Fields, FixedStr, H5MpiType, ParticleDomain, fields,
+};
 use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
@@ -40,6 +42,7 @@ fn plans_on_each_route() {
         on_each_route(ranks, |world| {
             random_plans_match_a_serial_program(world);
             any_fields_travel_and_skipped_ones_stay(world);
+            particles_are_refreshed_with_no_allocation(world);
             if world.size() > 1 {
                 long_lists_go_in_rounds(world);
                 bad_lists_are_named_on_every_rank(world);
@@ -134,6 +137,20 @@ fn any_fields_travel_and_skipped_ones_stay(world: &SimpleCommunicator) {
     assert_eq!(plan.new_ghosts(&owned).unwrap(), [tagged(next, 2, &[]), tagged(next, 0, &[])]);
     let sum = plan.reverse_fields(&ghosts, &mut owned.clone(), fields!(Tagged: is_fixed), Sum);
     assert_error!(sum, "`is_fixed`");
+}
+
+fn particles_are_refreshed_with_no_allocation(world: &SimpleCommunicator) {
+    let cells = Decomposition::builder([10; 3]).periodic([true; 3]).build(world).unwrap();
+    let mut domain = ParticleDomain::new(&cells, [0.0; 3], [1.0; 3], fields!(Node: pos)).unwrap();
+    let mut nodes = [Node { pos: domain.share().map(|range| range.start), ..node(1) }];
+    let mut ghosts = domain.ghosts(&nodes, 0.01).unwrap();
+    let allocations = [(); 2].map(|()| {
+        let before = ALLOCATIONS.get();
+        domain.refresh(&nodes, &mut ghosts, fields!(Node: pos)).unwrap();
+        domain.add_back(&ghosts, &mut nodes, fields!(Node: count)).unwrap();
+        ALLOCATIONS.get() - before
+    });
+    assert_eq!((allocations[1], nodes[0].count), (0, 15 * node(1).count));
 }
 
 /// Rank 0 has megabytes of ghosts from rank 1, and the others have none.

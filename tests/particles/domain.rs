@@ -39,6 +39,7 @@ fn particles_and_ghosts_match_a_serial_reference() {
                 mistakes(world);
                 lists_and_single_precision(world);
                 clusters_are_balanced(world);
+                ghosts_follow_cuts_that_are_rounded_or_moved(world);
             });
         outcome.succeeded();
     }
@@ -216,4 +217,28 @@ fn clusters_are_balanced(world: &SimpleCommunicator) {
     domain.balance(&mut atoms, |atom| atom.hits.into()).unwrap();
     assert_eq!(atoms.iter().map(|atom| atom.hits as usize).sum::<usize>(), 1800 / size);
     assert!(atoms.iter().all(|atom| domain.share()[0].contains(&atom.pos[0])));
+}
+
+/// A cutoff of whole shares ends on a cut, where rounding decides whether two ranks are neighbours.
+fn ghosts_follow_cuts_that_are_rounded_or_moved(world: &SimpleCommunicator) {
+    let cells = Decomposition::builder([6, 1, 1]).ranks([0, 1, 1]).periodic([true, false, false]);
+    let (cells, lower, upper) = (cells.build(world).unwrap(), [0.1, 0.0, 0.0], [0.7, 1.0, 1.0]);
+    let mut domain = ParticleDomain::new(&cells, lower, upper, fields!(Atom: pos)).unwrap();
+    let x = |id: u64| 0.1 + 0.6 * ((id as f64 + 0.37) / 300.0).powi(2);
+    let atom = |id| Atom { id, pos: [x(id), 0.5, 1.0], hits: 0 };
+    let mut atoms = Vec::from_iter((0..300).filter(|_| world.rank() == 0).map(atom));
+    domain.migrate(&mut atoms).unwrap();
+    for cutoffs in [&[0.1, 0.2, 0.3, 0.6, 0.05][..], &[0.05, 0.25]] {
+        for &cutoff in cutoffs {
+            let [share, ..] = domain.share();
+            let is_ghost = |&(id, image): &(u64, i32)| {
+                let x = x(id) + 0.6 * f64::from(image);
+                (share.start - cutoff..share.end + cutoff).contains(&x) && !share.contains(&x)
+            };
+            let images = (0..300).flat_map(|id| (-2..=2).map(move |image| (id, image)));
+            let ghosts = sorted(domain.ghosts(&atoms, cutoff).unwrap());
+            assert!(ghosts.iter().map(|it| it.id).eq(images.filter(is_ghost).map(|it| it.0)));
+        }
+        domain.balance(&mut atoms, |_| 1.0).unwrap();
+    }
 }

@@ -42,7 +42,7 @@ pub(crate) use odd::{Encoding, OddNumber};
 pub(crate) use order::Order;
 pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
-pub(crate) use scattered::Scatter;
+pub(crate) use scattered::{Scattered, TILE_ROWS};
 pub(crate) use sequence::Container;
 pub(crate) use text::fit_text;
 #[cfg(feature = "cli")]

@@ -1,28 +1,100 @@
 //! Running a plan on records that lie anywhere: at a list of indices, or in very short runs.
 
-use std::mem::MaybeUninit;
-
 use super::column::{Column, copy_each, prefetch};
 use super::plan::{Action, Plan};
 use crate::error::Result;
 
-const TILE_ROWS: usize = 64;
+/// Each step of a plan runs down so many records, which stay in the first-level cache.
+pub(crate) const TILE_ROWS: usize = 64;
 
-/// Collects the addresses of records, and runs each step of a plan down a tile of them.
-pub(crate) struct Scatter<'a> {
-    plan: &'a Plan,
-    /// The first `len` are set.
-    tile: [MaybeUninit<(*const u8, *mut u8)>; TILE_ROWS],
-    len: usize,
-    /// The first and the last byte that the plan touches in a source record, and in a target.
-    ends: [[usize; 2]; 2],
+/// The indices of a tile of adjacent records, so that one loop serves both kinds.
+static IN_ORDER: [usize; TILE_ROWS] = {
+    let (mut indices, mut row) = ([0; TILE_ROWS], 0);
+    while row < TILE_ROWS {
+        (indices[row], row) = (row, row + 1);
+    }
+    indices
+};
+
+/// Some of the records that lie `stride` bytes apart from `first` on.
+#[derive(Clone, Copy)]
+pub(crate) struct Scattered<'a> {
+    pub(crate) first: *mut u8,
+    pub(crate) stride: usize,
+    /// `None` stands for each record in turn.
+    pub(crate) indices: Option<&'a [usize]>,
 }
 
-impl<'a> Scatter<'a> {
+impl<'a> Scattered<'a> {
+    /// Where the records of a tile are counted from, and their indices.
     #[inline]
-    pub(crate) fn new(plan: &'a Plan) -> Self {
+    fn tile(self, start: usize, len: usize) -> (*mut u8, &'a [usize]) {
+        match self.indices {
+            Some(indices) => (self.first, &indices[start..start + len]),
+            None => (self.first.wrapping_add(start * self.stride), &IN_ORDER[..len]),
+        }
+    }
+
+    /// Asks for two bytes of each record of a tile, which the processor could not foresee.
+    #[inline]
+    fn prefetch(self, (start, len): (usize, usize), ends: [usize; 2]) {
+        let (first, indices) = self.tile(start, len);
+        for index in indices {
+            ends.iter().for_each(|end| prefetch(first.wrapping_add(index * self.stride + end), 1));
+        }
+    }
+}
+
+impl Plan {
+    /// Converts `count` records, in order. A target may come more than once.
+    ///
+    /// # Safety
+    ///
+    /// Each pair must be as [`run`](Self::run) needs one record to be.
+    pub(crate) unsafe fn run_scattered(
+        &self,
+        from: Scattered,
+        to: Scattered,
+        count: usize,
+    ) -> Result<()> {
+        let ends = if count > TILE_ROWS { self.ends() } else { [[0; 2]; 2] };
+        for start in (0..count).step_by(TILE_ROWS) {
+            let len = TILE_ROWS.min(count - start);
+            let next = (start + len, TILE_ROWS.min(count - start - len));
+            from.prefetch(next, ends[0]);
+            to.prefetch(next, ends[1]);
+            let [(sources, from_indices), (targets, to_indices)] =
+                [from, to].map(|side| side.tile(start, len));
+            for step in &self.steps {
+                let (sources, targets) =
+                    (sources.wrapping_add(step.from), targets.wrapping_add(step.to));
+                let (from_stride, to_stride) = (from.stride, to.stride);
+                let mut places =
+                    from_indices.iter().zip(to_indices).map(move |(source, target)| {
+                        let from = sources.wrapping_add(source * from_stride).cast_const();
+                        (0, from, targets.wrapping_add(target * to_stride))
+                    });
+                // SAFETY: each place is that of the step within a record of the caller's.
+                unsafe {
+                    match &step.action {
+                        Action::Copy(len) => copy_each(places, *len),
+                        Action::Combine(fold) => fold.run_at(places),
+                        action => places.try_for_each(|(_, from, to)| {
+                            let one = Column { from, from_stride: 0, to, to_stride: 0, rows: 1 };
+                            let outcome = action.run(one);
+                            outcome.map_err(|fault| fault.inside(0, &step.path).at("a record"))
+                        })?,
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The first and the last byte that the plan touches in a source record, and in a target.
+    fn ends(&self) -> [[usize; 2]; 2] {
         let mut ends = [[usize::MAX, 0]; 2];
-        for step in &plan.steps {
+        for step in &self.steps {
             let len = match &step.action {
                 Action::Copy(len) => *len,
                 Action::Combine(fold) => fold.size(),
@@ -32,49 +104,6 @@ impl<'a> Scatter<'a> {
                 (*first, *last) = (start.min(*first), (start + len).saturating_sub(1).max(*last));
             }
         }
-        Self { plan, tile: [MaybeUninit::uninit(); TILE_ROWS], len: 0, ends }
-    }
-
-    /// Asks for the bytes of a pair that is unlikely to be in the cache.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, from: *const u8, to: *const u8) {
-        for (record, ends) in [(from, self.ends[0]), (to, self.ends[1])] {
-            ends.iter().for_each(|&end| prefetch(record.wrapping_add(end), 1));
-        }
-    }
-
-    /// Converts one record, by the next [`flush`](Self::flush). A target may come more than once.
-    ///
-    /// # Safety
-    ///
-    /// The pair must be as [`Plan::run`] needs one record to be, until the flush.
-    #[inline(always)]
-    pub(crate) unsafe fn push(&mut self, from: *const u8, to: *mut u8) -> Result<()> {
-        self.tile[self.len % TILE_ROWS].write((from, to));
-        self.len += 1;
-        if self.len == TILE_ROWS { self.flush() } else { Ok(()) }
-    }
-
-    /// Converts the records that are waiting.
-    pub(crate) fn flush(&mut self) -> Result<()> {
-        let tile = &self.tile[..std::mem::take(&mut self.len)];
-        for step in &self.plan.steps {
-            // SAFETY: `push` set these entries to records of the plan, within which a step lies.
-            unsafe {
-                let mut places = tile.iter().enumerate().map(|(row, pair)| {
-                    let (from, to) = pair.assume_init();
-                    (row, from.add(step.from), to.add(step.to))
-                });
-                match &step.action {
-                    Action::Copy(len) => copy_each(places, *len),
-                    Action::Combine(fold) => fold.run_at(places),
-                    action => places.try_for_each(|(_, from, to)| {
-                        let one = Column { from, from_stride: 0, to, to_stride: 0, rows: 1 };
-                        action.run(one).map_err(|fault| fault.inside(0, &step.path).at("a record"))
-                    })?,
-                }
-            }
-        }
-        Ok(())
+        ends
     }
 }

@@ -17,6 +17,8 @@ const IDS_PER_BLOCK: u64 = 1024;
 const NEEDED: u64 = u64::MAX;
 
 type ByRank<T> = BTreeMap<Rank, Vec<T>>;
+/// A rank, the owned records that it has ghosts of, and the number of ghosts that come from it.
+pub(super) type Peer = (Rank, Vec<usize>, usize);
 
 /// For each needed id, the rank that owns it and its index there. Collective, after an agreement.
 ///
@@ -88,18 +90,22 @@ pub(super) fn links_from_sources(
             return Ok(Err(error.with_row(row)));
         }
     }
-    let ghosts = by_rank(sources.iter().enumerate().map(|(ghost, &(rank, _))| (rank, ghost)));
-    let rows = |(rank, rows)| (rank, Selection::of_rows(rows));
-    Ok(Ok(links(wanted.into_iter().map(rows), ghosts.into_iter().map(rows))))
+    let mut links = Links::default();
+    for (rank, rows) in wanted {
+        links.to(rank as usize).owned.push(Selection::of_rows(rows));
+    }
+    for (rank, rows) in by_rank(sources.iter().zip(0..).map(|(&(rank, _), ghost)| (rank, ghost))) {
+        links.to(rank as usize).ghosts.push(Selection::of_rows(rows));
+    }
+    Ok(Ok(links.into_vec()))
 }
 
-/// The links for owned records that each name a rank to have a ghost on, and this rank's number of
-/// ghosts. Collective.
-pub(super) fn links_from_destinations(
+/// The peers, by rank, for owned records that each name a rank to have a ghost on. Collective.
+pub(super) fn peers_of(
     comm: &Comm,
     owned_len: usize,
     destinations: &[(usize, Rank)],
-) -> Result<(Vec<Link>, usize)> {
+) -> Result<Vec<Peer>> {
     let check = |&(row, rank): &(usize, Rank)| {
         ensure!(row < owned_len, Input, "index {row} is not among the {owned_len} owned records");
         comm.check_rank("rank", rank).map_err(|error| error.within(format_args!("index {row}")))
@@ -109,14 +115,24 @@ pub(super) fn links_from_destinations(
     comm.agree("the call", "a plan from destinations", checked)?;
     let owned = by_rank(destinations.iter().map(|&(row, rank)| (rank, row)));
     let counts = Vec::from_iter(owned.iter().map(|(&rank, rows)| (rank, rows.len())));
-    let mut ghost_len = 0;
-    let ghosts = comm.notify(&counts)?.into_iter().map(|(rank, count)| {
-        ghost_len += count;
-        (rank, Selection::of_range(ghost_len - count..ghost_len))
-    });
-    let links =
-        links(owned.into_iter().map(|(rank, rows)| (rank, Selection::of_rows(rows))), ghosts);
-    Ok((links, ghost_len))
+    let mut peers = BTreeMap::from_iter(owned.into_iter().map(|(rank, rows)| (rank, (rows, 0))));
+    for (rank, count) in comm.notify(&counts)? {
+        peers.entry(rank).or_default().1 = count;
+    }
+    Ok(peers.into_iter().map(|(rank, (rows, count))| (rank, rows, count)).collect())
+}
+
+/// The links to peers that are by rank, and the number of ghosts, which are in the same order.
+pub(super) fn links_to_peers(peers: Vec<Peer>) -> (Vec<Link>, usize) {
+    let mut end = 0;
+    let link = |(rank, rows, count): Peer| {
+        end += count;
+        let [owned, ghosts] = [Selection::of_rows(rows), Selection::of_range(end - count..end)]
+            .map(|selection| Vec::from_iter(Some(selection).filter(|it| it.len() > 0)));
+        Link { rank: rank as usize, owned, ghosts, ..Link::default() }
+    };
+    let peers = peers.into_iter().filter(|(_, rows, count)| rows.len() + count > 0);
+    (peers.map(link).collect(), end)
 }
 
 /// Keeps the order of the items for each rank.
@@ -124,14 +140,4 @@ fn by_rank<T>(items: impl Iterator<Item = (Rank, T)>) -> ByRank<T> {
     let mut lists = ByRank::new();
     items.for_each(|(rank, item)| lists.entry(rank).or_default().push(item));
     lists
-}
-
-fn links(
-    owned: impl Iterator<Item = (Rank, Selection)>,
-    ghosts: impl Iterator<Item = (Rank, Selection)>,
-) -> Vec<Link> {
-    let mut links = Links::default();
-    owned.for_each(|(rank, rows)| links.to(rank as usize).owned.push(rows));
-    ghosts.for_each(|(rank, rows)| links.to(rank as usize).ghosts.push(rows));
-    links.into_vec()
 }

@@ -7,7 +7,7 @@ use mpi::Rank;
 use mpi::traits::Communicator;
 
 use super::arrays::Separate;
-use super::directory::{find_owners, links_from_destinations, links_from_sources};
+use super::directory::{Peer, find_owners, links_from_sources, links_to_peers, peers_of};
 use super::transport::Transport;
 use crate::comm::communicator::Comm;
 use crate::comm::group::ProcessGroup;
@@ -79,7 +79,7 @@ impl<T: H5MpiType> Exchange<T> {
     ///
     /// If an id is owned twice, or is needed and not owned. Every rank gets the error.
     pub fn from_ids(comm: &impl Communicator, owned: &[u64], needed: &[u64]) -> Result<Self> {
-        let mut plan = Self::empty(Comm::duplicate(comm)?, None)?;
+        let mut plan = Self::empty(Comm::duplicate(comm)?)?;
         plan.set_ids(owned, needed).map(|()| plan)
     }
 
@@ -90,7 +90,7 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         sources: &[(Rank, usize)],
     ) -> Result<Self> {
-        let mut plan = Self::empty(Comm::duplicate(comm)?, None)?;
+        let mut plan = Self::empty(Comm::duplicate(comm)?)?;
         plan.set_sources(owned_len, sources).map(|()| plan)
     }
 
@@ -103,14 +103,14 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         destinations: &[(usize, Rank)],
     ) -> Result<Self> {
-        let mut plan = Self::empty(Comm::duplicate(comm)?, None)?;
+        let mut plan = Self::empty(Comm::duplicate(comm)?)?;
         plan.set_destinations(owned_len, destinations).map(|()| plan)
     }
 
     /// A plan with no records, on a communicator of its own. Collective.
-    pub(crate) fn empty(comm: Comm, ranks_per_node: Option<usize>) -> Result<Self> {
+    pub(crate) fn empty(comm: Comm) -> Result<Self> {
         const { T::LAYOUT.assert_fixed_size("a ghost is a copy of its owner's bytes") };
-        Ok(Self { plan: IndexPlan::new(comm, T::LAYOUT, ranks_per_node)?, record: PhantomData })
+        Ok(Self { plan: IndexPlan::new(comm, T::LAYOUT)?, record: PhantomData })
     }
 
     /// Plans again as [`from_ids`](Self::from_ids) does, but keeps the communicator and the buffers,
@@ -134,9 +134,13 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         destinations: &[(usize, Rank)],
     ) -> Result<()> {
-        let IndexPlan { transport, comm, node, .. } = &mut self.plan;
-        let (links, ghost_len) = links_from_destinations(comm, owned_len, destinations)?;
-        transport.connect(Some(node), Ok(links))?;
+        self.set_peers(owned_len, peers_of(&self.plan.comm, owned_len, destinations)?)
+    }
+
+    /// [`set_destinations`](Self::set_destinations) for ranks that know what they will get.
+    pub(crate) fn set_peers(&mut self, owned_len: usize, peers: Vec<Peer>) -> Result<()> {
+        let (links, ghost_len) = links_to_peers(peers);
+        self.plan.transport.connect(Some(&self.plan.node), Ok(links))?;
         (self.plan.owned_len, self.plan.ghost_len) = (owned_len, ghost_len);
         Ok(())
     }
@@ -242,19 +246,15 @@ impl<T> Drop for ExchangeInFlight<'_, T> {
 }
 
 impl IndexPlan {
-    fn new(comm: Comm, layout: &'static Layout, ranks_per_node: Option<usize>) -> Result<Self> {
+    fn new(comm: Comm, layout: &'static Layout) -> Result<Self> {
         let mut transport = Transport::new(ProcessGroup::Ranks(comm.alias()), "the plan", layout)?;
         // Made now, so that not even the first exchange of whole records allocates.
         for operation in OPERATIONS {
             let _ = transport.step(operation, &[""]);
         }
-        Ok(Self {
-            transport,
-            node: Node::new(&comm, ranks_per_node)?,
-            comm,
-            owned_len: 0,
-            ghost_len: 0,
-        })
+        let node = Node::new(&comm, None)?;
+        node.share_agreements(&comm)?;
+        Ok(Self { transport, node, comm, owned_len: 0, ghost_len: 0 })
     }
 
     fn run(

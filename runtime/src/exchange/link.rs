@@ -25,9 +25,6 @@ pub(crate) struct Link {
     pub(crate) ghosts: Vec<Selection>,
     /// The shape of the peer's array, if any of its boxes can be read in place.
     pub(crate) peer_shape: Axes,
-    /// Set if the ghosts share cache lines with the records that are sent. Within a node they then
-    /// go in small pieces, so that each line is still in the cache when it is next needed.
-    pub(crate) prefers_small_pieces: bool,
 }
 
 /// Collects the links of a rank.
@@ -50,6 +47,14 @@ impl Direction {
     /// Puts the owned side and the ghost side in the order of source and target.
     pub(crate) fn orient<T>(self, owned: T, ghosts: T) -> (T, T) {
         if self == Self::Forward { (owned, ghosts) } else { (ghosts, owned) }
+    }
+}
+
+impl Link {
+    /// The number of records that are sent or received, whichever is greater.
+    pub(crate) fn longer_side(&self) -> usize {
+        let len = |side: &[Selection]| side.iter().map(Selection::len).sum::<usize>();
+        len(&self.owned).max(len(&self.ghosts))
     }
 }
 
@@ -104,7 +109,7 @@ impl Selection {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.shape().iter().product()
+        self.shape().cells()
     }
 
     /// The opposite box in the peer's array, if it is best read in place.

@@ -4,16 +4,17 @@
 //! that a rank ever sends has the signature zero. Once both of those have arrived, no message is
 //! left that a later communicator could be given.
 
+use std::mem::MaybeUninit;
+
 use mpi::Rank;
 
-use super::arrays::{Arrays, Source};
-use super::piece::{Arrival, Call, Piece};
+use super::arrays::Source;
+use super::piece::{Call, Failure, Piece};
 use crate::comm::communicator::Comm;
 use crate::comm::counter::wait_for;
 use crate::comm::request::Request;
-use crate::convert::Buffer;
-use crate::error::{Result, ensure};
-use crate::records::{Element, Records, RecordsMut};
+use crate::error::{Result, ensure, error};
+use crate::records::{Element, Records};
 
 /// It keeps the records as well aligned as the allocator would.
 const HEADER_BYTES: usize = 16;
@@ -29,8 +30,9 @@ pub(super) struct MessageRoute {
     sending: Option<Request<'static>>,
     receiving: Option<Request<'static>>,
     sending_last: Option<Request<'static>>,
-    outgoing: Buffer,
-    incoming: Buffer,
+    /// Only its spare capacity is used, since records bring their padding.
+    outgoing: Vec<u8>,
+    incoming: Vec<u8>,
     rank: Rank,
     has_received_last: bool,
 }
@@ -42,27 +44,27 @@ impl MessageRoute {
         ensure!(bytes <= limit, Limit, "a ghost can have at most {limit} bytes, not {bytes}");
         let mut route = old.unwrap_or_default();
         assert!(route.sending.is_none() && route.receiving.is_none());
-        if route.outgoing.len() < HEADER_BYTES + bytes {
+        if !route.has_room_for(bytes) {
             // The spare room is for the next plan, which is often a little larger.
-            let buffer = || Buffer::zeroed(HEADER_BYTES + limit.min(bytes + bytes / 8), 1);
-            (route.outgoing, route.incoming) = (buffer()?, buffer()?);
+            let len = HEADER_BYTES + limit.min(bytes + bytes / 8);
+            let short = |()| error!(Limit, "not enough memory for a message of {len} bytes");
+            route.incoming = bytemuck::try_zeroed_vec(len).map_err(short)?;
+            route.outgoing.try_reserve_exact(len).map_err(|_| short(()))?;
         }
         route.rank = rank;
         Ok(route)
     }
 
+    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
+        HEADER_BYTES + bytes <= self.incoming.len()
+    }
+
     /// Starts the receive of the peer's next message, unless that is done.
     pub(super) fn expect(&mut self, comm: &Comm) -> Result<()> {
         if self.receiving.is_none() {
-            let (first, len) = (self.incoming.as_mut_ptr(), self.incoming.len());
-            // SAFETY: the buffer has `len` bytes, which are MPI's by the invariant.
-            self.receiving = Some(unsafe {
-                comm.irecv(
-                    RecordsMut::from_raw(first, len, Element::Bytes(1), false),
-                    self.rank,
-                    TAG,
-                )
-            }?);
+            // SAFETY: by the invariant, the buffer is MPI's for as long as the request lives.
+            let room = unsafe { &mut *std::ptr::from_mut(&mut self.incoming[..]) };
+            self.receiving = Some(comm.irecv_bytes(room, self.rank, TAG)?);
         }
         Ok(())
     }
@@ -75,45 +77,29 @@ impl MessageRoute {
         piece: Piece,
         from: &dyn Source,
     ) -> Result<()> {
-        let (len, element) = (piece.packed_len(false), call.transfer.pack.target());
-        let (first, bytes) = (self.outgoing.as_mut_ptr(), HEADER_BYTES + len * element.size());
-        assert!(self.sending.is_none() && bytes <= self.outgoing.len());
-        // SAFETY: the buffer has room, and is free until the request gives it to MPI.
-        let message = unsafe {
-            first.cast::<u64>().write_unaligned(call.signature());
-            let room = RecordsMut::from_raw(first.add(HEADER_BYTES), len, element, false);
-            piece.pack(call, from, room, false)?;
-            Records::from_raw(first, bytes, Element::Bytes(1))
-        };
+        assert!(self.sending.is_none());
+        let (header, room) = self.outgoing.spare_capacity_mut().split_at_mut(HEADER_BYTES);
+        header.copy_from_slice(&u128::from(call.signature()).to_ne_bytes().map(MaybeUninit::new));
+        let len = HEADER_BYTES + piece.pack(call, from, room, false)?;
+        // SAFETY: these bytes have been written, and by the invariant are MPI's from now on.
+        let message = unsafe { Records::from_raw(self.outgoing.as_ptr(), len, Element::Bytes(1)) };
         self.sending = Some(comm.isend(message, self.rank, TAG)?);
         Ok(())
     }
 
-    /// The piece must be expected.
-    pub(super) fn receive(
-        &mut self,
-        comm: &Comm,
-        call: &Call,
-        piece: Piece,
-        to: &mut dyn Arrays,
-    ) -> Result<Arrival> {
-        match self.next_signature(comm)? {
-            0 => return Ok(Arrival::Closed),
-            signature if signature != call.signature() => return Ok(Arrival::OtherCall),
-            _ => {}
+    /// Waits for the piece that is expected, which stays in place until the next is.
+    pub(super) fn receive(&mut self, comm: &Comm, call: &Call) -> Result<*const [u8]> {
+        complete(comm, self.rank, &mut self.receiving)?;
+        match self.read_signature() {
+            0 => Err(Failure::Closed.between(comm, self.rank)),
+            same if same == call.signature().into() => Ok(&self.incoming[HEADER_BYTES..]),
+            _ => Err(Failure::OtherCall.between(comm, self.rank)),
         }
-        let (len, element) = (piece.packed_len(false), call.transfer.unpack.source());
-        assert!(HEADER_BYTES + len * element.size() <= self.incoming.len());
-        // SAFETY: the peer has packed these records, by the opposite link and for the same call.
-        let records =
-            unsafe { Records::from_raw(self.incoming.as_ptr().add(HEADER_BYTES), len, element) };
-        piece.unpack(call, records, None, to).map(|()| Arrival::Delivered)
     }
 
     /// Waits until the piece has left the buffer. The peer expects it, once its own has come.
-    pub(super) fn complete_send(&mut self, comm: &Comm) -> Result<Arrival> {
-        let is_complete = complete(comm, self.rank, &mut self.sending)?;
-        Ok(if is_complete { Arrival::Delivered } else { Arrival::Closed })
+    pub(super) fn complete_send(&mut self, comm: &Comm) -> Result<()> {
+        complete(comm, self.rank, &mut self.sending)
     }
 
     /// Sends the last message, unless that is done. It does not wait.
@@ -135,26 +121,20 @@ impl MessageRoute {
         Ok(())
     }
 
-    /// Waits for the expected message. A peer that has ended counts as having sent its last.
-    fn next_signature(&mut self, comm: &Comm) -> Result<u64> {
-        Ok(if complete(comm, self.rank, &mut self.receiving)? { self.read_signature() } else { 0 })
-    }
-
-    fn read_signature(&mut self) -> u64 {
+    fn read_signature(&mut self) -> u128 {
         assert!(self.receiving.is_none());
-        // SAFETY: the buffer is free, and starts with zeros or with a header.
-        let signature = unsafe { self.incoming.as_ptr().cast::<u64>().read_unaligned() };
+        let signature = bytemuck::pod_read_unaligned(&self.incoming[..HEADER_BYTES]);
         self.has_received_last = signature == 0;
         signature
     }
 }
 
-/// Waits for a request and removes it, unless `peer` ends first.
-fn complete(comm: &Comm, peer: Rank, request: &mut Option<Request<'_>>) -> Result<bool> {
-    if let Some(pending) = request
-        && wait_for(comm, peer, || pending.test().transpose()).transpose()?.is_some()
-    {
-        *request = None;
+/// Waits for a request and removes it. It is an error if `peer` ends first.
+fn complete(comm: &Comm, peer: Rank, request: &mut Option<Request<'_>>) -> Result<()> {
+    if let Some(pending) = request {
+        let outcome = wait_for(comm, peer, || pending.test().transpose());
+        outcome.ok_or_else(|| Failure::Closed.between(comm, peer))??;
     }
-    Ok(request.is_none())
+    *request = None;
+    Ok(())
 }

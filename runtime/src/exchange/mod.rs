@@ -18,7 +18,6 @@ mod piece;
 #[cfg(feature = "mpi")]
 mod shared_route;
 pub(crate) mod transport;
-#[cfg(feature = "mpi")]
 mod tuner;
 
 #[cfg(feature = "mpi")]

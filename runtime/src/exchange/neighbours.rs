@@ -3,7 +3,6 @@
 //! Each link is cut into pieces of bounded size, so that buffers stay small however large the
 //! arrays. Round `n` sends piece `n` of every link, and receives the peers' in the order of their
 //! ranks. Most exchanges are one round.
-#![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -14,25 +13,30 @@ use mpi::Rank;
 use super::arrays::{Arrays, Source};
 use super::link::Link;
 use super::message_route::MessageRoute;
-use super::piece::{Arrival, Call, CutLink};
+use super::piece::{Call, CutLink};
 use super::shared_route::{Memory, SharedRoute};
-use crate::comm::communicator::{Comm, departure};
+use crate::comm::communicator::Comm;
 use crate::comm::runtime::ready;
 use crate::comm::shared::Node;
 use crate::comm::teardown::Teardown;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::records::Records;
 use crate::sync::lock;
 
 /// One piece for each peer adds up to at most this. A link has at most two buffers on a rank.
 const ROUND_BYTES: usize = 24 << 20;
 const PIECE_BYTES: usize = 2 << 20;
-/// For links that prefer small pieces.
+/// Within a node, pieces stay in the cache from when they are packed until they are unpacked.
 const SMALL_PIECE_BYTES: usize = 192 << 10;
 /// Keeps buffers out of each other's cache lines.
 const BUFFER_ALIGN: usize = 128;
 
 pub(super) struct Neighbours {
     comm: Comm,
+    /// The most bytes that a record takes on its way.
+    size: usize,
+    /// The most records in a piece. It is the same on all ranks.
+    piece_len: usize,
     memory: Option<Arc<Memory>>,
     /// By ascending rank. The teardown keeps them until their last messages have arrived.
     peers: Arc<Mutex<Vec<Peer>>>,
@@ -52,7 +56,7 @@ enum Route {
 
 impl Neighbours {
     /// With no links yet. All ranks must make it.
-    pub(super) fn new(comm: &Comm) -> Self {
+    pub(super) fn new(comm: &Comm, size: usize) -> Self {
         let peers = Arc::new(Mutex::new(Vec::<Peer>::new()));
         let (polled, kept) = (Arc::clone(&peers), Arc::clone(&peers));
         // MPI may end before the plan is dropped, and the peers must hear of that too.
@@ -69,29 +73,41 @@ impl Neighbours {
             }
         };
         let _teardown = Teardown::new(comm, Duration::ZERO, drain).polling(close);
-        Self { comm: comm.alias(), memory: None, peers, _teardown }
+        Self { comm: comm.alias(), size, piece_len: 0, memory: None, peers, _teardown }
+    }
+
+    /// What [`connect`](Self::connect) needs the greatest of over all ranks: the number of links, and
+    /// whether they have outgrown the buffers.
+    pub(super) fn demand(&self, node: &Node, links: &[Link]) -> [usize; 2] {
+        let peers = lock(&self.peers);
+        let has_buffer = |link: &Link| {
+            let at = peers.binary_search_by_key(&(link.rank as Rank), |peer| peer.link.rank);
+            match at.map(|at| &peers[at].route) {
+                Ok(Route::Messages(route)) => route.has_room_for(self.buffer_bytes(link)),
+                _ => self.memory.is_some() && node.index_of(link.rank as Rank).is_some(),
+            }
+        };
+        let fits = self.memory.as_ref().is_none_or(|_| self.has_shared_room_for(node, links));
+        [links.len(), usize::from(!(fits && links.iter().all(has_buffer)))]
     }
 
     /// Replaces the links, which are by ascending rank, and keeps the buffers that are large enough.
-    /// Collective, after an agreement that no exchange is under way.
-    pub(super) fn connect(&mut self, node: &Node, links: Vec<Link>, size: usize) -> Result<()> {
-        let most_links = self.comm.greatest(links.len())?.max(1);
-        let records = |bytes: usize| (bytes / size.max(1)).max(1);
-        let limit = records(PIECE_BYTES.min(ROUND_BYTES / most_links));
-        let links = Vec::from_iter(links.into_iter().map(|link| CutLink::new(link, limit)));
-        let buffer_bytes =
-            |link: &CutLink| (link.largest_piece * size).next_multiple_of(BUFFER_ALIGN);
-
-        let on_node = links.iter().filter(|link| node.index_of(link.rank).is_some());
-        let needed: usize = on_node.map(buffer_bytes).sum();
-        let fits = |memory: &Arc<Memory>| needed <= memory.bytes(memory.own_index()).len();
-        if !node.all(self.memory.as_ref().is_some_and(fits))? {
+    /// Collective, after an agreement that no exchange is under way. It needs no other rank unless
+    /// some have outgrown their buffers.
+    pub(super) fn connect(
+        &mut self,
+        node: &Node,
+        links: Vec<Link>,
+        [most_links, outgrown]: [usize; 2],
+    ) -> Result<()> {
+        let limit = self.records_in(PIECE_BYTES.min(ROUND_BYTES / most_links.max(1)));
+        let is_outgrown = (std::mem::replace(&mut self.piece_len, limit) < limit) | (outgrown > 0);
+        if is_outgrown && !node.all(self.has_shared_room_for(node, &links))? {
             // A plan that has grown once is likely to grow again.
-            let spare = self
-                .memory
-                .take()
-                .map_or(0, |_| ROUND_BYTES.saturating_sub(needed).min(needed / 2));
-            self.memory = node.allocate_signals(node.size(), needed + spare)?.map(Arc::new);
+            let needed = self.shared_bytes(node, &links);
+            let spare = ROUND_BYTES.saturating_sub(needed).min(needed / 2);
+            let len = needed + self.memory.take().map_or(0, |_| spare);
+            self.memory = node.allocate_signals(node.size(), len)?.map(Arc::new);
         }
 
         let mut peers = lock(&self.peers);
@@ -99,21 +115,42 @@ impl Neighbours {
             Route::Messages(route) => Some((peer.link.rank, route)),
             Route::Shared(_) => None,
         }));
-        let mut offset = 0;
-        let connect = |mut link: CutLink| {
-            let (rank, bytes) = (link.rank, buffer_bytes(&link));
-            let route = if let Some((memory, index)) = self.memory.as_ref().zip(node.index_of(rank))
-            {
-                link.use_small_pieces(records(SMALL_PIECE_BYTES));
+        let (small, mut offset) = (self.records_in(SMALL_PIECE_BYTES).min(limit), 0);
+        let connect = |link: Link| {
+            let (rank, bytes) = (link.rank as Rank, self.buffer_bytes(&link));
+            let shared = self.memory.as_ref().zip(node.index_of(rank));
+            // The pieces of a reverse exchange set the order of sums, so no route changes them.
+            let link = CutLink::new(link, small, [shared.map_or(limit, |_| small), limit]);
+            let route = if let Some((memory, index)) = shared {
                 offset += bytes;
-                Route::Shared(SharedRoute::new(memory, index, &link, offset - bytes))
+                Route::Shared(SharedRoute::new(memory, index, &link, offset - bytes..offset))
             } else {
                 Route::Messages(MessageRoute::new(rank, bytes, old.remove(&rank))?)
             };
             Ok(Peer { link, route, is_closed: false })
         };
-        *peers = self.comm.all_ok(links.into_iter().map(connect).collect())?;
+        let connected = links.into_iter().map(connect).collect();
+        *peers = if is_outgrown { self.comm.all_ok(connected) } else { connected }?;
         Ok(())
+    }
+
+    fn records_in(&self, bytes: usize) -> usize {
+        (bytes / self.size.max(1)).max(1)
+    }
+
+    /// For any piece in either direction, and so the same at both ends.
+    fn buffer_bytes(&self, link: &Link) -> usize {
+        (link.longer_side().min(self.piece_len) * self.size).next_multiple_of(BUFFER_ALIGN)
+    }
+
+    fn shared_bytes(&self, node: &Node, links: &[Link]) -> usize {
+        let on_node = links.iter().filter(|link| node.index_of(link.rank as Rank).is_some());
+        on_node.map(|link| self.buffer_bytes(link)).sum()
+    }
+
+    fn has_shared_room_for(&self, node: &Node, links: &[Link]) -> bool {
+        let room = self.memory.as_ref().map(|memory| memory.bytes(memory.own_index()).len());
+        room >= Some(self.shared_bytes(node, links))
     }
 
     /// Sends the first round.
@@ -126,9 +163,9 @@ impl Neighbours {
     pub(super) fn finish(&self, call: &Call, arrays: &mut dyn Arrays) -> Result<()> {
         ready()?;
         let (peers, mut failure) = (&mut *lock(&self.peers), None);
-        let mut note = |peer: &mut Peer, arrival: Arrival| {
-            if arrival != Arrival::Delivered {
-                failure.get_or_insert_with(|| self.error(arrival, peer.link.rank));
+        let mut note = |outcome: Result<()>, peer: &mut Peer| {
+            if let Err(error) = outcome {
+                failure.get_or_insert(error);
                 peer.close(&self.comm);
             }
         };
@@ -138,17 +175,11 @@ impl Neighbours {
                 self.send(peers, call, round, arrays)?;
             }
             for peer in in_round(peers, call, round) {
-                let (_, piece) = peer.link.pieces(call.direction, round);
-                let arrival = match &mut peer.route {
-                    Route::Shared(route) => route.receive(&self.comm, call, piece, arrays),
-                    Route::Messages(route) => route.receive(&self.comm, call, piece, arrays),
-                }?;
-                note(peer, arrival);
+                note(peer.receive(&self.comm, call, round, arrays), peer);
             }
             for peer in in_round(peers, call, round) {
                 if let Route::Messages(route) = &mut peer.route {
-                    let arrival = route.complete_send(&self.comm)?;
-                    note(peer, arrival);
+                    note(route.complete_send(&self.comm), peer);
                 }
             }
         }
@@ -187,22 +218,6 @@ impl Neighbours {
             }
         }
     }
-
-    #[cold]
-    fn error(&self, arrival: Arrival, peer: Rank) -> Error {
-        let (kind, problem) = match arrival {
-            Arrival::OtherCall => {
-                (ErrorKind::Disagreement, "they make different calls, or choose different fields")
-            }
-            Arrival::OtherArray => (ErrorKind::Disagreement, "they pass shares of different grids"),
-            _ => {
-                (departure(peer).kind(), "the other has failed, has dropped its plan or has ended")
-            }
-        };
-        let own = self.comm.rank();
-        let message = format!("rank {own} cannot exchange ghosts with rank {peer}: {problem}");
-        Error::new(kind, message).with_rank(peer)
-    }
 }
 
 impl Drop for Neighbours {
@@ -213,6 +228,26 @@ impl Drop for Neighbours {
 }
 
 impl Peer {
+    fn receive(
+        &mut self,
+        comm: &Comm,
+        call: &Call,
+        round: usize,
+        to: &mut dyn Arrays,
+    ) -> Result<()> {
+        let (bytes, loan) = match &mut self.route {
+            Route::Shared(route) => route.receive(comm, call)?,
+            Route::Messages(route) => (route.receive(comm, call)?, None),
+        };
+        let (_, piece) = self.link.pieces(call.direction, round);
+        let (len, element) = (piece.packed_len(loan.is_some()), call.transfer.unpack.source());
+        assert!(len * element.size() <= bytes.len());
+        // SAFETY: the peer has packed these records, by the opposite link and for the same call,
+        // and the route leaves them alone until the next round.
+        let packed = unsafe { Records::from_raw(bytes.cast(), len, element) };
+        piece.unpack(call, packed, |selection| loan.as_ref()?.cells(selection), to)
+    }
+
     fn close(&mut self, comm: &Comm) {
         self.is_closed = true;
         match &mut self.route {

@@ -1,14 +1,16 @@
 //! The part of a link that travels in one round, and packing it.
 #![forbid(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use mpi::Rank;
 
 use super::arrays::{Arrays, Source, move_records};
 use super::link::{Direction, Link, Selection};
+use crate::comm::communicator::{Comm, departure};
 use crate::comm::shared::SharedMemory;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Axes;
 use crate::records::{Cells, CellsMut, Records, RecordsMut, Transfer};
 
@@ -19,14 +21,14 @@ pub(super) struct Call<'a> {
     pub(super) transfer: &'a Transfer,
     /// The memory whose own segment is the one array, if there is such.
     pub(super) shared: Option<&'a SharedMemory>,
-    /// Whether the array stays borrowed until the peers have read it, so that they may do so in place.
+    /// Whether the peers may read the array in place. It is then in `shared`, and stays borrowed
+    /// until they have.
     pub(super) may_lend: bool,
 }
 
-/// What came of waiting for a peer's piece.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Arrival {
-    Delivered,
+/// Why a peer's piece has not come.
+#[derive(Clone, Copy)]
+pub(super) enum Failure {
     /// The peer has failed, dropped its plan or ended.
     Closed,
     OtherCall,
@@ -37,9 +39,6 @@ pub(super) enum Arrival {
 pub(super) struct CutLink {
     pub(super) rank: Rank,
     pub(super) peer_shape: Axes,
-    /// In records. It is the same at both ends.
-    pub(super) largest_piece: usize,
-    prefers_small_pieces: bool,
     owned: Side,
     ghosts: Side,
 }
@@ -49,9 +48,6 @@ struct Side {
     /// For each direction, the selections of each round.
     rounds: [Vec<Range<usize>>; 2],
 }
-
-/// Gives the peer's own cells for a selection, if they are read in place.
-pub(super) type InPlace<'a> = &'a dyn Fn(&Selection) -> Option<Cells<'a>>;
 
 /// The selections of one side in one round. There may be none.
 #[derive(Clone, Copy)]
@@ -64,30 +60,36 @@ impl Call<'_> {
     }
 }
 
-impl CutLink {
-    /// Cuts pieces of at most `limit` records.
-    pub(super) fn new(link: Link, limit: usize) -> Self {
-        let Link { rank, owned, ghosts, peer_shape, prefers_small_pieces } = link;
-        let mut largest_piece = 0;
-        let [owned, ghosts] = [owned, ghosts].map(|side| {
-            let selections = Vec::from_iter(side.into_iter().flat_map(|each| each.split(limit)));
-            let rounds = group(&selections, limit);
-            let lens =
-                rounds.iter().map(|round| Piece(&selections[round.clone()]).packed_len(false));
-            largest_piece = lens.fold(largest_piece, usize::max);
-            Side { selections, rounds: [rounds.clone(), rounds] }
-        });
-        Self { rank: rank as Rank, peer_shape, largest_piece, prefers_small_pieces, owned, ghosts }
-    }
-
-    /// If the link prefers that, has forward pieces end at the last selection that fits in `limit`
-    /// records. Reverse ones stay: they set the order of sums, which must not depend on the route.
-    pub(super) fn use_small_pieces(&mut self, limit: usize) {
-        if self.prefers_small_pieces && limit < self.largest_piece {
-            for Side { selections, rounds } in [&mut self.owned, &mut self.ghosts] {
-                rounds[Direction::Forward as usize] = group(selections, limit);
+impl Failure {
+    #[cold]
+    pub(super) fn between(self, comm: &Comm, peer: Rank) -> Error {
+        let (kind, problem) = match self {
+            Self::Closed => {
+                (departure(peer).kind(), "the other has failed, has dropped its plan or has ended")
             }
-        }
+            Self::OtherCall => {
+                (ErrorKind::Disagreement, "they make different calls, or choose different fields")
+            }
+            Self::OtherArray => (ErrorKind::Disagreement, "they pass shares of different grids"),
+        };
+        let own = comm.rank();
+        let message = format!("rank {own} cannot exchange ghosts with rank {peer}: {problem}");
+        Error::new(kind, message).with_rank(peer)
+    }
+}
+
+impl CutLink {
+    /// Cuts the selections to at most `small` records, and puts them into pieces of at most the
+    /// limit for each direction, which is no less.
+    pub(super) fn new(link: Link, small: usize, limits: [usize; 2]) -> Self {
+        let Link { rank, owned, ghosts, peer_shape } = link;
+        let [owned, ghosts] = [owned, ghosts].map(|mut selections| {
+            if selections.iter().any(|each| !(1..=small).contains(&each.len())) {
+                selections = selections.into_iter().flat_map(|each| each.split(small)).collect();
+            }
+            Side { rounds: limits.map(|limit| group(&selections, limit)), selections }
+        });
+        Self { rank: rank as Rank, peer_shape, owned, ghosts }
     }
 
     #[inline]
@@ -140,14 +142,17 @@ impl<'a> Piece<'a> {
         self.0.iter().any(|selection| selection.peer_region().is_some())
     }
 
-    /// Fills `buffer`, which has [`packed_len`](Self::packed_len) records.
+    /// Puts [`packed_len`](Self::packed_len) records into `buffer`, and gives their size in bytes.
     pub(super) fn pack(
         self,
         call: &Call,
         from: &dyn Source,
-        mut buffer: RecordsMut,
+        buffer: &mut [MaybeUninit<u8>],
         is_lent: bool,
-    ) -> Result<()> {
+    ) -> Result<usize> {
+        let mut buffer =
+            RecordsMut::within(buffer, self.packed_len(is_lent), call.transfer.pack.target());
+        let bytes = buffer.byte_len();
         for selection in self.packed(is_lent) {
             let room;
             (room, buffer) = buffer.split_at(selection.len());
@@ -155,21 +160,21 @@ impl<'a> Piece<'a> {
                 (from.source(selection.array()), CellsMut::row_major(room, selection.shape()));
             move_records(&call.transfer.pack, (from, Some(selection)), (to, None))?;
         }
-        Ok(())
+        Ok(bytes)
     }
 
-    /// Delivers what the peer has packed, and what it has left in the array that it has `lent`.
-    pub(super) fn unpack(
+    /// Delivers what the peer has packed, and the cells of its own that it has `lent`.
+    pub(super) fn unpack<'c>(
         self,
         call: &Call,
         buffer: Records,
-        lent: Option<InPlace>,
+        lent: impl Fn(&Selection) -> Option<Cells<'c>>,
         to: &mut dyn Arrays,
     ) -> Result<()> {
         let (Transfer { direct, unpack, .. }, mut next) = (call.transfer, 0);
         for selection in self.0 {
             let target = (to.target(selection.array()), Some(selection));
-            if let Some(cells) = lent.and_then(|lent| lent(selection)) {
+            if let Some(cells) = lent(selection) {
                 move_records(direct, (cells, None), target)?;
             } else {
                 let records = buffer.slice(next..next + selection.len());

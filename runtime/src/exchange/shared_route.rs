@@ -5,27 +5,26 @@
 //! round: the one that a rank has just read is known to be free, and is in that rank's cache.
 //!
 //! Long lines of a grid in shared memory need no buffer. The sender lends its array, the receiver
-//! copies straight from it, and the sender waits for that before it returns. The lower rank's
-//! [`Tuner`] decides whether that pays, and the higher rank follows it. Only grids lend, and
-//! their links are alike in both directions, so either rank can time them.
+//! copies straight from it, and the sender waits for that before it returns.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use bytemuck::Zeroable;
 use mpi::Rank;
 
-use super::arrays::{Arrays, Source};
+use super::arrays::Source;
 use super::link::Selection;
-use super::piece::{Arrival, Call, CutLink, Piece};
-use super::tuner::Tuner;
+use super::piece::{Call, CutLink, Failure, Piece};
 use crate::comm::communicator::Comm;
 use crate::comm::counter::Counter;
 use crate::comm::shared::SharedSignals;
 use crate::error::Result;
 use crate::geometry::{Axes, Strided};
-use crate::records::{Cells, Element, Records, RecordsMut};
+use crate::records::{Cells, Element};
 
 /// The lowest bit of [`Signals::array`].
 const IS_LENT: u64 = 1;
@@ -34,17 +33,15 @@ const IS_LENT: u64 = 1;
 #[derive(Zeroable)]
 #[repr(C, align(128))]
 pub(super) struct Signals {
-    /// Counts the pieces sent. Its release store makes `call`, `array`, `buffer` and
-    /// `prefers_buffer` visible to the peer.
+    /// Counts the pieces sent. Its release store makes `call`, `array` and `buffer` visible.
     sent: Counter,
-    /// Counts the pieces that this rank has finished reading.
+    /// The last lent piece that this rank has finished reading.
     received: Counter,
     /// For even and odd pieces: the call's signature, and the id of the array's memory or zero.
     call: [AtomicU64; 2],
     array: [AtomicU64; 2],
     /// Where the rank's buffer is among its bytes.
     buffer: AtomicUsize,
-    prefers_buffer: AtomicBool,
 }
 
 pub(super) type Memory = SharedSignals<Signals>;
@@ -56,137 +53,137 @@ pub(super) struct SharedRoute {
     /// The peer's index on the node.
     index: usize,
     peer_shape: Axes,
+    /// Of each of the two buffers.
+    buffer_len: usize,
     /// Pieces so far, over all the links that the two ranks have had.
     count: u64,
     /// Whether the last piece went through our own buffer.
     used_own_buffer: bool,
-    /// In this exchange.
-    could_lend: bool,
-    has_lent: bool,
-    tuner: Tuner,
+    /// The last piece of this exchange that was lent.
+    lent: Option<u64>,
+}
+
+/// The peer's array, of which the boxes in one piece may be read. Dropping it gives them back.
+pub(super) struct Loan<'a> {
+    array: Strided,
+    record: Element,
+    route: &'a SharedRoute,
 }
 
 impl SharedRoute {
-    /// Takes a buffer at `offset` in our bytes, which must hold any piece in either direction.
-    pub(super) fn new(memory: &Arc<Memory>, index: usize, link: &CutLink, offset: usize) -> Self {
+    /// Takes a buffer among our bytes, which must hold any piece in either direction.
+    pub(super) fn new(
+        memory: &Arc<Memory>,
+        index: usize,
+        link: &CutLink,
+        buffer: Range<usize>,
+    ) -> Self {
         let ours = &memory.of(memory.own_index())[index];
-        ours.buffer.store(offset, Relaxed);
+        ours.buffer.store(buffer.start, Relaxed);
         Self {
             memory: Arc::clone(memory),
             rank: link.rank,
             index,
             peer_shape: link.peer_shape,
+            buffer_len: buffer.len(),
             count: ours.sent.get(),
             used_own_buffer: false,
-            could_lend: false,
-            has_lent: false,
-            tuner: Tuner::default(),
+            lent: None,
         }
     }
 
     /// The last piece must have been received.
     pub(super) fn send(&mut self, call: &Call, piece: Piece, from: &dyn Source) -> Result<()> {
-        let ([ours, _], element) = (signals(&self.memory, self.index), call.transfer.pack.target());
-        assert_eq!(ours.received.get(), self.count);
-        let can_lend = call.may_lend && call.shared.is_some() && piece.is_best_read_in_place();
-        let lends = can_lend && !self.tuner.prefers_buffer;
-        self.could_lend |= can_lend;
-        let len = piece.packed_len(lends);
-        let first = self.other_buffer(len, element);
-        // SAFETY: the buffer has room. It is new, or we have just read the peer's last piece from
-        // it, and the peer comes back to it only once this one is published.
-        let room = unsafe { RecordsMut::from_raw(first, len, element, false) };
-        self.tuner.time(self.could_lend, || piece.pack(call, from, room, lends))?;
+        let lends = call.may_lend && piece.is_best_read_in_place();
+        assert!(self.signals()[1].sent.get() >= self.count);
+        // SAFETY: the buffer is new, or has the peer's last piece, which it has sent. It comes back
+        // to that buffer only once this piece is published.
+        let room = unsafe { &mut *(self.other_buffer() as *mut [MaybeUninit<u8>]) };
+        piece.pack(call, from, room, lends)?;
         self.count += 1;
         self.used_own_buffer ^= true;
-        self.has_lent |= lends;
-        let parity = self.count as usize % 2;
+        self.lent = lends.then_some(self.count).or(self.lent);
+        let ([ours, _], parity) = (self.signals(), self.count as usize % 2);
         ours.call[parity].store(call.signature(), Relaxed);
         ours.array[parity].store(array_id(call) | u64::from(lends), Relaxed);
-        ours.prefers_buffer.store(self.tuner.prefers_buffer, Relaxed);
         ours.sent.publish(self.count);
         Ok(())
     }
 
-    /// This round's piece must have been sent.
+    /// Waits for the peer's piece, which stays in place until our next one is sent. This round's
+    /// must have been sent.
     pub(super) fn receive(
-        &mut self,
+        &self,
         comm: &Comm,
         call: &Call,
-        piece: Piece,
-        to: &mut dyn Arrays,
-    ) -> Result<Arrival> {
-        let ([ours, theirs], parity) = (signals(&self.memory, self.index), self.count as usize % 2);
+    ) -> Result<(*const [u8], Option<Loan<'_>>)> {
+        let ([_, theirs], parity) = (self.signals(), self.count as usize % 2);
         if theirs.sent.wait(self.count, comm, self.rank).is_none() {
-            return Ok(Arrival::Closed);
+            return Err(Failure::Closed.between(comm, self.rank));
         } else if theirs.call[parity].load(Relaxed) != call.signature() {
-            return Ok(Arrival::OtherCall);
+            return Err(Failure::OtherCall.between(comm, self.rank));
         }
         let array = theirs.array[parity].load(Relaxed);
-        let is_lent = array & IS_LENT != 0;
         if array & !IS_LENT != array_id(call) {
-            return Ok(Arrival::OtherArray);
+            return Err(Failure::OtherArray.between(comm, self.rank));
         }
-        if self.index < self.memory.own_index() {
-            self.tuner.prefers_buffer = theirs.prefers_buffer.load(Relaxed);
-        }
-
-        let record = call.transfer.direct.source();
-        let in_place = |selection: &Selection| {
-            let (grid, region) = (call.shared?, selection.peer_region()?);
+        let loan = call.shared.filter(|_| array & IS_LENT != 0).map(|grid| {
+            let record = call.transfer.direct.source();
             let bytes = self.peer_shape.iter().product::<usize>() * record.size();
             assert!(bytes <= grid.segment_len(self.index));
-            let all = Strided::packed(grid.segment(self.index), self.peer_shape, record.size());
-            // SAFETY: the peer's segment of the same allocation is its share of the same grid. It
-            // has lent this box, and so leaves it as it is until we publish `received`.
-            Some(unsafe { Cells::from_raw(all.part(&region), record) })
-        };
-        let (len, element) = (piece.packed_len(is_lent), call.transfer.unpack.source());
-        let first = self.other_buffer(len, element);
-        // SAFETY: the peer has packed these records, by the opposite link and for the same call. It
-        // next writes to the other buffer.
-        let buffer = unsafe { Records::from_raw(first, len, element) };
-        let unpack = || piece.unpack(call, buffer, is_lent.then_some(&in_place), to);
-        self.tuner.time(self.could_lend, unpack)?;
-        ours.received.publish(self.count);
-        Ok(Arrival::Delivered)
+            let array = Strided::packed(grid.segment(self.index), self.peer_shape, record.size());
+            Loan { array, record, route: self }
+        });
+        Ok((self.other_buffer(), loan))
     }
 
-    /// Ends an exchange, and waits until the peer no longer reads our array.
+    /// Waits until the peer no longer reads our array.
     pub(super) fn take_back(&mut self, comm: &Comm) {
-        if std::mem::take(&mut self.could_lend) && self.memory.own_index() < self.index {
-            self.tuner.end_exchange();
-        }
-        if std::mem::take(&mut self.has_lent) {
-            signals(&self.memory, self.index)[1].received.wait(self.count, comm, self.rank);
+        if let Some(count) = self.lent.take() {
+            self.signals()[1].received.wait(count, comm, self.rank);
         }
     }
 
     /// Tells the peer that this rank will send and read nothing more.
     pub(super) fn close(&self) {
-        let [ours, _] = signals(&self.memory, self.index);
+        let [ours, _] = self.signals();
         ours.sent.close();
         ours.received.close();
     }
 
     /// The buffer that our last piece did not use: the one that the peer has written, and that we
-    /// write next. The peer's first piece publishes the place of its own. Panics unless `len`
-    /// elements fit in the segment.
+    /// write next. The peer's first piece publishes the place of its own.
     #[inline]
-    fn other_buffer(&self, len: usize, element: Element) -> *mut u8 {
+    fn other_buffer(&self) -> *mut [u8] {
         let (memory, is_theirs) = (&*self.memory, self.used_own_buffer);
         let bytes = memory.bytes(if is_theirs { self.index } else { memory.own_index() });
-        let offset = signals(memory, self.index)[usize::from(is_theirs)].buffer.load(Relaxed);
-        assert!(offset + len * element.size() <= bytes.len());
-        bytes.cast::<u8>().wrapping_add(offset)
+        let offset = self.signals()[usize::from(is_theirs)].buffer.load(Relaxed);
+        assert!(offset + self.buffer_len <= bytes.len());
+        std::ptr::slice_from_raw_parts_mut(bytes.cast::<u8>().wrapping_add(offset), self.buffer_len)
+    }
+
+    /// Ours for the peer, and the peer's for us.
+    #[inline]
+    fn signals(&self) -> [&Signals; 2] {
+        let own = self.memory.own_index();
+        [&self.memory.of(own)[self.index], &self.memory.of(self.index)[own]]
     }
 }
 
-/// Ours for the rank at `index` on the node, and that rank's for us.
-#[inline]
-fn signals(memory: &Memory, index: usize) -> [&Signals; 2] {
-    let own = memory.own_index();
-    [&memory.of(own)[index], &memory.of(index)[own]]
+impl Loan<'_> {
+    /// The peer's cells for a selection of the piece, unless it has packed them.
+    pub(super) fn cells(&self, selection: &Selection) -> Option<Cells<'_>> {
+        let cells = self.array.part(&selection.peer_region()?);
+        // SAFETY: the peer's segment of the same allocation is its share of the same grid. It has
+        // lent this box, and so leaves it as it is until the loan is dropped.
+        Some(unsafe { Cells::from_raw(cells, self.record) })
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.route.signals()[0].received.publish(self.route.count);
+    }
 }
 
 fn array_id(call: &Call) -> u64 {

@@ -4,6 +4,7 @@
 
 use super::arrays::{Arrays, Source};
 use super::link::{Direction, Link};
+use super::tuner::Tuner;
 #[cfg(feature = "mpi")]
 use super::{neighbours::Neighbours, piece::Call};
 use crate::comm::group::ProcessGroup;
@@ -22,6 +23,7 @@ pub(crate) struct Transport {
     neighbours: Option<Neighbours>,
     group: ProcessGroup,
     state: State,
+    tuner: Tuner,
 }
 
 enum State {
@@ -45,12 +47,13 @@ impl Transport {
         // Different builds may lay a type out differently. Their records then travel packed.
         let transfers = Transfers::new(layout, group.all_have(layout.memory_fingerprint())?);
         Ok(Self {
-            transfers,
             local: Link::default(),
             #[cfg(feature = "mpi")]
-            neighbours: group.comm().map(Neighbours::new),
+            neighbours: group.comm().map(|comm| Neighbours::new(comm, transfers.record_size())),
+            transfers,
             group,
             state: State::Idle,
+            tuner: Tuner::default(),
         })
     }
 
@@ -62,16 +65,18 @@ impl Transport {
     /// Replaces the links, which are by ascending rank. If `links` is an error on any rank, all keep
     /// their old ones. Collective.
     pub(crate) fn connect(&mut self, node: Option<&Node>, links: Result<Vec<Link>>) -> Result<()> {
-        let idle = self.check_idle();
-        let mut links = self.group.all_ok(idle.and(links))?;
-        let own = links.iter().position(|link| link.rank == self.group.rank());
-        self.local = own.map(|index| links.remove(index)).unwrap_or_default();
+        let (mut links, rank) = (self.check_idle().and(links), self.group.rank());
+        let local =
+            links.iter_mut().find_map(|all| all.extract_if(.., |it| it.rank == rank).next());
         #[cfg(feature = "mpi")]
         if let Some((neighbours, node)) = self.neighbours.as_mut().zip(node) {
-            let connected = neighbours.connect(node, links, self.transfers.record_size());
-            connected.map_err(|error| self.fail(error))?;
+            let demand = links.as_ref().map_or([0; 2], |links| neighbours.demand(node, links));
+            let (links, demand) = self.group.greatest_if_ok(links, demand)?;
+            self.local = local.unwrap_or_default();
+            let connected = neighbours.connect(node, links, demand);
+            return self.accept(connected);
         }
-        Ok(())
+        links.map(|_| self.local = local.unwrap_or_default())
     }
 
     /// A forward exchange of some fields, or with an operation a reverse one. Only the first call
@@ -98,8 +103,9 @@ impl Transport {
         arrays: &mut dyn Arrays,
         shared: Option<&SharedMemory>,
     ) -> Result<()> {
-        self.begin(step, arrays, shared, true)?;
-        self.end(arrays, shared, true)
+        let may_lend = shared.is_some() && self.tuner.lends(std::time::Instant::now);
+        self.begin(step, arrays, shared, may_lend)?;
+        self.end(arrays, shared, may_lend)
     }
 
     /// Packs and sends the first piece of each link. Nothing keeps a pointer to `source`.

@@ -11,6 +11,8 @@ use crate::error::{Result, ensure, error};
 pub(crate) const MAX_AXES: usize = 4;
 
 /// A number for each axis: a shape, a position or strides. It is a slice that needs no heap.
+///
+/// The values past `len` are zero, so that a loop can run over all of them and be unrolled.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Axes {
@@ -52,7 +54,18 @@ impl Axes {
     /// The strides of a row-major array of this shape, with cells of `size`.
     #[inline]
     pub(crate) fn row_major_strides(&self, size: usize) -> Self {
-        Self::from_fn(self.len, |axis| size * self[axis + 1..].iter().product::<usize>())
+        let (mut values, mut stride) = ([0; MAX_AXES], size);
+        for axis in (0..MAX_AXES).rev().filter(|&axis| axis < self.len) {
+            (values[axis], stride) = (stride, stride.wrapping_mul(self.values[axis]));
+        }
+        Self { values, len: self.len }
+    }
+
+    /// The number of cells in this shape, or `usize::MAX` if there are more.
+    #[inline]
+    pub(crate) fn cells(&self) -> usize {
+        let lens = (0..MAX_AXES).filter(|&axis| axis < self.len).map(|axis| self.values[axis]);
+        lens.fold(1, usize::saturating_mul)
     }
 
     /// The position of the cell at `index`, in row-major order, of this shape.
@@ -103,17 +116,20 @@ impl fmt::Debug for Axes {
 
 impl Region {
     /// All of an array.
+    #[inline]
     pub(crate) fn whole(shape: Axes) -> Self {
-        Self { start: Axes::from_fn(shape.len(), |_| 0), shape }
+        Self { start: Axes { values: [0; MAX_AXES], len: shape.len }, shape }
     }
 
     /// A range that runs backwards is empty.
+    #[inline]
     pub(crate) fn from_fn(axes: usize, range: impl Fn(usize) -> Range<usize>) -> Self {
         let start = Axes::from_fn(axes, |axis| range(axis).start);
         Self { start, shape: Axes::from_fn(axes, |axis| range(axis).len()) }
     }
 
     /// The caller's `ranges`, if they are a part of an array of `shape`.
+    #[inline]
     pub(crate) fn checked(ranges: &[Range<usize>], shape: Axes) -> Result<Self> {
         let fits = |(range, &len): (&Range<usize>, _)| range.start <= range.end && range.end <= len;
         ensure!(
@@ -124,16 +140,26 @@ impl Region {
         Ok(Self::from_fn(ranges.len(), |axis| ranges[axis].clone()))
     }
 
+    #[inline]
     pub(crate) fn axes(&self) -> usize {
-        self.shape.len()
+        self.shape.len
     }
 
+    #[inline]
     pub(crate) fn range(&self, axis: usize) -> Range<usize> {
         self.start[axis]..self.start[axis] + self.shape[axis]
     }
 
+    #[inline]
     pub(crate) fn cells(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.cells()
+    }
+
+    /// Whether it is a part of an array of `shape`.
+    #[inline]
+    pub(crate) fn is_within(&self, shape: &Axes) -> bool {
+        let end = |axis: usize| self.start.values[axis].saturating_add(self.shape.values[axis]);
+        self.axes() == shape.len && (0..MAX_AXES).all(|axis| end(axis) <= shape.values[axis])
     }
 
     /// The same cells, counted from `origin`, which is not past the start.

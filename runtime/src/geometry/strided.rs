@@ -1,14 +1,14 @@
 //! Records at regular steps in memory, and running a plan over them.
 
 use super::region::{Axes, MAX_AXES, Region};
-use crate::convert::{Plan, Scatter, copy_runs};
+use crate::convert::{Plan, Scattered, TILE_ROWS, copy_runs};
 use crate::error::Result;
 
 /// A run this long pays for starting a plan, so the nearest cells are taken over a longer axis.
 const LONG_RUN: usize = 16;
 
 /// Where the cells of an array are. It owns and borrows nothing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Strided {
     pub(crate) first: *mut u8,
     pub(crate) shape: Axes,
@@ -39,21 +39,12 @@ impl Strided {
         (0..packed.len()).all(|axis| self.shape[axis] <= 1 || self.strides[axis] == packed[axis])
     }
 
-    /// Some of the cells.
+    /// Some of the cells. Panics unless `region` is within the array.
     #[inline]
     pub(crate) fn part(&self, region: &Region) -> Self {
-        debug_assert!((0..region.axes()).all(|axis| region.range(axis).end <= self.shape[axis]));
+        assert!(region.is_within(&self.shape));
         let first = self.first.wrapping_add(region.start.dot(&self.strides));
         Self { first, shape: region.shape, strides: self.strides }
-    }
-
-    /// [`part`](Self::part) that panics unless `region` is within the array.
-    #[inline]
-    pub(crate) fn checked_part(&self, region: &Region) -> Self {
-        let is_within =
-            |axis: usize| region.start[axis].saturating_add(region.shape[axis]) <= self.shape[axis];
-        assert!(region.axes() == self.shape.len() && (0..region.axes()).all(is_within));
-        self.part(region)
     }
 
     /// The same cells with the axes in the opposite order.
@@ -71,10 +62,13 @@ impl Strided {
     /// As for [`Plan::run`], for every cell of both. The shapes must be equal.
     pub(crate) unsafe fn transfer(&self, plan: &Plan, to: &Self, origin: Axes) -> Result<()> {
         debug_assert_eq!(self.shape, to.shape);
-        if self.shape.contains(&0) {
+        if self.shape.cells() == 0 {
             return Ok(());
         }
-        let mut loops = self.loops(to);
+        let mut loops = match self.shape[..] {
+            [len] => [Loop { len, from: self.strides[0], to: to.strides[0] }, ONCE, ONCE, ONCE],
+            _ => self.loops(to),
+        };
         let size = plan.target_size();
         let (is_copy, is_adjacent) =
             (plan.is_verbatim(), (loops[0].from, loops[0].to) == (size, size));
@@ -102,16 +96,23 @@ impl Strided {
         }
         let run = loops[0];
         if run.len < LONG_RUN && loops[1].len > 1 && !plan.can_fail() {
-            let mut scatter = Scatter::new(plan);
-            // SAFETY: each pair is a cell of both arrays.
-            unsafe {
-                each_run(self.first, to.first, loops, |from, to| {
-                    (0..run.len).try_for_each(|at| {
-                        scatter.push(from.add(at * run.from), to.add(at * run.to))
-                    })
-                })?;
-                return scatter.flush();
+            // Short loops are unrolled into lists of offsets, so that each step starts less often.
+            let ([mut sources, mut targets], mut len) = ([[0; TILE_ROWS]; 2], 1);
+            for each in &mut loops {
+                if len * each.len <= TILE_ROWS {
+                    for at in len..len * each.len {
+                        sources[at] = sources[at - len] + each.from;
+                        targets[at] = targets[at - len] + each.to;
+                    }
+                    (len, *each) = (len * each.len, ONCE);
+                }
             }
+            return each_run(self.first, to.first, loops, |from, to| {
+                let from = Scattered { first: from.cast_mut(), stride: 1, indices: Some(&sources) };
+                let to = Scattered { first: to, stride: 1, indices: Some(&targets) };
+                // SAFETY: each pair of offsets is a cell of both arrays.
+                unsafe { plan.run_scattered(from, to, len) }
+            });
         }
         each_run(self.first, to.first, loops, |from, to| {
             // SAFETY: each run is some cells of both arrays, which do not overlap.
@@ -123,30 +124,6 @@ impl Strided {
         })
     }
 
-    /// Asks for the cells of a small box, whose runs would otherwise miss the cache one by one.
-    #[cfg(feature = "mpi")]
-    #[inline]
-    pub(crate) fn prefetch_if_small(&self) {
-        const MOST_RUNS: usize = 16;
-        const MOST_RUN_BYTES: usize = 512;
-        let last = self.shape.len() - 1;
-        let len = self.shape[last] * self.strides[last];
-        if last > 0
-            && len <= MOST_RUN_BYTES
-            && self.shape[..last].iter().product::<usize>() <= MOST_RUNS
-        {
-            let outer = |back: usize| match last.checked_sub(back) {
-                Some(axis) => Loop { len: self.shape[axis], from: self.strides[axis], to: 0 },
-                None => ONCE,
-            };
-            let _ =
-                each_run(self.first, self.first, [ONCE, outer(1), outer(2), outer(3)], |run, _| {
-                    crate::convert::prefetch(run, len + run.addr() % 64);
-                    Ok(())
-                });
-        }
-    }
-
     /// The loops that visit both arrays, the shortest steps first, joined where one continues another.
     #[inline]
     fn loops(&self, to: &Self) -> [Loop; MAX_AXES] {
@@ -156,7 +133,10 @@ impl Strided {
                 Loop { len: self.shape[axis], from: self.strides[axis], to: to.strides[axis] };
             count += 1;
         }
-        sorted[..count].sort_unstable_by_key(|each| each.from.max(each.to));
+        let step = |each: &Loop| each.from.max(each.to);
+        if !sorted[..count].is_sorted_by_key(step) {
+            sorted[..count].sort_unstable_by_key(step);
+        }
         let (mut joined, mut last) = ([sorted[0], ONCE, ONCE, ONCE], 0);
         for &next in sorted[..count].iter().skip(1) {
             let inner = &mut joined[last];

@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::ops::{Index, IndexMut, Range};
+use std::sync::Arc;
 
 use super::decomposition::Decomposition;
 use super::frame::{Frame, inner, positions, with_ghosts};
-use super::memory::{CellBox, Memory};
+use super::memory::{CellVec, Memory};
 use super::view::{GridView, GridViewMut};
+use crate::comm::shared::SharedMemory;
 use crate::error::Result;
 use crate::layout::H5MpiType;
 
@@ -30,7 +32,9 @@ use crate::layout::H5MpiType;
 /// Dropping one is not, and it may outlive MPI. Nor is cloning one: the clone is on the heap.
 pub struct Grid<T, const D: usize> {
     /// Invariant: there is a cell for each offset that the frame gives.
-    cells: CellBox<T>,
+    cells: CellVec<T>,
+    /// The memory of the cells, if it is shared.
+    shared: Option<Arc<SharedMemory>>,
     frame: Frame<D>,
     shape: [usize; D],
     start: [usize; D],
@@ -90,10 +94,11 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
         let memory = processes.group.all_ok(memory)?;
         drop(processes);
 
-        let cells = CellBox::new(memory, 0, std::iter::repeat_with(cell).take(len));
+        let shared = memory.shared().cloned();
+        let cells = memory.fill(len, std::iter::repeat_with(cell));
         let (shape, start) = (share.shape.to_array(), share.start.to_array());
         let frame = Frame::row_major(shape, ghosts);
-        Ok(Self { cells, frame, shape, start, decomposition: decomposition.clone() })
+        Ok(Self { cells, shared, frame, shape, start, decomposition: decomposition.clone() })
     }
 }
 
@@ -252,9 +257,8 @@ impl<'a, T, const D: usize> From<&'a mut Grid<T, D>> for GridViewMut<'a, T, D> {
     #[inline]
     fn from(grid: &'a mut Grid<T, D>) -> Self {
         let (ghosts, partition) = (grid.ghosts(), &**grid.decomposition.partition());
-        let (cells, shared) = grid.cells.cells_and_memory();
-        let mut view = Self::new(cells, grid.frame.extent);
-        view.shared = shared.map(|memory| (memory, partition));
+        let mut view = Self::new(&mut grid.cells, grid.frame.extent);
+        view.shared = grid.shared.as_ref().map(|memory| (memory, partition));
         view.with_ghosts(ghosts).share_of(&grid.decomposition)
     }
 }
@@ -280,8 +284,9 @@ impl<T, const D: usize> IndexMut<[isize; D]> for Grid<T, D> {
 
 impl<T: Clone, const D: usize> Clone for Grid<T, D> {
     fn clone(&self) -> Self {
-        let (cells, decomposition) = (self.cells.to_vec().into(), self.decomposition.clone());
-        Self { cells, decomposition, ..*self }
+        let memory = Memory::new::<T>(None, self.cells.len()).expect("memory for a clone");
+        let cells = memory.fill(self.cells.len(), self.cells.iter().cloned());
+        Self { cells, shared: None, decomposition: self.decomposition.clone(), ..*self }
     }
 
     /// Keeps the grid's own memory, shared or not, if its decomposition and ghosts are the same.

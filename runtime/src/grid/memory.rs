@@ -1,6 +1,11 @@
 //! The cells of a grid or a window: shared with the node if they can be, and otherwise on the heap.
 
-use std::ops::{Deref, DerefMut};
+use std::alloc::Layout;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use allocator_api2::alloc::{AllocError, Allocator};
 
 use crate::comm::shared::{Node, SharedMemory};
 use crate::convert::Buffer;
@@ -8,28 +13,22 @@ use crate::error::Result;
 
 const CACHE_LINE: usize = 64;
 
-/// Room for cells. It never drops any.
-pub(crate) enum Memory {
-    Heap(Buffer),
-    Shared(SharedMemory),
+/// A vector whose memory may be shared. It cannot grow.
+pub(crate) type CellVec<T> = allocator_api2::vec::Vec<T, Memory>;
+
+/// Room for the cells of one vector.
+pub(crate) struct Memory {
+    /// The first of `len` bytes of the owner's, until the vector has taken them.
+    start: AtomicPtr<u8>,
+    len: usize,
+    owner: Owner,
 }
 
-/// A boxed slice whose memory may be shared.
-pub(crate) struct CellBox<T> {
-    /// Invariant: valid cells, within the owner's memory.
-    cells: *mut [T],
-    owner: Owner<T>,
+enum Owner {
+    Heap(#[expect(dead_code)] Buffer),
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    Shared(Arc<SharedMemory>),
 }
-
-enum Owner<T> {
-    Vector(#[expect(dead_code)] Vec<T>),
-    Memory(Memory),
-}
-
-// SAFETY: it owns its cells, as a `Vec` does.
-unsafe impl<T: Send> Send for CellBox<T> {}
-// SAFETY: a shared reference gives only a `&[T]`.
-unsafe impl<T: Sync> Sync for CellBox<T> {}
 
 impl Memory {
     /// Room for `len` cells, whose size does not overflow. With a node, it is collective there.
@@ -39,83 +38,45 @@ impl Memory {
         if let Some(node) = node.filter(|_| align_of::<T>() <= SharedMemory::ALIGN)
             && let Some(memory) = node.allocate(len * size_of::<T>())?
         {
-            return Ok(Self::Shared(memory));
+            return Ok(Self::in_segment(memory, 0));
         }
         let spare = align_of::<T>().max(CACHE_LINE).div_ceil(size_of::<T>());
-        Buffer::uninit(len + spare, size_of::<T>()).map(Self::Heap)
+        let mut buffer = Buffer::uninit(len + spare, size_of::<T>())?;
+        let (start, len) = (buffer.as_mut_ptr().into(), buffer.len());
+        Ok(Self { start, len, owner: Owner::Heap(buffer) })
     }
 
-    fn bytes(&mut self) -> (*mut u8, usize) {
-        match self {
-            Self::Heap(buffer) => (buffer.as_mut_ptr(), buffer.len()),
-            #[cfg(feature = "mpi")]
-            Self::Shared(memory) => (memory.own_segment(), memory.segment_len(memory.own_index())),
-            #[cfg(not(feature = "mpi"))]
-            Self::Shared(memory) => match *memory {},
-        }
-    }
-}
-
-impl<T> CellBox<T> {
-    /// Moves `cells` to the first aligned place that is at least `offset` bytes into `memory`.
-    /// Panics if they do not fit.
-    pub(crate) fn new(mut memory: Memory, offset: usize, cells: impl Iterator<Item = T>) -> Self {
-        let (start, bytes) = memory.bytes();
-        let align = align_of::<T>().max(CACHE_LINE);
-        let offset = (start.addr() + offset).next_multiple_of(align) - start.addr();
-        let (first, mut len) = (start.wrapping_add(offset).cast::<T>(), 0);
-        let room = bytes.saturating_sub(offset) / size_of::<T>();
-        for cell in cells {
-            assert!(len < room);
-            // SAFETY: the place is aligned, and within memory that nobody else uses yet.
-            unsafe { first.add(len).write(cell) };
-            len += 1;
-        }
-        Self { cells: std::ptr::slice_from_raw_parts_mut(first, len), owner: Owner::Memory(memory) }
+    /// This rank's segment, from `offset` on.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn in_segment(memory: SharedMemory, offset: usize) -> Self {
+        let start = memory.own_segment().wrapping_add(offset).into();
+        let len = memory.segment_len(memory.own_index()).saturating_sub(offset);
+        Self { start, len, owner: Owner::Shared(Arc::new(memory)) }
     }
 
-    /// The cells, and the shared memory that they are in.
-    #[inline]
-    pub(crate) fn cells_and_memory(&mut self) -> (&mut [T], Option<&SharedMemory>) {
-        let shared = match &self.owner {
-            Owner::Memory(Memory::Shared(memory)) => Some(memory),
-            _ => None,
-        };
-        // SAFETY: the cells are valid and ours. Other ranks use them only during a call that has
-        // such a borrow.
-        (unsafe { &mut *self.cells }, shared)
+    pub(crate) fn shared(&self) -> Option<&Arc<SharedMemory>> {
+        if let Owner::Shared(memory) = &self.owner { Some(memory) } else { None }
+    }
+
+    /// Moves the first `len` of `cells` here. They must fit.
+    pub(crate) fn fill<T>(self, len: usize, cells: impl Iterator<Item = T>) -> CellVec<T> {
+        let mut vector = CellVec::with_capacity_in(len, self);
+        vector.extend(cells.take(len));
+        vector
     }
 }
 
-impl<T> From<Vec<T>> for CellBox<T> {
-    fn from(mut vector: Vec<T>) -> Self {
-        let cells = std::ptr::slice_from_raw_parts_mut(vector.as_mut_ptr(), vector.len());
-        Self { cells, owner: Owner::Vector(vector) }
+// SAFETY: the one block is within the owner's bytes, which neither move nor are freed while it
+// lives. Other ranks use them only during a call that borrows the cells exclusively.
+unsafe impl Allocator for Memory {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        let start = NonNull::new(self.start.swap(std::ptr::null_mut(), Relaxed));
+        let start = start.ok_or(AllocError)?.as_ptr();
+        let lead = start.align_offset(layout.align().max(CACHE_LINE));
+        let fits = lead.saturating_add(layout.size()) <= self.len;
+        let first = NonNull::new(start.wrapping_add(lead)).filter(|_| fits).ok_or(AllocError)?;
+        Ok(NonNull::slice_from_raw_parts(first, layout.size()))
     }
-}
 
-impl<T> Deref for CellBox<T> {
-    type Target = [T];
-
-    #[inline(always)]
-    fn deref(&self) -> &[T] {
-        // SAFETY: the cells are valid, and others change them only while they are borrowed mutably.
-        unsafe { &*self.cells }
-    }
-}
-
-impl<T> DerefMut for CellBox<T> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [T] {
-        self.cells_and_memory().0
-    }
-}
-
-impl<T> Drop for CellBox<T> {
-    fn drop(&mut self) {
-        if let Owner::Memory(_) = self.owner {
-            // SAFETY: the cells are valid, and such memory does not drop them.
-            unsafe { self.cells.drop_in_place() }
-        }
-    }
+    unsafe fn deallocate(&self, _: NonNull<u8>, _: Layout) {}
 }

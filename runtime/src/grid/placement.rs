@@ -48,7 +48,7 @@ impl Placement {
             Place::At { start, global } => {
                 global.checked_cells(1)?;
                 ensure!(
-                    (0..axes).all(|axis| start[axis].saturating_add(shape[axis]) <= global[axis]),
+                    Region { start, shape }.is_within(&global),
                     Input,
                     "an interior of {shape:?} at {start:?} is not a part of shape {global:?}"
                 );

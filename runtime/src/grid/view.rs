@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut, Range};
+use std::sync::Arc;
 
 #[cfg(feature = "ndarray")]
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension};
@@ -49,7 +50,7 @@ pub struct GridViewMut<'a, T, const D: usize> {
     /// Invariant: its cells are distinct, and borrowed exclusively.
     view: GridView<'a, T, D>,
     /// If the cells are a grid's in shared memory: that memory, and the grid's own decomposition.
-    pub(super) shared: Option<(&'a SharedMemory, &'a Partition)>,
+    pub(super) shared: Option<(&'a Arc<SharedMemory>, &'a Partition)>,
     cells: PhantomData<&'a mut [T]>,
 }
 
@@ -243,7 +244,7 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
 
     /// The shared memory whose own segment the cells are, if the node of `partition` allocated it.
     #[inline]
-    pub(crate) fn shared_on(&self, partition: &Partition) -> Option<&'a SharedMemory> {
+    pub(crate) fn shared_on(&self, partition: &Partition) -> Option<&'a Arc<SharedMemory>> {
         self.shared.filter(|(_, own)| std::ptr::eq(*own, partition)).map(|(memory, _)| memory)
     }
 }
@@ -281,6 +282,13 @@ impl<'a, T: H5MpiType, const D: usize> GridViewMut<'a, T, D> {
         let (cells, placement) = self.view.cells()?;
         // SAFETY: the places of a mutable view are distinct, and borrowed exclusively for `'a`.
         Ok((unsafe { CellsMut::from_raw(*cells.raw(), cells.element(), true) }, placement))
+    }
+
+    /// The interior, whatever the view says of its place.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn interior_mut(&mut self) -> Result<CellsMut<'_>> {
+        let view = GridViewMut::exclusive(GridView { place: Place::Whole, ..self.view });
+        view.into_interior().map(|(cells, _)| cells)
     }
 
     /// [`GridView::interior`], to change the cells.

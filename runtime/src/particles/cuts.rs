@@ -15,8 +15,8 @@ pub(super) struct Neighbour {
     pub(super) coordinate: usize,
     /// It lies so many lengths of the box further up.
     pub(super) image: i32,
-    /// The positions that it needs ghosts of, both included.
-    pub(super) reach: [f64; 2],
+    /// The positions that it needs ghosts of.
+    pub(super) reach: Range<f64>,
 }
 
 impl Cuts {
@@ -31,6 +31,13 @@ impl Cuts {
 
     pub(super) fn share(&self, coordinate: usize) -> Range<f64> {
         self.planes[coordinate]..self.planes[coordinate + 1]
+    }
+
+    /// The share, with the upper end of a closed axis if that is in it.
+    pub(super) fn owned(&self, coordinate: usize) -> Range<f64> {
+        let Range { start, end } = self.share(coordinate);
+        let has_end = !self.is_periodic && start < end && end == self.bounds().end;
+        start..if has_end { end.next_up() } else { end }
     }
 
     /// The position in the box that `x` stands for, if any, among those that `round` can give. The
@@ -54,23 +61,27 @@ impl Cuts {
         self.planes.partition_point(|&plane| plane <= x && plane < end) - 1
     }
 
-    /// Those of share `own`, itself included, from the lowest up. Empty shares need no ghosts.
+    /// Those of share `own`, itself included, from the lowest up. Empty shares have none, and are
+    /// none. Two shares are each other's neighbours or neither is, however the numbers are rounded.
     pub(super) fn neighbours(&self, own: usize, cutoff: f64) -> Vec<Neighbour> {
+        let reach = |coordinate: usize, image: i32| {
+            let (share, shift) = (self.share(coordinate), f64::from(image) * self.len());
+            share.start + shift - cutoff..(share.end + shift + cutoff).next_up()
+        };
+        let overlap = |a: Range<f64>, b: Range<f64>| a.start < b.end && b.start < a.end;
+        let is_near = |&(other, image): &(usize, i32)| {
+            [own, other].iter().all(|&coordinate| !self.share(coordinate).is_empty())
+                && (overlap(reach(other, image), self.owned(own))
+                    || overlap(reach(own, -image), self.owned(other)))
+        };
         let images = if self.is_periodic { (cutoff / self.len()) as i32 + 1 } else { 0 };
-        let ours = self.share(own);
-        let all = (-images..=images).flat_map(|image| {
-            let shares =
-                (0..self.planes.len() - 1).filter(|&coordinate| !self.share(coordinate).is_empty());
-            shares.map(move |coordinate| {
-                let (share, shift) = (self.share(coordinate), f64::from(image) * self.len());
-                Neighbour {
-                    coordinate,
-                    image,
-                    reach: [share.start + shift - cutoff, share.end + shift + cutoff],
-                }
+        let shares = |image| (0..self.planes.len() - 1).map(move |coordinate| (coordinate, image));
+        ((-images..=images).flat_map(shares).filter(is_near))
+            .map(|(coordinate, image)| Neighbour {
+                coordinate,
+                image,
+                reach: reach(coordinate, image),
             })
-        });
-        all.filter(|it| !ours.is_empty() && it.reach[0] <= ours.end && ours.start <= it.reach[1])
             .collect()
     }
 }

@@ -9,12 +9,12 @@ use mpi::Rank;
 
 use super::balance::even_planes;
 use super::cuts::Cuts;
-use super::ghosts::{Ghosts, select};
+use super::ghosts::Ghosts;
 use super::position::Position;
+use super::zones::{Zones, is_within};
 use crate::Operation;
 use crate::channel::Channel;
 use crate::comm::communicator::Comm;
-use crate::comm::group::ProcessGroup;
 use crate::comm::runtime::without_unwinding;
 use crate::error::{Error, Result, ensure, error};
 use crate::geometry::Axes;
@@ -53,6 +53,7 @@ pub struct ParticleDomain<T, const D: usize> {
     position: Position<T, D>,
     channel: Channel<T>,
     /// Each of these is made when it is first needed.
+    zones: Option<Zones<D>>,
     ghosts: Option<Ghosts<T, D>>,
     weights: Option<Channel<f64>>,
     comm: Comm,
@@ -71,12 +72,12 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
         position: Fields<T>,
     ) -> Result<Self> {
         let partition = decomposition.partition();
-        let comm = match &partition.processes().group {
-            ProcessGroup::Ranks(comm) => comm.try_clone()?,
-            ProcessGroup::Alone => {
-                return Err(error!(Input, "particles need a decomposition over a communicator"));
-            }
+        let processes = partition.processes();
+        let Some((comm, node)) = processes.group.comm().zip(processes.node.as_ref()) else {
+            return Err(error!(Input, "particles need a decomposition over a communicator"));
         };
+        let comm = comm.try_clone()?;
+        node.share_agreements(&comm)?;
         let text =
             format!("the box from {lower:?} to {upper:?}\nthe position {:?}", position.paths());
         let check = |axis: usize| {
@@ -107,7 +108,8 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
         });
         let (ranks, coordinates) = (partition.ranks, partition.coordinates());
         let channel = Channel::over(comm.try_clone()?)?;
-        Ok(Self { axes, ranks, coordinates, position, channel, ghosts: None, weights: None, comm })
+        let (zones, ghosts, weights) = (None, None, None);
+        Ok(Self { axes, ranks, coordinates, position, channel, zones, ghosts, weights, comm })
     }
 
     /// The part of the box that this rank owns. On a closed axis, the last also has the upper end.
@@ -198,6 +200,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
             })?;
         }
         let old = std::mem::replace(&mut self.axes, axes);
+        self.zones = None;
         self.migrate(particles).inspect_err(|_| self.axes = old)
     }
 
@@ -211,17 +214,23 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     ///
     /// If a particle is outside its rank's share: call [`migrate`](Self::migrate) first.
     pub fn ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<Vec<T>> {
-        let positions = particles.iter().map(|particle| self.position.get(particle));
-        let selected = select(&self.axes, self.ranks, self.coordinates, positions, cutoff);
-        let text = format!("ghosts with the cutoff {cutoff}");
-        let selection =
-            self.comm.agree_by_digest("the call", !cutoff.to_bits(), &text, selected)?;
+        let known = self.zones.take().filter(|zones| zones.cutoff == cutoff);
+        let new = || Zones::new(&self.axes, self.ranks, self.coordinates, cutoff);
+        let sorted = known.map_or_else(new, Ok).and_then(|zones| {
+            let zones = self.zones.insert(zones);
+            zones.sort(particles, self.position).map(|()| zones)
+        });
+        let zones = self.comm.agree_by_digest(
+            "the call",
+            !cutoff.to_bits(),
+            &format_args!("ghosts with the cutoff {cutoff}"),
+            sorted,
+        )?;
         let ghosts = match self.ghosts.take() {
             Some(ghosts) => ghosts,
             None => Ghosts::new(self.comm.try_clone()?)?,
         };
-        let lens = from_fn(|axis| self.axes[axis].len());
-        self.ghosts.insert(ghosts).rebuild(&self.comm, &self.position, lens, selection, particles)
+        self.ghosts.insert(ghosts).rebuild(&self.comm, self.position, zones, particles)
     }
 
     /// Copies some fields of the particles to their ghosts, and shifts positions among them.
@@ -229,7 +238,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     /// Both slices must be as [`ghosts`](Self::ghosts) took and gave them, but for their values. Like
     /// [`Exchange::forward_fields`](crate::Exchange::forward_fields), it waits for neighbours only.
     pub fn refresh(&mut self, particles: &[T], ghosts: &mut [T], fields: Fields<T>) -> Result<()> {
-        Ghosts::current(&mut self.ghosts)?.refresh(&self.position, particles, ghosts, fields)
+        Ghosts::current(&mut self.ghosts)?.refresh(self.position, particles, ghosts, fields)
     }
 
     /// Adds some fields of the ghosts, such as a force, to their particles, in an order that does not
@@ -261,11 +270,6 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
         error!(Input, "particle {row} is at {position:?}, which is not in the box {bounds:?}")
             .with_row(row)
     }
-}
-
-#[inline(always)]
-fn is_within<const D: usize>(share: &[Range<f64>; D], position: [f64; D]) -> bool {
-    (0..D).fold(true, |all, axis| all & share[axis].contains(&position[axis]))
 }
 
 impl<T, const D: usize> fmt::Debug for ParticleDomain<T, D> {

@@ -1,112 +1,19 @@
-//! Which ranks need ghosts of which particles, and the periodic shift of each ghost.
+//! The plan for the ghosts of particles, and the periodic shift of each ghost.
 #![forbid(unsafe_code)]
 
 use std::array::from_fn;
 use std::ops::Range;
 
-use mpi::Rank;
-
-use super::cuts::Cuts;
 use super::position::Position;
+use super::zones::Zones;
 use crate::comm::communicator::Comm;
-use crate::error::{Result, ensure, error};
+use crate::comm::request::Request;
+use crate::error::{Result, error};
 use crate::exchange::Exchange;
-use crate::geometry::{Axes, MAX_AXES};
 use crate::layout::{Fields, H5MpiType, Paths};
+use crate::records::Records;
 
-/// The most shares and images that a cutoff may reach.
-const MOST_NEIGHBOURS: u64 = 1_000_000;
-
-/// For each neighbour that needs any: its rank, its image along each axis, and the particles.
-pub(super) type Selection = Vec<(Rank, [i32; MAX_AXES], Vec<usize>)>;
-
-pub(super) fn select<const D: usize>(
-    axes: &[Cuts; D],
-    ranks: Axes,
-    coordinates: Axes,
-    positions: impl Iterator<Item = [f64; D]>,
-    cutoff: f64,
-) -> Result<Selection> {
-    ensure!((0.0..f64::INFINITY).contains(&cutoff), Input, "the cutoff {cutoff} is not a distance");
-    let reached = axes.iter().filter(|cuts| cuts.is_periodic && cutoff > cuts.len());
-    let reached: f64 = reached
-        .map(|cuts| (2.0 * cutoff / cuts.len() + 1.0) * (cuts.planes.len() - 1) as f64)
-        .product();
-    ensure!(
-        reached as u64 <= MOST_NEIGHBOURS,
-        Limit,
-        "the cutoff {cutoff} reaches more than {MOST_NEIGHBOURS} periodic images of the shares"
-    );
-
-    let neighbours: [_; D] = from_fn(|axis| axes[axis].neighbours(coordinates[axis], cutoff));
-    let share: [_; D] = from_fn(|axis| axes[axis].share(coordinates[axis]));
-    let own: [_; D] = from_fn(|axis| {
-        neighbours[axis]
-            .iter()
-            .position(|it| (it.coordinate, it.image) == (coordinates[axis], 0))
-            .unwrap_or(0)
-    });
-    // Most particles are in this part of the share, which no other reaches.
-    let inner: [_; D] = from_fn(|axis| {
-        let [below, above] =
-            [own[axis].wrapping_sub(1), own[axis] + 1].map(|at| neighbours[axis].get(at));
-        let start = below.map_or(f64::MIN, |below| below.reach[1].next_up());
-        start.max(share[axis].start)
-            ..above.map_or(f64::MAX, |above| above.reach[0]).min(share[axis].end)
-    });
-
-    let shape = Axes::from_fn(D, |axis| neighbours[axis].len());
-    let (strides, mut rows) =
-        (shape.row_major_strides(1), vec![Vec::new(); shape.iter().product()]);
-    let own_index = Axes::from(own).dot(&strides);
-    for (row, position) in positions.enumerate() {
-        if (0..D).fold(true, |all, axis| {
-            all & (inner[axis].start <= position[axis]) & (position[axis] < inner[axis].end)
-        }) {
-            continue;
-        }
-        let is_ours = |axis: usize| {
-            let (x, Range { start, end }) = (position[axis], share[axis].clone());
-            start <= x
-                && (x < end
-                    || x == end
-                        && start < end
-                        && !axes[axis].is_periodic
-                        && end == axes[axis].bounds().end)
-        };
-        if !(0..D).all(is_ours) {
-            let error = error!(
-                Input,
-                "particle {row} is at {position:?}, outside its rank's share {share:?}: migrate first"
-            );
-            return Err(error.with_row(row));
-        }
-        // Those that need it are a box among the neighbours.
-        let ranges: [_; D] = from_fn(|axis| {
-            let (all, x) = (&neighbours[axis], position[axis]);
-            all.partition_point(|it| it.reach[1] < x)..all.partition_point(|it| it.reach[0] <= x)
-        });
-        let mut at = ranges.each_ref().map(|range| range.start);
-        loop {
-            let index: usize = (0..D).map(|axis| at[axis] * strides[axis]).sum();
-            if index != own_index {
-                rows[index].push(row);
-            }
-            let Some(axis) = (0..D).rfind(|&axis| at[axis] + 1 < ranges[axis].end) else { break };
-            at[axis] += 1;
-            (axis + 1..D).for_each(|later| at[later] = ranges[later].start);
-        }
-    }
-
-    let needed = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty());
-    let selection = needed.map(|(index, rows)| {
-        let at = shape.position_of(index);
-        let neighbour = |axis: usize| &neighbours[axis][at[axis]];
-        let rank = (0..D).fold(0, |rank, axis| rank * ranks[axis] + neighbour(axis).coordinate);
-        (rank as Rank, from_fn(|axis| if axis < D { neighbour(axis).image } else { 0 }), rows)
-    });
-    Ok(selection.collect())
-}
+const COUNTS_TAG: i32 = 0;
 
 pub(super) struct Ghosts<T, const D: usize> {
     pub(super) plan: Exchange<T>,
@@ -122,7 +29,7 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
     /// Collective.
     pub(super) fn new(comm: Comm) -> Result<Self> {
         Ok(Self {
-            plan: Exchange::empty(comm, None)?,
+            plan: Exchange::empty(comm)?,
             shifts: Vec::new(),
             moved_axes: Vec::new(),
             is_current: false,
@@ -144,42 +51,34 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
         })
     }
 
-    /// `lens` are those of the box. Collective, after an agreement on `comm`.
+    /// For the particles that `zones` has sorted. Collective, after an agreement on the cutoff.
     pub(super) fn rebuild(
         &mut self,
         comm: &Comm,
-        position: &Position<T, D>,
-        lens: [f64; D],
-        selection: Selection,
+        position: Position<T, D>,
+        zones: &Zones<D>,
         particles: &[T],
     ) -> Result<Vec<T>> {
         self.expire();
-        // Both the plan and the notices put the ghosts by source rank, and then in this order.
-        let notices = selection.iter().map(|(rank, image, rows)| {
-            (
-                *rank,
-                from_fn::<i64, { MAX_AXES + 1 }, _>(|at| {
-                    image.get(at).map_or(rows.len() as i64, |&image| image.into())
-                }),
-            )
-        });
-        let (notices, mut end) = (comm.notify(&Vec::from_iter(notices))?, 0);
         self.shifts.clear();
-        for (_, [image @ .., len]) in notices {
-            end += len as usize;
-            if image != [0; MAX_AXES] {
-                self.shifts.push((
-                    end - len as usize..end,
-                    from_fn(|axis| -image[axis] as f64 * lens[axis]),
-                ));
+        let sent = zones.images.iter().map(|image| zones.rows(image).map(<[_]>::len).sum());
+        let sent = Vec::from_iter(sent);
+        let received = swap_counts(comm, zones, &sent)?;
+
+        let (mut peers, mut end) = (Vec::new(), 0);
+        for range in by_rank(zones) {
+            let (images, start) = (&zones.images[range.clone()], end);
+            let mut rows = Vec::with_capacity(sent[range.clone()].iter().sum());
+            images.iter().flat_map(|image| zones.rows(image)).for_each(|zone| rows.extend(zone));
+            for (image, &count) in images.iter().rev().zip(&received[range]) {
+                if image.shift != [0.0; D] && count > 0 {
+                    self.shifts.push((end..end + count, image.shift));
+                }
+                end += count;
             }
+            peers.push((images[0].rank, rows, end - start));
         }
-        let mut destinations =
-            Vec::with_capacity(selection.iter().map(|(.., rows)| rows.len()).sum());
-        selection
-            .iter()
-            .for_each(|(rank, _, rows)| destinations.extend(rows.iter().map(|&row| (row, *rank))));
-        self.plan.set_destinations(particles.len(), &destinations)?;
+        self.plan.set_peers(particles.len(), peers)?;
         let mut ghosts = self.plan.new_ghosts(particles)?;
         self.shift(position, &mut ghosts, [true; D]);
         self.is_current = true;
@@ -188,7 +87,7 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
 
     pub(super) fn refresh(
         &mut self,
-        position: &Position<T, D>,
+        position: Position<T, D>,
         particles: &[T],
         ghosts: &mut [T],
         fields: Fields<T>,
@@ -204,13 +103,41 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
         Ok(())
     }
 
-    fn shift(&self, position: &Position<T, D>, ghosts: &mut [T], axes: [bool; D]) {
-        for (rows, shift) in &self.shifts {
+    fn shift(&self, position: Position<T, D>, ghosts: &mut [T], axes: [bool; D]) {
+        for (rows, shift) in self.shifts.iter().filter(|_| axes != [false; D]) {
             let shift: [_; D] = from_fn(|axis| if axes[axis] { shift[axis] } else { 0.0 });
-            for ghost in ghosts[rows.clone()].iter_mut().filter(|_| axes != [false; D]) {
+            for ghost in &mut ghosts[rows.clone()] {
                 let old = position.get(ghost);
                 position.set(ghost, from_fn(|axis| old[axis] + shift[axis]));
             }
         }
     }
+}
+
+/// The images of each rank.
+fn by_rank<const D: usize>(zones: &Zones<D>) -> impl Iterator<Item = Range<usize>> {
+    let runs = zones.images.chunk_by(|a, b| a.rank == b.rank);
+    runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end))
+}
+
+/// Sends each neighbour the counts for its images, and gives theirs for ours. Each rank knows its
+/// neighbours from the cuts, so this needs no collective call.
+fn swap_counts<const D: usize>(
+    comm: &Comm,
+    zones: &Zones<D>,
+    sent: &[usize],
+) -> Result<Vec<usize>> {
+    let mut received = sent.to_vec();
+    let (mut rest, mut requests) = (&mut received[..], Vec::new());
+    for range in by_rank(zones) {
+        let (rank, room) = (zones.images[range.start].rank, rest.split_off_mut(..range.len()));
+        if let Some(room) = room.filter(|_| rank != comm.rank()) {
+            let counts = Records::bytes(bytemuck::cast_slice(&sent[range]), 1);
+            requests.push(comm.irecv_bytes(bytemuck::cast_slice_mut(room), rank, COUNTS_TAG)?);
+            requests.push(comm.isend(counts, rank, COUNTS_TAG)?);
+        }
+    }
+    Request::wait_all(&mut requests)?;
+    drop(requests);
+    Ok(received)
 }

@@ -8,5 +8,6 @@ mod cuts;
 mod domain;
 mod ghosts;
 mod position;
+mod zones;
 
 pub use domain::ParticleDomain;

@@ -13,6 +13,15 @@ pub(super) struct Position<T, const D: usize> {
     record: PhantomData<fn(T) -> T>,
 }
 
+impl<T, const D: usize> Clone for Position<T, D> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// A loop that has its own copy can keep the offsets in registers.
+impl<T, const D: usize> Copy for Position<T, D> {}
+
 impl<T: H5MpiType, const D: usize> Position<T, D> {
     pub(super) fn new(fields: Fields<T>) -> Result<Self> {
         let numbers = scalars::<T>(fields.paths());

@@ -63,7 +63,7 @@ impl<'a> Cells<'a> {
     /// Panics unless `region` is within the array.
     #[inline]
     pub(crate) fn part(&self, region: &Region) -> Self {
-        Self { raw: self.raw.checked_part(region), ..*self }
+        Self { raw: self.raw.part(region), ..*self }
     }
 
     /// The same cells with the axes in the opposite order.
@@ -139,7 +139,7 @@ impl<'a> CellsMut<'a> {
     /// [`part`](Self::part) for the whole of `'a`.
     #[inline]
     pub(crate) fn into_part(self, region: &Region) -> Self {
-        Self { raw: self.raw.checked_part(region), ..self }
+        Self { raw: self.raw.part(region), ..self }
     }
 
     /// One region to read and another to write. Panics unless they are disjoint and in the array.
@@ -150,7 +150,7 @@ impl<'a> CellsMut<'a> {
         to: &Region,
     ) -> (Cells<'_>, CellsMut<'_>) {
         assert!(self.is_initialized && from.intersection(to).cells() == 0);
-        let raw = self.raw.checked_part(from);
+        let raw = self.raw.part(from);
         (Cells { raw, element: self.element, borrow: PhantomData }, self.part(to))
     }
 
@@ -162,6 +162,6 @@ impl<'a> CellsMut<'a> {
 
 #[inline]
 fn row_major(first: *mut u8, len: usize, shape: Axes, element: Element) -> Strided {
-    assert_eq!(shape.iter().fold(1, |cells: usize, &len| cells.saturating_mul(len)), len);
+    assert_eq!(shape.cells(), len);
     Strided::packed(first, shape, element.size())
 }

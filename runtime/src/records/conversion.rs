@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::cells::{Cells, CellsMut};
 use super::element::Element;
 use super::slice::{Records, RecordsMut};
-use crate::convert::{Buffer, Format, Matcher, Operation, Outcome, Plan, Scatter};
+use crate::convert::{Buffer, Format, Matcher, Operation, Outcome, Plan, Scattered};
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::layout::{H5MpiType, Layout, Paths, Scalar, Tag};
@@ -233,24 +233,17 @@ impl Conversion {
         (to, to_rows): (CellsMut, Option<&[usize]>),
     ) -> Result<()> {
         self.check(from.element(), to.element(), to.is_initialized());
-        let (from, to) = (from.raw(), to.raw());
-        let (&[from_len], &[to_len]) = (&from.shape[..], &to.shape[..]) else { unreachable!() };
-        let count = from_rows.map_or(from_len, <[_]>::len);
-        assert_eq!(count, to_rows.map_or(to_len, <[_]>::len));
-        let (from_stride, to_stride) = (from.strides[0], to.strides[0]);
-        let mut scatter = Scatter::new(&self.plan);
+        let sides = [(from.raw(), from_rows), (to.raw(), to_rows)];
+        let [(from, count), (to, to_count)] = sides.map(|(array, indices)| {
+            let &[len] = &array.shape[..] else { unreachable!() };
+            assert!(indices.is_none_or(|indices| indices.iter().all(|&index| index < len)));
+            let side = Scattered { first: array.first, stride: array.strides[0], indices };
+            (side, indices.map_or(len, <[_]>::len))
+        });
+        assert_eq!(count, to_count);
         // SAFETY: each index is checked, so each pair is a row of both arrays, which the exclusive
         // borrow of the target keeps apart.
-        unsafe {
-            for at in 0..count {
-                let [source, target] = [from_rows, to_rows].map(|rows| rows.map_or(at, |r| r[at]));
-                assert!(source < from_len && target < to_len);
-                let pair = (from.first.add(source * from_stride), to.first.add(target * to_stride));
-                scatter.prefetch(pair.0, pair.1);
-                scatter.push(pair.0, pair.1)?;
-            }
-            scatter.flush()
-        }
+        unsafe { self.plan.run_scattered(from, to, count) }
     }
 
     /// Converts the records at some positions to as many adjacent ones.

@@ -12,9 +12,10 @@ use super::fence::RawWindow;
 use crate::comm::communicator::Comm;
 use crate::comm::shared::{Node, SharedMemory};
 use crate::error::{Result, ensure};
-use crate::geometry::{Axes, Region, Strided};
-use crate::grid::memory::{CellBox, Memory};
+use crate::geometry::{Axes, Region};
+use crate::grid::memory::{CellVec, Memory};
 use crate::layout::{H5MpiType, Layout};
+use crate::records::{Cells, CellsMut, Records, RecordsMut};
 
 /// Records on each rank that the others can read and change without its help.
 ///
@@ -41,8 +42,14 @@ use crate::layout::{H5MpiType, Layout};
 pub struct Window<T, const D: usize = 1> {
     // Dropped first, so that MPI lets go of the memory before it is freed.
     raw: RawWindow,
-    records: CellBox<T>,
+    records: Storage<T>,
     shape: [usize; D],
+}
+
+enum Storage<T> {
+    /// The caller's own vector, so that there is no second copy.
+    Heap(Vec<T>),
+    Shared(CellVec<T>),
 }
 
 /// Some of one rank's records in a [`Window`]: `(rank, 2..6)`, or `(rank, [0..2, 4..8])`.
@@ -77,16 +84,14 @@ impl<T: H5MpiType, const D: usize> Window<T, D> {
         const { T::LAYOUT.assert_fixed_size("a window exposes the bytes of its records") };
         let (comm, records) = (Comm::duplicate(comm)?, records.into());
         let (node, shared) = prepare(&comm, T::LAYOUT, shape.into(), records.len())?;
-        let mut records = match shared {
-            Some(memory) => {
-                CellBox::new(Memory::Shared(memory), offset(T::LAYOUT), records.into_iter())
-            }
-            None => records.into(),
+        let memory = shared.map(|memory| Memory::in_segment(memory, offset(T::LAYOUT)));
+        let shared = memory.as_ref().and_then(Memory::shared).cloned();
+        let records = match memory {
+            Some(memory) => Storage::Shared(memory.fill(records.len(), records.into_iter())),
+            None => Storage::Heap(records),
         };
-        let (cells, shared) = records.cells_and_memory();
-        let cells = Strided::packed(cells.as_mut_ptr().cast(), shape.into(), size_of::<T>());
-        // SAFETY: the window owns the records and their memory, and a fence borrows it.
-        let raw = unsafe { RawWindow::new(comm, &node, T::LAYOUT, cells, shared) }?;
+        let cells = Cells::row_major(Records::of(records.as_slice()), shape.into());
+        let raw = RawWindow::new(comm, &node, T::LAYOUT, cells, shared)?;
         Ok(Self { raw, records, shape })
     }
 
@@ -99,7 +104,9 @@ impl<T: H5MpiType, const D: usize> Window<T, D> {
         &mut self,
         work: impl FnOnce(&mut Epoch<'_, 'env, T, Target<D>>) -> Result<R>,
     ) -> Result<R> {
-        Epoch::fence(&mut self.raw, &Target::locate, work)
+        let own =
+            CellsMut::row_major(RecordsMut::of(self.records.as_mut_slice()), self.shape.into());
+        Epoch::fence(&mut self.raw, own, &Target::locate, work)
     }
 }
 
@@ -117,6 +124,24 @@ impl<T, const D: usize> Window<T, D> {
     /// Whether all ranks reach each other's records through shared memory.
     pub fn shares_memory(&self) -> bool {
         self.raw.shares_memory()
+    }
+}
+
+impl<T> Storage<T> {
+    #[inline]
+    fn as_slice(&self) -> &[T] {
+        match self {
+            Self::Heap(records) => records,
+            Self::Shared(records) => records,
+        }
+    }
+
+    #[inline]
+    fn as_mut_slice(&mut self) -> &mut [T] {
+        match self {
+            Self::Heap(records) => records,
+            Self::Shared(records) => records,
+        }
     }
 }
 
@@ -161,6 +186,7 @@ impl<const D: usize> Target<D> {
 }
 
 impl From<(Rank, Range<usize>)> for Target {
+    #[inline]
     fn from((rank, range): (Rank, Range<usize>)) -> Self {
         Self { rank, ranges: [range] }
     }
@@ -177,14 +203,14 @@ impl<T, const D: usize> Deref for Window<T, D> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        &self.records
+        self.records.as_slice()
     }
 }
 
 impl<T, const D: usize> DerefMut for Window<T, D> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.records
+        self.records.as_mut_slice()
     }
 }
 

@@ -40,7 +40,7 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     #[doc(alias = "MPI_Get")]
     pub fn get(&mut self, place: impl Into<P>) -> Result<Vec<T>> {
         let shape = self.locate(&place.into(), None)?;
-        let mut records = NewRecords::<T>::new(shape.iter().product())?;
+        let mut records = NewRecords::<T>::new(shape.cells())?;
         let room = CellsMut::row_major(RecordsMut::uninit(records.room()), shape);
         self.fence.access(Access::Get(room), None, Fields::<T>::ALL.paths())?;
         // SAFETY: the parts of a place make up its shape, and a get fills every stored field.
@@ -184,19 +184,21 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
 
     pub(super) fn fence<R>(
         window: &mut RawWindow,
+        own: CellsMut,
         locate: Locate<'_, P>,
         work: impl FnOnce(&mut Epoch<'_, 'env, T, P>) -> Result<R>,
     ) -> Result<R> {
         let mut epoch =
-            Epoch { fence: window.open()?, locate, record: PhantomData, borrows: PhantomData };
+            Epoch { fence: window.open(own)?, locate, record: PhantomData, borrows: PhantomData };
         let result = without_unwinding(|| work(&mut epoch));
         epoch.fence.close(result)
     }
 
     /// The shape of a place, which must have `len` cells if that is given.
+    #[inline]
     fn locate(&mut self, place: &P, len: Option<usize>) -> Result<Axes> {
         let shape = self.fence.locate(|window, parts| (self.locate)(place, window, parts))?;
-        let cells = shape.iter().product::<usize>();
+        let cells = shape.cells();
         let len = len.unwrap_or(cells);
         ensure!(cells == len, Input, "a place of shape {shape:?} takes {cells} records, not {len}");
         Ok(shape)

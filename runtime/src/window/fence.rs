@@ -1,26 +1,30 @@
 //! A window with its type erased, and one fence on it.
 
+use std::sync::Arc;
+
 use mpi::Rank;
 
 use super::access::{Access, TargetPart};
 use super::inter_node::{InterNode, QUEUE_BYTES, is_worth_queueing};
 use super::intra_node::IntraNode;
 use super::queue::PendingGet;
-use super::rma::Rma;
+use super::rma::{Exposed, Rma};
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::ready;
 use crate::comm::shared::{Node, SharedMemory};
 use crate::convert::Operation;
 use crate::error::{Result, ensure, error};
-use crate::geometry::{Axes, Strided};
+use crate::geometry::{Axes, Region, Strided};
 use crate::layout::{Layout, Paths};
-use crate::records::{CellsMut, Element, Transfers};
+use crate::records::{Cells, CellsMut, Element, Transfers};
 
 pub(super) struct RawWindow {
     route: Route,
     comm: Comm,
     /// The records of each rank. Within a node, the addresses are this process's.
     targets: Vec<Strided>,
+    /// Keeps those addresses mapped.
+    _shared: Option<Arc<SharedMemory>>,
     record: Element,
     transfers: Transfers,
     /// What the next call reaches.
@@ -35,6 +39,7 @@ enum Route {
 /// A window between the opening of a fence and its closing.
 pub(super) struct Fence<'a, 'env> {
     window: &'a mut RawWindow,
+    own: Exposed<'a>,
     /// The rank that the user has locked.
     locked: Option<Rank>,
     /// What queued gets are to fill.
@@ -61,28 +66,26 @@ impl RawWindow {
         )
     }
 
-    /// Collective, after [`agree`](Self::agree).
-    ///
-    /// # Safety
-    ///
-    /// The cells must be records of the layout, which stay in place while the window is used, and
-    /// which nothing else touches during a fence. `shared` must be the memory that they are in,
-    /// allocated by `node`, and must stay too.
-    pub(super) unsafe fn new(
+    /// A window over `cells`, which each fence borrows again. They may be in this rank's segment of
+    /// `shared`, from `node`. Collective, after [`agree`](Self::agree).
+    pub(super) fn new(
         comm: Comm,
         node: &Node,
         layout: &'static Layout,
-        cells: Strided,
-        shared: Option<&SharedMemory>,
+        cells: Cells,
+        shared: Option<Arc<SharedMemory>>,
     ) -> Result<Self> {
         let shared = shared.filter(|_| node.size() == comm.size() as usize);
-        let is_one_memory = comm.all_have(shared.map_or(0, SharedMemory::id))? && shared.is_some();
+        let id = shared.as_deref().map_or(0, SharedMemory::id);
+        let is_one_memory = comm.all_have(id)? && shared.is_some();
         let signals = if is_one_memory { node.allocate_signals(1, 0)? } else { None };
-        let shared = shared.filter(|_| signals.is_some());
+        let _shared = shared.filter(|_| signals.is_some());
+        let shared = _shared.as_deref();
         let base = |rank: usize| shared.map_or(std::ptr::null_mut(), |memory| memory.segment(rank));
 
-        let (own, axes) = (comm.rank() as usize, cells.shape.len());
-        let offset = cells.first.addr() - base(own).addr();
+        let (own, cells) = (comm.rank() as usize, *cells.raw());
+        let (axes, offset) = (cells.shape.len(), cells.first.addr().wrapping_sub(base(own).addr()));
+        assert!(cells.shape.contains(&0) || shared.is_none_or(|it| offset < it.segment_len(own)));
         let all = comm.all_gather(&[&[offset], &cells.shape[..], &cells.strides[..]].concat())?;
         let mut targets = Vec::from_iter(all.chunks(1 + 2 * axes).enumerate().map(|(rank, of)| {
             let [shape, strides] =
@@ -94,12 +97,11 @@ impl RawWindow {
         let route = if signals.is_some() || comm.size() == 1 {
             Route::IntraNode(IntraNode::new(&comm, signals))
         } else {
-            // SAFETY: each target is its rank's cells, and ranks lock them only during a fence.
-            let rma = unsafe { Rma::new(&comm, layout, targets.clone()) }?;
+            let rma = Rma::new(&comm, layout, targets.clone())?;
             Route::InterNode(Box::new(comm.all_ok(InterNode::new(rma, layout, axes))?))
         };
         let (record, transfers) = (Element::Record(layout), Transfers::new(layout, false));
-        Ok(Self { route, comm, targets, record, transfers, parts: Vec::new() })
+        Ok(Self { route, comm, targets, _shared, record, transfers, parts: Vec::new() })
     }
 
     pub(super) fn shares_memory(&self) -> bool {
@@ -112,15 +114,16 @@ impl RawWindow {
         Ok(self.targets[rank as usize].shape)
     }
 
-    /// Lets the other ranks in, until the fence is closed. Collective.
+    /// Lets the other ranks use this one's `cells`, until the fence is closed. Collective.
     #[inline]
-    pub(super) fn open<'env>(&mut self) -> Result<Fence<'_, 'env>> {
+    pub(super) fn open<'a, 'env>(&'a mut self, cells: CellsMut<'a>) -> Result<Fence<'a, 'env>> {
         ready()?;
+        let own = Exposed::new(cells, &self.targets[self.comm.rank() as usize]);
         match &mut self.route {
             Route::IntraNode(route) => route.open(&self.comm),
             Route::InterNode(route) => route.open(&self.comm)?,
         }
-        Ok(Fence { window: self, locked: None, results: Vec::new(), queued_bytes: 0 })
+        Ok(Fence { window: self, own, locked: None, results: Vec::new(), queued_bytes: 0 })
     }
 }
 
@@ -131,9 +134,9 @@ impl<'env> Fence<'_, 'env> {
         let has_any_failed = match route {
             Route::IntraNode(route) => route.close(comm, local.is_err()),
             // Once MPI has ended, so has the window.
-            Route::InterNode(route) => {
-                ready().map(|()| route.close(comm, transfers, &mut self.results, local.is_err()))
-            }
+            Route::InterNode(route) => ready().map(|()| {
+                route.close(comm, &mut self.own, transfers, &mut self.results, local.is_err())
+            }),
         };
         match has_any_failed {
             Ok(true) => comm.all_ok(local),
@@ -154,7 +157,8 @@ impl<'env> Fence<'_, 'env> {
         match route {
             Route::IntraNode(route) => route.lock(comm, rank, true)?,
             Route::InterNode(route) => {
-                self.queued_bytes -= route.lock((rank, true), transfers, &mut self.results)?;
+                self.queued_bytes -=
+                    route.lock((rank, true), &mut self.own, transfers, &mut self.results)?;
             }
         }
         self.locked = Some(rank);
@@ -200,18 +204,38 @@ impl<'env> Fence<'_, 'env> {
         fields: Paths,
     ) -> Result<()> {
         self.make_room()?;
-        let RawWindow { route, comm, targets, record, transfers, parts } = self.window;
+        let RawWindow { route, comm, targets, record, transfers, parts, .. } = self.window;
         let (transfer, is_locked) = (transfers.find(operation, fields)?, self.locked.is_some());
         for &TargetPart { rank, ref there, ref here } in parts.iter() {
             match (&mut *route, access.part(here)) {
                 (Route::IntraNode(route), access) => {
-                    let (cells, by) =
-                        ((&targets[rank as usize], *record, there), &transfers[transfer].direct);
-                    // SAFETY: `self` is an open fence, and `locate` allows only the locked rank.
-                    unsafe { route.access(comm, (rank, is_locked), cells, access, by) }?;
+                    let cells = targets[rank as usize].part(there);
+                    let (by, exclusive) = (&transfers[transfer].direct, access.is_change());
+                    if !is_locked {
+                        route.lock(comm, rank, exclusive)?;
+                    }
+                    let origin = Region::whole(cells.shape).start;
+                    // SAFETY: a lock is given only once the target has exposed its records, and we
+                    // hold that of this rank, exclusively for a change.
+                    let done = unsafe {
+                        match access {
+                            Access::Get(room) => {
+                                by.run_cells(Cells::from_raw(cells, *record), room, origin)
+                            }
+                            Access::Change(values) => by.run_cells(
+                                values,
+                                CellsMut::from_raw(cells, *record, true),
+                                origin,
+                            ),
+                        }
+                    };
+                    if !is_locked {
+                        route.unlock(rank, exclusive);
+                    }
+                    done?;
                 }
                 (Route::InterNode(route), access) if is_locked => {
-                    route.access(access, there, &transfers[transfer], false)?;
+                    route.access(&mut self.own, access, there, &transfers[transfer], false)?;
                 }
                 (Route::InterNode(route), Access::Change(values))
                     if self.queued_bytes <= QUEUE_BYTES
@@ -223,10 +247,14 @@ impl<'env> Fence<'_, 'env> {
                     self.queued_bytes += outbox.bytes() - before;
                 }
                 (Route::InterNode(route), access) => {
-                    self.queued_bytes -=
-                        route.lock((rank, access.is_change()), transfers, &mut self.results)?;
+                    self.queued_bytes -= route.lock(
+                        (rank, access.is_change()),
+                        &mut self.own,
+                        transfers,
+                        &mut self.results,
+                    )?;
                     route
-                        .access(access, there, &transfers[transfer], true)
+                        .access(&mut self.own, access, there, &transfers[transfer], true)
                         .and(route.rma.unlock())?;
                 }
             }
@@ -238,7 +266,7 @@ impl<'env> Fence<'_, 'env> {
     pub(super) fn get_later(&mut self, room: CellsMut<'env>, fields: Paths) -> Result<()> {
         self.make_room()?;
         let RawWindow { route, transfers, parts, .. } = self.window;
-        let (transfer, cells) = (transfers.find(None, fields)?, room.shape().iter().product());
+        let (transfer, cells) = (transfers.find(None, fields)?, room.shape().cells());
         let may_wait = self.locked.is_none() && is_worth_queueing(cells, &transfers[transfer]);
         let (Route::InterNode(route), true) = (route, may_wait) else {
             return self.access(Access::Get(room), None, fields);
@@ -264,7 +292,8 @@ impl<'env> Fence<'_, 'env> {
         {
             route.outboxes.retain(|_, outbox| !outbox.calls.is_empty());
             while let Some(&rank) = route.outboxes.keys().next() {
-                self.queued_bytes -= route.lock((rank, true), transfers, &mut self.results)?;
+                self.queued_bytes -=
+                    route.lock((rank, true), &mut self.own, transfers, &mut self.results)?;
                 route.rma.unlock()?;
             }
             self.results.clear();

@@ -1,4 +1,5 @@
 //! One-sided access to a grid, by global position.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::Range;
@@ -64,11 +65,8 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
         let comm = comm.try_clone()?;
         let (all, placement) =
             RawWindow::agree(&comm, T::LAYOUT, D, cells.view().cells_of(partition))?;
-        let (interior, shared) =
-            (*all.part(&placement.interior()).raw(), cells.shared_on(partition));
-        // SAFETY: the window borrows the cells exclusively, with their memory, and lends them out
-        // only between fences.
-        let raw = unsafe { RawWindow::new(comm, node, T::LAYOUT, interior, shared) }?;
+        let (interior, shared) = (all.part(&placement.interior()), cells.shared_on(partition));
+        let raw = RawWindow::new(comm, node, T::LAYOUT, interior, shared.cloned())?;
         Ok(Self { raw, cells, partition: partition.clone() })
     }
 
@@ -80,7 +78,7 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
     ) -> Result<R> {
         let partition = &*self.partition;
         let locate = |ranges: &[_; D], _: &_, parts: &mut _| locate(partition, ranges, parts);
-        Epoch::fence(&mut self.raw, &locate, work)
+        Epoch::fence(&mut self.raw, self.cells.interior_mut()?, &locate, work)
     }
 }
 

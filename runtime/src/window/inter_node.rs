@@ -9,7 +9,7 @@ use mpi::Rank;
 
 use super::access::Access;
 use super::queue::{Outbox, each_call};
-use super::rma::Rma;
+use super::rma::{Exposed, Rma};
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::end_job;
 use crate::convert::Buffer;
@@ -75,6 +75,7 @@ impl InterNode {
     pub(super) fn close(
         &mut self,
         comm: &Comm,
+        exposed: &mut Exposed,
         transfers: &mut Transfers,
         results: &mut [CellsMut],
         has_failed: bool,
@@ -105,7 +106,7 @@ impl InterNode {
             }
             let senders = if none_sent == 1 { 0 } else { *last_senders };
             rma.lock(comm.rank(), true)?;
-            let mut cells = rma.own_cells().expect("our own lock");
+            let mut cells = rma.own_cells(exposed).expect("our own lock");
             if let Some(own) = own.take() {
                 each_call(own, *axes, transfers, |call| call.run(&mut cells))?;
             }
@@ -141,6 +142,7 @@ impl InterNode {
     pub(super) fn lock(
         &mut self,
         (rank, exclusive): (Rank, bool),
+        own: &mut Exposed,
         transfers: &mut Transfers,
         results: &mut [CellsMut],
     ) -> Result<usize> {
@@ -148,23 +150,25 @@ impl InterNode {
         self.rma.lock(rank, exclusive || outbox.is_some())?;
         let Some(mut outbox) = outbox else { return Ok(0) };
         let bytes = outbox.bytes();
-        let made =
-            self.replay(&mut outbox, transfers).and_then(|()| outbox.finish(transfers, results));
+        let made = self
+            .replay(own, &mut outbox, transfers)
+            .and_then(|()| outbox.finish(transfers, results));
         made.map(|()| bytes).inspect_err(|_| drop(self.rma.unlock()))
     }
 
     /// Makes one call on a region of the locked rank. If it `unlocks`, it may release the lock.
     pub(super) fn access(
         &mut self,
+        own: &mut Exposed,
         mut access: Access,
         region: &Region,
         by: &Transfer,
         unlocks: bool,
     ) -> Result<()> {
-        if by.replaces_all() && self.rma.own_cells().is_none() {
+        if by.replaces_all() && self.rma.own_cells(own).is_none() {
             return self.rma.copy(access, region, unlocks);
         }
-        self.visit(region, access.is_change(), |piece, cells| {
+        self.visit(own, region, access.is_change(), |piece, cells| {
             access.part(&piece.relative_to(region.start)).run(&by.direct, cells.reborrow())
         })
     }
@@ -173,11 +177,12 @@ impl InterNode {
     /// and if `work` `changes` them, stored again.
     fn visit(
         &mut self,
+        own: &mut Exposed,
         region: &Region,
         changes: bool,
         mut work: impl FnMut(&Region, &mut CellsMut) -> Result<()>,
     ) -> Result<()> {
-        if let Some(cells) = self.rma.own_cells() {
+        if let Some(cells) = self.rma.own_cells(own) {
             return work(region, &mut cells.into_part(region));
         }
         let record = self.record;
@@ -202,7 +207,12 @@ impl InterNode {
     }
 
     /// Makes queued calls on the locked rank, without its help.
-    fn replay(&mut self, outbox: &mut Outbox, transfers: &mut Transfers) -> Result<()> {
+    fn replay(
+        &mut self,
+        own: &mut Exposed,
+        outbox: &mut Outbox,
+        transfers: &mut Transfers,
+    ) -> Result<()> {
         let (Outbox { calls, answer, .. }, axes) = (outbox, self.axes);
         let (mut hull, mut count, mut changes) = (None::<Region>, 0, false);
         each_call((calls, answer), axes, transfers, |call| {
@@ -212,14 +222,14 @@ impl InterNode {
         })?;
         match hull.filter(|hull| hull.cells() * self.record.size() <= count * TRIP_BYTES) {
             // Many calls in a small box share their round trips.
-            Some(hull) => self.visit(&hull, changes, |piece, cells| {
+            Some(hull) => self.visit(own, &hull, changes, |piece, cells| {
                 each_call((calls, answer), axes, transfers, |mut call| {
                     call.run_within(piece, cells)
                 })
             }),
             None => each_call((calls, answer), axes, transfers, |mut call| {
                 let (region, changes) = (call.region, call.access.is_change());
-                self.visit(&region, changes, |piece, cells| call.run_within(piece, cells))
+                self.visit(own, &region, changes, |piece, cells| call.run_within(piece, cells))
             }),
         }
     }

@@ -1,4 +1,5 @@
 //! Fences and locks for ranks that all share memory.
+#![forbid(unsafe_code)]
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +7,11 @@ use std::time::Duration;
 use bytemuck::Zeroable;
 use mpi::Rank;
 
-use super::access::Access;
 use crate::comm::communicator::{Comm, departure};
 use crate::comm::counter::{Counter, TicketLock};
 use crate::comm::shared::SharedSignals;
 use crate::comm::teardown::Teardown;
 use crate::error::Result;
-use crate::geometry::{Region, Strided};
-use crate::records::{Cells, CellsMut, Conversion, Element};
 
 /// A rank's counter is `STEPS` times the number of its latest fence, plus one of these.
 const OPENED: u64 = 0;
@@ -29,11 +27,15 @@ pub(super) struct IntraNode {
     _teardown: Teardown,
 }
 
+/// So many ranks have their counters in one cache line, which a fence then fetches once for all.
+const RANKS_PER_LINE: usize = 8;
+
 /// Each rank has these, in cache lines of their own.
 #[derive(Zeroable)]
 pub(super) struct Signals {
     lock: Padded<TicketLock>,
-    progress: Padded<Counter>,
+    /// Used on the first rank of each line only.
+    progress: Padded<[Counter; RANKS_PER_LINE]>,
 }
 
 #[derive(Zeroable)]
@@ -54,20 +56,19 @@ impl IntraNode {
     #[inline]
     pub(super) fn open(&mut self, comm: &Comm) {
         self.fence += STEPS;
-        self.of(comm.rank()).inspect(|own| own.progress.0.publish(self.fence + OPENED));
+        self.progress(comm.rank()).inspect(|own| own.publish(self.fence + OPENED));
     }
 
     /// Waits for all ranks that still have the window, and tells whether any has failed.
     #[inline]
     pub(super) fn close(&self, comm: &Comm, has_failed: bool) -> Result<bool> {
-        let Some(own) = self.of(comm.rank()) else { return Ok(has_failed) };
-        own.progress.0.publish(self.fence + if has_failed { FAILED } else { DONE });
+        let Some(own) = self.progress(comm.rank()) else { return Ok(has_failed) };
+        own.publish(self.fence + if has_failed { FAILED } else { DONE });
         let mut outcome = Ok(false);
         // Every rank is waited for, even after an error, since it may be in our records. One that
         // has failed goes on to an agreement, so its counter stays as it is until all have seen it.
         for rank in 0..comm.size() {
-            let step =
-                self.of(rank).and_then(|of| of.progress.0.wait(self.fence + DONE, comm, rank));
+            let step = self.progress(rank).and_then(|of| of.wait(self.fence + DONE, comm, rank));
             outcome = outcome.and_then(|has_any_failed| {
                 Ok(has_any_failed | (step.ok_or_else(|| departure(rank))? == self.fence + FAILED))
             });
@@ -77,54 +78,20 @@ impl IntraNode {
 
     #[inline]
     pub(super) fn lock(&self, comm: &Comm, rank: Rank, exclusive: bool) -> Result<()> {
-        let Some(Signals { lock, progress }) = self.of(rank) else { return Ok(()) };
-        progress.0.wait(self.fence + OPENED, comm, rank).ok_or_else(|| departure(rank))?;
-        lock.0.lock(comm, exclusive).map_err(departure)
+        let Some(signals) = &self.signals else { return Ok(()) };
+        let opened = progress(signals, rank as usize).wait(self.fence + OPENED, comm, rank);
+        opened.ok_or_else(|| departure(rank))?;
+        signals.of(rank as usize)[0].lock.0.lock(comm, exclusive).map_err(departure)
     }
 
     #[inline]
     pub(super) fn unlock(&self, rank: Rank, exclusive: bool) {
-        self.of(rank).inspect(|target| target.lock.0.unlock(exclusive));
-    }
-
-    /// Makes a call on a region of the records of `rank`, under its lock.
-    ///
-    /// # Safety
-    ///
-    /// The fence must be open, and `cells` that rank's records. If `is_locked`, this rank must
-    /// already have their exclusive lock.
-    #[inline]
-    pub(super) unsafe fn access(
-        &self,
-        comm: &Comm,
-        (rank, is_locked): (Rank, bool),
-        (cells, record, region): (&Strided, Element, &Region),
-        access: Access,
-        by: &Conversion,
-    ) -> Result<()> {
-        let (cells, exclusive) = (cells.checked_part(region), access.is_change());
-        cells.prefetch_if_small();
-        if !is_locked {
-            self.lock(comm, rank, exclusive)?;
-        }
-        let origin = Region::whole(cells.shape).start;
-        // SAFETY: the target has opened the fence, so its records are used only under their lock.
-        // We hold that, exclusively for a change.
-        let done = unsafe {
-            match access {
-                Access::Get(room) => by.run_cells(Cells::from_raw(cells, record), room, origin),
-                change => change.run(by, CellsMut::from_raw(cells, record, true)),
-            }
-        };
-        if !is_locked {
-            self.unlock(rank, exclusive);
-        }
-        done
+        self.signals.iter().for_each(|all| all.of(rank as usize)[0].lock.0.unlock(exclusive));
     }
 
     #[inline]
-    fn of(&self, rank: Rank) -> Option<&Signals> {
-        self.signals.as_ref().map(|signals| &signals.of(rank as usize)[0])
+    fn progress(&self, rank: Rank) -> Option<&Counter> {
+        self.signals.as_ref().map(|signals| progress(signals, rank as usize))
     }
 }
 
@@ -134,6 +101,11 @@ impl Drop for IntraNode {
     }
 }
 
+#[inline]
+fn progress(signals: &SharedSignals<Signals>, rank: usize) -> &Counter {
+    &signals.of(rank - rank % RANKS_PER_LINE)[0].progress.0[rank % RANKS_PER_LINE]
+}
+
 fn leave(signals: &SharedSignals<Signals>) {
-    signals.of(signals.own_index())[0].progress.0.close();
+    progress(signals, signals.own_index()).close();
 }

@@ -17,7 +17,7 @@ use crate::comm::teardown::Teardown;
 use crate::error::Result;
 use crate::geometry::{Region, Strided};
 use crate::layout::{Layout, Scalar};
-use crate::records::{CellsMut, Element};
+use crate::records::CellsMut;
 
 /// Moved by one call of MPI, well below its limit of 2 GiB.
 const CALL_BYTES: usize = 256 << 20;
@@ -36,6 +36,18 @@ pub(super) struct Rma {
     _teardown: Teardown,
 }
 
+/// This rank's records, borrowed for as long as a fence lets the other ranks use them.
+pub(super) struct Exposed<'a>(CellsMut<'a>);
+
+impl<'a> Exposed<'a> {
+    /// Panics unless the cells are those whose place the other ranks were `told`.
+    #[inline]
+    pub(super) fn new(cells: CellsMut<'a>, told: &Strided) -> Self {
+        assert!(cells.raw() == told && cells.is_initialized());
+        Self(cells)
+    }
+}
+
 /// MPI's calls for passive-target synchronisation.
 enum Passive {
     LockShared,
@@ -45,17 +57,8 @@ enum Passive {
 }
 
 impl Rma {
-    /// Collective.
-    ///
-    /// # Safety
-    ///
-    /// Each rank's target must be records of the layout, which stay in place while its window is
-    /// used, and which nothing else touches while a rank may lock them.
-    pub(super) unsafe fn new(
-        comm: &Comm,
-        layout: &'static Layout,
-        targets: Vec<Strided>,
-    ) -> Result<Self> {
+    /// No rank touches the `targets` until their owner has exposed them. Collective.
+    pub(super) fn new(comm: &Comm, layout: &'static Layout, targets: Vec<Strided>) -> Result<Self> {
         let stored = layout.has_skipped().then(|| Datatype::of(layout)?.commit()).transpose();
         let (stored, rank, _lock) =
             (comm.all_ok(stored)?, comm.rank(), lock_window_creation(comm)?);
@@ -123,11 +126,9 @@ impl Rma {
     }
 
     /// This rank's records, if they are the ones that are locked. Only an exclusive lock may change
-    /// them.
-    pub(super) fn own_cells(&mut self) -> Option<CellsMut<'_>> {
-        let (cells, record) = (self.targets[self.rank as usize], Element::Record(self.layout));
-        // SAFETY: the lock keeps the other ranks out, and the borrow keeps it from being released.
-        (self.locked == Some(self.rank)).then(|| unsafe { CellsMut::from_raw(cells, record, true) })
+    /// them, and the borrow keeps it from being released.
+    pub(super) fn own_cells<'a>(&'a self, own: &'a mut Exposed) -> Option<CellsMut<'a>> {
+        (self.locked == Some(self.rank)).then(|| own.0.reborrow())
     }
 
     /// Gets or puts whole records in a region of the locked rank. If it `unlocks`, that completes the
@@ -140,7 +141,7 @@ impl Rma {
     ) -> Result<()> {
         ready()?;
         let (rank, window) = (self.locked.expect("a transfer needs a lock"), self.raw);
-        let target = self.targets[rank as usize].checked_part(region);
+        let target = self.targets[rank as usize].part(region);
         let start = |piece: Region| {
             let (here, is_put) = match access.part(&piece) {
                 Access::Get(room) => (*room.raw(), false),

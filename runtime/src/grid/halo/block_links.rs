@@ -91,18 +91,17 @@ pub(super) fn block_links(
             links.to(owned.rank).ghosts.push(cells(ghost));
         }
     }
-    let links = links.into_vec().into_iter();
-    Ok(links.map(|link| Link { prefers_small_pieces: true, ..link }).collect())
+    Ok(links.into_vec())
 }
 
 fn check(space: &Partition, blocks: &[PlacedBlock]) -> Result<()> {
     if let Some(twins) = blocks.windows(2).find(|two| two[0].id == two[1].id) {
         return Err(error!(Input, "two blocks have the id {}", twins[0].id));
     }
-    blocks.iter().try_for_each(|PlacedBlock { id, interior: Region { start, shape }, .. }| {
-        let fits = |axis: usize| start[axis].saturating_add(shape[axis]) <= space.shape[axis];
+    blocks.iter().try_for_each(|PlacedBlock { id, interior, .. }| {
+        let Region { start, shape } = interior;
         ensure!(
-            (0..shape.len()).all(fits),
+            interior.is_within(&space.shape),
             Input,
             "block {id}, of shape {shape:?} at {start:?}, is not inside the index space {:?}",
             space.shape

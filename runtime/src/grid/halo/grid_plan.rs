@@ -203,7 +203,7 @@ impl GridPlan {
         &mut self,
         view: GridViewMut<'a, T, D>,
     ) -> Result<([CellsMut<'a>; 1], Option<&'a SharedMemory>)> {
-        let shared = view.shared_on(&self.partition).filter(|_| !self.transposed);
+        let shared = view.shared_on(&self.partition).filter(|_| !self.transposed).map(Arc::as_ref);
         let partition = view.partition();
         let cells = view
             .into_cells()
