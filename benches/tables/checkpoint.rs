@@ -1,11 +1,12 @@
 //! A program that steps and writes checkpoints, and one that flushes a log.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use h5mpi::{Checkpoint, File};
+use h5mpi::{Checkpoint, File, Storage};
 use h5mpi_suite::bench::Timer;
-use h5mpi_suite::shapes::{Particle, ParticleTwin, Sample, Shape};
+use h5mpi_suite::shapes::{Noisy, Particle, ParticleTwin, Sample, Shape};
 use hdf5::{Extent, OpenMode};
 use mpi::traits::*;
 
@@ -30,28 +31,35 @@ fn step(team: Team) {
     team.bench.world().barrier();
 }
 
+fn time(
+    team: Team,
+    counted: Counted,
+    timer: &mut Timer,
+    path: &Path,
+    write: &dyn Fn() -> Option<Checkpoint>,
+) {
+    team.bench.remove(path);
+    timer.parts(|| {
+        let (start, mut stepping) = (Instant::now(), Duration::ZERO);
+        let checkpoint = write();
+        // Nothing can stall once the file is complete.
+        let is_complete = || checkpoint.as_ref().is_none_or(|it| it.is_complete().unwrap());
+        for _ in (0..STEPS).take_while(|_| !is_complete() || counted == Counted::Run) {
+            let start = Instant::now();
+            step(team);
+            stepping += start.elapsed();
+        }
+        checkpoint.into_iter().for_each(|checkpoint| checkpoint.wait().unwrap());
+        start.elapsed() - if counted == Counted::Run { Duration::ZERO } else { stepping }
+    });
+}
+
 pub(crate) fn checkpoint<T: Shape>(team: Team, counted: Counted) {
     let (bench, transfer) = (team.bench, transfer_list(team));
     let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
     for row in bench.rows(T::NAME, [SIZES[1]]) {
         let (len, share) = (row.size(), team.share(row.size()));
         let (twins, records) = (T::Twin::samples(share.clone()), T::samples(share.clone()));
-        let time = |timer: &mut Timer, path, write: &dyn Fn() -> Option<Checkpoint>| {
-            bench.remove(path);
-            timer.parts(|| {
-                let (start, mut stepping) = (Instant::now(), Duration::ZERO);
-                let checkpoint = write();
-                // Nothing can stall once the file is complete.
-                let is_complete = || checkpoint.as_ref().is_none_or(|it| it.is_complete().unwrap());
-                for _ in (0..STEPS).take_while(|_| !is_complete() || counted == Counted::Run) {
-                    let start = Instant::now();
-                    step(team);
-                    stepping += start.elapsed();
-                }
-                checkpoint.into_iter().for_each(|checkpoint| checkpoint.wait().unwrap());
-                start.elapsed() - if counted == Counted::Run { Duration::ZERO } else { stepping }
-            });
-        };
         let packed = || {
             let file = team.baseline_file(&theirs, OpenMode::Create);
             let dataset =
@@ -77,11 +85,37 @@ pub(crate) fn checkpoint<T: Shape>(team: Team, counted: Counted) {
         {
             row.compare(
                 name,
-                |timer| time(timer, &theirs, baseline),
-                |timer| time(timer, &ours, &background),
+                |timer| time(team, counted, timer, &theirs, baseline),
+                |timer| time(team, counted, timer, &ours, &background),
             );
             check(team, &[&theirs, &ours], &records);
         }
+    }
+}
+
+/// Shuffled and deflated at level 1, beside the same file written at once.
+pub(crate) fn deflated_checkpoint<T: Shape + Noisy>(team: Team, counted: Counted) {
+    let (bench, storage) = (team.bench, Storage::new().shuffle().deflate(1));
+    let (theirs, ours) = (bench.path(THEIRS), bench.path(OURS));
+    for row in bench.rows(T::NAME, [SIZES[1]]) {
+        let records = T::noisy(team.share(row.size()));
+        let blocking = || {
+            let file = team.create(&theirs);
+            file.write_with("t", &records, &storage).unwrap();
+            file.close().unwrap();
+            None
+        };
+        let background = || {
+            let file = File::options().background().create_parallel(bench.world(), &ours).unwrap();
+            file.write_with("t", &records, &storage).unwrap();
+            Some(file.close_in_background().unwrap())
+        };
+        row.compare(
+            "h5mpi-blocking",
+            |timer| time(team, counted, timer, &theirs, &blocking),
+            |timer| time(team, counted, timer, &ours, &background),
+        );
+        check(team, &[&theirs, &ours], &records);
     }
 }
 

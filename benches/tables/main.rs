@@ -9,13 +9,13 @@ mod write;
 use std::ops::Range;
 use std::path::Path;
 
-use checkpoint::{Counted, checkpoint, log_flush};
+use checkpoint::{Counted, checkpoint, deflated_checkpoint, log_flush};
 use compression::Timed::{DeflatedRead, DeflatedWrite, ZstdWrite};
 use compression::compression;
 use h5mpi::File;
 use h5mpi_suite::bench::{self, Bench};
 use h5mpi_suite::for_each_shape;
-use h5mpi_suite::shapes::Particle;
+use h5mpi_suite::shapes::{Cell, Particle};
 use hdf5::OpenMode;
 use mpi::traits::*;
 use read::{Timed, column_read, foreign_read, subset_reads, table_read, window_read};
@@ -32,6 +32,13 @@ fn main() {
             for_each_shape!(checkpoint(Team::parallel(bench), Counted::Stall))
         }),
         ("checkpoint-run", |bench| checkpoint::<Particle>(Team::parallel(bench), Counted::Run)),
+        ("deflated-checkpoint-stall", |bench| {
+            deflated_checkpoint::<Particle>(Team::parallel(bench), Counted::Stall);
+            deflated_checkpoint::<Cell>(Team::parallel(bench), Counted::Stall);
+        }),
+        ("deflated-checkpoint-run", |bench| {
+            deflated_checkpoint::<Particle>(Team::parallel(bench), Counted::Run)
+        }),
         ("log-flush", |bench| log_flush(Team::parallel(bench))),
         ("log-flush-serial", |bench| log_flush(Team::serial(bench))),
         ("table-read", |bench| for_each_shape!(table_read(Team::parallel(bench), Timed::Again))),

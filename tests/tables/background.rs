@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid};
+use h5mpi::{Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid, Storage};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
@@ -111,6 +111,97 @@ fn rows_wait_in_memory_up_to_the_budget_and_the_memory_is_reused() {
 }
 
 #[test]
+fn compressed_rows_wait_in_memory_until_they_are_needed() {
+    const LEN: usize = 60_000;
+    const SHAPE: [usize; 3] = [7, 31, 50];
+    let zstd = || Storage::new().shuffle().zstd(1);
+    // The second has room for some of the chunks, and the third for none.
+    let budgets = [1 << 30, 300_000, 5000];
+    on_ranks([3], |world| {
+        let exercise = |file: File, share: &dyn Fn(usize) -> std::ops::Range<usize>| {
+            let rows = |range: std::ops::Range<usize>| Vec::from_iter(range.map(|row| row as u64));
+            let (half, deflate) = (share(LEN / 2), Storage::new().chunk(900).deflate(1));
+            file.write_with("grown", rows(half.clone()), &deflate).unwrap();
+            file.append("grown", rows(LEN / 2 + half.start..LEN / 2 + half.end)).unwrap();
+            file.write_with("read", rows(share(LEN)), &deflate).unwrap();
+            assert!(file.read_rows::<u64>("read", 0..LEN).unwrap() == rows(0..LEN));
+            file.write_with("removed", rows(share(LEN)), &deflate).unwrap();
+            file.remove("removed").unwrap();
+            file.write_with("checked", rows(share(LEN)), &Storage::new().chunk(700).checksum())
+                .unwrap();
+            file.write_with("zstd", rows(share(LEN)), &zstd().chunk(1000)).unwrap();
+            file.write("plain", rows(share(LEN))).unwrap();
+            file.close_in_background().unwrap()
+        };
+        for budget in budgets {
+            let options = File::options().background_memory(budget);
+            let file = options.create_parallel(world, path(&format!("all{budget}"))).unwrap();
+            let checkpoint = exercise(file, &|len| uneven(world, len));
+            while !checkpoint.is_complete().unwrap() {
+                std::thread::yield_now();
+            }
+        }
+        let budget = budgets[world.rank() as usize];
+        let file = File::options().background_memory(budget).create(path(&format!("one{budget}")));
+        exercise(file.unwrap(), &|len| 0..len).wait().unwrap();
+
+        // Until it is closed, the file has only HDF5's compressed zeros.
+        let file = background().create_parallel(world, path("shapes")).unwrap();
+        let noise =
+            |row: usize| (row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(row as u32);
+        file.write_with("noise", Vec::from_iter(even(world, LEN).map(noise)), &zstd()).unwrap();
+        world.barrier();
+        assert!(fs::metadata(&temporary_files()[0]).unwrap().len() < LEN as u64);
+        let value = |[i, j, k]: [usize; 3]| ((i * SHAPE[1] + j) * SHAPE[2] + k) as u64;
+        let grid =
+            Grid::from_fn(&Decomposition::new(world, SHAPE).unwrap(), [1; 3], value).unwrap();
+        file.write_grid_with("grid", &grid, &zstd().chunk_shape([4, 8, 16])).unwrap();
+        let block =
+            |id: u64| Block::from_fn(id, [9, 50], [1, 1], |[i, j]| id * 450 + (i * 50 + j) as u64);
+        let blocks = (world.rank() as u64..30).step_by(3).map(|id| block(id).unwrap());
+        file.write_blocks_with("blocks", &Blocks::<u64, 2>::from_iter(blocks), &zstd().chunk(1000))
+            .unwrap();
+        file.close().unwrap();
+        let file = File::open_parallel(world, path("shapes")).unwrap();
+        assert!(file.read::<u64>("noise").unwrap().into_iter().eq(even(world, LEN).map(noise)));
+
+        // The `hdf5` crate sees the rows, whenever it was given the file.
+        let file = background().create(path(&format!("exposed{}", world.rank()))).unwrap();
+        file.write_with("before", [1_u8; 100], &zstd()).unwrap();
+        let raw = file.hdf5();
+        file.write_with("after", [1_u8; 100], &zstd()).unwrap();
+        for name in ["before", "after"] {
+            assert_eq!(raw.dataset(name).unwrap().read_raw::<u8>().unwrap(), [1; 100]);
+        }
+        file.discard().unwrap();
+    });
+    python(
+        "
+        import glob
+        paths = glob.glob('all*.h5') + glob.glob('one*.h5')
+        assert len(paths) == 6
+        for path in paths:
+            for name in 'grown', 'read', 'checked', 'plain':
+                assert np.array_equal(h5py.File(path)[name][:], np.arange(60_000)), (path, name)
+        ",
+        &[],
+    );
+    let is_counter = |file: &str, name, len| {
+        File::open(path(file)).unwrap().read::<u64>(name).unwrap().into_iter().eq(0..len as u64)
+    };
+    for budget in budgets {
+        assert!(["all", "one"].iter().all(|kind| is_counter(
+            &format!("{kind}{budget}"),
+            "zstd",
+            LEN
+        )));
+    }
+    assert!(
+        is_counter("shapes", "grid", 7 * 31 * 50) && is_counter("shapes", "blocks/cells", 30 * 450)
+    );
+}
+
+#[test]
 fn a_checkpoint_in_flight_is_completed_by_the_next_one_by_an_open_and_by_the_end() {
     let job = Job::new(2).on_world(|world| {
         let own = format!("rank{}", world.rank());
@@ -118,7 +209,10 @@ fn a_checkpoint_in_flight_is_completed_by_the_next_one_by_an_open_and_by_the_end
             let serial = background().create(path(&format!("{own}{name}"))).unwrap();
             let parallel = background().create_parallel(world, path(name)).unwrap();
             for (file, rows) in [(serial, 0..len), (parallel, even(world, len))] {
-                file.write("t", Particle::samples(rows)).unwrap();
+                file.write("t", Particle::samples(rows.clone())).unwrap();
+                if len > 50_000 || name == "a" {
+                    file.write_with("z", Particle::samples(rows), &storages()[2].1).unwrap();
+                }
                 drop(file.close_in_background().unwrap());
             }
         };
@@ -130,7 +224,8 @@ fn a_checkpoint_in_flight_is_completed_by_the_next_one_by_an_open_and_by_the_end
         begin("b", 60_000);
     });
     job.succeeded();
-    check_particles(&["b", "rank0b", "rank1b"].map(path), &["t"], 60_000);
+    check_particles(&["a", "rank0a", "rank1a"].map(path), &["t", "z"], 50_000);
+    check_particles(&["b", "rank0b", "rank1b"].map(path), &["t", "z"], 60_000);
     assert_eq!(fs::read_dir(scratch()).unwrap().count(), 6);
 }
 
@@ -177,6 +272,13 @@ fn a_write_that_fails_on_one_rank_comes_back_on_all() {
         };
         let error = assert_error!(begin().unwrap().wait(), "t.h5", "in the background");
         assert_eq!((error.rank(), error.raw_os_error()), (Some(1), Some(libc::EFBIG)));
+        limit_files(libc::RLIM_INFINITY);
+        let file = background().create_parallel(world, path("t")).unwrap();
+        file.write_with("t", vec![1_u8; 1 << 20], &Storage::new().zstd(1)).unwrap();
+        let compressed = file.close_in_background().unwrap();
+        limit_files(if world.rank() == 1 { 1 << 16 } else { libc::RLIM_INFINITY });
+        let error = assert_error!(compressed.wait(), "t.h5", "in the background");
+        assert_eq!((error.rank(), error.raw_os_error()), (Some(1), Some(libc::EFBIG)));
         drop(begin().unwrap());
         assert_error!(background().create_parallel(world, path("next")), "t.h5", "too large");
         println!("only the end is left");
@@ -195,6 +297,9 @@ fn a_kill_at_any_time_leaves_a_whole_checkpoint() {
             for step in 0_usize.. {
                 let file = background().create_parallel(world, path("t")).unwrap();
                 file.write("t", Vec::from_iter(even(world, LEN).map(|row| row + step))).unwrap();
+                if step % 2 == 1 {
+                    file.write_with("z", [step; 1000], &Storage::new().zstd(1)).unwrap();
+                }
                 file.write_attribute("t", "step", &step).unwrap();
                 drop(file.close_in_background().unwrap());
                 if step == 1 && world.rank() as u64 == micros % 2 {
@@ -210,6 +315,7 @@ fn a_kill_at_any_time_leaves_a_whole_checkpoint() {
             let file = File::open(path("t")).unwrap();
             let step: usize = file.read_attribute("t", "step").unwrap();
             assert!(file.read::<usize>("t").unwrap().into_iter().eq(step..step + LEN));
+            assert!(step.is_multiple_of(2) || file.read::<usize>("z").unwrap() == [step; 2000]);
         });
     }
 }

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{ErrorKind, File};
+use h5mpi::{ErrorKind, File, Storage};
 use h5mpi_suite::file_systems::once;
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
@@ -69,6 +69,67 @@ fn objects_are_found_listed_removed_and_cut() {
     });
     check_particles(&paths, &names, 2000);
     assert_eq!(fs::read_dir(scratch()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_reader_gets_its_own_rows_or_an_error_whatever_the_writer_frees() {
+    const LEN: usize = 250;
+    let path = scratch().join("held.h5");
+    on_ranks([2], |world| {
+        for is_parallel in [false, true] {
+            // Gives the tables that a reader, which has the file all the while, can no longer read.
+            let lost_by = |change: &dyn Fn(&File) -> h5mpi::Result<()>| {
+                let file = File::create_parallel(world, &path).unwrap();
+                let (rows, chunks) = (Vec::from_iter(even(world, LEN)), Storage::new().chunk(100));
+                file.write("fixed", &rows).unwrap();
+                file.write_with("plain", &rows, &chunks).unwrap();
+                file.write_with("deflated", &rows, &chunks.deflate(1)).unwrap();
+                file.close().unwrap();
+                let lost = |reader: &File| {
+                    let reads =
+                        [("fixed", LEN), ("plain", LEN), ("deflated", 200), ("deflated", LEN)];
+                    reads.map(|(name, len)| match reader.read_rows::<usize>(name, 0..len) {
+                        Ok(rows) => {
+                            assert!(rows.into_iter().eq(0..len), "{name}");
+                            false
+                        }
+                        Err(error) => {
+                            assert_eq!(error.kind(), ErrorKind::Locked, "{error}");
+                            true
+                        }
+                    })
+                };
+                let early = File::open_parallel(world, &path).unwrap();
+                assert_eq!(lost(&early), [false; 4]);
+                let writer = match is_parallel {
+                    true => Some(File::open_rw_parallel(world, &path).unwrap()),
+                    false => (world.rank() == 0).then(|| File::open_rw(&path).unwrap()),
+                };
+                writer.iter().for_each(|writer| change(writer).unwrap());
+                world.barrier();
+                // One process has overwritten nothing yet, so this reader has the old state too.
+                let late = (!is_parallel).then(|| File::open(&path).unwrap());
+                lost(&early);
+                world.barrier();
+                writer.into_iter().for_each(|writer| writer.close().unwrap());
+                world.barrier();
+                let outcome = lost(&early);
+                assert!(late.is_none_or(|late| lost(&late) == outcome));
+                File::open_parallel(world, &path).unwrap().read::<usize>("plain").unwrap();
+                outcome
+            };
+            let more = [7_usize; LEN];
+            let replace = |file: &File| file.remove("fixed").and(file.write("other", more));
+            assert_eq!(lost_by(&replace), [true; 4]);
+            let cut = |file: &File| file.truncate("plain", 10).and(file.append("plain", more));
+            assert_eq!(lost_by(&cut), [true; 4]);
+            let update = |file: &File| file.update("deflated", world.rank() as usize, [7_usize]);
+            assert_eq!(lost_by(&update), [true; 4]);
+            assert_eq!(lost_by(&|file| file.append("deflated", more)), [false, false, false, true]);
+            let add = |file: &File| file.append("plain", more).and(file.write("other", more));
+            assert_eq!(lost_by(&add), [false; 4]);
+        }
+    });
 }
 
 /// Holds the file all the time, and for each line that it gets opens it anew and checks its rows.

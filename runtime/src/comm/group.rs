@@ -60,6 +60,11 @@ impl ProcessGroup {
         either!(self, local, |comm| comm.agree(what, &text.to_string(), local))
     }
 
+    /// Another reference to the same group. Not collective.
+    pub(crate) fn alias(&self) -> Self {
+        either!(self, Self::Alone, |comm| Self::Ranks(comm.alias()))
+    }
+
     /// Another group of the same processes.
     pub(crate) fn try_clone(&self) -> Result<Self> {
         either!(self, Ok(Self::Alone), |comm| comm.try_clone().map(Self::Ranks))

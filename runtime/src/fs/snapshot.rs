@@ -13,7 +13,8 @@ use super::ranges::{copy_overlap, span};
 use super::write_back::WriteBack;
 use crate::sync::lock;
 
-const BUFFER_BYTES: usize = 8 << 20;
+/// Two of the largest default chunks fit, with the room that their filters may need.
+const BUFFER_BYTES: usize = 9 << 20;
 /// Direct I/O moves whole pages, of the largest size in use, so that it shares none with the cache.
 const PAGE: usize = 64 << 10;
 /// Direct I/O waits for the device, which pays only for a long piece.
@@ -26,12 +27,14 @@ static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 pub(crate) struct Snapshot {
     file: Arc<File>,
     buffer_bytes: usize,
+    /// Less those that are lent.
     max_buffers: usize,
     buffers: VecDeque<Buffer>,
     write_back: WriteBack,
 }
 
-struct Buffer {
+/// Some writes, with their bytes.
+pub(crate) struct Buffer {
     bytes: Vec<u8>,
     used: usize,
     /// Where each piece starts in `bytes`, and where it goes.
@@ -73,17 +76,33 @@ impl Snapshot {
             return self.write_out(None).map(|()| None);
         }
         if self.buffers.back().is_none_or(|buffer| buffer.room() < size) {
-            let allocate = || {
-                let spare = lock(&SPARE).pop().filter(|bytes| bytes.len() == self.buffer_bytes);
-                spare.or_else(|| bytemuck::try_zeroed_vec(self.buffer_bytes).ok())
-            };
-            let bytes = match (self.buffers.len() < self.max_buffers).then(allocate).flatten() {
-                None => self.write_oldest(&mut None)?,
-                bytes => bytes,
-            };
+            let bytes = self.free_buffer()?;
             self.buffers.extend(bytes.map(|bytes| Buffer { bytes, used: 0, pieces: Vec::new() }));
         }
         Ok(self.buffers.back_mut().map(|buffer| buffer.add_rows(offset, count, size)))
+    }
+
+    /// A buffer that counts against the budget until it comes back through [`adopt`](Self::adopt).
+    pub(crate) fn lend(&mut self) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.free_buffer()?.inspect(|_| self.max_buffers -= 1))
+    }
+
+    /// Takes back a buffer that was lent, with the writes that it now holds.
+    pub(crate) fn adopt(&mut self, buffer: Buffer) {
+        self.max_buffers += 1;
+        self.buffers.push_back(buffer);
+    }
+
+    /// Another buffer if the budget allows, and otherwise the oldest, once it is written.
+    fn free_buffer(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let allocate = || {
+            let spare = lock(&SPARE).pop().filter(|bytes| bytes.len() == self.buffer_bytes);
+            spare.or_else(|| bytemuck::try_zeroed_vec(self.buffer_bytes).ok())
+        };
+        match (self.buffers.len() < self.max_buffers).then(allocate).flatten() {
+            None => self.write_oldest(&mut None),
+            bytes => Ok(bytes),
+        }
     }
 
     /// The ranges of the file that are yet to be written.
@@ -133,6 +152,12 @@ impl Snapshot {
 }
 
 impl Buffer {
+    /// Each of the `pieces` is where it starts in `bytes`, and where it goes.
+    pub(crate) fn filled(bytes: Vec<u8>, pieces: Vec<(usize, Range<u64>)>) -> Self {
+        let used = pieces.last().map_or(0, |(at, place)| at + (place.end - place.start) as usize);
+        Self { bytes, used, pieces }
+    }
+
     /// The list of pieces counts against the buffer's size.
     fn room(&self) -> usize {
         self.bytes.len().saturating_sub(self.used + size_of_val(&self.pieces[..]))

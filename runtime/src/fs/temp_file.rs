@@ -84,16 +84,9 @@ impl TempFile {
         }
     }
 
-    /// Flushes the file to storage and renames it. Every writer must have closed it, and those on
-    /// other nodes must have flushed their own part.
+    /// Renames the file, which every writer must have put in storage.
     pub(crate) fn publish(self) -> Result<()> {
-        self.publish_after(|path| File::open(path)?.sync_all())
-    }
-
-    /// Renames the file once `sync` has seen to it that it is in storage.
-    pub(crate) fn publish_after(self, sync: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
         self.take_name(|path, target| {
-            sync(path)?;
             lock::check_no_writer(target)?;
             Ok(fs::rename(path, target)?)
         })

@@ -243,19 +243,18 @@ impl UntypedFile {
             Some(failure) if self.access == Access::Create => {
                 Err(failure.within("the new file is not published, since a write failed"))
             }
+            // Even an empty file must be in storage before it takes another's place.
+            _ if self.access == Access::Create && self.len() == 0 => {
+                self.comm.all_ok(self.handle.sync())
+            }
             _ => self.sync(),
         });
         // After an error the ranks may be in different calls, so the teardown closes the handle.
         let closed = synced.map(|()| self.handle.close());
         drop(self.appender);
-        let publish = |temp_file: TempFile| match self.len.get() {
-            0 => temp_file.publish(),
-            // Each rank has put its own records into storage.
-            _ => temp_file.publish_after(|_| Ok(())),
-        };
         match closed.and_then(|closed| self.comm.all_ok(closed)) {
             Ok(()) if self.access != Access::Create => Ok(()),
-            Ok(()) => self.comm.all_ok(self.temp_file.map_or(Ok(()), publish)),
+            Ok(()) => self.comm.all_ok(self.temp_file.map_or(Ok(()), TempFile::publish)),
             Err(error) => {
                 self.temp_file.into_iter().for_each(TempFile::keep);
                 Err(error)

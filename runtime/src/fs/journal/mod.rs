@@ -11,4 +11,4 @@ mod transaction;
 mod undo_log;
 
 pub(crate) use transaction::Journal;
-pub(crate) use undo_log::{begin_append, committed_len, may_be_present, recover};
+pub(crate) use undo_log::{begin_append, committed_len, recover};

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::undo_log::{UndoLog, recover};
+use crate::fs::generation::{self, Freed};
 use crate::fs::ranges::{PendingWrites, RangeSet, span};
 
 /// Overwrites wait in memory up to this size, so that one sync of the log serves them all.
@@ -26,6 +27,8 @@ pub(crate) struct Journal {
     unprotected: RangeSet,
     pending: PendingWrites,
     log: Option<UndoLog>,
+    /// What readers have yet to be told of.
+    freed: Option<Freed>,
 }
 
 impl Journal {
@@ -33,7 +36,20 @@ impl Journal {
     pub(crate) fn new(file: Arc<File>, header: u64, committed_len: u64) -> Self {
         let (mut unprotected, pending) = (RangeSet::default(), PendingWrites::default());
         unprotected.insert(committed_len..u64::MAX);
-        Self { file, header, committed_len, end: committed_len, unprotected, pending, log: None }
+        let (end, log, freed) = (committed_len, None, None);
+        Self { file, header, committed_len, end, unprotected, pending, log, freed }
+    }
+
+    /// Must come before committed room is freed, which other data may then take.
+    pub(crate) fn announce(&mut self, freed: Freed) -> io::Result<()> {
+        self.freed = self.freed.max(Some(freed));
+        self.tell_readers()
+    }
+
+    /// Until there is a log, no committed byte is overwritten, and new readers still get the old state.
+    fn tell_readers(&mut self) -> io::Result<()> {
+        let freed = self.freed.take_if(|_| self.log.is_some());
+        freed.map_or(Ok(()), |freed| generation::advance(&self.file, freed))
     }
 
     /// Writes within the contents. Until the commit, a read needs [`update`](Self::update).
@@ -93,7 +109,7 @@ impl Journal {
             self.file.sync_data()?;
         }
         self.file.set_len(len)?;
-        (self.log, self.committed_len, self.end) = (None, len, len);
+        (self.log, self.freed, self.committed_len, self.end) = (None, None, len, len);
         self.unprotected = unused.iter().cloned().chain(std::iter::once(len..u64::MAX)).collect();
         self.file.sync_data()
     }
@@ -127,7 +143,8 @@ impl Journal {
             Some(log) => log,
             none => none.insert(UndoLog::new(&self.file, self.committed_len, place)?),
         };
-        log.append(&self.file, &unsaved)
+        log.append(&self.file, &unsaved)?;
+        self.tell_readers()
     }
 
     fn write_pending(&mut self, place: u64) -> io::Result<()> {

@@ -88,7 +88,7 @@ impl UndoLog {
     /// The log that `file` ends in. Where its entries end is not known.
     fn find(file: &File) -> io::Result<Option<Self>> {
         let len = file.metadata()?.len();
-        if !may_be_present(len) {
+        if len % PAGE != FOOTER_BYTES {
             return Ok(None);
         }
         let (offset, mut bytes) = (len - FOOTER_BYTES, [0; FOOTER_BYTES as usize]);
@@ -118,11 +118,6 @@ impl UndoLog {
         file.read_exact_at(&mut old, at + ENTRY_HEADER_BYTES)?;
         Ok((header[..] == entry_header(offset, &old)).then_some((offset, old)))
     }
-}
-
-/// False for most files that have no journal, given only their length.
-pub(crate) fn may_be_present(file_len: u64) -> bool {
-    file_len % PAGE == FOOTER_BYTES
 }
 
 /// The length of `file` at its last commit, if it has a journal. Its writer may still be at work.

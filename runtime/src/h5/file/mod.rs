@@ -107,7 +107,7 @@ impl File {
             && !handle.ranks().is_parallel()
         {
             // The handle keeps a failure of this, and the next write or `close` reports it.
-            let _ = appends.finish(handle);
+            let _ = appends.finish(handle).and(handle.stop_queueing());
         }
         &self.raw
     }
@@ -191,7 +191,7 @@ impl File {
         let outcome = call.agree(state.handle.ranks()).and_then(|()| {
             let _exclusive = state.handle.exclude_other_threads()?;
             state.handle.check_readable()?;
-            if state.handle.takes_snapshots() && !call.leaves_rows_alone() {
+            if state.handle.is_in_background() && !call.leaves_rows_alone() {
                 state.handle.write_snapshots()?;
             }
             self.guarded(|| work(state))

@@ -4,8 +4,9 @@
 
 use hdf5::LocationType;
 
-use super::{Call, File};
+use super::{Call, File, State};
 use crate::error::{Error, Result, ensure};
+use crate::fs::generation::Freed;
 use crate::h5::table::names::{exists, find};
 use crate::h5::variable::Outline;
 
@@ -14,8 +15,8 @@ impl File {
     #[doc(alias = "H5Lexists")]
     pub fn contains(&self, name: &str) -> Result<bool> {
         // Queued rows can stay where they are, since their table exists.
-        self.enter(Call::new("look for", name), |state| {
-            state.handle.ranks().all_ok(exists(state.handle.raw(), name))
+        self.enter(Call::new("look for", name), |State { handle, .. }| {
+            handle.ranks().all_ok(handle.read_metadata(|| exists(handle.raw(), name)))
         })
     }
 
@@ -42,7 +43,7 @@ impl File {
                 names.sort_unstable();
                 Ok(names)
             };
-            state.handle.ranks().all_ok(list())
+            state.handle.ranks().all_ok(state.handle.read_metadata(list))
         })
     }
 
@@ -66,6 +67,7 @@ impl File {
             };
             let (parent, link) = handle.ranks().all_ok(parent_and_link())?;
             handle.reserve(0, 0)?;
+            handle.before_freeing(Freed::Anything);
             handle.changed(parent.unlink(link).map_err(Error::from))
         })
     }

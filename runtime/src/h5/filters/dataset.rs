@@ -4,9 +4,10 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use hdf5::Dataset;
-use hdf5::dataset::DatasetCreate;
+use hdf5::dataset::{ChunkOpts, DatasetCreate};
 
 use super::codecs::resize;
 use super::pieces::ChunkGrid;
@@ -16,7 +17,7 @@ use crate::h5::sys::chunk;
 use crate::h5::sys::dataset::Filter;
 
 pub(crate) struct FilteredDataset {
-    pub(super) format: ChunkFormat,
+    pub(super) format: Arc<ChunkFormat>,
     /// Chunks that were read in part, with their numbers, oldest first.
     pub(super) cache: RefCell<VecDeque<(usize, Vec<u8>)>>,
     /// How many bytes the cache may hold. It must be 0 if the dataset can change.
@@ -48,11 +49,13 @@ impl FilteredDataset {
     ) -> Option<Self> {
         let steps = filters.iter().map(|filter| (filter.id, filter.parameters.clone()));
         let pipeline = Pipeline::new(steps.collect()).filter(|_| !filters.is_empty())?;
-        let shape = creation.chunk().filter(|_| chunk::filters_edge_chunks(creation))?;
+        let filters_edge_chunks =
+            !creation.chunk_opts()?.contains(ChunkOpts::DONT_FILTER_PARTIAL_CHUNKS);
+        let shape = creation.chunk().filter(|_| filters_edge_chunks)?;
         let fill_value = chunk::fill_value(creation, &dataset.dtype().ok()?);
         let bytes =
             shape.iter().try_fold(fill_value.len(), |bytes, &len| bytes.checked_mul(len))?;
-        let format = ChunkFormat { pipeline, shape, fill_value };
+        let format = Arc::new(ChunkFormat { pipeline, shape, fill_value });
         (1..=u32::MAX as usize).contains(&bytes).then(|| Self {
             format,
             cache: RefCell::default(),
@@ -63,10 +66,11 @@ impl FilteredDataset {
     pub(crate) fn can_write(&self) -> bool {
         self.format.pipeline.can_encode()
     }
+}
 
+impl ChunkFormat {
     pub(super) fn grid(&self, dataset: &Dataset) -> ChunkGrid<'_> {
-        let ChunkFormat { shape: chunk, fill_value, .. } = &self.format;
-        ChunkGrid { shape: dataset.shape(), chunk, cell_size: fill_value.len() }
+        ChunkGrid { shape: dataset.shape(), chunk: &self.shape, cell_size: self.fill_value.len() }
     }
 }
 

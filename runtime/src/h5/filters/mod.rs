@@ -6,8 +6,10 @@
 
 mod codecs;
 mod dataset;
+mod index;
 mod pieces;
 mod pipeline;
+mod queue;
 mod read;
 mod registry;
 #[cfg(test)]
@@ -17,5 +19,7 @@ mod write;
 
 pub(crate) use dataset::FilteredDataset;
 pub(crate) use pipeline::ZSTD;
+pub(crate) use queue::{ChunkQueue, Chunks, Datasets};
 pub(crate) use registry::register;
 pub(crate) use threads::{Workers, batch_len};
+pub(crate) use write::Writer;

@@ -19,7 +19,8 @@ impl FilteredDataset {
         to: &mut [u8],
         workers: &mut Workers,
     ) -> Result<()> {
-        let (grid, format, mut cache) = (self.grid(dataset), &self.format, self.cache.borrow_mut());
+        let (grid, format, mut cache) =
+            (self.format.grid(dataset), &self.format, self.cache.borrow_mut());
         let (mut pieces, chunk_bytes) = (grid.cut(tiles), grid.chunk_bytes());
         let mut copy = |chunk: &[u8], pieces: &[Piece]| {
             for piece in pieces {

@@ -1,9 +1,7 @@
 //! Writing filtered chunks, from one process or many.
 //!
 //! Each chunk has one owner, which encodes and writes it: the rank that has all its cells, or else
-//! one chosen by the chunk's number, to which the others send theirs. Parallel HDF5 requires every
-//! rank to make the same changes to the metadata. So the ranks exchange the chunks' lengths, and all
-//! make the same `H5Dwrite_chunk` calls, whose raw data is dropped on all but the owner.
+//! one chosen by the chunk's number, to which the others send theirs.
 
 #![forbid(unsafe_code)]
 
@@ -13,11 +11,15 @@ use std::ops::Range;
 use hdf5::Dataset;
 
 use super::dataset::{Chunk, FilteredDataset};
+use super::index::in_rank_order;
 use super::pieces::{ChunkGrid, Piece};
+use super::pipeline::Context;
+use super::queue::ChunkQueue;
 use super::threads::{Workers, batch_len};
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
-use crate::h5::sys::{chunk, driver};
+use crate::h5::sys::chunk;
+use crate::h5::sys::driver::Driver;
 use crate::scramble::scramble;
 use crate::staging::Hyperslab;
 
@@ -32,47 +34,82 @@ struct Job<'a> {
     cells: &'a [u8],
 }
 
+/// What a write uses, besides its dataset.
+pub(crate) struct Writer<'a> {
+    pub(crate) ranks: &'a ProcessGroup,
+    pub(crate) driver: &'a Driver,
+    pub(crate) workers: &'a mut Workers,
+    /// Takes the chunks that it has room for. Until it is emptied, each cell may be written only once.
+    pub(crate) queue: Option<&'a mut ChunkQueue>,
+}
+
 impl FilteredDataset {
     /// Writes `cells` to `tiles`, which overlap those of no other rank. Collective, and fails
     /// together.
     pub(crate) fn write(
         &self,
-        ranks: &ProcessGroup,
         dataset: &Dataset,
         tiles: &[Hyperslab],
         cells: &[u8],
-        workers: &mut Workers,
+        Writer { ranks, driver, workers, queue }: Writer,
     ) -> Result<()> {
-        let grid = self.grid(dataset);
+        let grid = self.format.grid(dataset);
         let (own, shared): (BTreeMap<_, _>, BTreeMap<_, _>) = (grid.cut(tiles).into_iter())
             .partition(|(number, pieces)| ranks.size() == 1 || grid.is_covered(*number, pieces));
         let received = match ranks.greatest_if_ok(Ok(()), [shared.len()])? {
             ((), [0]) => Vec::new(),
             _ => send_to_owners(ranks, &grid, shared, cells)?,
         };
-        let own = own.into_iter().map(|(number, pieces)| (number, pieces, cells));
-        let shared = parse(&grid, &received).into_iter();
-        let shared = shared.map(|(number, pieces)| (number, pieces, &received[..]));
-        let mut left = Vec::from_iter(own.chain(shared)).into_iter();
+        let own = own.into_iter().map(|job| Job::new(job, cells));
+        let shared = parse(&grid, &received).into_iter().map(|job| Job::new(job, &received));
+        let mut jobs = Vec::from_iter(own.chain(shared));
+        let queued = queue.map_or(Ok(()), |queue| self.enqueue(dataset, &grid, &mut jobs, queue));
 
-        let chunk_bytes = grid.chunk_bytes();
+        let (mut left, chunk_bytes) = (jobs.into_iter(), grid.chunk_bytes());
         let least = if ranks.size() > 1 { MIN_EXCHANGE_BYTES / chunk_bytes } else { 1 };
+        let write = |[_, number]: [usize; 2], bytes: &[u8]| {
+            chunk::write(dataset, &grid.start_of(number), bytes)
+        };
         loop {
-            let batch = left.by_ref().take(batch_len(chunk_bytes).max(least));
-            let mut jobs = Vec::from_iter(batch.map(|(number, pieces, cells)| Job {
-                chunk: Chunk { number, bytes: workers.buffer(), skipped: None },
-                pieces,
-                cells,
-            }));
-            let encoded = self.encode(dataset, &grid, &mut jobs, workers);
+            let mut jobs = Vec::from_iter(left.by_ref().take(batch_len(chunk_bytes).max(least)));
+            let encoded =
+                queued.clone().and_then(|()| self.encode(dataset, &grid, &mut jobs, workers));
             // No rank gets past this until all have read the old chunks, whose room may be reused.
             let ((), [most_left]) = ranks.greatest_if_ok(encoded, [left.len()])?;
-            ranks.all_ok(store(ranks, dataset, &grid, &jobs))?;
+            let own = Vec::from_iter(
+                jobs.iter().map(|job| ([0, job.chunk.number], job.chunk.bytes.len())),
+            );
+            let write_own = &mut |index: usize| write(own[index].0, &jobs[index].chunk.bytes);
+            ranks.all_ok(in_rank_order(ranks, driver, &own, &write, write_own))?;
             jobs.into_iter().for_each(|job| workers.recycle(job.chunk.bytes));
             if most_left == 0 {
                 return Ok(());
             }
         }
+    }
+
+    /// Moves the jobs that it has room for to `queue`.
+    fn enqueue(
+        &self,
+        dataset: &Dataset,
+        grid: &ChunkGrid,
+        jobs: &mut Vec<Job>,
+        queue: &mut ChunkQueue,
+    ) -> Result<()> {
+        let (index, len) = (queue.add_dataset(dataset, &self.format), grid.chunk_bytes());
+        for mut job in std::mem::take(jobs) {
+            let Some((bytes, is_new)) = queue.chunk(index, job.chunk.number, len) else {
+                jobs.push(job);
+                continue;
+            };
+            if is_new && job.pieces.iter().map(Piece::cells).sum::<usize>() * grid.cell_size < len {
+                job.load_rest(dataset, grid)?;
+                job.chunk.decode(&self.format, grid, &mut Context::default())?;
+                bytes.copy_from_slice(&job.chunk.bytes);
+            }
+            copy_pieces(&job.pieces, job.cells, bytes);
+        }
+        Ok(())
     }
 
     /// Leaves the stored form of each chunk in its `bytes`.
@@ -83,22 +120,37 @@ impl FilteredDataset {
         jobs: &mut [Job],
         workers: &mut Workers,
     ) -> Result<()> {
-        for job in jobs.iter_mut().filter(|job| !grid.is_covered(job.chunk.number, &job.pieces)) {
-            job.chunk.load(dataset, grid)?;
+        for job in jobs.iter_mut() {
+            job.chunk.bytes = workers.buffer();
+            job.load_rest(dataset, grid)?;
         }
-        let (format, chunk_bytes) = (&self.format, grid.chunk_bytes());
+        let (format, chunk_bytes) = (&*self.format, grid.chunk_bytes());
         workers.run(jobs, chunk_bytes, |Job { chunk, pieces, cells }, context| {
             if let Some(run) = whole_run(pieces, grid) {
                 return format.pipeline.encode(&cells[run], &mut chunk.bytes, context);
             }
             chunk.decode(format, grid, context)?;
-            for piece in pieces.iter() {
-                piece.each_run(|in_chunk, in_buffer| {
-                    chunk.bytes[in_chunk].copy_from_slice(&cells[in_buffer])
-                });
-            }
+            copy_pieces(pieces, cells, &mut chunk.bytes);
             format.pipeline.encode_in_place(&mut chunk.bytes, context)
         })
+    }
+}
+
+impl<'a> Job<'a> {
+    fn new((number, pieces): (usize, Vec<Piece>), cells: &'a [u8]) -> Self {
+        Self { chunk: Chunk { number, bytes: Vec::new(), skipped: None }, pieces, cells }
+    }
+
+    /// Reads the stored chunk, unless all its cells are new.
+    fn load_rest(&mut self, dataset: &Dataset, grid: &ChunkGrid) -> Result<()> {
+        let is_covered = grid.is_covered(self.chunk.number, &self.pieces);
+        if is_covered { Ok(()) } else { self.chunk.load(dataset, grid) }
+    }
+}
+
+fn copy_pieces(pieces: &[Piece], cells: &[u8], chunk: &mut [u8]) {
+    for piece in pieces {
+        piece.each_run(|in_chunk, in_buffer| chunk[in_chunk].copy_from_slice(&cells[in_buffer]));
     }
 }
 
@@ -106,32 +158,6 @@ impl FilteredDataset {
 fn whole_run(pieces: &[Piece], grid: &ChunkGrid) -> Option<Range<usize>> {
     let piece = pieces.first().filter(|piece| piece.shape == grid.chunk && piece.is_one_run())?;
     Some(piece.in_buffer.offset..piece.in_buffer.offset + grid.chunk_bytes())
-}
-
-/// Makes the calls for the chunks of all ranks, in rank order. Collective.
-fn store(ranks: &ProcessGroup, dataset: &Dataset, grid: &ChunkGrid, jobs: &[Job]) -> Result<()> {
-    let write = |number: usize, bytes: &[u8]| chunk::write(dataset, &grid.start_of(number), bytes);
-    let own = Vec::from_iter(jobs.iter().map(|Job { chunk, .. }| {
-        [ranks.rank(), chunk.number, chunk.bytes.len()].map(|number| number as u64)
-    }));
-    let all = ranks.all_gather_varying(own.into_flattened())?;
-    let all = all.as_chunks().0;
-    let first = all.partition_point(|&[rank, _, _]| rank < ranks.rank() as u64);
-    let allocate = |others: &[[u64; 3]]| {
-        let Some(longest) = others.iter().map(|&[_, _, len]| len).max() else { return Ok(()) };
-        // These pages are never touched.
-        let unwritten = vec![0; longest as usize];
-        driver::without_raw_writes(&dataset.file()?, || {
-            others.iter().try_for_each(|&[_, number, len]| {
-                write(number as usize, &unwritten[..len as usize])
-            })
-        })
-    };
-    let before = allocate(&all[..first]);
-    // After a failed write this rank keeps up with the others, which may wait for it in HDF5's cache.
-    let written =
-        jobs.iter().map(|job| write(job.chunk.number, &job.chunk.bytes)).fold(before, Result::and);
-    written.and(allocate(&all[first + jobs.len()..]))
 }
 
 /// Gives the pieces that came, for [`parse`]. Each is its chunk's number, its offset in the chunk,

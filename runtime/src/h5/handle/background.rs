@@ -1,9 +1,9 @@
-//! The last step of a new file, on a thread that makes no MPI or HDF5 call.
+//! The last steps of a new file, on a thread that makes no MPI or HDF5 call.
 
 #![forbid(unsafe_code)]
 
 use std::fs;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 
 use super::disk::Disk;
@@ -12,56 +12,49 @@ use crate::error::Result;
 use crate::fs::temp_file::TempFile;
 use crate::sync::lock;
 
-/// A file that HDF5 has closed, on its way to storage. Its methods are collective.
+/// Work on a thread, and what the program's own thread must do after it.
 pub(super) struct Background {
-    ranks: ProcessGroup,
-    /// Rank 0 holds it, unless there is no other rank to wait for.
-    temp_file: Option<TempFile>,
-    progress: Progress,
-}
-
-enum Progress {
-    Running(JoinHandle<Result<()>>),
-    Done(Result<()>),
+    thread: Option<JoinHandle<()>>,
+    then: Box<dyn FnOnce() -> Result<Option<Self>> + Send>,
 }
 
 impl Background {
-    /// Not collective.
-    pub(super) fn start(ranks: ProcessGroup, disk: Disk, mut temp_file: Option<TempFile>) -> Self {
+    /// `then` may be collective, and gives the next step if there is one.
+    pub(super) fn start<T: Send + 'static>(
+        work: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(T) -> Result<Option<Self>> + Send + 'static,
+    ) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        // If there is no thread to be had, the work must come back to this one.
+        let work = Arc::new(Mutex::new(Some(move || drop(sender.send(work())))));
+        let run = move || lock(&work).take().into_iter().for_each(|work| work());
+        let thread = thread::Builder::new().name("h5mpi-writer".into()).spawn(run.clone());
+        let then = Box::new(move || then(receiver.try_recv().expect("the work is done")));
+        Self { thread: thread.inspect_err(|_| run()).ok(), then }
+    }
+
+    /// Puts a file that HDF5 has closed in storage. It gets its name once all ranks have done so.
+    pub(super) fn store(ranks: ProcessGroup, disk: Disk, mut temp_file: Option<TempFile>) -> Self {
         let own = temp_file.take_if(|_| ranks.size() == 1);
         let store = move || {
             let stored = disk.store(&[]);
             own.map_or(stored.clone(), |temp_file| settle(temp_file, stored))
         };
-        // If there is no thread to be had, the work must come back to this one.
-        let work = Arc::new(Mutex::new(Some(store)));
-        let run = move || lock(&work).take().map_or(Ok(()), |store| store());
-        let progress = match thread::Builder::new().name("h5mpi-writer".into()).spawn(run.clone()) {
-            Ok(thread) => Progress::Running(thread),
-            Err(_) => Progress::Done(run()),
-        };
-        Self { ranks, temp_file, progress }
+        Self::start(store, move |stored| {
+            let stored = ranks.all_ok(stored);
+            let settled = temp_file.map(|file| settle(file, stored.clone()));
+            ranks.all_ok(settled.unwrap_or(Ok(()))).and(stored).and(Ok(None))
+        })
     }
 
-    pub(super) fn ranks(&self) -> &ProcessGroup {
-        &self.ranks
+    pub(super) fn is_running(&self) -> bool {
+        self.thread.as_ref().is_some_and(|thread| !thread.is_finished())
     }
 
-    /// Whether [`finish`](Self::finish) would not have to wait.
-    pub(super) fn is_stored(&self) -> Result<bool> {
-        let is_running =
-            matches!(&self.progress, Progress::Running(thread) if !thread.is_finished());
-        Ok(self.ranks.greatest_if_ok(Ok(()), [is_running.into()])?.1 == [0])
-    }
-
-    /// Waits until the bytes of all ranks are in storage, and gives the file its name.
-    pub(super) fn finish(self) -> Result<()> {
-        let stored = self.ranks.all_ok(match self.progress {
-            Progress::Running(thread) => thread.join().expect("the writer does not panic"),
-            Progress::Done(stored) => stored,
-        });
-        let settled = self.temp_file.map(|file| settle(file, stored.clone()));
-        self.ranks.all_ok(settled.unwrap_or(Ok(()))).and(stored)
+    /// Waits for the thread, and does what follows it. Collective.
+    pub(super) fn advance(self) -> Result<Option<Self>> {
+        self.thread.into_iter().for_each(|thread| thread.join().expect("the work does not panic"));
+        (self.then)()
     }
 }
 
@@ -72,7 +65,7 @@ fn settle(temp_file: TempFile, stored: Result<()>) -> Result<()> {
     }
     // The system frees the storage of the earlier file at its last close, which can take long.
     let earlier = fs::File::open(temp_file.target());
-    temp_file.publish_after(|_| Ok(()))?;
+    temp_file.publish()?;
     if let Ok(earlier) = earlier {
         let _ = thread::Builder::new().spawn(move || drop(earlier));
     }

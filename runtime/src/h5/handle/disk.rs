@@ -12,12 +12,13 @@ use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use crate::error::{Error, Result};
+use crate::fs::generation::Freed;
 use crate::fs::journal::Journal;
 use crate::fs::ranges::{RangeSet, span};
-use crate::fs::snapshot::Snapshot;
+use crate::fs::snapshot::{Buffer, Snapshot};
 use crate::fs::system;
 use crate::fs::write_back::WriteBack;
-use crate::h5::sys::driver::{Interposer, interpose};
+use crate::h5::sys::driver::{Driver, Interposer};
 use crate::sync::lock;
 
 /// Is given the positions of some rows, and fills in their bytes.
@@ -33,6 +34,8 @@ pub(super) struct Disk {
     /// The file has storage up to here.
     reserved: Cell<u64>,
     writes: Arc<Mutex<Writes>>,
+    /// None if the file is only read.
+    driver: Option<Driver>,
 }
 
 /// What the driver shares with us.
@@ -59,9 +62,14 @@ impl Disk {
     }
 
     /// Takes over the writes to `raw`, which HDF5 has just created or opened.
-    pub(super) fn attach(&self, raw: &hdf5::File, uses_mpi: bool) -> Result<()> {
+    pub(super) fn attach(&mut self, raw: &hdf5::File, uses_mpi: bool) -> Result<()> {
         *lock(&self.writes) = Writes { uses_mpi, is_shared: uses_mpi, ..Writes::default() };
-        interpose(raw, uses_mpi, self.writes.clone())
+        self.driver = Some(Driver::interpose(raw, uses_mpi, Some(self.writes.clone()))?);
+        Ok(())
+    }
+
+    pub(super) fn driver(&self) -> &Driver {
+        self.driver.as_ref().expect("a file that is written")
     }
 
     /// Makes this process the one that keeps the journal. A new file has nothing to protect yet.
@@ -112,6 +120,28 @@ impl Disk {
         Ok(true)
     }
 
+    /// A function that borrows a buffer from the snapshot, if that has one to spare.
+    pub(super) fn lender(&self) -> impl Fn() -> Option<Vec<u8>> + Send + 'static {
+        let writes = self.writes.clone();
+        move || {
+            let mut lent = None;
+            lock(&writes).snapshot(|snapshot| snapshot.lend().map(|buffer| lent = buffer));
+            lent
+        }
+    }
+
+    /// Gives a borrowed buffer back to the snapshot, with its writes.
+    pub(super) fn adopt(&self, buffer: Buffer) {
+        if let Some(snapshot) = &mut lock(&self.writes).snapshot {
+            snapshot.adopt(buffer);
+        }
+    }
+
+    /// Must come before flushed room is freed. A failure shows in [`check`](Self::check).
+    pub(super) fn announce(&self, freed: Freed) {
+        lock(&self.writes).journal(|journal| journal.announce(freed));
+    }
+
     /// Makes the writes that the snapshot holds.
     pub(super) fn write_snapshot(&self) -> Result<()> {
         lock(&self.writes).snapshot(|snapshot| snapshot.write_out(None));
@@ -148,7 +178,7 @@ impl Disk {
 
     /// Whether HDF5 has closed the file, and so has written all that it held.
     pub(super) fn is_closed(&self) -> bool {
-        Arc::strong_count(&self.writes) == 1
+        self.driver.as_ref().is_none_or(Driver::is_closed)
     }
 
     /// Sets storage aside for a file of `len` bytes and its journal, where the file system can.

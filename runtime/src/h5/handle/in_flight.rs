@@ -34,25 +34,26 @@ pub(crate) struct InFlight {
 }
 
 struct State {
-    background: Option<Background>,
+    /// None once the file is complete.
+    step: Option<(ProcessGroup, Background)>,
     #[cfg(feature = "parallel")]
     teardown: Option<Teardown>,
     outcome: Result<()>,
 }
 
 impl InFlight {
-    pub(super) fn register(path: PathBuf, background: Background) -> Arc<Self> {
+    pub(super) fn register(path: PathBuf, ranks: ProcessGroup, step: Background) -> Arc<Self> {
         static AT_EXIT: Once = Once::new();
         AT_EXIT.call_once(|| exit::call_at_exit(finish_serial_files));
         #[cfg(feature = "parallel")]
-        let comm = background.ranks().comm().map(|comm| comm.alias());
+        let comm = ranks.comm().map(|comm| comm.alias());
         let this = Arc::new(Self {
             place: place_of(&path),
             path,
             thread: thread::current().id(),
-            is_parallel: background.ranks().is_parallel(),
+            is_parallel: ranks.is_parallel(),
             state: Mutex::new(State {
-                background: Some(background),
+                step: Some((ranks, step)),
                 #[cfg(feature = "parallel")]
                 teardown: None,
                 outcome: Ok(()),
@@ -72,28 +73,39 @@ impl InFlight {
         &self.path
     }
 
-    /// [`finish`](Self::finish) if that needs no wait, and tells whether the file is complete.
+    /// Takes the next step if no rank would have to wait, and tells whether the file is complete.
     pub(crate) fn poll(&self) -> Result<bool> {
-        let is_stored =
-            lock(&self.state).background.as_ref().map_or(Ok(true), Background::is_stored);
-        if is_stored? { self.finish().map(|()| true) } else { Ok(false) }
+        let mut state = lock(&self.state);
+        if let Some((ranks, step)) = &state.step
+            && ranks.greatest_if_ok(Ok(()), [step.is_running().into()])?.1 == [0]
+        {
+            self.advance(&mut state);
+        }
+        state.outcome.clone().and(Ok(state.step.is_none()))
     }
 
     /// Waits until the file is complete. Later calls give the same result.
     pub(crate) fn finish(&self) -> Result<()> {
         let mut state = lock(&self.state);
-        if let Some(background) = &state.background {
+        while let Some((ranks, _)) = &state.step {
             // If this fails, the file stays in flight, and is completed when MPI ends.
-            background.ranks().agree("the call", &"a call to wait for a checkpoint", Ok(()))?;
+            ranks.agree("the call", &"a call to wait for a checkpoint", Ok(()))?;
+            self.advance(&mut state);
+        }
+        state.outcome.clone()
+    }
+
+    fn advance(&self, state: &mut State) {
+        let Some((ranks, step)) = state.step.take() else { return };
+        let place = format!("cannot complete {} in the background", self.path.display());
+        match step.advance() {
+            Ok(Some(next)) => return state.step = Some((ranks, next)),
+            Ok(None) => {}
+            Err(error) => state.outcome = Err(error.within(place)),
         }
         #[cfg(feature = "parallel")]
         state.teardown.take().into_iter().for_each(Teardown::cancel);
-        if let Some(background) = state.background.take() {
-            let place = format!("cannot complete {} in the background", self.path.display());
-            state.outcome = background.finish().map_err(|error| error.within(place));
-            lock(&FILES).retain(|file| !std::ptr::eq(&**file, self));
-        }
-        state.outcome.clone()
+        lock(&FILES).retain(|file| !std::ptr::eq(&**file, self));
     }
 
     /// No call is left to return an error, so it makes the process fail.
@@ -117,7 +129,7 @@ impl InFlight {
         // All ranks must decide alike, and only the spelling of a path is the same on all.
         if is_own && (begins_next || self.path.file_name() == path.file_name()) {
             let state = lock(&self.state);
-            let own = state.background.as_ref().and_then(|background| background.ranks().comm());
+            let own = state.step.as_ref().and_then(|(ranks, _)| ranks.comm());
             return own.zip(ranks.comm()).is_some_and(|(own, other)| own.has_ranks_of(other));
         }
         false

@@ -7,7 +7,7 @@ mod open;
 mod shared_reads;
 mod threads;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -20,18 +20,21 @@ use hdf5_sys::h5f::H5Fclose;
 use self::background::Background;
 use self::disk::{Disk, Pack};
 pub(crate) use self::in_flight::InFlight;
+use self::open::Held;
 pub(crate) use self::open::{Access, Settings};
 use self::shared_reads::SharedReads;
 use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
+use crate::fs::generation::{Freed, Generation};
 use crate::fs::leftovers;
 use crate::fs::lock::WriterLock;
 use crate::fs::ranges::RangeSet;
 use crate::fs::system::check_size_limit;
 use crate::fs::temp_file::TempFile;
+use crate::h5::filters::{ChunkQueue, Chunks, Datasets};
 use crate::h5::sys::call::h5call;
-use crate::h5::sys::driver;
+use crate::h5::sys::driver::Driver;
 
 /// Room for the metadata that comes with any change, and for its journal.
 const METADATA_BYTES: usize = 192 << 10;
@@ -65,9 +68,9 @@ pub(crate) struct Handle {
     user_block: u64,
     disk: Disk,
     shared_reads: SharedReads,
-    /// Rank 0 holds the one or the other, unless the file is only read.
-    temp_file: Option<TempFile>,
-    lock: Option<WriterLock>,
+    held: Held,
+    /// Present while the filters of new tables can be left to a thread.
+    chunk_queue: RefCell<Option<ChunkQueue>>,
     /// Whether there is a state to go back to. A new file has none until it is flushed.
     has_commit: Cell<bool>,
     /// The first write that was accepted and then failed. It is the same on all ranks.
@@ -97,26 +100,26 @@ impl Handle {
         let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
         let cannot = |error: Error| error.within(format_args!("cannot {verb} {}", path.display()));
         let prepare = || match access {
-            Access::Create => Ok((Some(TempFile::begin(path)?), None)),
-            _ => match open::prepare(path, access, ranks.is_parallel()) {
-                Ok(lock) => Ok((None, lock)),
-                Err(error) => Err(cannot(leftovers::mention(error, path))),
-            },
+            _ if ranks.rank() > 0 => Ok(Held::default()),
+            Access::Create => {
+                Ok(Held { temp_file: Some(TempFile::begin(path)?), ..Held::default() })
+            }
+            _ => open::prepare(path, access, ranks.is_parallel())
+                .map_err(|error| cannot(leftovers::mention(error, path))),
         };
-        let prepared = earlier.and_then(|()| (ranks.rank() == 0).then(prepare).transpose());
-        let (mut temp_file, mut lock) = (None, None);
-        let prepared = prepared.map(|held| (temp_file, lock) = held.unwrap_or_default());
-        let prepared = ranks.all_ok(prepared);
-        let open = || {
+        let mut held = Held::default();
+        let prepared = ranks.all_ok(earlier.and_then(|()| prepare()).map(|ours| held = ours));
+        let mut open = || {
             // The ranks may have different working directories, and each may change its own.
-            let place = temp_file.as_ref().map_or(path, TempFile::path);
+            let place = held.temp_file.as_ref().map_or(path, TempFile::path);
             let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
             let place = OsString::from_vec(ranks.broadcast(place.into_os_string().into_vec())?);
-            let disk = Disk::new(place.into());
-            let raw = settings.open(&ranks, disk.path(), access)?;
+            let mut disk = Disk::new(place.into());
+            let (raw, generation) = settings.open(&ranks, disk.path(), access)?;
+            held.generation = held.generation.take().or(generation.map(Arc::new));
             let user_block = if access == Access::Change { raw.userblock() } else { 0 };
             if access != Access::Read {
-                let attach = || {
+                let mut attach = || {
                     disk.attach(&raw, ranks.is_parallel())?;
                     if ranks.rank() == 0 {
                         disk.start_journal(user_block, access == Access::Create)?;
@@ -137,17 +140,17 @@ impl Handle {
                 has_threads,
                 is_in_background: budget.is_some(),
                 user_block,
+                chunk_queue: budget.map(|_| ChunkQueue::new(disk.lender())).into(),
                 disk,
                 shared_reads: SharedReads::default(),
-                temp_file,
-                lock,
+                held,
                 has_commit: Cell::new(access != Access::Create),
                 failure: OnceCell::new(),
                 is_torn: Cell::new(false),
                 is_out_of_step: Cell::new(false),
             }),
             Err(error) => {
-                temp_file.into_iter().for_each(TempFile::discard);
+                held.temp_file.into_iter().for_each(TempFile::discard);
                 Err(error)
             }
         }
@@ -156,10 +159,19 @@ impl Handle {
     /// Runs `open`, which reads the same metadata on all ranks and involves no other. On many ranks
     /// of a file that is only read, rank 0 reads it for all. It does not agree on errors.
     pub(crate) fn read_metadata<T>(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
-        match self.access {
-            Access::Read => self.shared_reads.run(&self.raw, &self.ranks, open),
-            Access::Change | Access::Create => open(),
-        }
+        let Some(generation) = &self.held.generation else { return open() };
+        let opened = self.shared_reads.run(&self.raw, &self.ranks, open);
+        generation.check(Freed::Anything).and(opened)
+    }
+
+    /// What tells a read whether it was overtaken by a writer. There is none if this is the writer.
+    pub(crate) fn generation(&self) -> Option<&Arc<Generation>> {
+        self.held.generation.as_ref()
+    }
+
+    /// Only a file that is written has one.
+    pub(crate) fn driver(&self) -> &Driver {
+        self.disk.driver()
     }
 
     pub(crate) fn raw(&self) -> &hdf5::File {
@@ -253,19 +265,20 @@ impl Handle {
         }
     }
 
+    /// Whether rows may wait in memory.
+    pub(crate) fn is_in_background(&self) -> bool {
+        self.is_in_background && !self.has_commit.get()
+    }
+
     /// Whether the independent writes of a parallel file can go to a snapshot. A serial file needs no
     /// help with that.
     pub(crate) fn takes_snapshots(&self) -> bool {
-        self.is_in_background && self.ranks.is_parallel() && !self.has_commit.get()
+        self.is_in_background() && self.ranks.is_parallel()
     }
 
     /// Runs independent writes of new, unfiltered rows, which may go to the snapshot. Not collective.
     pub(crate) fn fill_independently(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.takes_snapshots() {
-            driver::interpose_raw_writes(&self.raw, write)
-        } else {
-            write()
-        }
+        if self.takes_snapshots() { self.driver().interpose_raw_writes(write) } else { write() }
     }
 
     /// Has `pack` put `count` new rows of `size` bytes straight into the snapshot, for the file's bytes
@@ -280,9 +293,45 @@ impl Handle {
         self.disk.pack_snapshot(offset, count, size, pack)
     }
 
-    /// Must come before rows are read or changed, which other ranks may still hold in their snapshots.
+    /// Where the chunks of a new table can wait for a thread to run their filters.
+    pub(crate) fn chunk_queue(&self) -> Option<RefMut<'_, ChunkQueue>> {
+        RefMut::filter_map(self.chunk_queue.borrow_mut(), Option::as_mut).ok()
+    }
+
+    /// Must come before rows are read or changed, which may still wait in the memory of some rank.
     pub(crate) fn write_snapshots(&self) -> Result<()> {
+        if let Some((datasets, chunks)) = self.take_chunks() {
+            self.allocate_chunks(datasets, chunks.encode())?;
+        }
         if self.takes_snapshots() { self.stored(self.disk.write_snapshot()) } else { Ok(()) }
+    }
+
+    /// [`write_snapshots`](Self::write_snapshots), after which filters run within each write.
+    pub(crate) fn stop_queueing(&self) -> Result<()> {
+        let written = if self.is_torn.get() { Ok(()) } else { self.write_snapshots() };
+        self.chunk_queue.take();
+        written
+    }
+
+    fn take_chunks(&self) -> Option<(Datasets, Chunks)> {
+        self.chunk_queue()?.take()
+    }
+
+    /// Moves encoded chunks from the queue to the snapshot.
+    fn allocate_chunks(&self, datasets: Datasets, encoded: Result<Chunks>) -> Result<()> {
+        let allocate = || {
+            let size = encoded.as_ref().map_or([0; 2], Chunks::size);
+            let (chunks, [bytes, count]) = self.ranks.sums_if_ok(encoded, size)?;
+            self.reserve(bytes, count)?;
+            let write = &|buffer| self.disk.adopt(buffer);
+            self.changed(datasets.allocate(&self.ranks, self.driver(), chunks, write))
+        };
+        allocate().map_err(|error| self.fail_torn(error))
+    }
+
+    /// Must come before room is freed that a reader may know. Not collective.
+    pub(crate) fn before_freeing(&self, freed: Freed) {
+        self.disk.announce(freed);
     }
 
     /// Whether raw data must be saved before it is overwritten, because the journal cannot see that.
@@ -321,7 +370,7 @@ impl Handle {
         if !self.saves_ahead() {
             return Ok(());
         }
-        let ranges = RangeSet::from_iter(self.ranks.all_ok(driver::trace_reads(&self.raw, read))?);
+        let ranges = RangeSet::from_iter(self.ranks.all_ok(self.driver().trace_reads(read))?);
         let ends = Vec::from_iter(ranges.iter().map(|range| [range.start, range.end]));
         let ends = self.ranks.gather(ends)?;
         self.stored(self.disk.save(ends.iter().map(|&[start, end]| start..end), 0))
@@ -336,9 +385,11 @@ impl Handle {
 
     /// Makes all changes so far survive a kill or a loss of power, at once.
     pub(crate) fn flush(&self) -> Result<()> {
+        // The caller has had the snapshots written.
+        self.chunk_queue.take();
         let flushed = self.disk.collecting(|| self.raw.flush()).map_err(Error::from);
         let free = self.changed(flushed.and_then(|()| self.free_space()))?;
-        self.temp_file.iter().for_each(TempFile::protect);
+        self.held.temp_file.iter().for_each(TempFile::protect);
         self.commit(&free)?;
         self.has_commit.set(true);
         Ok(())
@@ -347,7 +398,7 @@ impl Handle {
     /// Puts what HDF5 has flushed in storage.
     fn commit(&self, free: &[Range<u64>]) -> Result<()> {
         let store = || {
-            self.lock.as_ref().map_or(Ok(()), WriterLock::check)?;
+            self.held.lock.as_ref().map_or(Ok(()), WriterLock::check)?;
             self.disk.store(free)
         };
         if !self.has_commit.get() {
@@ -360,10 +411,34 @@ impl Handle {
     }
 
     /// `ending` must be of the same kind on all ranks.
-    pub(crate) fn close(mut self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
+    pub(crate) fn close(self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
         if self.access == Access::Read {
             return self.ranks.all_ok(self.close_hdf5()).map(|()| None);
         }
+        let (path, ranks) = (self.path.clone(), self.ranks.alias());
+        let is_wanted = ending != Ending::Discard && self.failure.get().is_none();
+        let step = match self.take_chunks().filter(|_| is_wanted) {
+            // HDF5 must be told how long the chunks are, so it keeps the file until they are encoded.
+            Some((datasets, chunks)) if ending == Ending::Background => {
+                let then = move |encoded| {
+                    let _exclusive = self.exclude_other_threads()?;
+                    // The handle keeps a failure of this, and reports it as it ends.
+                    let _ = self.allocate_chunks(datasets, encoded);
+                    self.end(ending)
+                };
+                Some(Background::start(|| chunks.encode(), then))
+            }
+            Some((datasets, chunks)) => {
+                let _ = self.allocate_chunks(datasets, chunks.encode());
+                self.end(ending)?
+            }
+            None => self.end(ending)?,
+        };
+        Ok(step.map(|step| InFlight::register(path, ranks, step)))
+    }
+
+    /// Has HDF5 close a file that is written, and puts it in storage or begins to.
+    fn end(mut self, ending: Ending) -> Result<Option<Background>> {
         let is_kept = self.has_commit.get() || self.failure.get().is_none();
         if ending == Ending::Discard || !is_kept {
             self.is_torn.set(true);
@@ -375,14 +450,13 @@ impl Handle {
             let _ = closed.map_err(|error| self.fail_torn(error));
         }
         if ending == Ending::Background && !self.is_torn.get() && !self.has_commit.get() {
-            let background = Background::start(self.ranks, self.disk, self.temp_file);
-            return Ok(Some(InFlight::register(self.path, background)));
+            return Ok(Some(Background::store(self.ranks, self.disk, self.held.temp_file)));
         }
         let is_committed = !self.is_torn.get() && self.commit(&[]).is_ok();
         // If this fails, the journal stays, and the next open tries again.
-        let is_ours = || self.lock.as_ref().is_none_or(|lock| lock.check().is_ok());
+        let is_ours = || self.held.lock.as_ref().is_none_or(|lock| lock.check().is_ok());
         let rolled_back = if is_committed || !is_ours() { Ok(()) } else { self.disk.roll_back() };
-        self.lock = None;
+        self.held.lock = None;
         let outcome = self.settle(ending);
         self.ranks.all_ok(outcome.and(rolled_back)).map(|()| None)
     }
@@ -390,13 +464,13 @@ impl Handle {
     /// Gives a new file its fate, and tells how the file has ended. Not collective.
     fn settle(&mut self, ending: Ending) -> Result<()> {
         let failure = self.failure.take().filter(|_| ending != Ending::Discard);
-        if let Some(temp_file) = self.temp_file.take() {
+        if let Some(temp_file) = self.held.temp_file.take() {
             match (ending, &failure) {
                 (Ending::Discard, _) => temp_file.discard(),
                 (_, Some(_)) if !self.has_commit.get() => temp_file.discard(),
                 (_, Some(_)) | (Ending::Drop { after_error: true }, _) => temp_file.keep(),
                 (Ending::Drop { .. }, _) => drop(temp_file),
-                (Ending::Close | Ending::Background, _) => temp_file.publish_after(|_| Ok(()))?,
+                (Ending::Close | Ending::Background, _) => temp_file.publish()?,
                 (Ending::CloseUnlessTaken, _) => temp_file.publish_unless_taken()?,
             }
         }

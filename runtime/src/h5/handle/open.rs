@@ -2,8 +2,9 @@
 
 use std::ffi::CString;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, fs};
+use std::{fmt, fs, io};
 
 use hdf5::file::{FileAccess, FileCloseDegree, FileCreate, MetadataCacheConfig};
 use hdf5::plist::file_access::MetadataWriteStrategy;
@@ -13,7 +14,9 @@ use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::{info::Hints, io as mpi_io};
 use crate::error::{ErrorKind, Result, ensure, error};
+use crate::fs::generation::Generation;
 use crate::fs::lock::{self, WriterLock};
+use crate::fs::temp_file::TempFile;
 use crate::fs::{journal, system};
 use crate::h5::sys::call::h5call;
 use crate::h5::sys::driver_class::open_serial;
@@ -25,10 +28,9 @@ const JOURNAL_WAIT: Duration = Duration::from_secs(5);
 
 /// If HDF5 starts while MPI runs, it shuts down in `MPI_Finalize` and later hands out the same ids
 /// again, which the `hdf5` crate and open files still hold. So it starts before `main`.
-#[cfg(all(feature = "mpi", unix))]
+#[cfg(feature = "mpi")]
 #[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+#[unsafe(link_section = ".init_array")]
 static START_HDF5_BEFORE_MPI: extern "C" fn() = {
     extern "C" fn start() {
         hdf5::sync::sync(|| ());
@@ -56,35 +58,30 @@ pub(crate) struct Settings {
     pub(crate) hints: Hints,
 }
 
-/// Checks an existing file and brings it to the state of its last flush. One rank calls it, and gets
-/// the lock if the file is to be changed.
-pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Option<WriterLock>> {
-    let metadata = fs::metadata(path)?;
-    ensure!(metadata.is_file(), Input, "it is a directory, or not a regular file");
-    let mut lock = None;
-    if access == Access::Change {
-        lock = Some(lock_and_recover(path, uses_mpi)?);
-    } else {
-        let file = fs::File::open(path)?;
-        // Other HDF5 programs hold an exclusive `flock` while they write. Ours ends with `file`.
-        let is_held = system::lock_shared(&file)
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
-        ensure!(
-            !is_held || lock::holder(path)?.is_some(),
-            Locked,
-            "it is open for writing, in another program"
-        );
-        if journal::may_be_present(metadata.len()) {
-            system::unlock(&file);
-            recover_for_reading(path, &file)?;
-        }
-    }
+/// What a rank holds of a file, besides HDF5's handle.
+#[derive(Default)]
+pub(super) struct Held {
+    /// On rank 0, for a new file.
+    pub(super) temp_file: Option<TempFile>,
+    /// On rank 0, for a file that is changed.
+    pub(super) lock: Option<WriterLock>,
+    /// On every rank, for a file that is read.
+    pub(super) generation: Option<Arc<Generation>>,
+}
+
+/// Checks an existing file and brings it to the state of its last flush. Only rank 0 calls it.
+pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Held> {
+    ensure!(fs::metadata(path)?.is_file(), Input, "it is a directory, or not a regular file");
+    let held = match access {
+        Access::Read => Held { generation: Some(wait_for_commit(path)?.into()), ..Held::default() },
+        _ => Held { lock: Some(lock_and_recover(path, uses_mpi)?), ..Held::default() },
+    };
     if uses_mpi || access == Access::Change {
         // Only a serial reader notices another program's mark that it has the file open. Besides,
         // MPI-IO words its errors poorly, and parallel HDF5 can hang on a damaged file.
         Settings::default().open(&ProcessGroup::Alone, path, Access::Read)?;
     }
-    Ok(lock)
+    Ok(held)
 }
 
 fn lock_and_recover(path: &Path, uses_mpi: bool) -> Result<WriterLock> {
@@ -93,16 +90,31 @@ fn lock_and_recover(path: &Path, uses_mpi: bool) -> Result<WriterLock> {
     Ok(lock)
 }
 
-fn recover_for_reading(path: &Path, file: &fs::File) -> Result<()> {
+/// Opens a file for reading, at a moment when it has no journal.
+fn wait_for_commit(path: &Path) -> Result<Generation> {
     let start = Instant::now();
-    while journal::committed_len(file)?.is_some() {
+    loop {
+        let generation = Generation::of(fs::File::open(path)?)?;
+        let file = generation.file();
+        // Other HDF5 programs hold an exclusive `flock` while they write.
+        let is_held =
+            system::lock_shared(file).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        system::unlock(file);
+        ensure!(
+            !is_held || lock::holder(path)?.is_some(),
+            Locked,
+            "it is open for writing, in another program"
+        );
+        if journal::committed_len(file)?.is_none() {
+            return Ok(generation);
+        }
         ensure!(
             start.elapsed() < JOURNAL_WAIT,
             Locked,
             "another job is overwriting parts of it: try again once that has flushed"
         );
         match lock::holder(path)?.is_none().then(|| lock_and_recover(path, false)) {
-            Some(Ok(_)) => break,
+            Some(Ok(_)) => {}
             Some(Err(error)) if error.kind() != ErrorKind::Locked => {
                 let cure = "its writer was killed, and going back to the last flush needs a write";
                 return Err(error.within(cure));
@@ -110,29 +122,35 @@ fn recover_for_reading(path: &Path, file: &fs::File) -> Result<()> {
             _ => std::thread::sleep(Duration::from_millis(1)),
         }
     }
-    Ok(())
 }
 
 impl Settings {
-    /// Opens the file itself, on every rank of `ranks`.
+    /// Opens the file itself, on every rank of `ranks`. Readers other than rank 0 also get its
+    /// generation.
     pub(super) fn open(
         &self,
         ranks: &ProcessGroup,
         path: &Path,
         access: Access,
-    ) -> Result<hdf5::File> {
+    ) -> Result<(hdf5::File, Option<Generation>)> {
         #[cfg(feature = "parallel")]
         if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
             ranks.on_first(|| mpi_io::restripe(path, &self.hints))?;
         }
         let prepare = || {
+            // MPI-IO can hang if only some ranks see the file.
+            let generation = match access {
+                _ if ranks.rank() == 0 => None,
+                Access::Read => Some(Generation::of(fs::File::open(path)?)?),
+                _ => fs::metadata(path).map(|_| None)?,
+            };
             let (name, held) = usable_name(ranks, path)?;
             let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
             let creation = || FileCreate::build().obj_track_times(false).finish();
             let creation = (access == Access::Create).then(creation).transpose()?;
-            Ok((name, held, creation, self.access_list(ranks, access)?))
+            Ok((name, held, generation, creation, self.access_list(ranks, access)?))
         };
-        let (name, _held, creation, list) = ranks.all_ok(prepare())?;
+        let (name, _held, generation, creation, list) = ranks.all_ok(prepare())?;
         // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
         let open = || unsafe {
             let (name, list) = (name.as_ptr(), list.id());
@@ -147,10 +165,11 @@ impl Settings {
             true => open(),
             false => open_serial(&list, access != Access::Read, open),
         };
-        ranks.all_ok(opened.map_err(|error| match error.kind() {
+        let opened = opened.map_err(|error| match error.kind() {
             ErrorKind::Format => error.within("it is not an HDF5 file, or not a whole one"),
             _ => error,
-        }))
+        });
+        Ok((ranks.all_ok(opened)?, generation))
     }
 
     fn access_list(&self, ranks: &ProcessGroup, access: Access) -> Result<FileAccess> {
@@ -203,11 +222,8 @@ impl fmt::Display for Settings {
 }
 
 /// A name by which `ranks` can open `path`, and a file that must be held until it has.
+#[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
 fn usable_name(ranks: &ProcessGroup, path: &Path) -> Result<(Vec<u8>, Option<fs::File>)> {
-    if ranks.rank() > 0 {
-        // MPI-IO can hang if only some ranks see the file.
-        fs::metadata(path)?;
-    }
     #[cfg(feature = "parallel")]
     if ranks.is_parallel() && mpi_io::plain_name(path)?.is_none() {
         let held = fs::File::open(path)?;

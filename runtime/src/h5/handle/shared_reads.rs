@@ -6,11 +6,10 @@
 #![forbid(unsafe_code)]
 
 use std::cell::OnceCell;
-use std::sync::{Arc, Mutex};
 
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
-use crate::h5::sys::driver::{Interposer, Reads, interpose, record_reads, replay_reads};
+use crate::h5::sys::driver::{Driver, Reads};
 
 /// Up to so many ranks, a few small reads on each take less time than waiting for rank 0.
 const FEW_RANKS: usize = 16;
@@ -18,11 +17,8 @@ const FEW_RANKS: usize = 16;
 /// What a file that is only read needs for this.
 #[derive(Default)]
 pub(super) struct SharedReads {
-    interposed: OnceCell<Result<()>>,
+    driver: OnceCell<Result<Driver>>,
 }
-
-/// Leaves every read as it is.
-struct Bystander;
 
 impl SharedReads {
     /// Runs `open` on every rank. It must involve no other rank, and read the same on all. Collective,
@@ -36,12 +32,12 @@ impl SharedReads {
         if ranks.size() <= FEW_RANKS {
             return open();
         }
-        let install = || ranks.all_ok(interpose(file, true, Arc::new(Mutex::new(Bystander))));
-        self.interposed.get_or_init(install).clone()?;
+        let install = || ranks.all_ok(Driver::interpose(file, true, None));
+        let driver = self.driver.get_or_init(install).clone()?;
         if ranks.rank() > 0 {
-            return replay_reads(file, decode(&ranks.broadcast(Vec::new())?), open);
+            return driver.replay_reads(decode(&ranks.broadcast(Vec::new())?), open);
         }
-        let (opened, reads) = record_reads(file, open);
+        let (opened, reads) = driver.record_reads(open);
         ranks.broadcast(encode(&reads)).and(opened)
     }
 }
@@ -65,16 +61,4 @@ fn decode(mut message: &[u8]) -> Reads {
         Some((u64::from_le_bytes(*offset), bytes.to_vec()))
     };
     std::iter::from_fn(next).collect()
-}
-
-impl Interposer for Bystander {
-    fn write(&mut self, _: u64, _: &[u8], _: bool) -> bool {
-        false
-    }
-
-    fn read(&mut self, _: u64, _: &mut [u8], _: bool) -> bool {
-        true
-    }
-
-    fn set_end(&mut self, _: u64) {}
 }

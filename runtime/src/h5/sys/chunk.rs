@@ -4,9 +4,9 @@ use std::ffi::c_int;
 
 use hdf5::dataset::DatasetCreate;
 use hdf5::{Dataset, Datatype};
-use hdf5_sys::h5d::{H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS, H5Dwrite_chunk};
+use hdf5_sys::h5d::H5Dwrite_chunk;
 use hdf5_sys::h5i::hid_t;
-use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_chunk_opts, H5Pget_fill_value};
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_fill_value};
 
 use super::call::h5call;
 use crate::error::{Result, ensure, error};
@@ -65,14 +65,6 @@ pub(crate) fn write(dataset: &Dataset, start: &[usize], bytes: &[u8]) -> Result<
         h5call!(H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, start.as_ptr(), bytes.len(), from))
     }
     .map(drop)
-}
-
-/// Whether the chunks that reach past the dataset's end go through the filters as the others do.
-pub(crate) fn filters_edge_chunks(creation: &DatasetCreate) -> bool {
-    let mut options = 0;
-    // SAFETY: `options` is writable.
-    unsafe { h5call!(H5Pget_chunk_opts(creation.id(), &mut options)) }.is_ok()
-        && options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS == 0
 }
 
 /// The bytes of a cell that was never written. `datatype` must hold no variable-length data.

@@ -9,6 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::slice;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use hdf5_sys::h5f::H5Fget_vfd_handle;
@@ -17,7 +18,7 @@ use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_driver};
 
 use super::call::h5call;
 use super::driver_class::{Class, RawFile, Unused, unknown_layout};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::sync::lock;
 
 /// `H5FD_MEM_DRAW`: the values of a dataset, as opposed to metadata.
@@ -39,153 +40,144 @@ pub(crate) trait Interposer: Send {
 /// Bytes of a file, by their offsets.
 pub(crate) type Reads = BTreeMap<u64, Vec<u8>>;
 
-/// What an interposed file points to instead of its class. Closing the file frees it.
+/// The interposed driver of one file. While the `work` of a method runs, the file's transfers must
+/// be independent.
+#[derive(Clone)]
+pub(crate) struct Driver(Arc<Hooks>);
+
+/// What an interposed file points to instead of its class, until it is closed.
 #[repr(C)]
 struct Hooks {
     class: Class,
     /// Before 1.14, the class of MPI-IO goes on with `get_rank`, `get_size` and `get_comm`. Some
     /// versions have a fourth entry, for collective metadata writes, which we do not turn on.
     mpi_entries: [Unused; 4],
-    original: *const Class,
+    original: Class,
+    original_address: AtomicPtr<Class>,
     uses_mpi: bool,
-    interposer: Arc<Mutex<dyn Interposer>>,
-    raw_mode: RawMode,
+    interposer: Option<Arc<Mutex<dyn Interposer>>>,
+    mode: Mutex<Mode>,
 }
 
-/// What happens to raw data.
-enum RawMode {
+/// What happens to transfers.
+enum Mode {
     Plain,
-    /// The interposer sees it being written, also under MPI-IO.
+    /// The interposer sees raw data being written, also under MPI-IO.
     Interposed,
-    /// These ranges have been read.
+    /// Raw data has been read from these ranges.
     Traced(Vec<Range<u64>>),
+    /// Raw data for these ranges has been dropped.
+    Unwritten(Vec<Range<u64>>),
     /// These bytes have been read, metadata included, and so many more may be kept.
     Recorded(Reads, usize),
     /// These bytes need not be read.
     Replayed(Reads),
-    Unwritten,
 }
 
-/// Has `interposer` see all further reads and writes of `file`, and tells it where the file ends.
-/// `file` must use the MPI-IO driver if `uses_mpi`, and the POSIX driver otherwise.
-pub(crate) fn interpose(
-    file: &hdf5::File,
-    uses_mpi: bool,
-    interposer: Arc<Mutex<dyn Interposer>>,
-) -> Result<()> {
-    hdf5::sync::sync(|| {
-        let raw = raw_file(file, uses_mpi)?.as_ptr();
-        // SAFETY: `raw_file` has checked the file and its class, and we hold HDF5's lock. The MPI-IO
-        // class of these versions has three more entries. The hooks live until `close` frees them.
-        unsafe {
-            let (original, mut mpi_entries) = ((*raw).class, [std::ptr::null(); 4]);
-            if uses_mpi && cfg!(not(hdf5_1_14)) {
-                mpi_entries[..3].copy_from_slice(slice::from_raw_parts(original.add(1).cast(), 3));
+impl Driver {
+    /// Has any `interposer` see all further reads and writes of `file`, and tells it where the file
+    /// ends. `file` must use the MPI-IO driver if `uses_mpi`, and the POSIX driver otherwise.
+    pub(crate) fn interpose(
+        file: &hdf5::File,
+        uses_mpi: bool,
+        interposer: Option<Arc<Mutex<dyn Interposer>>>,
+    ) -> Result<Self> {
+        hdf5::sync::sync(|| {
+            let raw = raw_file(file, uses_mpi)?.as_ptr();
+            // SAFETY: `raw_file` has checked the file and its class, and we hold HDF5's lock. The
+            // MPI-IO class of these versions has three more entries. The file holds a count of the
+            // hooks until `close` gives it up.
+            unsafe {
+                let (address, mut mpi_entries) = ((*raw).class, [0; 4]);
+                if uses_mpi && cfg!(not(hdf5_1_14)) {
+                    mpi_entries[..3]
+                        .copy_from_slice(slice::from_raw_parts(address.add(1).cast(), 3));
+                }
+                let hooks = Arc::new(Hooks {
+                    class: Class { close, set_eoa, read, write, truncate: 0, ..address.read() },
+                    mpi_entries,
+                    original: address.read(),
+                    original_address: address.cast_mut().into(),
+                    uses_mpi,
+                    interposer,
+                    mode: Mutex::new(Mode::Plain),
+                });
+                hooks.tell(|interposer| interposer.set_end((hooks.original.get_eoa)(raw, 0)));
+                (*raw).class = Arc::into_raw(hooks.clone()).cast();
+                Ok(Self(hooks))
             }
-            lock(&interposer).set_end(((*original).get_eoa)(raw, 0));
-            let mut class = *original;
-            (class.close, class.set_eoa, class.truncate) = (CLOSE, set_eoa, std::ptr::null());
-            (class.read, class.write) = (read, write);
-            let hooks = Hooks {
-                class,
-                mpi_entries,
-                original,
-                uses_mpi,
-                interposer,
-                raw_mode: RawMode::Plain,
-            };
-            (*raw).class = Box::into_raw(Box::new(hooks)).cast();
+        })
+    }
+
+    /// Whether HDF5 has closed the file, and so has written all that it held.
+    pub(crate) fn is_closed(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    /// The ranges from which `work` reads raw data.
+    pub(crate) fn trace_reads(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Range<u64>>> {
+        self.ranges(Mode::Traced(Vec::new()), work)
+    }
+
+    /// Drops the raw data that `work` writes, and gives the ranges that it was for.
+    pub(crate) fn without_raw_writes(
+        &self,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<Vec<Range<u64>>> {
+        self.ranges(Mode::Unwritten(Vec::new()), work)
+    }
+
+    /// Has the interposer see the raw data that `work` writes.
+    pub(crate) fn interpose_raw_writes<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.in_mode(Mode::Interposed, work).0
+    }
+
+    /// Also gives the first few MiB that `work` reads.
+    pub(crate) fn record_reads<T>(&self, work: impl FnOnce() -> T) -> (T, Reads) {
+        const MAX_BYTES: usize = 4 << 20;
+        match self.in_mode(Mode::Recorded(Reads::new(), MAX_BYTES), work) {
+            (outcome, Mode::Recorded(reads, _)) => (outcome, reads),
+            (outcome, _) => (outcome, Reads::new()),
         }
-        Ok(())
-    })
-}
+    }
 
-/// The bytes of an interposed `file` from which `work` reads raw data. Its reads must be independent.
-pub(crate) fn trace_reads(
-    file: &hdf5::File,
-    work: impl FnOnce() -> Result<()>,
-) -> Result<Vec<Range<u64>>> {
-    hdf5::sync::sync(|| {
-        set_raw_mode(file, RawMode::Traced(Vec::new()))?;
-        match work().and(set_raw_mode(file, RawMode::Plain))? {
-            RawMode::Traced(ranges) => Ok(ranges),
-            _ => Ok(Vec::new()),
+    /// Has `work` take what it can from `reads`, and not from the file.
+    pub(crate) fn replay_reads<T>(&self, reads: Reads, work: impl FnOnce() -> T) -> T {
+        self.in_mode(Mode::Replayed(reads), work).0
+    }
+
+    fn ranges(&self, mode: Mode, work: impl FnOnce() -> Result<()>) -> Result<Vec<Range<u64>>> {
+        match self.in_mode(mode, work) {
+            (outcome, Mode::Traced(ranges) | Mode::Unwritten(ranges)) => outcome.and(Ok(ranges)),
+            (outcome, _) => outcome.and(Ok(Vec::new())),
         }
-    })
-}
+    }
 
-/// Also gives the first few MiB that `work` reads from an interposed `file`. Its reads must be
-/// independent.
-pub(crate) fn record_reads<T>(
-    file: &hdf5::File,
-    work: impl FnOnce() -> Result<T>,
-) -> (Result<T>, Reads) {
-    const MAX_BYTES: usize = 4 << 20;
-    hdf5::sync::sync(|| {
-        let outcome =
-            set_raw_mode(file, RawMode::Recorded(Reads::new(), MAX_BYTES)).and_then(|_| work());
-        match set_raw_mode(file, RawMode::Plain) {
-            Ok(RawMode::Recorded(reads, _)) => (outcome, reads),
-            _ => (outcome, Reads::new()),
-        }
-    })
-}
-
-/// Has `work` take what it can from `reads`, and not from the interposed `file`. Its reads must be
-/// independent.
-pub(crate) fn replay_reads<T>(
-    file: &hdf5::File,
-    reads: Reads,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    hdf5::sync::sync(|| {
-        set_raw_mode(file, RawMode::Replayed(reads))?;
-        let outcome = work();
-        set_raw_mode(file, RawMode::Plain).and(outcome)
-    })
-}
-
-/// Has the interposer of `file` see the raw data that `work` writes. Its writes must be independent.
-pub(crate) fn interpose_raw_writes(
-    file: &hdf5::File,
-    work: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    // The lock keeps other threads from making a collective write to the file meanwhile.
-    hdf5::sync::sync(|| {
-        set_raw_mode(file, RawMode::Interposed)?;
-        work().and(set_raw_mode(file, RawMode::Plain)).map(drop)
-    })
-}
-
-/// Drops the raw data that `work` writes to an interposed `file`. Its writes must be independent.
-pub(crate) fn without_raw_writes(
-    file: &hdf5::File,
-    work: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    hdf5::sync::sync(|| {
-        set_raw_mode(file, RawMode::Unwritten)?;
-        work().and(set_raw_mode(file, RawMode::Plain)).map(drop)
-    })
-}
-
-/// Gives the mode that it replaces. HDF5's lock must be held.
-fn set_raw_mode(file: &hdf5::File, mode: RawMode) -> Result<RawMode> {
-    let mut handle = null_mut();
-    // SAFETY: `interpose` has checked where this file's driver has its handle. Doing so again would
-    // copy the access list, which is collective. The class is the first field of our hooks if it has
-    // our `close`, and we hold HDF5's lock, so no callback uses them meanwhile.
-    unsafe {
-        h5call!(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &mut handle))?;
-        let raw = handle.cast::<RawFile>().sub(1);
-        let is_ours = std::ptr::fn_addr_eq((*(*raw).class).close, CLOSE);
-        ensure!(is_ours, Hdf5, "the file is not open for writing");
-        let hooks = hooks(raw);
-        hooks.class.batched = (*hooks.original).batched;
-        if !matches!(mode, RawMode::Plain) {
+    /// Also gives the mode as `work` has left it.
+    fn in_mode<T>(&self, mode: Mode, work: impl FnOnce() -> T) -> (T, Mode) {
+        let Hooks { class, original, mode: current, .. } = &*self.0;
+        // The lock keeps other threads from making a collective transfer meanwhile.
+        hdf5::sync::sync(|| {
+            *lock(current) = mode;
             // Without these entries, HDF5 makes a plain transfer of each piece.
-            hooks.class.batched.fill(std::ptr::null());
-        }
-        Ok(std::mem::replace(&mut hooks.raw_mode, mode))
+            class.batched.iter().for_each(|entry| entry.store(0, Relaxed));
+            let outcome = work();
+            for (entry, original) in class.batched.iter().zip(&original.batched) {
+                entry.store(original.load(Relaxed), Relaxed);
+            }
+            (outcome, std::mem::replace(&mut *lock(current), Mode::Plain))
+        })
+    }
+}
+
+impl Hooks {
+    fn tell<T>(&self, call: impl FnOnce(&mut dyn Interposer) -> T) -> Option<T> {
+        self.interposer.as_ref().map(|interposer| call(&mut *lock(interposer)))
+    }
+
+    /// False if the read must fail.
+    fn after_read(&self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool {
+        self.tell(|interposer| interposer.read(offset, bytes, is_raw_data)).unwrap_or(true)
     }
 }
 
@@ -218,33 +210,21 @@ fn raw_file(file: &hdf5::File, always_asks: bool) -> Result<NonNull<RawFile>> {
     NonNull::new(raw).filter(|_| is_known).ok_or_else(unknown_layout)
 }
 
-/// # Safety
-///
-/// `file` must be open and interposed, and this the only reference to its hooks. That holds within a
-/// callback, because HDF5 runs one call at a time.
-unsafe fn hooks<'a>(file: *mut RawFile) -> &'a mut Hooks {
-    // SAFETY: `interpose` made the class pointer from a box of `Hooks`.
-    unsafe { &mut *(*file).class.cast::<Hooks>().cast_mut() }
-}
-
-/// One address for [`close`], which may be compiled more than once.
-static CLOSE: unsafe extern "C" fn(*mut RawFile) -> c_int = close;
-
 unsafe extern "C" fn close(file: *mut RawFile) -> c_int {
-    // SAFETY: HDF5 closes a file once, and does not look at its class afterwards.
+    // SAFETY: the class of an interposed file is a count of its hooks. HDF5 closes a file once.
     unsafe {
-        let original = Box::from_raw((*file).class.cast::<Hooks>().cast_mut()).original;
-        (*file).class = original;
-        ((*original).close)(file)
+        let hooks = Arc::from_raw((*file).class.cast::<Hooks>());
+        (*file).class = hooks.original_address.load(Relaxed);
+        (hooks.original.close)(file)
     }
 }
 
 unsafe extern "C" fn set_eoa(file: *mut RawFile, kind: c_int, end: u64) -> c_int {
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class.
     unsafe {
-        let hooks = hooks(file);
-        lock(&hooks.interposer).set_end(end);
-        ((*hooks.original).set_eoa)(file, kind, end)
+        let hooks = &*(*file).class.cast::<Hooks>();
+        hooks.tell(|interposer| interposer.set_end(end));
+        (hooks.original.set_eoa)(file, kind, end)
     }
 }
 
@@ -259,29 +239,28 @@ unsafe extern "C" fn read(
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class. Except for
     // collective reads of raw data, `to` is `len` adjacent bytes, which a read that succeeds fills.
     unsafe {
-        if let RawMode::Replayed(reads) = &hooks(file).raw_mode
+        let (hooks, is_raw_data) = (&*(*file).class.cast::<Hooks>(), kind == RAW_DATA);
+        if let Mode::Replayed(reads) = &*lock(&hooks.mode)
             && let Some(bytes) = reads.get(&offset).and_then(|bytes| bytes.get(..len))
         {
             to.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len);
             return 0;
         }
-        let status = ((*hooks(file).original).read)(file, kind, list, offset, len, to);
-        let (hooks, is_raw_data) = (hooks(file), kind == RAW_DATA);
-        if let (RawMode::Traced(traced), true) = (&mut hooks.raw_mode, is_raw_data) {
-            traced.push(offset..offset + len as u64);
-        }
-        if let RawMode::Recorded(reads, room) = &mut hooks.raw_mode
-            && status >= 0
-            && (1..=*room).contains(&len)
-        {
-            *room -= len;
-            reads.insert(offset, slice::from_raw_parts(to.cast(), len).to_vec());
-        }
-        if status < 0 || len == 0 || hooks.uses_mpi && is_raw_data {
+        let status = (hooks.original.read)(file, kind, list, offset, len, to);
+        if status < 0 || len == 0 {
             return status;
         }
-        let bytes = slice::from_raw_parts_mut(to.cast(), len);
-        if lock(&hooks.interposer).read(offset, bytes, is_raw_data) { 0 } else { -1 }
+        let bytes = || slice::from_raw_parts_mut(to.cast(), len);
+        match &mut *lock(&hooks.mode) {
+            Mode::Traced(ranges) if is_raw_data => ranges.push(offset..offset + len as u64),
+            Mode::Recorded(reads, room) if len <= *room => {
+                *room -= len;
+                reads.insert(offset, bytes().to_vec());
+            }
+            _ => {}
+        }
+        let is_hidden = hooks.uses_mpi && is_raw_data;
+        if is_hidden || hooks.after_read(offset, bytes(), is_raw_data) { 0 } else { -1 }
     }
 }
 
@@ -296,17 +275,23 @@ unsafe extern "C" fn write(
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class. `from` has
     // `len` adjacent bytes, unless a collective write of raw data passes one MPI datatype as `len` 1.
     unsafe {
-        let (hooks, bytes) = (hooks(file), || slice::from_raw_parts(from.cast::<u8>(), len));
+        let hooks = &*(*file).class.cast::<Hooks>();
+        let bytes = || slice::from_raw_parts(from.cast::<u8>(), len);
         let is_raw_data = kind == RAW_DATA && !(len > 1 && is_global_heap(bytes()));
-        let is_visible = match hooks.raw_mode {
-            RawMode::Unwritten if is_raw_data => return 0,
-            RawMode::Interposed => true,
+        let is_visible = match &mut *lock(&hooks.mode) {
+            Mode::Unwritten(ranges) if is_raw_data => {
+                ranges.push(offset..offset + len as u64);
+                return 0;
+            }
+            Mode::Interposed => true,
             _ => !(hooks.uses_mpi && is_raw_data),
         };
-        if is_visible && len > 0 && lock(&hooks.interposer).write(offset, bytes(), is_raw_data) {
+        let write =
+            |interposer: &mut dyn Interposer| interposer.write(offset, bytes(), is_raw_data);
+        if is_visible && len > 0 && hooks.tell(write) == Some(true) {
             return 0;
         }
-        ((*hooks.original).write)(file, kind, list, offset, len, from)
+        (hooks.original.write)(file, kind, list, offset, len, from)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use hdf5::file::FileAccess;
 use hdf5_sys::h5f::{H5F_ACC_RDONLY, H5F_ACC_RDWR};
@@ -27,39 +27,39 @@ pub(super) struct RawFile {
     _is_paged: bool,
 }
 
-pub(super) type Unused = *const c_void;
+/// An address that only HDF5 follows.
+pub(super) type Unused = usize;
 type Open = unsafe extern "C" fn(*const c_char, c_uint, hid_t, u64) -> *mut RawFile;
 type Transfer = unsafe extern "C" fn(*mut RawFile, c_int, hid_t, u64, usize, *mut c_void) -> c_int;
 
 /// `H5FD_class_t`, which `hdf5-sys` declares as it was in HDF5 1.8.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub(super) struct Class {
     #[cfg(hdf5_1_14)]
-    version: c_uint,
+    pub(super) version: c_uint,
     #[cfg(hdf5_1_14)]
-    value: c_int,
-    name: *const c_char,
-    _max_address: u64,
-    _close_degree: c_int,
-    _terminate_to_dxpl_free: [Unused; 11],
-    open: Open,
+    pub(super) value: c_int,
+    pub(super) name: Unused,
+    pub(super) _max_address: u64,
+    pub(super) _close_degree: c_int,
+    pub(super) _terminate_to_dxpl_free: [Unused; 11],
+    pub(super) open: Open,
     pub(super) close: unsafe extern "C" fn(*mut RawFile) -> c_int,
-    cmp: Unused,
-    _query_to_free: [Unused; 4],
+    pub(super) cmp: Unused,
+    pub(super) _query_to_free: [Unused; 4],
     pub(super) get_eoa: unsafe extern "C" fn(*const RawFile, c_int) -> u64,
     pub(super) set_eoa: unsafe extern "C" fn(*mut RawFile, c_int, u64) -> c_int,
-    _get_eof: Unused,
+    pub(super) _get_eof: Unused,
     pub(super) get_handle: unsafe extern "C" fn(*mut RawFile, hid_t, *mut *mut c_void) -> c_int,
     pub(super) read: Transfer,
     pub(super) write: Transfer,
     /// The reads and writes of vectors and of selections. Only MPI-IO has them, for raw data.
-    pub(super) batched: [Unused; if cfg!(hdf5_1_14) { 4 } else { 0 }],
-    _flush: Unused,
+    pub(super) batched: [AtomicUsize; if cfg!(hdf5_1_14) { 4 } else { 0 }],
+    pub(super) _flush: Unused,
     pub(super) truncate: Unused,
-    lock_and_unlock: [Unused; 2],
-    _delete_and_ctl: [Unused; if cfg!(hdf5_1_14) { 2 } else { 0 }],
-    _free_list_map: [c_int; 7],
+    pub(super) lock_and_unlock: [Unused; 2],
+    pub(super) _delete_and_ctl: [Unused; if cfg!(hdf5_1_14) { 2 } else { 0 }],
+    pub(super) _free_list_map: [c_int; 7],
 }
 
 impl Class {
@@ -117,17 +117,22 @@ fn register() -> Result<Variants> {
         let file = H5FDopen(c"/dev/null".as_ptr(), H5F_ACC_RDONLY, list.id(), u64::MAX);
         let class = file.cast::<RawFile>().as_ref().map(|file| file.class);
         let posix = class.filter(|&class| (*class).has_known_layout()).ok_or_else(unknown_layout);
-        let posix = *posix?;
+        let posix = posix?;
+        let variant = || Class {
+            name: c"h5mpi".as_ptr().expose_provenance(),
+            // The numbers from 256 to 511 are for drivers that need none of their own.
+            #[cfg(hdf5_1_14)]
+            value: 405,
+            cmp: 0,
+            ..posix.read()
+        };
+        let reader = variant();
+        let writer = Class { open: open_for_writer, lock_and_unlock: [0; 2], ..variant() };
         h5call!(H5FDclose(file))?;
-        let reader = Class { name: c"h5mpi".as_ptr(), cmp: null(), ..posix };
-        // The numbers from 256 to 511 are for drivers that need none of their own.
-        #[cfg(hdf5_1_14)]
-        let reader = Class { value: 405, ..reader };
-        let writer = Class { open: open_for_writer, lock_and_unlock: [null(); 2], ..reader };
         Ok(Variants {
             reader: h5call!(H5FDregister((&raw const reader).cast()))?,
             writer: h5call!(H5FDregister((&raw const writer).cast()))?,
-            posix_open: posix.open,
+            posix_open: reader.open,
         })
     }
 }

@@ -82,7 +82,8 @@ impl Table {
             column.path = path.join("/");
             columns.push(column);
         }
-        Ok(Self { columns, format: Arc::new(stored.clone()), shape: shape.to_vec(), times: None })
+        let (format, shape) = (Arc::new(stored.clone()), shape.to_vec());
+        Ok(Self { columns, format, shape, times: None, is_new: true, generation: None })
     }
 }
 

@@ -7,6 +7,7 @@ use hdf5_sys::h5z::H5Z_FILTER_DEFLATE;
 use super::create::footprint;
 use super::stored::Table;
 use crate::error::{Error, Result, ensure, error};
+use crate::fs::generation::Freed;
 use crate::h5::handle::Handle;
 use crate::records::{Records, RecordsMut};
 use crate::staging::Selection;
@@ -35,10 +36,15 @@ impl Table {
         fill: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
         let (len, added) = (self.shape[0], [&[more], &self.shape[1..]].concat());
+        if self.is_filtered() {
+            self.is_new = false;
+            handle.write_snapshots()?;
+        }
         let deflates = self.columns.iter().all(|column| column.has_filter(H5Z_FILTER_DEFLATE));
         let (bytes, chunks) = footprint(&added, self.chunk(), self.format.size, deflates);
         handle.reserve(bytes, chunks.saturating_mul(self.columns.len()))?;
         if self.is_filtered() && self.splits_chunk(len) {
+            handle.before_freeing(Freed::LastChunk);
             self.before_overwrite(handle, &self.share_of_planes(handle, len - 1..len))?;
         }
         let resized = handle.changed(self.resize(len + more).map_err(Error::from));
@@ -69,6 +75,7 @@ impl Table {
             ));
         };
         handle.ranks().all_ok(self.check_writable(handle, false))?;
+        handle.before_freeing(Freed::Anything);
         if handle.ranks().size() > 1 && self.is_filtered() && self.splits_chunk(len) {
             return self.truncate_and_refill(handle, len - len % chunk_len, len);
         }

@@ -76,7 +76,8 @@ impl Table {
         check_size(&shape, format.size)?;
         let has_times = wanted.is_none() && scales.iter().any(|scale| scale == TIME);
         let times = has_times.then(|| Self::open(handle, &format!("{name}/{TIME}"), None));
-        let table = Self { columns, format, shape, times: times.transpose()?.map(Box::new) };
+        let (times, generation) = (times.transpose()?.map(Box::new), handle.generation().cloned());
+        let table = Self { columns, format, shape, times, is_new: false, generation };
         wanted
             .map_or(Ok(()), |wanted| table.check_units(wanted, Labels::default(), ""))
             .and(Ok(table))

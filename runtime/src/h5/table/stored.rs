@@ -9,6 +9,7 @@ use super::column::Column;
 use super::sources::check_sources;
 use crate::convert::Format;
 use crate::error::{Result, ensure};
+use crate::fs::generation::Generation;
 use crate::h5::handle::{Access, Handle};
 
 /// On a group whose datasets do not all have the table's shape, this attribute says how many of
@@ -29,6 +30,10 @@ pub(crate) struct Table {
     pub(super) shape: Vec<usize>,
     /// The [`TIME`] scale of a series that was opened whole, which is truncated with it.
     pub(super) times: Option<Box<Self>>,
+    /// Whether it was just created with this shape, so that each row is written once.
+    pub(super) is_new: bool,
+    /// Present if the file is only read, and so may have a writer.
+    pub(super) generation: Option<Arc<Generation>>,
 }
 
 impl Table {

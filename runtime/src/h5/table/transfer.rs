@@ -11,7 +11,8 @@ use std::ops::Range;
 use super::share::{COLLECTIVE_BYTES, Share};
 use super::stored::Table;
 use crate::error::{Error, Result};
-use crate::h5::filters::{Workers, batch_len};
+use crate::fs::generation::Freed;
+use crate::h5::filters::{Workers, Writer, batch_len};
 use crate::h5::handle::Handle;
 use crate::h5::sys::collective::Collective;
 use crate::records::{Loaded, Records, RecordsMut};
@@ -44,7 +45,23 @@ impl Table {
     pub(crate) fn read(&self, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
         self.check_readable()?;
         let is_large = sink.as_rows().is_some() || self.has_box_chunks();
-        self.rounds(selection, is_large).read(&Transfer::new(self, None), sink)
+        let outcome = self.rounds(selection, is_large).read(&Transfer::new(self, None), sink);
+        self.check_generation(selection).and(outcome)
+    }
+
+    /// An error if a writer may have given the room of the rows that were read to other data.
+    fn check_generation(&self, selection: &Selection) -> Result<()> {
+        let Some(generation) = &self.generation else { return Ok(()) };
+        let has_last_chunk =
+            |(&len, &chunk): (&usize, &usize)| selection.within(len - len % chunk..len).len() > 0;
+        let filtered = self.columns.iter().filter(|column| !column.filters.is_empty());
+        match filtered
+            .filter_map(|it| self.shape.first().zip(it.chunk()?.first()))
+            .any(has_last_chunk)
+        {
+            true => generation.check(Freed::LastChunk),
+            false => generation.check(Freed::Anything),
+        }
     }
 
     /// [`read`](Self::read) by all ranks, which lets MPI-IO merge their short runs. Collective.
@@ -71,7 +88,8 @@ impl Table {
         }
         let transfer = Transfer::new(self, None).collective(list, count);
         let outcome = rounds.read(&transfer, sink);
-        ranks.all_ok(outcome.and(transfer.finish_reading()))
+        let outcome = outcome.and(transfer.finish_reading());
+        ranks.all_ok(self.check_generation(selection).and(outcome))
     }
 
     /// Writes new rows. The selections of all ranks make up one part of the table. If `source` fails,
@@ -116,6 +134,9 @@ impl Table {
         source: &mut dyn Source,
         keeps_rest: bool,
     ) -> Result<()> {
+        if self.is_filtered() || self.format.has_pointers() {
+            handle.before_freeing(Freed::Anything);
+        }
         self.before_overwrite(handle, selection)?;
         let change = if keeps_rest { Change::Update } else { Change::Overwrite };
         self.change(handle, selection, source, change).map_err(|error| handle.fail_torn(error))
@@ -367,9 +388,15 @@ impl<'a> Transfer<'a> {
             .filter(|filtered| filtered.can_write() && column.lies_in(handle.raw()))
         {
             Some(filtered) => {
-                let (tiles, workers) =
-                    (round.map_or(&[][..], |round| &round.tiles), &mut self.workers.borrow_mut());
-                filtered.write(handle.ranks(), &column.dataset, tiles, values.as_bytes(), workers)
+                let mut queue = handle.chunk_queue().filter(|_| self.table.is_new);
+                let writer = Writer {
+                    ranks: handle.ranks(),
+                    driver: handle.driver(),
+                    workers: &mut self.workers.borrow_mut(),
+                    queue: queue.as_deref_mut(),
+                };
+                let tiles = round.map_or(&[][..], |round| &round.tiles);
+                filtered.write(&column.dataset, tiles, values.as_bytes(), writer)
             }
             None => column.write(round, values, collective),
         };
