@@ -5,6 +5,8 @@
 
 mod arrays;
 mod endpoints;
+#[cfg(feature = "hdf5")]
+mod interleaved;
 mod rounds;
 mod selection;
 #[cfg(feature = "mpi")]
@@ -13,6 +15,8 @@ mod tiling;
 
 pub(crate) use arrays::{Array, PackArray, UnpackArray};
 pub(crate) use endpoints::{Destination, Pack, Sink, Source, Unpack};
+#[cfg(feature = "hdf5")]
+pub(crate) use interleaved::Interleaved;
 pub(crate) use rounds::{Rounds, Store};
 pub(crate) use selection::{Hyperslab, Round, Selection};
 #[cfg(feature = "mpi")]

@@ -133,9 +133,9 @@ impl Selection {
         self.0.iter().map(Hyperslab::len).sum()
     }
 
-    /// Whether it is more than a few ranges, which then likely alternate with those of other ranks.
-    pub(crate) fn is_many_ranges(&self) -> bool {
-        self.0.len() > 8
+    /// Its ranges of the first axis.
+    pub(crate) fn planes(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.0.iter().map(|region| region.start[0]..region.start[0] + region.shape[0])
     }
 
     /// The rows whose first index is in `planes`.

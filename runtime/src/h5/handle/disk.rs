@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
+use hdf5::file::FileAccess;
+
 use crate::error::{Error, Result};
 use crate::fs::generation::Freed;
 use crate::fs::journal::Journal;
@@ -34,7 +36,7 @@ pub(super) struct Disk {
     /// The file has storage up to here.
     reserved: Cell<u64>,
     writes: Arc<Mutex<Writes>>,
-    /// None if the file is only read.
+    /// None if the file is only read, and by few ranks.
     driver: Option<Driver>,
 }
 
@@ -61,15 +63,20 @@ impl Disk {
         Self { path, ..Self::default() }
     }
 
-    /// Takes over the writes to `raw`, which HDF5 has just created or opened.
-    pub(super) fn attach(&mut self, raw: &hdf5::File, uses_mpi: bool) -> Result<()> {
+    /// Takes over the writes to `raw`, which HDF5 has just created or opened with `list`.
+    pub(super) fn attach(
+        &mut self,
+        raw: &hdf5::File,
+        list: &FileAccess,
+        uses_mpi: bool,
+    ) -> Result<()> {
         *lock(&self.writes) = Writes { uses_mpi, is_shared: uses_mpi, ..Writes::default() };
-        self.driver = Some(Driver::interpose(raw, uses_mpi, Some(self.writes.clone()))?);
+        self.driver = Some(Driver::interpose(raw, list, uses_mpi, self.writes.clone())?);
         Ok(())
     }
 
     pub(super) fn driver(&self) -> &Driver {
-        self.driver.as_ref().expect("a file that is written")
+        self.driver.as_ref().expect("an interposed file")
     }
 
     /// Makes this process the one that keeps the journal. A new file has nothing to protect yet.

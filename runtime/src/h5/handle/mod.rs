@@ -22,7 +22,7 @@ use self::disk::{Disk, Pack};
 pub(crate) use self::in_flight::InFlight;
 use self::open::Held;
 pub(crate) use self::open::{Access, Settings};
-use self::shared_reads::SharedReads;
+use self::shared_reads::FEW_RANKS;
 use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
@@ -67,7 +67,6 @@ pub(crate) struct Handle {
     /// The bytes before HDF5's own, in a file that is changed.
     user_block: u64,
     disk: Disk,
-    shared_reads: SharedReads,
     held: Held,
     /// Present while the filters of new tables can be left to a thread.
     chunk_queue: RefCell<Option<ChunkQueue>>,
@@ -115,13 +114,13 @@ impl Handle {
             let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
             let place = OsString::from_vec(ranks.broadcast(place.into_os_string().into_vec())?);
             let mut disk = Disk::new(place.into());
-            let (raw, generation) = settings.open(&ranks, disk.path(), access)?;
+            let (raw, list, generation) = settings.open(&ranks, disk.path(), access)?;
             held.generation = held.generation.take().or(generation.map(Arc::new));
             let user_block = if access == Access::Change { raw.userblock() } else { 0 };
-            if access != Access::Read {
+            if access != Access::Read || ranks.size() > FEW_RANKS {
                 let mut attach = || {
-                    disk.attach(&raw, ranks.is_parallel())?;
-                    if ranks.rank() == 0 {
+                    disk.attach(&raw, &list, ranks.is_parallel())?;
+                    if ranks.rank() == 0 && access != Access::Read {
                         disk.start_journal(user_block, access == Access::Create)?;
                     }
                     budget.map_or(Ok(()), |budget| disk.start_snapshot(budget))
@@ -142,7 +141,6 @@ impl Handle {
                 user_block,
                 chunk_queue: budget.map(|_| ChunkQueue::new(disk.lender())).into(),
                 disk,
-                shared_reads: SharedReads::default(),
                 held,
                 has_commit: Cell::new(access != Access::Create),
                 failure: OnceCell::new(),
@@ -160,7 +158,10 @@ impl Handle {
     /// of a file that is only read, rank 0 reads it for all. It does not agree on errors.
     pub(crate) fn read_metadata<T>(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(generation) = &self.held.generation else { return open() };
-        let opened = self.shared_reads.run(&self.raw, &self.ranks, open);
+        let opened = match self.ranks.size() > FEW_RANKS {
+            true => shared_reads::share(self.driver(), &self.ranks, open),
+            false => open(),
+        };
         generation.check(Freed::Anything).and(opened)
     }
 
@@ -169,7 +170,7 @@ impl Handle {
         self.held.generation.as_ref()
     }
 
-    /// Only a file that is written has one.
+    /// It panics for a file that is only read, by few ranks.
     pub(crate) fn driver(&self) -> &Driver {
         self.disk.driver()
     }
@@ -492,7 +493,7 @@ impl Handle {
             (0..count).try_for_each(|_| unsafe { h5call!(H5Fclose(self.raw.id())) }.map(drop))
         })?;
         ensure!(
-            self.disk.is_closed(),
+            self.access == Access::Read || self.disk.is_closed(),
             Input,
             "it was reopened through `hdf5()`, and is still held"
         );

@@ -125,19 +125,21 @@ fn wait_for_commit(path: &Path) -> Result<Generation> {
 }
 
 impl Settings {
-    /// Opens the file itself, on every rank of `ranks`. Readers other than rank 0 also get its
-    /// generation.
+    /// Opens the file itself, on every rank of `ranks`. Also gives its access list, and to readers
+    /// other than rank 0 its generation.
     pub(super) fn open(
         &self,
         ranks: &ProcessGroup,
         path: &Path,
         access: Access,
-    ) -> Result<(hdf5::File, Option<Generation>)> {
+    ) -> Result<(hdf5::File, FileAccess, Option<Generation>)> {
         #[cfg(feature = "parallel")]
         if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
             ranks.on_first(|| mpi_io::restripe(path, &self.hints))?;
         }
         let prepare = || {
+            // This copies the communicator, so it comes before anything can fail on one rank.
+            let list = self.access_list(ranks, access)?;
             // MPI-IO can hang if only some ranks see the file.
             let generation = match access {
                 _ if ranks.rank() == 0 => None,
@@ -148,7 +150,7 @@ impl Settings {
             let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
             let creation = || FileCreate::build().obj_track_times(false).finish();
             let creation = (access == Access::Create).then(creation).transpose()?;
-            Ok((name, held, generation, creation, self.access_list(ranks, access)?))
+            Ok((name, held, generation, creation, list))
         };
         let (name, _held, generation, creation, list) = ranks.all_ok(prepare())?;
         // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
@@ -169,7 +171,7 @@ impl Settings {
             ErrorKind::Format => error.within("it is not an HDF5 file, or not a whole one"),
             _ => error,
         });
-        Ok((ranks.all_ok(opened)?, generation))
+        Ok((ranks.all_ok(opened)?, list, generation))
     }
 
     fn access_list(&self, ranks: &ProcessGroup, access: Access) -> Result<FileAccess> {

@@ -5,41 +5,25 @@
 //! 0 failed, or if an independent call had made the ranks' caches differ.
 #![forbid(unsafe_code)]
 
-use std::cell::OnceCell;
-
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
 use crate::h5::sys::driver::{Driver, Reads};
 
 /// Up to so many ranks, a few small reads on each take less time than waiting for rank 0.
-const FEW_RANKS: usize = 16;
+pub(super) const FEW_RANKS: usize = 16;
 
-/// What a file that is only read needs for this.
-#[derive(Default)]
-pub(super) struct SharedReads {
-    driver: OnceCell<Result<Driver>>,
-}
-
-impl SharedReads {
-    /// Runs `open` on every rank. It must involve no other rank, and read the same on all. Collective,
-    /// but it does not agree on the errors of `open`.
-    pub(super) fn run<T>(
-        &self,
-        file: &hdf5::File,
-        ranks: &ProcessGroup,
-        open: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        if ranks.size() <= FEW_RANKS {
-            return open();
-        }
-        let install = || ranks.all_ok(Driver::interpose(file, true, None));
-        let driver = self.driver.get_or_init(install).clone()?;
-        if ranks.rank() > 0 {
-            return driver.replay_reads(decode(&ranks.broadcast(Vec::new())?), open);
-        }
-        let (opened, reads) = driver.record_reads(open);
-        ranks.broadcast(encode(&reads)).and(opened)
+/// Runs `open` on every rank. It must involve no other rank, and read the same on all. Collective,
+/// but it does not agree on the errors of `open`.
+pub(super) fn share<T>(
+    driver: &Driver,
+    ranks: &ProcessGroup,
+    open: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if ranks.rank() > 0 {
+        return driver.replay_reads(decode(&ranks.broadcast(Vec::new())?), open);
     }
+    let (opened, reads) = driver.record_reads(open);
+    ranks.broadcast(encode(&reads)).and(opened)
 }
 
 /// Each read is its offset, its length and its bytes.

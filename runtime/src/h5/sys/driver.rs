@@ -12,6 +12,7 @@ use std::slice;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use hdf5::file::FileAccess;
 use hdf5_sys::h5f::H5Fget_vfd_handle;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_driver};
@@ -55,7 +56,7 @@ struct Hooks {
     original: Class,
     original_address: AtomicPtr<Class>,
     uses_mpi: bool,
-    interposer: Option<Arc<Mutex<dyn Interposer>>>,
+    interposer: Arc<Mutex<dyn Interposer>>,
     mode: Mutex<Mode>,
 }
 
@@ -75,15 +76,16 @@ enum Mode {
 }
 
 impl Driver {
-    /// Has any `interposer` see all further reads and writes of `file`, and tells it where the file
-    /// ends. `file` must use the MPI-IO driver if `uses_mpi`, and the POSIX driver otherwise.
+    /// Has `interposer` see all further reads and writes of `file`, and tells it where the file
+    /// ends. It was opened with `list`, for the MPI-IO driver if `uses_mpi` and else the POSIX one.
     pub(crate) fn interpose(
         file: &hdf5::File,
+        list: &FileAccess,
         uses_mpi: bool,
-        interposer: Option<Arc<Mutex<dyn Interposer>>>,
+        interposer: Arc<Mutex<dyn Interposer>>,
     ) -> Result<Self> {
         hdf5::sync::sync(|| {
-            let raw = raw_file(file, uses_mpi)?.as_ptr();
+            let raw = raw_file(file, list)?.as_ptr();
             // SAFETY: `raw_file` has checked the file and its class, and we hold HDF5's lock. The
             // MPI-IO class of these versions has three more entries. The file holds a count of the
             // hooks until `close` gives it up.
@@ -102,7 +104,7 @@ impl Driver {
                     interposer,
                     mode: Mutex::new(Mode::Plain),
                 });
-                hooks.tell(|interposer| interposer.set_end((hooks.original.get_eoa)(raw, 0)));
+                lock(&hooks.interposer).set_end((hooks.original.get_eoa)(raw, 0));
                 (*raw).class = Arc::into_raw(hooks.clone()).cast();
                 Ok(Self(hooks))
             }
@@ -170,39 +172,18 @@ impl Driver {
     }
 }
 
-impl Hooks {
-    fn tell<T>(&self, call: impl FnOnce(&mut dyn Interposer) -> T) -> Option<T> {
-        self.interposer.as_ref().map(|interposer| call(&mut *lock(interposer)))
-    }
-
-    /// False if the read must fail.
-    fn after_read(&self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool {
-        self.tell(|interposer| interposer.read(offset, bytes, is_raw_data)).unwrap_or(true)
-    }
-}
-
-/// The driver's struct for `file`. Both drivers begin theirs with an `H5FD_t`, as they must, and go
-/// on with the handle, whose address HDF5 gives out. HDF5's lock must be held.
-///
-/// Asking a parallel file for its driver copies a communicator. All ranks must do that or none,
-/// whatever files each has opened before, so a collective caller passes `always_asks`.
-fn raw_file(file: &hdf5::File, always_asks: bool) -> Result<NonNull<RawFile>> {
-    /// The drivers that have been met.
-    static DRIVERS: Mutex<Vec<hid_t>> = Mutex::new(Vec::new());
-    let (mut drivers, mut handle, mut again) = (lock(&DRIVERS), null_mut(), null_mut());
+/// The driver's struct for `file`, which was opened with `list`. Both drivers begin theirs with an
+/// `H5FD_t`, as they must, and go on with the handle, whose address HDF5 gives out. HDF5's lock must
+/// be held.
+fn raw_file(file: &hdf5::File, list: &FileAccess) -> Result<NonNull<RawFile>> {
+    let (mut handle, mut again) = (null_mut(), null_mut());
     // SAFETY: the ids are live. The handle lies behind an `H5FD_t`, so `raw` is within the driver's
     // struct, and its class is only followed once the driver's id has been found in its place.
     let (raw, is_known) = unsafe {
         h5call!(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &mut handle))?;
         let raw = handle.cast::<RawFile>().sub(1);
-        if always_asks || !raw.is_aligned() || !drivers.contains(&(*raw).driver_id) {
-            let list = file.access_plist()?;
-            let driver = h5call!(H5Pget_driver(list.id()))?;
-            drivers.retain(|&known| known != driver);
-            drivers.push(driver);
-        }
         let is_known = raw.is_aligned()
-            && drivers.contains(&(*raw).driver_id)
+            && (*raw).driver_id == h5call!(H5Pget_driver(list.id()))?
             && (*(*raw).class).has_known_layout()
             && ((*(*raw).class).get_handle)(raw, H5P_DEFAULT, &mut again) >= 0;
         (raw, is_known && again == handle)
@@ -223,7 +204,7 @@ unsafe extern "C" fn set_eoa(file: *mut RawFile, kind: c_int, end: u64) -> c_int
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class.
     unsafe {
         let hooks = &*(*file).class.cast::<Hooks>();
-        hooks.tell(|interposer| interposer.set_end(end));
+        lock(&hooks.interposer).set_end(end);
         (hooks.original.set_eoa)(file, kind, end)
     }
 }
@@ -260,7 +241,7 @@ unsafe extern "C" fn read(
             _ => {}
         }
         let is_hidden = hooks.uses_mpi && is_raw_data;
-        if is_hidden || hooks.after_read(offset, bytes(), is_raw_data) { 0 } else { -1 }
+        if is_hidden || lock(&hooks.interposer).read(offset, bytes(), is_raw_data) { 0 } else { -1 }
     }
 }
 
@@ -286,9 +267,7 @@ unsafe extern "C" fn write(
             Mode::Interposed => true,
             _ => !(hooks.uses_mpi && is_raw_data),
         };
-        let write =
-            |interposer: &mut dyn Interposer| interposer.write(offset, bytes(), is_raw_data);
-        if is_visible && len > 0 && hooks.tell(write) == Some(true) {
+        if is_visible && len > 0 && lock(&hooks.interposer).write(offset, bytes(), is_raw_data) {
             return 0;
         }
         (hooks.original.write)(file, kind, list, offset, len, from)

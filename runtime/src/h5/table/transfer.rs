@@ -3,7 +3,8 @@
 //! HDF5 sees only the stored type, so it converts nothing. A collective write lets MPI-IO merge small
 //! pieces. But with several rounds each leaves holes between the ranks' pieces, which collective
 //! buffering reads and writes back. So long runs, which need no merging, are written independently,
-//! and short ones in rounds that each cover one window of the table.
+//! and short ones in rounds that each cover one window of the table. Ranks whose ranges of a
+//! one-dimensional table alternate exchange rows to make long runs.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -16,7 +17,7 @@ use crate::h5::filters::{Workers, Writer, batch_len};
 use crate::h5::handle::Handle;
 use crate::h5::sys::collective::Collective;
 use crate::records::{Loaded, Records, RecordsMut};
-use crate::staging::{Round, Rounds, Selection, Sink, Source, Store};
+use crate::staging::{Interleaved, Round, Rounds, Selection, Sink, Source, Store};
 
 /// The bytes of a round whose buffer stays in the last-level cache.
 const ROUND_BYTES: usize = 1 << 20;
@@ -27,6 +28,8 @@ const MAX_ROUND_CHUNKS: usize = 1024;
 /// More than a few runs that are shorter than this on average need collective I/O.
 const SHORT_RUN_BYTES: usize = 32 << 10;
 const FEW_RUNS: usize = 4;
+/// More ranges than this likely alternate with those of other ranks.
+const FEW_RANGES: usize = 8;
 
 /// Is given a selection and its rows, and writes them.
 pub(crate) type WriteFn<'a> = &'a mut dyn FnMut(&Selection, &mut dyn Source) -> Result<()>;
@@ -46,22 +49,18 @@ impl Table {
         self.check_readable()?;
         let is_large = sink.as_rows().is_some() || self.has_box_chunks();
         let outcome = self.rounds(selection, is_large).read(&Transfer::new(self, None), sink);
-        self.check_generation(selection).and(outcome)
+        self.check_generation(selection, outcome)
     }
 
-    /// An error if a writer may have given the room of the rows that were read to other data.
-    fn check_generation(&self, selection: &Selection) -> Result<()> {
-        let Some(generation) = &self.generation else { return Ok(()) };
+    /// The `outcome` of a read, unless a writer may have given the room of its rows to other data.
+    fn check_generation(&self, selection: &Selection, outcome: Result<()>) -> Result<()> {
+        let Some(generation) = &self.generation else { return outcome };
         let has_last_chunk =
             |(&len, &chunk): (&usize, &usize)| selection.within(len - len % chunk..len).len() > 0;
         let filtered = self.columns.iter().filter(|column| !column.filters.is_empty());
-        match filtered
-            .filter_map(|it| self.shape.first().zip(it.chunk()?.first()))
-            .any(has_last_chunk)
-        {
-            true => generation.check(Freed::LastChunk),
-            false => generation.check(Freed::Anything),
-        }
+        let mut chunks = filtered.filter_map(|it| self.shape.first().zip(it.chunk()?.first()));
+        let is_exposed = outcome.is_err() || chunks.any(has_last_chunk);
+        generation.check(if is_exposed { Freed::LastChunk } else { Freed::Anything }).and(outcome)
     }
 
     /// [`read`](Self::read) by all ranks, which lets MPI-IO merge their short runs. Collective.
@@ -89,7 +88,7 @@ impl Table {
         let transfer = Transfer::new(self, None).collective(list, count);
         let outcome = rounds.read(&transfer, sink);
         let outcome = outcome.and(transfer.finish_reading());
-        ranks.all_ok(self.check_generation(selection).and(outcome))
+        ranks.all_ok(self.check_generation(selection, outcome))
     }
 
     /// Writes new rows. The selections of all ranks make up one part of the table. If `source` fails,
@@ -173,21 +172,29 @@ impl Table {
         let runs = selection.runs(&self.shape, self.chunk());
         let bytes = selection.len() * self.format.size / self.columns.len();
         let is_short = runs > FEW_RUNS && bytes / runs < SHORT_RUN_BYTES;
-        let numbers = [
-            self.rounds(selection, true).iter().count(),
-            is_short.into(),
-            selection.is_many_ranges().into(),
-        ];
+        let ranges = selection.planes().len();
+        let is_interleaved =
+            self.shape.len() == 1 && ranges > FEW_RANGES && bytes / ranges < ROUND_BYTES;
+        let numbers =
+            [self.rounds(selection, true).iter().count(), is_short.into(), is_interleaved.into()];
         let (list, [rounds, short, interleaved]) =
             handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
-        // Ranks whose runs interleave must keep pace with each other, or one would send pages to the
-        // device that another has yet to fill.
-        let keeps_pace = short > 0 || interleaved > 0 && !handle.takes_snapshots();
-        if keeps_pace && rounds > 1 && change == Change::Fill && !self.is_filtered() {
+        let is_plain_fill = change == Change::Fill && !self.is_filtered();
+        // A snapshot takes pieces of any length, as long as MPI-IO need not merge them.
+        if is_plain_fill && interleaved > 0 && (short > 0 || !handle.takes_snapshots()) {
+            let ranges = Vec::from_iter(selection.planes());
+            if let Some(plan) = Interleaved::new(handle.ranks(), &ranges, self.format.size)? {
+                return self.write_each(handle, |write| {
+                    plan.gather(source, &mut |block, mut rows| {
+                        write(&Selection::ranges([block]), &mut rows)
+                    })
+                });
+            }
+        } else if is_plain_fill && short > 0 && rounds > 1 {
             let windows = self.windows(rounds + rounds.div_ceil(2));
             let rounds_in = |window| self.rounds(&selection.within(window), true).iter().count();
             if handle.ranks().greatest(windows.clone().map(rounds_in).max().unwrap_or(0))? == 1 {
-                return self.write_windows(handle, selection, source, windows, short > 0);
+                return self.write_windows(handle, selection, source, windows);
             }
         }
         // Parallel HDF5 writes filtered chunks only in collective calls.
@@ -203,22 +210,20 @@ impl Table {
         (0..len).step_by(step).map(move |start| start..start + step)
     }
 
-    /// The ranks fill one window after another. In collective I/O each is one round, with no holes.
+    /// The ranks fill one window after another, each in one collective round that has no holes.
     fn write_windows(
         &self,
         handle: &Handle,
         selection: &Selection,
         source: &mut dyn Source,
         windows: impl Iterator<Item = Range<usize>>,
-        is_collective: bool,
     ) -> Result<()> {
         let mut done = 0;
         for part in windows.map(|window| selection.within(window)) {
             let mut rest = |at: Range<usize>, rows: RecordsMut| {
                 source.pack(done + at.start..done + at.end, rows)
             };
-            let collective = is_collective.then(Collective::new).transpose()?;
-            self.run(handle, &part, &mut rest, Change::Fill, collective.map(|list| (list, 1)))?;
+            self.run(handle, &part, &mut rest, Change::Fill, Some((Collective::new()?, 1)))?;
             done += part.len();
         }
         Ok(())
