@@ -75,7 +75,7 @@ pub enum ErrorKind {
     Disagreement,
     /// The call would wait for ever, for instance for a rank that has ended.
     Deadlock,
-    /// Another writer has the file.
+    /// Another writer has the file, or has changed what a reader was reading.
     Locked,
 }
 

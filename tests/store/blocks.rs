@@ -291,3 +291,33 @@ fn blocks_are_found_and_indexed() {
     assert!(panic_message(|| taken[[0, 3]]).contains("outside 0..3"));
     assert_eq!(taken.into_vec()[2..5], [GHOST, Cell::sample(5), Cell::sample(6)]);
 }
+
+/// Blocks that alternate between the ranks are exchanged window by window, unless one rank has
+/// most of a window.
+#[test]
+fn many_mebibytes_of_blocks_are_in_order_however_they_are_dealt() {
+    const COUNT: u64 = 600;
+    let start = |id: u64| (0..id).map(|id| 1 + id * 7919 % 9000).sum::<u64>();
+    on_ranks([5], |world| {
+        let file = File::create_parallel(world, scratch().join("dealt.h5")).unwrap();
+        let evenly: fn(u64) -> u64 = |id| id * id % 7 % 5;
+        let mostly_first = |id| if id % 30 == 0 { 1 + id % 4 } else { 0 };
+        for (name, owner) in [("evenly", evenly), ("mostly_first", mostly_first)] {
+            let block = |id| {
+                let cells = start(id)..start(id + 1);
+                let shape = [(cells.end - cells.start) as usize];
+                Block::from_fn(id, shape, [0], |[at]| cells.start + at as u64).unwrap()
+            };
+            let ids = (0..COUNT).filter(|&id| owner(id) == world.rank() as u64);
+            file.write_blocks(name, &Blocks::<u64, 1>::from_iter(ids.map(block))).unwrap();
+        }
+        file.close().unwrap();
+    });
+    python(
+        "
+        for group in h5py.File('dealt.h5').values():
+            assert np.array_equal(group['cells'][:], np.arange(sum(1 + id * 7919 % 9000 for id in range(600))))
+        ",
+        &[],
+    );
+}

@@ -15,8 +15,8 @@ impl File {
     /// [`close`](Self::close) that leaves it to a thread to put a new file in storage. The thread
     /// makes no MPI or HDF5 call, so any thread level will do.
     ///
-    /// With [`FileOptions::background`](crate::FileOptions::background), that thread also writes the
-    /// rows, and the program stops only to copy them. Any earlier file is replaced once the bytes of
+    /// With [`FileOptions::background`](crate::FileOptions::background), that thread also compresses
+    /// and writes the rows, and the program stops only to copy them. Any earlier file is replaced once the bytes of
     /// all ranks are in storage. A file that is changed in place, or was flushed, is closed at once.
     ///
     /// ```
@@ -42,11 +42,11 @@ impl File {
 /// A file on its way to storage, from [`File::close_in_background`].
 ///
 /// For a parallel file the methods are collective, and all ranks get the same answer. It takes such a
-/// call to give the file its name, so ask [`is_complete`](Self::is_complete) at every step.
+/// call to give a parallel or compressed file its name, so ask [`is_complete`](Self::is_complete) at every step.
 ///
 /// Dropping this does not wait. The file is completed at the latest when its ranks open it or begin
 /// their next one in the background, which then returns any error, or when the program ends.
-#[must_use = "a parallel file gets its name only when `is_complete` or `wait` finds it in storage"]
+#[must_use = "a parallel or compressed file gets its name only when `is_complete` or `wait` finds it in storage"]
 pub struct Checkpoint {
     /// None if it was closed at once.
     file: Option<Arc<InFlight>>,

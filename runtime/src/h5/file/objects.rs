@@ -48,7 +48,8 @@ impl File {
     }
 
     /// Removes the object at `name`, and if it is a group all that it holds. It is an error if there
-    /// is none. Later writes reuse its room until the file is closed.
+    /// is none. Later writes reuse its room until the file is closed, so readers that have the file
+    /// open get an error, and must open it again.
     #[doc(alias = "H5Ldelete")]
     pub fn remove(&self, name: &str) -> Result<()> {
         self.call(Call::new("remove", name), |handle| {

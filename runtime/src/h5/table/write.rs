@@ -60,6 +60,9 @@ pub(crate) fn append_at<T: H5MpiType>(
         );
     };
     table.truncate(handle, start)?;
+    if values.is_empty() {
+        return Ok(());
+    }
     let selection = Selection::rows(&[start + values.len()], start..start + records.len());
     let mut source = Pack { records, conversion: &conversion, first_row: start };
     table.grow(handle, values.len(), |table| table.write(handle, &selection, &mut source))

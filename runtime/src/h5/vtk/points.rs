@@ -79,18 +79,26 @@ pub(super) fn append(
             Schema,
             "the earlier steps have {earlier}, but this one has {ours}"
         );
-        let Some(last) = step.checked_sub(1) else { return Ok((0, 0)) };
+        let Some(last) = step.checked_sub(1) else { return Ok((0, true, 0)) };
         let part: usize = read_row(handle, PARTS, last)?;
         let (start, count): (usize, usize) =
             (read_row(handle, STARTS, last)?, read_row(handle, COUNTS, part)?);
-        Ok((part + usize::from(count != share.total), start.saturating_add(count)))
+        let is_new = count != share.total;
+        Ok((part + usize::from(is_new), is_new, start.saturating_add(count)))
     };
-    let (part, start) = handle.ranks().all_ok(place())?;
+    let (part, is_new_part, start) = handle.ranks().all_ok(place())?;
     for (name, (stored, conversion)) in &tables {
         let mut source = Pack { records, conversion, first_row: share.rows.start };
         append_share(handle, &format!("VTKHDF/{name}"), stored, start, &share, &mut source)?;
     }
-    set_part(handle, part, share.total)?;
+    if is_new_part {
+        set_part(handle, part, share.total)?;
+    } else {
+        // Steps that were dropped may have left later parts.
+        [COUNTS, NO_CELLS]
+            .iter()
+            .try_for_each(|name| append_at::<i64>(handle, name, part + 1, &[]))?;
+    }
     for (name, number) in [(PARTS, part), (STARTS, start), (PART_COUNTS, 1)] {
         append_at(handle, name, step, &[number as i64])?;
     }
