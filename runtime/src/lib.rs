@@ -44,6 +44,7 @@ mod exit;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod fs;
 mod positions;
+mod prefetch;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 mod scramble;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

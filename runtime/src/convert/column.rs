@@ -120,17 +120,3 @@ unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(places: impl Places, l
         }
     }
 }
-
-/// Asks for the bytes that the next tile will need. Only the first step on a tile would touch
-/// memory, so without this the others would run while the memory bus stands idle.
-#[inline]
-pub(crate) fn prefetch(start: *const u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..len).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch is a hint, harmless at any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (start, len);
-}

@@ -30,7 +30,6 @@ mod text;
 #[cfg(feature = "cli")]
 mod value;
 
-pub(crate) use column::prefetch;
 pub use combine::Operation;
 pub(crate) use fault::{Fault, Outcome};
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};

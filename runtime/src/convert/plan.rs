@@ -1,6 +1,6 @@
 //! The steps from one format to another, and how they run.
 
-use super::column::{Column, prefetch};
+use super::column::Column;
 use super::combine::Fold;
 use super::fault::{Fault, Outcome};
 use super::labels::Relabel;
@@ -10,6 +10,7 @@ use super::odd::OddCast;
 use super::sequence::Resequence;
 use super::text::Retext;
 use crate::layout::DefaultValue;
+use crate::prefetch::prefetch;
 
 const CACHE_LINE: usize = 64;
 /// Both sides of a tile, and of the next one on its way, fit in the first-level cache.

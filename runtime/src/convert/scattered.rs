@@ -1,7 +1,8 @@
 //! Running a plan on records that lie anywhere: at a list of indices, or in very short runs.
 
-use super::column::{Column, copy_each, prefetch};
+use super::column::{Column, copy_each};
 use super::plan::{Action, Plan};
+use crate::prefetch::prefetch;
 use crate::error::Result;
 
 /// Each step of a plan runs down so many records, which stay in the first-level cache.

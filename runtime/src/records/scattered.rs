@@ -8,10 +8,11 @@ use super::bytes::Scratch;
 use super::conversion::Conversion;
 use super::element::Element;
 use super::slice::{Records, RecordsMut};
-use crate::convert::{Container, Fault, Format, Member, Outcome, copy_runs, prefetch};
+use crate::convert::{Container, Fault, Format, Member, Outcome, copy_runs};
 use crate::error::Result;
 use crate::layout::{Exclusive, H5MpiType, Places, Shared};
 use crate::positions::{Positions, Run};
+use crate::prefetch::prefetch;
 
 /// The bytes of elements that are converted together, in the first-level cache.
 const BATCH_BYTES: usize = 16 << 10;

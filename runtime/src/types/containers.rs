@@ -8,6 +8,7 @@ use crate::layout::{
     Convert, Exclusive, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, NewItems,
     Places, Refusal, Shared, Variable, Variant, address, fill_up, placeholder,
 };
+use crate::prefetch::prefetch;
 
 /// The layout of a type that is described by a [`Variable`].
 macro_rules! variable {
@@ -41,7 +42,13 @@ fn make_room<T>(list: &mut Vec<T>, index: usize, keep: usize, len: u64) -> Resul
         *list = Vec::new();
     }
     let more = usize::try_from(len).unwrap_or(usize::MAX) - list.len();
-    list.try_reserve_exact(more).map_err(|_| no_memory(index, len, size_of::<T>()))
+    list.try_reserve_exact(more).map_err(|_| no_memory(index, len, size_of::<T>()))?;
+    // Allocators cut one block after another from free memory, and touch that memory for each. Here
+    // nothing is written between their calls, so each would otherwise wait for a cache miss.
+    const AHEAD_BYTES: usize = 2 << 10;
+    let bytes = (list.capacity() * size_of::<T>()).min(AHEAD_BYTES);
+    prefetch(list.as_ptr().cast::<u8>().wrapping_add(AHEAD_BYTES), bytes);
+    Ok(())
 }
 
 #[cold]

@@ -7,8 +7,8 @@ use super::call::{Call, SMALL_BYTES};
 use crate::H5MpiType;
 use crate::channel::handle::Channel;
 use crate::channel::transport::{Buckets, Destination, Link, Source, fill_vec, transfer_all};
-use crate::convert::prefetch;
 use crate::error::{Result, ensure, error};
+use crate::prefetch::prefetch;
 use crate::records::Records;
 use crate::split::pieces;
 

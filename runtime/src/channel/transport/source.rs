@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use mpi::Rank;
 
-use crate::convert::prefetch;
+use crate::prefetch::prefetch;
 use crate::records::variable::Outgoing;
 use crate::records::{Records, RecordsMut};
 
