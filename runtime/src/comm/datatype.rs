@@ -103,9 +103,10 @@ impl Datatype {
             }
             // MPI would guess the extent from C's alignment rules.
             Class::Struct { members, .. } => Self::structure(members)?.resized(format.size),
-            Class::Odd(_) | Class::VarText | Class::VarSequence(_) | Class::Unsupported(_) => {
-                Err(error!(Schema, "MPI has no datatype for a {format}"))
-            }
+            Class::NonNative(_)
+            | Class::VarText
+            | Class::VarSequence(_)
+            | Class::Unsupported(_) => Err(error!(Schema, "MPI has no datatype for a {format}")),
         }
     }
 

@@ -78,6 +78,11 @@ impl MpiFile {
         Ok(Self { raw, teardown })
     }
 
+    /// The handle, which is valid while `self` lives and [`ready`] succeeds.
+    pub(crate) fn raw(&self) -> ffi::MPI_File {
+        self.raw.0
+    }
+
     /// Writes some of `bytes`, and tells how many.
     pub(crate) fn write_at(&self, offset: usize, bytes: &[u8]) -> Result<usize> {
         self.transfer(offset, Buffer::From(bytes))

@@ -1,4 +1,5 @@
 //! The `h5mpi` command: its arguments, its output and its exit codes.
+#![forbid(unsafe_code)]
 
 #[cfg(feature = "parallel")]
 mod doctor;

@@ -1,10 +1,11 @@
 //! A stored value as one line of text, short however large the value is.
 
-use crate::convert::{Class, Content, Value, Values};
+use crate::convert::Class;
 use crate::error::Result;
 use crate::h5::inspect::visit_table;
 use crate::h5::variable::{Outline, read_numbers};
 use crate::layout::{Scalar, quoted};
+use crate::records::{Content, Value, Values};
 
 const MAX_ITEMS: usize = 8;
 const MAX_TEXT_BYTES: usize = 80;

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::odd::OddNumber;
+use super::non_native::NonNativeNumber;
 use super::order::Order;
 use crate::layout::{Field, Form, Kind, Layout, Meaning, Paths, Scalar, Variant};
 
@@ -22,7 +22,7 @@ pub(crate) enum Class {
     /// A bitfield is the unsigned integer of its size.
     Scalar(Scalar, Order),
     /// A number of a width or an encoding that Rust lacks. It can only be read.
-    Odd(OddNumber),
+    NonNative(NonNativeNumber),
     Enum {
         repr: Scalar,
         order: Order,
@@ -214,7 +214,7 @@ impl Format {
             Class::Struct { members, .. } => {
                 members.iter_mut().for_each(|member| member.format.set_order(new));
             }
-            Class::Odd(_) | Class::Text(_) | Class::VarText | Class::Unsupported(_) => {}
+            Class::NonNative(_) | Class::Text(_) | Class::VarText | Class::Unsupported(_) => {}
         }
     }
 
@@ -315,7 +315,7 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.class {
             Class::Scalar(scalar, _) => f.write_str(scalar.name()),
-            Class::Odd(number) => number.fmt(f),
+            Class::NonNative(number) => number.fmt(f),
             Class::Enum { repr, .. } => write!(f, "enum of {}", repr.name()),
             Class::Text(_) => write!(f, "string of {} bytes", self.size),
             Class::VarText => f.write_str("variable-length string"),

@@ -23,7 +23,7 @@ impl Plan {
     /// [`read`](Self::read) into whole records, whose padding may be overwritten if that is quicker.
     pub(crate) fn read_records(stored: &Format, layout: &Layout) -> Result<Self> {
         let plan = Self::read(stored, &Format::memory(layout))?.with_cached_source();
-        Ok(if layout.has_skipped() { plan } else { plan.across_padding() })
+        Ok(if layout.is_plain_data() { plan.across_padding() } else { plan })
     }
 
     /// From values that came out of Rust records, and so are valid, to a format with the same
@@ -39,12 +39,11 @@ impl Plan {
 
     /// From records to records of the same type, leaving skipped fields alone.
     pub(crate) fn copy(layout: &Layout) -> Result<Self> {
-        if layout.has_skipped() {
-            let memory = Format::memory(layout);
-            Self::write(&memory, &memory)
-        } else {
-            Ok(Self::verbatim(layout.size()))
+        if layout.is_plain_data() {
+            return Ok(Self::verbatim(layout.size()));
         }
+        let memory = Format::memory(layout);
+        Self::write(&memory, &memory)
     }
 
     /// Folds each member of `from` into its twin in `to`. Both are arrangements of one Rust type.

@@ -16,8 +16,8 @@ mod leaves;
 mod matching;
 mod memory;
 mod mismatch;
+mod non_native;
 mod number;
-mod odd;
 mod order;
 mod plan;
 mod rules;
@@ -27,8 +27,6 @@ mod sequence;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
-#[cfg(feature = "cli")]
-mod value;
 
 pub use combine::Operation;
 pub(crate) use fault::{Fault, Outcome};
@@ -37,12 +35,10 @@ pub(crate) use matching::Matcher;
 pub(crate) use memory::{Buffer, NewRecords};
 pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
-pub(crate) use odd::{Encoding, OddNumber};
+pub(crate) use non_native::{Encoding, NonNativeNumber};
 pub(crate) use order::Order;
 pub(crate) use plan::Plan;
 pub(crate) use runs::copy_runs;
 pub(crate) use scattered::{Scattered, TILE_ROWS};
 pub(crate) use sequence::Container;
-pub(crate) use text::fit_text;
-#[cfg(feature = "cli")]
-pub(crate) use value::{Content, Value, Values};
+pub(crate) use text::{fit_text, unpadded};

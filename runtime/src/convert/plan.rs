@@ -5,8 +5,8 @@ use super::combine::Fold;
 use super::fault::{Fault, Outcome};
 use super::labels::Relabel;
 use super::leaves::Leaves;
+use super::non_native::NonNativeCast;
 use super::number::Cast;
-use super::odd::OddCast;
 use super::sequence::Resequence;
 use super::text::Retext;
 use crate::layout::DefaultValue;
@@ -53,7 +53,7 @@ pub(super) enum Action {
     },
     Combine(Fold),
     Cast(Cast),
-    OddCast(OddCast),
+    NonNativeCast(NonNativeCast),
     Relabel(Relabel),
     Retext(Retext),
     /// With the plan for one item.
@@ -160,7 +160,7 @@ impl Plan {
             Action::Copy(_) | Action::Swap(_) | Action::Fill { .. } | Action::Combine(..) => false,
             Action::Each { element, .. } => element.can_fail(),
             Action::Cast(_)
-            | Action::OddCast(_)
+            | Action::NonNativeCast(_)
             | Action::Relabel(_)
             | Action::Retext(_)
             | Action::Resequence(..) => true,
@@ -315,7 +315,7 @@ impl Action {
                 }
                 Self::Combine(fold) => fold.run(column),
                 Self::Cast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
-                Self::OddCast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
+                Self::NonNativeCast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
                 Self::Relabel(relabel) => return relabel.run(Leaves::new(column, relabel.sizes())),
                 Self::Retext(retext) => return retext.run(Leaves::new(column, retext.sizes())),
                 Self::Resequence(resequence, item) => {

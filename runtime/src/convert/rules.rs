@@ -3,8 +3,8 @@
 
 use super::labels::{Numbering, Relabel};
 use super::mismatch::list;
+use super::non_native::NonNativeCast;
 use super::number::Cast;
-use super::odd::OddCast;
 use super::plan::Action;
 use super::text::Retext;
 use super::{Class, Format, Label, Operation, Order, Role};
@@ -27,8 +27,8 @@ impl Purpose {
             (&Class::Scalar(from, from_order), &Class::Scalar(to, to_order)) => {
                 self.scalar((from, from_order), (to, to_order), lossy)
             }
-            (Class::Odd(from), &Class::Scalar(to, order)) => {
-                OddCast::new(from, (to, order), lossy).map(Action::OddCast)
+            (Class::NonNative(from), &Class::Scalar(to, order)) => {
+                NonNativeCast::new(from, (to, order), lossy).map(Action::NonNativeCast)
             }
             (Class::Enum { .. }, Class::Enum { .. }) => {
                 self.relabel(numbering(from)?, numbering(to)?)
@@ -105,11 +105,11 @@ impl Purpose {
             (_, Class::VarText | Class::VarSequence(_)) if self != Self::Read => {
                 "a variable-length member can be appended to, but not updated".to_owned()
             }
-            (_, Class::Odd(_)) if self != Self::Read => {
+            (_, Class::NonNative(_)) if self != Self::Read => {
                 "it can be read, but not written".to_owned()
             }
-            (_, Class::Odd(odd)) => {
-                format!("use {}", odd.container().unwrap_or(Scalar::F64).name())
+            (_, Class::NonNative(number)) => {
+                format!("use {}", number.container().unwrap_or(Scalar::F64).name())
             }
             (Class::Array { .. }, Class::Array { .. }) => "the shapes differ".to_owned(),
             (_, Class::Text(_) | Class::VarText) => "use a String or a FixedStr".to_owned(),

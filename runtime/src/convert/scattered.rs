@@ -2,8 +2,8 @@
 
 use super::column::{Column, copy_each};
 use super::plan::{Action, Plan};
-use crate::prefetch::prefetch;
 use crate::error::Result;
+use crate::prefetch::prefetch;
 
 /// Each step of a plan runs down so many records, which stay in the first-level cache.
 pub(crate) const TILE_ROWS: usize = 64;

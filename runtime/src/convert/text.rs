@@ -64,7 +64,8 @@ pub(super) unsafe fn text_at<'a>(place: *const u8, fixed: Option<Fixed>) -> &'a 
     }
 }
 
-fn unpadded(bytes: &[u8], padding: TextPadding) -> &[u8] {
+/// The text of a fixed-width string.
+pub(crate) fn unpadded(bytes: &[u8], padding: TextPadding) -> &[u8] {
     let len = match padding {
         TextPadding::Terminator => bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()),
         TextPadding::Zeros => bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1),

@@ -1,15 +1,17 @@
 //! Parallel HDF5. What it writes is read by each rank alone, without MPI, and the reverse.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
-use hdf5::dataset::{DatasetTransfer, FillTime};
-use hdf5::{Dataspace, Datatype};
-use hdf5_sys::h5d::{H5Dread, H5Dwrite};
+use hdf5::Dataspace;
+use hdf5::dataset::FillTime;
 
 use super::context::{Context, Distribution, Record, all_same, same};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
 use crate::h5::file::Call;
-use crate::h5::sys::call::h5call;
+use crate::h5::sys::collective::Collective;
+use crate::h5::types::schema::{Schema, Values};
+use crate::records::{Records, RecordsMut};
 use crate::{File, Storage};
 
 /// The rows of the array whose columns the ranks divide.
@@ -76,7 +78,7 @@ pub(super) fn write_columns(
 ) -> Result<()> {
     const CALL: &str = "collective H5Dwrite of a few columns from each rank";
     let (columns, width) = columns(context)?;
-    let mut values = cells(0..HEIGHT, columns.clone(), width);
+    let values = cells(0..HEIGHT, columns.clone(), width);
     with_file(context, Mode::Create, CALL, |file| {
         file.call(Call::new("write", "array"), |handle| {
             let builder = handle.raw().new_dataset::<u64>().fill_time(FillTime::Never);
@@ -84,9 +86,9 @@ pub(super) fn write_columns(
             let builder = chunk.into_iter().fold(builder, |builder, chunk| builder.chunk(chunk));
             let builder = if deflates { builder.shuffle().deflate(1) } else { builder };
             let array = handle.changed(builder.create("array").map_err(Error::from))?;
-            let list =
-                handle.changed(transfer(context, Mode::Create, &array, columns, &mut values))?;
-            context.comm.all_ok(was_collective(&list))
+            let rows = Records::bytes(bytemuck::cast_slice(&values), size_of::<u64>());
+            let list = transfer(context, &array, columns, |schema, to| schema.write(to, rows));
+            context.comm.all_ok(handle.changed(list)?.check_honoured())
         })
     })?;
     let rows = context.rows_to_verify(HEIGHT);
@@ -112,8 +114,9 @@ pub(super) fn read_columns(context: &Context) -> Result<()> {
     let mut values = vec![0_u64; expected.len()];
     with_file(context, Mode::Open, CALL, |file| {
         let array = context.comm.all_ok(file.hdf5().dataset("array").map_err(Error::from))?;
-        let list = transfer(context, Mode::Open, &array, columns, &mut values)?;
-        context.comm.all_ok(was_collective(&list))
+        let room = RecordsMut::bytes(bytemuck::cast_slice_mut(&mut values), size_of::<u64>());
+        let read = |schema: &Schema, from: Values| schema.read(from, true, room).map(drop);
+        context.comm.all_ok(transfer(context, &array, columns, read)?.check_honoured())
     })?;
     all_same(CALL, 0, expected, &values)
 }
@@ -129,42 +132,21 @@ fn cells(rows: Range<usize>, columns: Range<usize>, width: usize) -> Vec<u64> {
     rows.flat_map(row).collect()
 }
 
-/// Moves `values` to or from some columns of `array`, in one collective call that fails together.
+/// Has `call` move some columns of `dataset`, in one collective transfer that fails together.
 fn transfer(
     context: &Context,
-    mode: Mode,
-    array: &hdf5::Dataset,
+    dataset: &hdf5::Dataset,
     columns: Range<usize>,
-    values: &mut [u64],
-) -> Result<DatasetTransfer> {
-    assert_eq!(values.len(), HEIGHT * columns.len());
+    call: impl FnOnce(&Schema, Values) -> Result<()>,
+) -> Result<Collective> {
     let prepare = || {
         let memory = Dataspace::try_new([HEIGHT, columns.len()])?;
-        let list =
-            DatasetTransfer::build().mpio(hdf5::dataset::MpioTransferMode::Collective).finish()?;
-        Ok((Datatype::from_type::<u64>()?, memory, array.space()?.select((.., columns))?, list))
+        let file = dataset.space()?.select((.., columns))?;
+        Ok((Schema::new(dataset.dtype()?)?, memory, file, Collective::new()?))
     };
-    let (number, memory, stored, list) = context.comm.all_ok(prepare())?;
-    let [array, number, memory, stored] = [array.id(), number.id(), memory.id(), stored.id()];
-    let buffer = values.as_mut_ptr().cast();
-    // SAFETY: the memory space is as many `u64` as `values`, by the assertion above.
-    let moved = unsafe {
-        match mode {
-            Mode::Create => h5call!(H5Dwrite(array, number, memory, stored, list.id(), buffer)),
-            Mode::Open => h5call!(H5Dread(array, number, memory, stored, list.id(), buffer)),
-        }
-    };
-    context.comm.all_ok(moved.map(|_| list))
-}
-
-fn was_collective(list: &DatasetTransfer) -> Result<()> {
-    ensure!(
-        list.actual_io_mode()? != hdf5::dataset::MpioActualTransferMode::NoCollective,
-        Value,
-        "H5Pget_mpio_actual_io_mode: expected a collective transfer, got an independent one: {:?}",
-        list.no_collective_cause()?
-    );
-    Ok(())
+    let (schema, memory, file, list) = context.comm.all_ok(prepare())?;
+    let moved = call(&schema, Values::Dataset { dataset, memory, file, collective: Some(&list) });
+    context.comm.all_ok(moved.map(|()| list))
 }
 
 /// Opens the file on all ranks, runs `work`, which makes `call` and fails together, and closes it.

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::Communicator;
+use mpi::traits::{AsRaw, Communicator};
 
 use self::context::{Context, Distribution};
 use self::datasets::chunked;
@@ -24,7 +24,7 @@ pub(crate) use self::installation::launcher_warning;
 use self::windows::Memory;
 use crate::Storage;
 use crate::comm::communicator::Comm;
-use crate::comm::runtime::{call, ready};
+use crate::comm::runtime::{Owned, call, ready};
 use crate::error::{Error, Result, ensure};
 
 /// What a check cannot run without.
@@ -173,32 +173,36 @@ fn write_now(report: &mut dyn Write, text: &dyn Display) -> Result<()> {
 
 /// While this lives, a failed call on a datatype returns rather than ends the job. MPI 3 sends such
 /// errors to the handler of `MPI_COMM_WORLD`, and MPI 4 to that of `MPI_COMM_SELF`.
-struct ReturnedErrors(Vec<(ffi::MPI_Comm, ffi::MPI_Errhandler)>);
+struct ReturnedErrors([Handler; 2]);
+
+type Handler = Owned<ffi::MPI_Errhandler>;
 
 impl ReturnedErrors {
     fn new() -> Result<Self> {
-        let mut replaced = Self(Vec::new());
-        // SAFETY: MPI is running, both communicators are predefined, and `old` is writable.
-        unsafe {
-            for comm in [ffi::RSMPI_COMM_WORLD, ffi::RSMPI_COMM_SELF] {
-                let mut old = ffi::RSMPI_ERRORS_RETURN;
-                call!(MPI_Comm_get_errhandler(comm, &mut old))?;
-                replaced.0.push((comm, old));
-                call!(MPI_Comm_set_errhandler(comm, ffi::RSMPI_ERRORS_RETURN))?;
-            }
-        }
-        Ok(replaced)
+        replace_handlers([None, None]).map(Self)
     }
 }
 
 impl Drop for ReturnedErrors {
     fn drop(&mut self) {
-        for (comm, old) in self.0.iter_mut().filter(|_| ready().is_ok()) {
-            // SAFETY: MPI is running, and each handler that it gave out is freed once.
-            unsafe {
-                ffi::MPI_Comm_set_errhandler(*comm, *old);
-                ffi::MPI_Errhandler_free(old);
-            }
-        }
+        let _ = replace_handlers(self.0.each_ref().map(Some));
     }
+}
+
+/// Gives `MPI_COMM_WORLD` and `MPI_COMM_SELF` these error handlers, or else `MPI_ERRORS_RETURN`, and
+/// gives those that they had.
+fn replace_handlers([world, alone]: [Option<&Handler>; 2]) -> Result<[Handler; 2]> {
+    ready()?;
+    // SAFETY: MPI is running, the handles are live, and it gives out a handler that is ours to free.
+    let replace = |comm: SimpleCommunicator, new: Option<&Handler>| unsafe {
+        let (comm, mut old) = (comm.as_raw(), ffi::RSMPI_ERRORS_RETURN);
+        call!(MPI_Comm_get_errhandler(comm, &mut old))?;
+        let old = Owned::new(old, ffi::MPI_Errhandler_free);
+        let new = new.map_or(ffi::RSMPI_ERRORS_RETURN, Owned::raw);
+        call!(MPI_Comm_set_errhandler(comm, new)).map(|()| old)
+    };
+    Ok([
+        replace(SimpleCommunicator::world(), world)?,
+        replace(SimpleCommunicator::self_comm(), alone)?,
+    ])
 }

@@ -1,6 +1,5 @@
 //! MPI-IO. What it writes is read through the operating system, and the reverse.
 
-use std::ffi::CString;
 use std::fs;
 use std::os::unix::fs::FileExt;
 
@@ -10,8 +9,9 @@ use super::context::{Context, Distribution, Record, all_same, call_on_all, same,
 use super::messages::check_status;
 use crate::comm::datatype::Datatype;
 use crate::comm::info::Hints;
+use crate::comm::io::MpiFile;
 use crate::comm::runtime::call;
-use crate::error::{Result, error};
+use crate::error::Result;
 
 const ROW: usize = Record::PACKED_SIZE;
 
@@ -65,8 +65,7 @@ pub(super) fn collective_read(context: &Context) -> Result<()> {
     let (record, share) = (context.datatype(Ok)?, context.share(Distribution::Uneven)?);
     let (rows, given) = (share.rows, context.rows_to_verify(share.total));
     let write = || {
-        let file =
-            fs::File::options().write(true).create(true).truncate(false).open(&context.path)?;
+        let file = create(context)?;
         let bytes = Vec::from_iter(given.clone().flat_map(|row| Record::at(row).pack()));
         file.write_all_at(&bytes, (given.start * ROW) as u64)?;
         Ok(file.sync_all()?)
@@ -107,21 +106,16 @@ fn with_file<T>(context: &Context, work: impl FnOnce(&OpenFile) -> Result<T>) ->
     let mut hints = Hints::default();
     // So that these small transfers take several rounds, as large ones do.
     hints.set("cb_buffer_size", 64 << 10);
-    let info = context.comm.all_ok(hints.to_info())?;
-    let name = CString::new(context.path.as_os_str().as_encoded_bytes());
-    let name = context.comm.all_ok(name.map_err(|_| error!(Input, "the path holds a NUL")))?;
-    // SAFETY: the name ends in a NUL, and the file is closed once, and only if all ranks have it.
-    unsafe {
-        let (mode, mut file) = (ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR, ffi::RSMPI_FILE_NULL);
-        call_on_all!(
-            context,
-            MPI_File_open(context.comm.raw(), name.as_ptr(), mode as _, info.raw(), &mut file)
-        )?;
-        let worked = call_on_all!(context, MPI_File_set_errhandler(file, ffi::RSMPI_ERRORS_RETURN))
-            .and_then(|()| work(&OpenFile { context, raw: file }));
-        let closed = call!(MPI_File_close(&mut file));
-        context.comm.all_ok(worked.and_then(|result| closed.map(|()| result)))
-    }
+    let file = context.comm.all_ok(create(context))?;
+    let file = MpiFile::open(context.comm, &context.path, &file, true, &hints)?;
+    let worked = work(&OpenFile { context, raw: file.raw() });
+    let closed = file.close();
+    context.comm.all_ok(worked.and_then(|result| closed.map(|()| result)))
+}
+
+/// Opens the file through the operating system, and creates it unless another rank has.
+fn create(context: &Context) -> Result<fs::File> {
+    Ok(fs::File::options().write(true).create(true).truncate(false).open(&context.path)?)
 }
 
 /// A file that all ranks have open. Its calls fail together.

@@ -1,4 +1,5 @@
 //! Looking into a file with no Rust type in hand, as the command does.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
@@ -16,10 +17,10 @@ use super::table::names::find;
 use super::table::storage::chunk_count;
 use super::types::schema::Schema;
 use super::variable::Outline;
-use crate::convert::{Format, Values};
+use crate::convert::Format;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::grid::Axis;
-use crate::records::Records;
+use crate::records::{Records, Values};
 use crate::staging::Selection;
 
 /// Adding up the sizes of more chunks than this would keep the user waiting.
@@ -58,11 +59,8 @@ impl File {
                 }
                 kind => {
                     let outline = Outline::open(handle, name)?;
-                    Source::Table {
-                        format: outline.format(),
-                        outline,
-                        is_group: kind == LocationType::Group,
-                    }
+                    let (format, is_group) = (outline.format(), kind == LocationType::Group);
+                    Source::Table { outline, format, is_group }
                 }
             })
         })?;
@@ -171,7 +169,7 @@ impl Object<'_> {
             }
             Source::Attribute(attribute) => {
                 attribute.read(&mut |_: Range<usize>, rows: Records| {
-                    visit(0, values_of(self.format(), rows.slice(0..count)))
+                    visit(0, Values::new(self.format(), rows.slice(0..count)))
                 })
             }
             _ => Ok(()),
@@ -187,13 +185,8 @@ pub(crate) fn visit_table(
 ) -> Result<()> {
     table.check_rows(&rows)?;
     table.read(&Selection::rows(table.shape(), rows), &mut |span: Range<usize>, rows: Records| {
-        visit(span.start, values_of(table.format(), rows))
+        visit(span.start, Values::new(table.format(), rows))
     })
-}
-
-fn values_of<'a>(format: &'a Format, rows: Records<'a>) -> Values<'a> {
-    // SAFETY: both callers have just read these rows in this format, and they last for `'a`.
-    unsafe { Values::new(format, rows.as_ptr(), rows.len()) }
 }
 
 fn way_of_storing(column: &Column) -> Result<String> {

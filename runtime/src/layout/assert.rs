@@ -1,4 +1,5 @@
 //! The compile-time checks behind the derive's attributes.
+#![forbid(unsafe_code)]
 
 use super::message::same_text;
 use super::{Field, Form, Kind, Layout, Message};

@@ -112,7 +112,7 @@ impl Layout {
                 Some(inner) if inner.packed_size() > 0 => {
                     layout = inner.as_type::<T>(name, inner.kind());
                 }
-                Some(inner) if !inner.has_skipped() => {}
+                Some(inner) if inner.is_plain_data() => {}
                 // The layout would forget the field, and a read would make one out of nothing.
                 _ => (whole.about(field))
                     .text(" cannot be skipped, since a `repr(transparent)` struct is stored as ")

@@ -1,4 +1,5 @@
 //! The check that two types lie alike in memory.
+#![forbid(unsafe_code)]
 
 use super::build::Names;
 use super::message::same_text;

@@ -1,4 +1,5 @@
 //! What can be asked of a [`Layout`].
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
@@ -188,7 +189,7 @@ impl Layout {
     /// changing.
     pub(crate) fn stored_ranges(&self) -> Vec<Range<usize>> {
         fn add(layout: &Layout, offset: usize, ranges: &mut Vec<Range<usize>>) {
-            if !layout.has_skipped() {
+            if layout.is_plain_data() {
                 return ranges.push(offset..offset + layout.size());
             }
             if let Kind::Array { element, len } = layout.kind() {
@@ -244,22 +245,21 @@ impl Layout {
         }
     }
 
-    /// Whether a field at any depth is skipped or of variable size, so that a copy of a record's
-    /// bytes is not a record.
-    pub(crate) const fn has_skipped(&self) -> bool {
+    /// Whether a copy of a record's bytes is a record: no field at any depth is skipped or of
+    /// variable size.
+    pub(crate) const fn is_plain_data(&self) -> bool {
         match self.kind {
-            Kind::Array { element, len } => return len > 0 && element.has_skipped(),
-            Kind::Variable(_) => return true,
-            _ if matches!(self.meaning, Meaning::MapEntry) => return true,
+            Kind::Array { element, len } => return len == 0 || element.is_plain_data(),
+            Kind::Variable(_) => return false,
             _ => {}
         }
         let mut fields = self.fields();
         while let [field, rest @ ..] = fields {
             match field.layout() {
-                Some(layout) if !layout.has_skipped() => fields = rest,
-                _ => return true,
+                Some(layout) if layout.is_plain_data() => fields = rest,
+                _ => return false,
             }
         }
-        false
+        !matches!(self.meaning, Meaning::MapEntry)
     }
 }

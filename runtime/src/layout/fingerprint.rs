@@ -16,7 +16,7 @@ impl Layout {
     pub const fn memory_fingerprint(&self) -> u64 {
         let order = if cfg!(target_endian = "little") { "<" } else { ">" };
         // A skipped field with no bytes has no place, but ranks choose how to send by it.
-        let skips = if self.has_skipped() { "-" } else { "+" };
+        let skips = if self.is_plain_data() { "+" } else { "-" };
         Hasher::new().schema(self).text(order).text(skips).memory(self).0
     }
 

@@ -1,4 +1,5 @@
 //! The byte map: a table of where each field lies, with the holes marked.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 

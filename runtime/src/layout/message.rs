@@ -1,4 +1,5 @@
 //! Text for compile-time failures, where `format!` is not available.
+#![forbid(unsafe_code)]
 
 const CAPACITY: usize = 1024;
 

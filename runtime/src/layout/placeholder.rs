@@ -167,7 +167,7 @@ impl Layout {
     fn walk(&self, values: Spaced, missing: Missing, visit: &mut dyn FnMut(Part, Spaced)) {
         let is_whole = match missing {
             Missing::AllButZeros => self.is_valid_as_zeros(),
-            Missing::SkippedFields => !self.has_skipped(),
+            Missing::SkippedFields => self.is_plain_data(),
         };
         match self.kind() {
             _ if is_whole => {}

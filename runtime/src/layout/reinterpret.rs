@@ -1,4 +1,5 @@
 //! The checks of `#[h5mpi(as = Type)]`, which takes a field's bits for those of another type.
+#![forbid(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::ops::Index;

@@ -1,4 +1,5 @@
 //! The values that have no parts.
+#![forbid(unsafe_code)]
 
 /// A number, a `bool` or a `char`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,5 @@
 //! A choice among a type's fields.
+#![forbid(unsafe_code)]
 
 use std::marker::PhantomData;
 

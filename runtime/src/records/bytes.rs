@@ -98,18 +98,6 @@ impl Drop for Loaded<'_> {
     }
 }
 
-/// Copies the `width` bytes at `offset` in each row of `size` bytes to `column`.
-pub(crate) fn extract_column(rows: &[u8], size: usize, offset: usize, column: &mut [u8]) {
-    let count = rows.len() / size;
-    let width = column.len().checked_div(count).unwrap_or(0);
-    assert!(offset + width <= size);
-    // SAFETY: each of the `count` rows has `width` bytes at `offset`, and `column` has room for all.
-    unsafe {
-        let first = rows.as_ptr().wrapping_add(offset);
-        copy_runs(first, size, column.as_mut_ptr(), width, width, count);
-    }
-}
-
 impl Conversion {
     /// The records as they are, if they are already the rows that this would make of them.
     pub(crate) fn source_as_rows<'a>(&self, records: Records<'a>) -> Option<Records<'a>> {

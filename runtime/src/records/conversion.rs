@@ -9,6 +9,10 @@ use crate::convert::{Buffer, Format, Matcher, Operation, Outcome, Plan, Scattere
 use crate::error::Result;
 use crate::geometry::Axes;
 use crate::layout::{H5MpiType, Layout, Paths, Scalar, Tag};
+use crate::split::pieces;
+
+/// The bytes of elements that are converted together, in the first-level cache.
+pub(crate) const BATCH_BYTES: usize = 16 << 10;
 
 /// A [`Plan`] with the elements that it reads and writes. Running it on others is a bug, and panics.
 ///
@@ -265,10 +269,13 @@ impl Conversion {
         if !self.can_fail() {
             return Ok(());
         }
-        let mut sink = Buffer::zeroed(1, self.to.element.size())?;
-        let (first, stride) = (from.as_ptr(), from.element().size());
-        // SAFETY: the slice holds the plan's source, and with no stride each goes to the one in `sink`.
-        unsafe { self.plan.run_strided(first, stride, sink.as_mut_ptr(), 0, from.len()) }
+        let rows = BATCH_BYTES.div_ceil(self.target().size()).min(from.len().max(1));
+        let mut sink = Buffer::uninit(rows, self.target().size())?;
+        pieces(from.len(), rows).try_for_each(|batch| {
+            let room = RecordsMut::within(sink.bytes(), batch.len(), self.target());
+            let outcome = self.try_run(from.slice(batch.clone()), room);
+            outcome.map_err(|fault| fault.renumbered(|row| batch.start + row))
+        })
     }
 
     /// Panics unless it converts from `element`.

@@ -12,7 +12,7 @@ pub(crate) enum Element {
     Record(&'static Layout),
     /// So many initialised bytes, of any value.
     Bytes(usize),
-    /// So many bytes that HDF5 has read, with live pointers to variable-length data among them.
+    /// So many initialised bytes, with live pointers to variable-length data among them.
     WithPointers(usize),
 }
 
@@ -31,6 +31,18 @@ impl Element {
     pub(crate) fn layout(self) -> &'static Layout {
         let Self::Record(layout) = self else { panic!("bytes are not records") };
         layout
+    }
+
+    /// Whether it is a stored row that can have `len` of `part` at `offset`.
+    #[inline]
+    pub(super) fn holds(self, offset: usize, len: usize, part: Self) -> bool {
+        match (self, part) {
+            (Self::Bytes(size) | Self::WithPointers(size), Self::Bytes(each))
+            | (Self::WithPointers(size), Self::WithPointers(each)) => {
+                len.saturating_mul(each).saturating_add(offset) <= size
+            }
+            _ => false,
+        }
     }
 
     /// Panics unless the two are the same. A constant layout may have several addresses.

@@ -7,15 +7,19 @@ mod bytes;
 mod cells;
 mod conversion;
 mod element;
-mod scattered;
+mod items;
 mod slice;
 mod transfer;
+#[cfg(feature = "hdf5")]
+mod value;
 pub(crate) mod variable;
 
-pub(crate) use bytes::{Loaded, Scratch, extract_column};
+pub(crate) use bytes::{Loaded, Scratch};
 pub(crate) use cells::{Cells, CellsMut};
-pub(crate) use conversion::Conversion;
+pub(crate) use conversion::{BATCH_BYTES, Conversion};
 pub(crate) use element::Element;
-pub(crate) use scattered::{Items, Sequence, Slots, refill_lists};
+pub(crate) use items::{Items, Sequence, Slots, extract_column, refill_lists};
 pub(crate) use slice::{Records, RecordsMut};
 pub(crate) use transfer::{OPERATIONS, Transfer, Transfers, chosen_fields};
+#[cfg(feature = "hdf5")]
+pub(crate) use value::{Content, Value, Values};

@@ -90,6 +90,13 @@ impl<'a> Records<'a> {
         let first = self.first.wrapping_add(rows.start * self.element.size());
         Self { first, len: rows.len(), ..self }
     }
+
+    /// `len` elements at `offset` in the first stored row. Panics unless they lie within it.
+    #[inline]
+    pub(super) fn part(self, offset: usize, len: usize, element: Element) -> Self {
+        assert!(self.len > 0 && self.element.holds(offset, len, element));
+        Self { first: self.first.wrapping_add(offset), len, element, ..self }
+    }
 }
 
 impl<'a> RecordsMut<'a> {

@@ -49,7 +49,7 @@ impl Transfer {
 impl Transfers {
     /// `may_send_padding` needs all ranks to lay the type out alike.
     pub(crate) fn new(layout: &'static Layout, may_send_padding: bool) -> Self {
-        let sends_records = may_send_padding && !layout.has_skipped();
+        let sends_records = may_send_padding && layout.is_plain_data();
         Self { layout, sends_records, all: Vec::new(), calls: Vec::new() }
     }
 

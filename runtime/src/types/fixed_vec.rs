@@ -90,7 +90,7 @@ unsafe impl<T: H5MpiType + Copy, const N: usize> H5MpiType for FixedVec<T, N> {
     const LAYOUT: &'static Layout = &{
         assert!(N > 0 && T::LAYOUT.packed_size() > 0, "a FixedVec needs room for some data");
         T::LAYOUT.assert_fixed_size("a FixedVec holds its items in the record");
-        assert!(!T::LAYOUT.has_skipped(), "the items of a FixedVec cannot have skipped fields");
+        assert!(T::LAYOUT.is_plain_data(), "the items of a FixedVec cannot have skipped fields");
         let fields = &const {
             [
                 Field::new::<u32>("len", offset_of!(Self, len)),

@@ -22,7 +22,7 @@ const NAMES: &[[[u8; 4]; MAX_LEN]; MAX_LEN] = &{
 /// The elements of a matrix whose columns start `stride` elements apart.
 const fn elements<T: H5MpiType, const R: usize, const C: usize>(stride: usize) -> [[Field; C]; R] {
     assert!(C == 1 || R <= MAX_LEN && C <= MAX_LEN, "a matrix has at most 16 rows and columns");
-    assert!(!T::LAYOUT.has_skipped(), "the elements of a matrix must be plain numbers");
+    assert!(T::LAYOUT.is_plain_data(), "the elements of a matrix must be plain numbers");
     let (mut fields, mut index) = ([[Field::new::<T>("m", 0); C]; R], 0);
     while index < R * C && R <= MAX_LEN {
         let (row, column) = (index / C, index % C);

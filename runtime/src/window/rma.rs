@@ -59,7 +59,7 @@ enum Passive {
 impl Rma {
     /// No rank touches the `targets` until their owner has exposed them. Collective.
     pub(super) fn new(comm: &Comm, layout: &'static Layout, targets: Vec<Strided>) -> Result<Self> {
-        let stored = layout.has_skipped().then(|| Datatype::of(layout)?.commit()).transpose();
+        let stored = (!layout.is_plain_data()).then(|| Datatype::of(layout)?.commit()).transpose();
         let (stored, rank, _lock) =
             (comm.all_ok(stored)?, comm.rank(), lock_window_creation(comm)?);
         // SAFETY: MPI is running, and the window is freed once, and only if all ranks have it.

@@ -39,7 +39,7 @@ pub(super) fn reduce<T: H5MpiType>(
         }
         Ok(function) => reduce_rows(link, call, goal, records, target, &|operands| {
             // A type with skipped fields never travels verbatim, so it needs no code for that.
-            if const { !T::LAYOUT.has_skipped() } && wire.is_verbatim() {
+            if const { T::LAYOUT.is_plain_data() } && wire.is_verbatim() {
                 combine_records(&function, operands);
                 return Ok(());
             }

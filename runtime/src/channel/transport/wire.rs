@@ -58,7 +58,7 @@ impl Wire {
         let most_record_bytes = comm.greatest(layout.size())?;
         let (row, form) = if !layout.has_fixed_size() {
             (Element::Bytes(1), Form::Stream(Codec::new(layout, is_alike)?))
-        } else if is_alike && !layout.has_skipped() {
+        } else if is_alike && layout.is_plain_data() {
             (Element::Record(layout), Form::Verbatim)
         } else {
             let packed = Format::stored(layout);

@@ -12,7 +12,7 @@ pub(crate) use names::{is_type_name, type_name_for};
 pub(crate) use usage::Usage;
 
 use super::names::Scope;
-use crate::convert::{Class, Format, Label, OddNumber, Role};
+use crate::convert::{Class, Format, Label, NonNativeNumber, Role};
 use crate::error::{Result, error};
 use crate::layout::Scalar;
 use crate::records::variable::TAGS;
@@ -103,7 +103,7 @@ impl Writer<'_> {
                 Ok("f32".to_owned())
             }
             Class::Scalar(scalar, _) => Ok(scalar.name().to_owned()),
-            Class::Odd(number) => Ok(self.odd_number(part, number).name().to_owned()),
+            Class::NonNative(number) => Ok(self.non_native_number(part, number).name().to_owned()),
             Class::Enum { repr, labels, .. } => Ok(self.enumeration(part, *repr, labels)),
             Class::Text(_) | Class::VarText if usage.is_irregular => {
                 self.warn(part, "holds text that is not UTF-8, so it is read as bytes");
@@ -150,7 +150,7 @@ impl Writer<'_> {
         Ok(dims.iter().rev().fold(element, |inner, len| format!("[{inner}; {len}]")))
     }
 
-    fn odd_number(&mut self, part: Part<'_>, number: &OddNumber) -> Scalar {
+    fn non_native_number(&mut self, part: Part<'_>, number: &NonNativeNumber) -> Scalar {
         if let Some(container) = number.container() {
             self.notes.push(format!("// Stored as: {number}.\n"));
             return container;

@@ -1,7 +1,8 @@
 //! What the stored values ask of a Rust type, beyond what their format says.
 
-use crate::convert::{Class, Content, Format, Value};
+use crate::convert::{Class, Format};
 use crate::layout::Scalar;
+use crate::records::{Content, Value};
 
 /// The findings for one part of a format, over all the values seen so far.
 pub(crate) struct Usage {

@@ -7,7 +7,7 @@ use hdf5::{Datatype, Extents, Location};
 use super::read::fields_of;
 use super::stored::{Stored, optional_value, units_name};
 use super::value::{AnyValue, AttributeValue};
-use crate::convert::{Class, Format, Member, Order};
+use crate::convert::{Class, Format, Member};
 use crate::error::{Result, ensure, error};
 use crate::h5::handle::Handle;
 use crate::h5::sys::call::c_name;
@@ -17,7 +17,7 @@ use crate::h5::table::contents::{storable_type, trailing_axes};
 use crate::h5::table::names::{create_group, create_object, exists, find};
 use crate::layout::{Field, Scalar, digest};
 use crate::records::variable::{Codec, Image, ImageBuilder, inline_format};
-use crate::records::{Items, Records, Sequence};
+use crate::records::{Content, Value, Values};
 
 /// What to do about an attribute of the same name.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,17 +28,10 @@ pub(crate) enum Existing {
     Overwrite,
 }
 
-/// Adjacent values that have been converted to a stored format.
-#[derive(Clone, Copy)]
-struct Converted<'a> {
-    format: &'a Format,
-    rows: Records<'a>,
-}
-
 /// An attribute that is ready to be written.
 struct Entry<'a> {
     name: String,
-    values: Converted<'a>,
+    values: Values<'a>,
     datatype: Datatype,
     /// None if it has no value.
     shape: Option<Vec<usize>>,
@@ -71,17 +64,17 @@ pub(crate) fn write_one(
         Ok((convert(value, &format)?, format, owner, target))
     };
     let (image, format, owner, target) = handle.ranks().all_ok(prepare())?;
-    let values = Converted { format: &format, rows: image.rows() };
+    let values = Values::new(&format, image.rows());
     let entry = match (&target, value.is_list) {
         (Some(_), _) => Ok(None),
         (None, true) => Entry::new(name, values, &[value.records.len()]).map(Some),
-        (None, false) => Entry::of_value(name, values).map(Some),
+        (None, false) => Entry::of_value(name, values.get(0)).map(Some),
     };
     let entry = agree(handle, value, [(name, values)], entry)?;
     handle.reserve(stored_bytes(&image) + name.len(), 1)?;
     handle.changed(match (entry, target) {
         (Some(entry), _) => entry.write(&owner),
-        (None, target) => target.map_or(Ok(()), |attribute| attribute.write(values.rows)),
+        (None, target) => target.map_or(Ok(()), |attribute| attribute.write(values.rows())),
     })
 }
 
@@ -101,16 +94,16 @@ pub(crate) fn write_fields(handle: &Handle, object: &str, value: AnyValue) -> Re
     handle.check_writable()?;
     let (format, ranks) = (&with_variable_members(fields_of(value.layout)?), handle.ranks());
     let image = ranks.all_ok(convert(value, format))?;
-    let (whole, members) = (Converted { format, rows: image.rows() }, format.members());
-    let fields = || members.iter().map(|member| (&*member.name, whole.member(member)));
-    let entries = fields().map(|(name, values)| {
-        Entry::of_value(name, values).map_err(|error| error.with_field(name))
+    let fields = || Values::new(format, image.rows()).get(0).members();
+    let entries = fields().map(|(Member { name, .. }, value)| {
+        Entry::of_value(name, value).map_err(|error| error.with_field(name))
     });
-    let entries = agree(handle, value, fields(), entries.collect::<Result<Vec<_>>>())?;
+    let named = fields().map(|(member, value)| (&*member.name, value.as_values()));
+    let entries = agree(handle, value, named, entries.collect::<Result<Vec<_>>>())?;
 
     let write = |owner: &Location| {
         handle.reserve(stored_bytes(&image), 2 * entries.len())?;
-        handle.changed(entries.iter().zip(members).try_for_each(|(entry, member)| {
+        handle.changed(entries.iter().zip(format.members()).try_for_each(|(entry, member)| {
             entry.write(owner)?;
             set_units(owner, &entry.name, member.field.and_then(Field::units))
         }))
@@ -129,9 +122,8 @@ fn set_units(owner: &Location, name: &str, units: Option<&str>) -> Result<()> {
     let Some(units) = units else {
         return if has_attribute(owner, &name)? { Ok(owner.delete_attr(&name)?) } else { Ok(()) };
     };
-    let (format, image) =
-        (&Format::VAR_TEXT, units.visit(|text| convert(text, &Format::VAR_TEXT))?);
-    Entry::of_value(&name, Converted { format, rows: image.rows() })?.write(owner)
+    let image = units.visit(|text| convert(text, &Format::VAR_TEXT))?;
+    Entry::of_value(&name, Values::new(&Format::VAR_TEXT, image.rows()).get(0))?.write(owner)
 }
 
 /// An error unless all ranks have the same `value`, and `local` is `Ok` on all. Where they differ in one
@@ -139,7 +131,7 @@ fn set_units(owner: &Location, name: &str, units: Option<&str>) -> Result<()> {
 fn agree<'a, T>(
     handle: &Handle,
     value: AnyValue,
-    parts: impl IntoIterator<Item = (&'a str, Converted<'a>)>,
+    parts: impl IntoIterator<Item = (&'a str, Values<'a>)>,
     local: Result<T>,
 ) -> Result<T> {
     if !handle.ranks().is_parallel() {
@@ -158,18 +150,14 @@ fn agree<'a, T>(
     handle.ranks().agree("the value", &text, bytes.and(local))
 }
 
-fn as_number(values: Converted) -> Option<String> {
-    let Class::Scalar(scalar, Order::NATIVE) = values.format.class else { return None };
-    let bytes = (values.rows.len() == 1).then(|| values.rows.as_bytes())?;
-    macro_rules! shown {
-        ($($scalar:ident $type:ty),+) => {
-            match scalar {
-                $(Scalar::$scalar => Some(format!("{:?}", bytemuck::pod_read_unaligned::<$type>(bytes))),)+
-                _ => None,
-            }
-        };
+fn as_number(values: Values) -> Option<String> {
+    let Class::Scalar(scalar, _) = values.format().class else { return None };
+    match (values.len() == 1).then(|| values.get(0).content())? {
+        Content::Integer(number) if scalar.is_number() => Some(number.to_string()),
+        Content::Float(number) if scalar == Scalar::F64 => Some(format!("{number:?}")),
+        Content::Float(number) => Some(format!("{:?}", number as f32)),
+        _ => None,
     }
-    shown!(U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64, F32 f32, F64 f64)
 }
 
 /// The same format with variable-length strings, wherever h5py would then give a `str`.
@@ -190,39 +178,28 @@ fn with_variable_members(format: Format) -> Format {
     Format::structure(role, members.into_iter().map(change))
 }
 
-impl<'a> Converted<'a> {
-    /// A member of the one value.
-    fn member(self, member: &'a Member) -> Self {
-        let rows = Items::from(self.rows).member(member).as_records().expect("one value");
-        Self { format: &member.format, rows }
-    }
-
-    /// The items of the one value, if it is a variable-length sequence.
-    fn items(self) -> Option<Self> {
-        let Class::VarSequence(item) = &self.format.class else { return None };
-        let (_, items) = Items::from(self.rows).lists(&Sequence::of(self.format)?).ok()?;
-        Some(Self { format: item, rows: items.as_records()? })
-    }
-}
-
 impl<'a> Entry<'a> {
     /// For one value, which may be an option or a list.
-    fn of_value(name: &str, mut value: Converted<'a>) -> Result<Self> {
+    fn of_value(name: &str, mut value: Value<'a>) -> Result<Self> {
         let mut is_none = false;
-        if let (Some(_), [valid, inner]) = (optional_value(value.format), value.format.members()) {
-            (is_none, value) = (value.member(valid).rows.as_bytes() == [0], value.member(inner));
+        if optional_value(value.format()).is_some()
+            && let [(_, valid), (_, inner)] = Vec::from_iter(value.members())[..]
+        {
+            (is_none, value) = (matches!(valid.content(), Content::Integer(0)), inner);
         }
-        let entry = match value.items() {
-            Some(items) => Self::new(name, items, &[items.rows.len()]),
-            None => Self::new(name, value, &[]),
+        let entry = match (&value.format().class, value.content()) {
+            (Class::VarSequence(_), Content::Items(items)) => {
+                Self::new(name, items, &[items.len()])
+            }
+            _ => Self::new(name, value.as_values(), &[]),
         };
         entry.map(|entry| Self { shape: entry.shape.filter(|_| !is_none), ..entry })
     }
 
     /// The attribute has the `shape` of the values, and then the axes of one.
-    fn new(name: &str, values: Converted<'a>, shape: &[usize]) -> Result<Self> {
+    fn new(name: &str, values: Values<'a>, shape: &[usize]) -> Result<Self> {
         c_name(name)?;
-        let (trailing, element) = trailing_axes(values.format, shape.len());
+        let (trailing, element) = trailing_axes(values.format(), shape.len());
         let (datatype, shape) = (storable_type(element)?, Some([shape, trailing].concat()));
         Ok(Self { name: name.into(), values, datatype, shape })
     }
@@ -240,6 +217,6 @@ impl<'a> Entry<'a> {
         let create =
             || owner.new_attr_builder().empty_as(&self.datatype).shape(extents).create(name);
         let attribute = OpenAttribute::new(attribute.map_or_else(create, Ok)?, None)?;
-        if attribute.len() > 0 { attribute.write(self.values.rows) } else { Ok(()) }
+        if attribute.len() > 0 { attribute.write(self.values.rows()) } else { Ok(()) }
     }
 }

@@ -21,6 +21,18 @@ impl Collective {
         this.map_or(H5P_DEFAULT, |this| this.0.id())
     }
 
+    /// An error if the last transfer was an independent one.
+    #[cfg(feature = "parallel")]
+    pub(crate) fn check_honoured(&self) -> Result<()> {
+        crate::error::ensure!(
+            self.0.actual_io_mode()? != hdf5::dataset::MpioActualTransferMode::NoCollective,
+            Value,
+            "H5Pget_mpio_actual_io_mode: expected a collective transfer, got an independent one: {:?}",
+            self.0.no_collective_cause()?
+        );
+        Ok(())
+    }
+
     /// HDF5 falls back to independent calls without a word, so debug builds ask how the last one
     /// moved its rows.
     pub(crate) fn debug_assert_honoured(&self) {

@@ -11,13 +11,13 @@ use hdf5_sys::h5t::*;
 use super::call::{c_text, h5call};
 use crate::error::{Result, ensure, error};
 
-/// Wraps calls that take a type's id and plain numbers. What they return is passed through `plain`,
-/// checked with `checked`, or given an owner with `owned`.
+/// Wraps calls that take a type's id, numbers and places for single numbers. What they return is
+/// passed through `plain`, checked with `checked`, or given an owner with `owned`.
 macro_rules! wrap {
     ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty = $finish:ident($call:ident);)+) => {$(
         pub(crate) fn $name(datatype: &Datatype, $($argument: $kind),*) -> $result {
-            // SAFETY: no argument is a pointer, and HDF5 checks ids and numbers. Only calls that
-            // return a new id go to `owned`.
+            // SAFETY: HDF5 checks ids and numbers, and writes one number to each place. Only calls
+            // that return a new id go to `owned`.
             hdf5::sync::sync(|| unsafe { $finish($call(datatype.id(), $($argument),*)) })
         }
     )+};
@@ -47,6 +47,9 @@ wrap! {
     fn set_float_fields(
         sign: usize, exponent_at: usize, exponent: usize, mantissa_at: usize, mantissa: usize
     ) -> Result<herr_t> = checked(H5Tset_fields);
+    fn get_float_fields(
+        a: &mut usize, b: &mut usize, c: &mut usize, d: &mut usize, e: &mut usize
+    ) -> Result<herr_t> = checked(H5Tget_fields);
 }
 
 fn plain<T>(answer: T) -> T {
@@ -139,8 +142,7 @@ pub(crate) fn member_names(datatype: &Datatype) -> Result<Vec<String>> {
 pub(crate) fn float_fields(float: &Datatype) -> Result<(usize, Range<usize>, Range<usize>)> {
     let mut fields = [0; 5];
     let [a, b, c, d, e] = &mut fields;
-    // SAFETY: each answer has a place.
-    unsafe { h5call!(H5Tget_fields(float.id(), a, b, c, d, e)) }?;
+    get_float_fields(float, a, b, c, d, e)?;
     let [sign, exponent_at, exponent, mantissa_at, mantissa] = fields;
     Ok((sign, exponent_at..exponent_at + exponent, mantissa_at..mantissa_at + mantissa))
 }

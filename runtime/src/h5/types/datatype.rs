@@ -65,7 +65,9 @@ pub(crate) fn of_format(format: &Format) -> Result<Datatype> {
             h5t::create(New::Array { element: &of_format(element)?, dims })
         }
         Class::Struct { members, .. } => compound(format.size, members),
-        Class::Odd(_) | Class::Unsupported(_) => Err(error!(Schema, "{format} cannot be stored")),
+        Class::NonNative(_) | Class::Unsupported(_) => {
+            Err(error!(Schema, "{format} cannot be stored"))
+        }
     }
 }
 

@@ -217,7 +217,7 @@ impl Step {
                     self.read_fixed_texts(&lens[first..][..texts.len()], &mut items, texts);
                 outcome.map_err(|fault| fault.renumbered(|index| first + index))
             }),
-            (_, Shape::List { item, .. }) if self.is_flat() && !item.has_skipped() => {
+            (_, Shape::List { item, .. }) if self.is_flat() && item.is_plain_data() => {
                 run_now(refill_lists(lists, lens, async |slots| self.fill(&items, slots)))
             }
             _ => {

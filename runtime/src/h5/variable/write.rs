@@ -16,12 +16,9 @@ use crate::h5::table::storage::Storage;
 use crate::h5::table::units::Labels;
 use crate::layout::{Layout, Tag};
 use crate::records::variable::{ArrayCounts, ArrayItems};
-use crate::records::{Conversion, Items, Records, RecordsMut};
+use crate::records::{BATCH_BYTES, Conversion, Items, Records, RecordsMut};
 use crate::split::pieces;
 use crate::staging::{Selection, Source};
-
-/// The bytes of items that are converted together, in the first-level cache.
-const BATCH_BYTES: usize = 16 << 10;
 
 /// Where this rank's items go among those of all ranks.
 struct Shares {

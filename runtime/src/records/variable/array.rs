@@ -13,7 +13,7 @@ use crate::layout::{Layout, Tag};
 use crate::records::bytes::Scratch;
 use crate::records::conversion::Conversion;
 use crate::records::element::Element;
-use crate::records::scattered::Items;
+use crate::records::items::Items;
 use crate::records::slice::Records;
 
 /// How much each array of some records holds.

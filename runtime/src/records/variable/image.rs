@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::layout::{Field, Form, Kind, Layout, Places, Shared, Variant};
 use crate::records::conversion::Conversion;
 use crate::records::element::Element;
-use crate::records::scattered::{Items, Sequence};
+use crate::records::items::{Items, Sequence};
 use crate::records::slice::{Records, RecordsMut};
 
 /// Rows of a stored format, and the memory that their pointers lead to.

@@ -5,7 +5,7 @@ use super::shape::{Shape, StoredField};
 use super::split::TILE;
 use crate::convert::Outcome;
 use crate::layout::{Exclusive, H5MpiType, Places, Tag};
-use crate::records::scattered::{Slots, refill_lists};
+use crate::records::items::{Slots, refill_lists};
 use crate::records::slice::RecordsMut;
 
 /// Gives the items of the arrays.
@@ -51,7 +51,7 @@ async fn parts(
         }
         Shape::List { item, .. } => {
             let lens = numbers::<u64>(places.len(), array, source).await?;
-            if !item.has_skipped() {
+            if item.is_plain_data() {
                 let fill = async |slots: &mut Slots| source.get(array + 1, slots).await;
                 return refill_lists(places, &lens, fill).await;
             }

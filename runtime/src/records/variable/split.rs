@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 use super::shape::{Shape, StoredField};
 use crate::convert::Outcome;
 use crate::layout::{Places, Shared};
-use crate::records::scattered::Items;
+use crate::records::items::Items;
 use crate::records::slice::Records;
 use crate::split::pieces;
 

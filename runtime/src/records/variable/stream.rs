@@ -20,13 +20,10 @@ use crate::convert::{Format, Outcome};
 use crate::error::{Result, error};
 use crate::layout::Layout;
 use crate::records::bytes::Scratch;
-use crate::records::conversion::Conversion;
+use crate::records::conversion::{BATCH_BYTES, Conversion};
 use crate::records::element::Element;
-use crate::records::scattered::{Items, Slots};
+use crate::records::items::{Items, Slots};
 use crate::records::slice::{Records, RecordsMut};
-
-/// The bytes of a piece that stays in the first-level cache.
-const PIECE_BYTES: usize = 16 << 10;
 
 type Bytes = [MaybeUninit<u8>];
 
@@ -49,7 +46,7 @@ impl Codec {
     /// with their padding, unchecked. Otherwise they need only the same schema.
     pub(crate) fn new(layout: &'static Layout, is_verbatim: bool) -> Result<Self> {
         let packing = |item: &'static Layout| {
-            if is_verbatim && !item.has_skipped() {
+            if is_verbatim && item.is_plain_data() {
                 return Ok(None);
             }
             let packed = Format::stored(item);
@@ -90,7 +87,7 @@ impl Codec {
         assert_eq!(from.len(), to.len());
         from.records.element().check_same(to.element());
         let (mut encoder, mut decoder) = (self.encoder(from), self.decoder(to));
-        let mut piece = [MaybeUninit::uninit(); PIECE_BYTES];
+        let mut piece = [MaybeUninit::uninit(); BATCH_BYTES];
         while !encoder.is_done() {
             let len = encoder.fill(&mut piece)?;
             // SAFETY: these are the next bytes of a stream of the same type and codec.

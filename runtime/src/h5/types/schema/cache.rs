@@ -1,4 +1,4 @@
-//! The types that were surveyed last. A survey takes about ten calls of HDF5 for each member, and
+//! The types that were parsed last. Parsing takes about ten calls of HDF5 for each member, and
 //! a program meets the same few types in table after table.
 #![forbid(unsafe_code)]
 
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use hdf5::Datatype;
 
-use super::survey::Surveyor;
+use super::parse::Parser;
 use crate::convert::Format;
 use crate::error::Result;
 use crate::h5::sys::datatype::encode;
@@ -18,22 +18,22 @@ const MAX_TYPES: usize = 32;
 const MAX_ENCODING_BYTES: usize = 16 << 10;
 
 /// Each is known by its encoding, which says all about a type and holds no id or file open.
-static KNOWN: Mutex<VecDeque<(Vec<u8>, Survey)>> = Mutex::new(VecDeque::new());
+static KNOWN: Mutex<VecDeque<(Vec<u8>, Parsed)>> = Mutex::new(VecDeque::new());
 
 #[derive(Clone)]
-pub(super) struct Survey {
+pub(super) struct Parsed {
     pub(super) format: Arc<Format>,
     pub(super) allocates: bool,
 }
 
-pub(super) fn survey(datatype: &Datatype) -> Result<Survey> {
+pub(super) fn parse(datatype: &Datatype) -> Result<Parsed> {
     let encoding = encode(datatype, MAX_ENCODING_BYTES);
     if let Some((_, found)) = lock(&KNOWN).iter().find(|(key, _)| Some(key) == encoding.as_ref()) {
         return Ok(found.clone());
     }
-    let mut survey = Surveyor { allocates: false };
-    let format = Arc::new(hdf5::sync::sync(|| survey.format(datatype, 0))?);
-    let found = Survey { format, allocates: survey.allocates };
+    let mut parser = Parser { allocates: false };
+    let format = Arc::new(hdf5::sync::sync(|| parser.format(datatype, 0))?);
+    let found = Parsed { format, allocates: parser.allocates };
     if let Some(encoding) = encoding {
         let mut known = lock(&KNOWN);
         known.truncate(MAX_TYPES - 1);

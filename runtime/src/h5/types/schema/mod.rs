@@ -1,7 +1,7 @@
 //! What a type found in a file is made of.
 
 mod cache;
+mod parse;
 mod stored;
-mod survey;
 
 pub(crate) use stored::{Schema, Values};

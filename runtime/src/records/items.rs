@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use super::bytes::Scratch;
-use super::conversion::Conversion;
+use super::conversion::{BATCH_BYTES, Conversion};
 use super::element::Element;
 use super::slice::{Records, RecordsMut};
 use crate::convert::{Container, Fault, Format, Member, Outcome, copy_runs};
@@ -13,9 +13,6 @@ use crate::error::Result;
 use crate::layout::{Exclusive, H5MpiType, Places, Shared};
 use crate::positions::{Positions, Run};
 use crate::prefetch::prefetch;
-
-/// The bytes of elements that are converted together, in the first-level cache.
-const BATCH_BYTES: usize = 16 << 10;
 
 /// A queue of elements to read.
 ///
@@ -101,15 +98,12 @@ impl<'a> Items<'a> {
 
     /// One member of each stored value.
     pub(crate) fn member(&self, member: &Member) -> Self {
-        let element = Element::stored(&member.format);
-        let fits = match (self.element, element) {
-            (Element::WithPointers(size), _) | (Element::Bytes(size), Element::Bytes(_)) => {
-                member.offset + element.size() <= size
-            }
-            _ => false,
-        };
-        assert!(fits);
-        Self { element, addresses: self.addresses.shifted(member.offset), ..*self }
+        self.part(member.offset, Element::stored(&member.format))
+    }
+
+    fn part(&self, offset: usize, element: Element) -> Self {
+        assert!(self.element.holds(offset, 1, element));
+        Self { element, addresses: self.addresses.shifted(offset), ..*self }
     }
 
     /// The length of each stored value, and all their items. `sequence` must be of their format.
@@ -205,7 +199,7 @@ impl Slots<'_> {
         self.element.check_same(from.element);
         let count = self.len().min(from.len());
         match self.element {
-            Element::Record(layout) if layout.has_skipped() => {
+            Element::Record(layout) if !layout.is_plain_data() => {
                 assert!(layout.has_fixed_size());
                 let (to, from) = (self.addresses.take(count), from.addresses.take(count));
                 for range in layout.stored_ranges() {
@@ -288,7 +282,14 @@ fn prefetch_run(present: usize, ahead: Option<Run>, stride: usize) {
     }
 }
 
-/// Lists that are emptied and then filled again. They stay empty unless all their items come.
+/// Copies the bytes at `offset` in each row of `size` bytes to `column`, which has room for as many.
+pub(crate) fn extract_column(rows: &[u8], size: usize, offset: usize, column: &mut [u8]) {
+    let Some(width @ 1..) = column.len().checked_div(rows.len() / size) else { return };
+    let mut values = Items::from(Records::bytes(rows, size)).part(offset, Element::Bytes(width));
+    Slots::from(RecordsMut::bytes(column, width)).fill(&mut values);
+}
+
+/// Empties the lists, and has `fill` give them new items. They stay empty unless all their items come.
 ///
 /// It saves writing placeholders first, so the items must be no more than their bytes.
 pub(crate) async fn refill_lists(
@@ -300,7 +301,7 @@ pub(crate) async fn refill_lists(
     assert_eq!(lens.len(), lists.len());
     let mut slots = Slots::from(access.reserve(lists.reborrow(), lens)?);
     fill(&mut slots).await.map_err(|fault| fault.in_lists(lens, is_text))?;
-    assert!(slots.len() == 0 && !slots.element.layout().has_skipped());
+    assert!(slots.len() == 0 && slots.element.layout().is_plain_data());
     // SAFETY: every slot of the room has been filled, and the items have no other fields.
     Ok(unsafe { access.set_lens(lists, lens) }?)
 }

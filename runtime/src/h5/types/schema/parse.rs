@@ -7,7 +7,9 @@ use std::ffi::c_int;
 use hdf5::Datatype;
 use hdf5_sys::h5t::*;
 
-use crate::convert::{Class, Encoding, Format, Label, Member, OddNumber, Order, Role, TextPadding};
+use crate::convert::{
+    Class, Encoding, Format, Label, Member, NonNativeNumber, Order, Role, TextPadding,
+};
 use crate::error::{Result, ensure};
 use crate::h5::sys::datatype as h5t;
 use crate::layout::Scalar;
@@ -19,11 +21,11 @@ const MAX_NESTING: usize = 64;
 const COMPLEX_CLASS: c_int = 11;
 
 /// A walk down a type.
-pub(super) struct Surveyor {
+pub(super) struct Parser {
     pub(super) allocates: bool,
 }
 
-impl Surveyor {
+impl Parser {
     pub(super) fn format(&mut self, datatype: &Datatype, depth: usize) -> Result<Format> {
         ensure!(depth <= MAX_NESTING, Limit, "the type is nested more than {MAX_NESTING} deep");
         let size = datatype.size();
@@ -140,7 +142,7 @@ fn number(
     };
     match scalar {
         Some(scalar) => Some(Class::Scalar(scalar, order)),
-        None => OddNumber::new(size, order, encoding).map(Class::Odd),
+        None => NonNativeNumber::new(size, order, encoding).map(Class::NonNative),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::layout::Scalar;
 
 /// A number given by the places of its bits, counted from the least significant.
 #[derive(Clone, Debug)]
-pub(crate) struct OddNumber {
+pub(crate) struct NonNativeNumber {
     size: usize,
     order: Order,
     encoding: Encoding,
@@ -39,13 +39,13 @@ pub(crate) enum Encoding {
 
 /// How a value fared on its way to 64 bits.
 #[derive(PartialEq)]
-pub(super) enum Widening {
+pub(crate) enum Widening {
     Exact,
     Rounded,
     Overflowed,
 }
 
-impl OddNumber {
+impl NonNativeNumber {
     /// `None` if the bits are not within `size` bytes, or are more than can be read.
     pub(crate) fn new(size: usize, order: Order, encoding: Encoding) -> Option<Self> {
         let fits =
@@ -84,7 +84,7 @@ impl OddNumber {
     }
 
     /// What [`widen`](Self::widen) gives the bits of.
-    pub(super) fn wide_scalar(&self) -> Scalar {
+    pub(crate) fn wide_scalar(&self) -> Scalar {
         match self.encoding {
             Encoding::Integer { signed: true, .. } => Scalar::I64,
             Encoding::Integer { signed: false, .. } => Scalar::U64,
@@ -93,7 +93,7 @@ impl OddNumber {
     }
 
     /// The bits of the nearest [`wide_scalar`](Self::wide_scalar) to the number in `stored`.
-    pub(super) fn widen(&self, stored: &[u8]) -> (u64, Widening) {
+    pub(crate) fn widen(&self, stored: &[u8]) -> (u64, Widening) {
         let mut bytes = [0; 16];
         bytes[..self.size].copy_from_slice(stored);
         if self.order == Order::Big {
@@ -139,7 +139,7 @@ fn scaled(digits: u128, power: i32) -> (f64, Widening) {
     (value, widening)
 }
 
-impl fmt::Display for OddNumber {
+impl fmt::Display for NonNativeNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.encoding {
             Encoding::Integer { bits, signed: true } => {
@@ -153,17 +153,17 @@ impl fmt::Display for OddNumber {
     }
 }
 
-/// A checked conversion from an odd number to a scalar.
+/// A checked conversion from a non-native number to a scalar.
 #[derive(Debug)]
-pub(super) struct OddCast {
-    from: OddNumber,
+pub(super) struct NonNativeCast {
+    from: NonNativeNumber,
     onward: Cast,
     lossy: bool,
 }
 
-impl OddCast {
+impl NonNativeCast {
     /// `None` where the way through `f64` could spoil a value that the scalar would hold.
-    pub(super) fn new(from: &OddNumber, to: (Scalar, Order), lossy: bool) -> Option<Self> {
+    pub(super) fn new(from: &NonNativeNumber, to: (Scalar, Order), lossy: bool) -> Option<Self> {
         let wide = from.wide_scalar();
         let is_sound =
             !wide.is_float() || to.0.is_float() || to.0.is_number() && from.container().is_some();

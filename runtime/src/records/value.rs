@@ -1,0 +1,134 @@
+//! Looking at stored values of any format, with no Rust type for them.
+#![forbid(unsafe_code)]
+
+use half::f16;
+
+use super::element::Element;
+use super::items::{Items, Sequence};
+use super::slice::Records;
+use crate::convert::{Class, Format, Member, Order, unpadded};
+use crate::layout::Scalar;
+
+/// Adjacent values of one format.
+#[derive(Clone, Copy)]
+pub(crate) struct Values<'a> {
+    format: &'a Format,
+    rows: Records<'a>,
+}
+
+/// One of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Value<'a>(Values<'a>);
+
+/// What a [`Value`] holds.
+pub(crate) enum Content<'a> {
+    /// An integer, or the number of an enum.
+    Integer(i128),
+    Float(f64),
+    /// Without its padding. It need not be UTF-8.
+    Text(&'a [u8]),
+    /// The items of a sequence, or the elements of an array in row-major order.
+    Items(Values<'a>),
+    /// See [`Value::members`].
+    Struct,
+    Unsupported,
+}
+
+impl<'a> Values<'a> {
+    /// The rows must have been read or converted in this format.
+    pub(crate) fn new(format: &'a Format, rows: Records<'a>) -> Self {
+        rows.element().check_same(Element::stored(format));
+        Self { format, rows }
+    }
+
+    pub(crate) fn format(self) -> &'a Format {
+        self.format
+    }
+
+    pub(crate) fn rows(self) -> Records<'a> {
+        self.rows
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.rows.len()
+    }
+
+    /// The `len` values from `start` on.
+    pub(crate) fn slice(self, start: usize, len: usize) -> Self {
+        Self { rows: self.rows.slice(start..start + len), ..self }
+    }
+
+    pub(crate) fn get(self, index: usize) -> Value<'a> {
+        Value(self.slice(index, 1))
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = Value<'a>> {
+        (0..self.len()).map(move |index| self.get(index))
+    }
+}
+
+impl<'a> Value<'a> {
+    pub(crate) fn format(self) -> &'a Format {
+        self.0.format
+    }
+
+    pub(crate) fn as_values(self) -> Values<'a> {
+        self.0
+    }
+
+    pub(crate) fn content(self) -> Content<'a> {
+        let Values { format, rows } = self.0;
+        match &format.class {
+            &Class::Scalar(scalar, order) | &Class::Enum { repr: scalar, order, .. } => {
+                number(rows.as_bytes(), scalar, order)
+            }
+            Class::NonNative(stored) => {
+                let (bits, _) = stored.widen(rows.as_bytes());
+                number(&bits.to_le_bytes(), stored.wide_scalar(), Order::Little)
+            }
+            &Class::Text(padding) => Content::Text(unpadded(rows.as_bytes(), padding)),
+            Class::VarText => Content::Text(self.pointees().as_bytes()),
+            Class::VarSequence(format) => Content::Items(Values { format, rows: self.pointees() }),
+            Class::Array { dims, element } => {
+                Content::Items(self.part(0, dims.iter().product(), element))
+            }
+            Class::Struct { .. } => Content::Struct,
+            Class::Unsupported(_) => Content::Unsupported,
+        }
+    }
+
+    /// The members of a struct; none for anything else.
+    pub(crate) fn members(self) -> impl Iterator<Item = (&'a Member, Self)> {
+        let members = self.format().members().iter();
+        members.map(move |member| (member, Self(self.part(member.offset, 1, &member.format))))
+    }
+
+    fn part(self, offset: usize, len: usize, format: &'a Format) -> Values<'a> {
+        Values { format, rows: self.0.rows.part(offset, len, Element::stored(format)) }
+    }
+
+    /// The items of a variable-length string or sequence.
+    fn pointees(self) -> Records<'a> {
+        let sequence = Sequence::of(self.format()).expect("a string or a sequence");
+        let (_, items) = Items::from(self.0.rows).lists(&sequence).expect("it has no capacity");
+        items.as_records().expect("one run")
+    }
+}
+
+fn number(bytes: &[u8], scalar: Scalar, order: Order) -> Content<'static> {
+    let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
+    let bits = match order {
+        Order::Big => bytes.iter().fold(0, append),
+        Order::Little => bytes.iter().rfold(0, append),
+    };
+    let unused = 64 - 8 * bytes.len();
+    match scalar {
+        Scalar::F16 => Content::Float(f16::from_bits(bits as u16).into()),
+        Scalar::F32 => Content::Float(f32::from_bits(bits as u32).into()),
+        Scalar::F64 => Content::Float(f64::from_bits(bits)),
+        _ if scalar.is_signed() => {
+            Content::Integer(((bits << unused).cast_signed() >> unused).into())
+        }
+        _ => Content::Integer(bits.into()),
+    }
+}
