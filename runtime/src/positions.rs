@@ -160,3 +160,27 @@ impl Positions {
         Self::new(self.stride, kept)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Positions;
+
+    #[test]
+    fn runs_behave_as_the_list_of_their_positions() {
+        let runs = [(90, 0), (10, 3), (50, 0), (4, 1), (60, 4), (0, 0)];
+        let (positions, all) =
+            (Positions::new(2, runs).shifted(1), [11, 13, 15, 5, 61, 63, 65, 67]);
+        let list = |positions: &Positions| Vec::from_iter(positions.each());
+        assert_eq!(Vec::from_iter(positions.run_lens()), [0, 3, 0, 1, 4, 0]);
+        for cut in 0..=all.len() {
+            let mut rest = positions.clone();
+            let first = rest.take(cut);
+            assert_eq!([list(&first), list(&rest)], [&all[..cut], &all[cut..]]);
+            let odd = Vec::from_iter(all[cut..].iter().copied().skip(1).step_by(2));
+            assert_eq!(list(&rest.filter(|index| index % 2 == 1)), odd);
+        }
+        let mut rows = Positions::of_rows([0..2, 2..3, 7..10]);
+        assert_eq!(Vec::from_iter(rows.take_before(8).runs()), [(0, 3), (7, 1)]);
+        assert_eq!(list(&rows), [8, 9]);
+    }
+}

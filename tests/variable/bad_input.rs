@@ -83,6 +83,18 @@ fn a_value_that_cannot_be_stored_fails_on_every_rank_and_leaves_nothing() {
 }
 
 #[test]
+fn nothing_is_appended_after_part_of_an_array() {
+    let pair = [(1, [Some(2_u8), None])];
+    let file = File::create(path()).unwrap();
+    file.append("t", pair).unwrap();
+    file.close().unwrap();
+    python("for part in h5py.File('t.h5', 'a')['t/1/values'].values(): part.resize((3,))", &[]);
+    let file = File::open_rw(path()).unwrap();
+    assert_eq!(failure(file.append("t", pair)), (ErrorKind::Format, "1".into(), None));
+    file.close().unwrap();
+}
+
+#[test]
 fn a_map_refuses_a_key_that_is_stored_twice() {
     #[derive(H5MpiType)]
     struct Entry {

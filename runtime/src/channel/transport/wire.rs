@@ -260,8 +260,8 @@ impl<'a> Unpacker<'a> {
                 from.byte_len(),
             ))
         };
-        if let Err(error) = fed {
-            self.target = Target::Nothing(Err(error));
+        if let Err(fault) = fed {
+            self.target = Target::Nothing(Err(fault.at_row(0)));
         }
     }
 

@@ -151,6 +151,14 @@ pub(super) fn same_len(
     }
 }
 
+/// The number of arrays of `len` that so many `values` of the field at `path` make.
+pub(super) fn whole_arrays(path: &str, values: usize, len: usize) -> Result<usize> {
+    match values % len {
+        0 => Ok(values / len),
+        _ => Err(damaged(path, format_args!("its values are not arrays of {len}"))),
+    }
+}
+
 pub(super) fn damaged(path: &str, problem: std::fmt::Arguments) -> Error {
     match path.strip_prefix('.').unwrap_or(path) {
         "" => error!(Format, "the table is damaged: {problem}"),

@@ -4,6 +4,7 @@ use hdf5::Group;
 
 use super::groups::{
     self, INDEX, Kind, Marked, OFFSETS, TAGS, VALID, VALUES, VARIANTS, damaged, same_len,
+    whole_arrays,
 };
 use super::outline::read_numbers;
 use crate::convert::{Format, Matcher};
@@ -197,7 +198,8 @@ impl<'a> Opener<'a> {
         match shape {
             Shape::Struct(fields) => self.fields(Some(&marked), fields, &mut array, path),
             Shape::Array { element, len } => {
-                Ok(self.object(values, element, array, in_items)?.map(|values| values / len))
+                let values = self.object(values, element, array, in_items)?;
+                values.map(|values| whole_arrays(path, values, len)).transpose()
             }
             Shape::List { item, .. } => {
                 let values = self.object(values, item, array + 1, in_items)?;

@@ -2,6 +2,7 @@
 
 use super::groups::{
     INDEX, Kind, MAX_DEPTH, Marked, OFFSETS, TAGS, VALID, VALUES, VARIANTS, damaged, same_len,
+    whole_arrays,
 };
 use super::steps::{Bounds, FieldStep, Step, VariantStep};
 use crate::convert::{Class, Format, Matcher, Member};
@@ -397,16 +398,13 @@ impl<'a> Planner<'a> {
             _ => return Ok(self.refuse(stored, target)),
         };
         if let Kind::Array(len) = marked.kind {
-            if values.is_some_and(|values| values % len != 0) {
-                return Err(damaged(
-                    target.path,
-                    format_args!("its values are not arrays of {len}"),
-                ));
-            }
             let Some(values) = values else {
                 return Err(error!(Schema, "no field names a column of `{}`", marked.name));
             };
-            return Ok((Step::List(Bounds::Every(len), step), Some(values / len)));
+            return Ok((
+                Step::List(Bounds::Every(len), step),
+                Some(whole_arrays(target.path, values, len)?),
+            ));
         }
         let (offsets, count) = self.flat_part(stored, OFFSETS, target.numbers::<i64>())?;
         let len = count.and_then(|count| count.checked_sub(1));

@@ -147,12 +147,10 @@ impl Step {
             (_, Kind::Struct(fields), _) if matches!(stored.class, Class::Struct { .. }) => {
                 return parts(matcher, fields, stored.members(), 0, path).map(Self::Struct);
             }
-            (.., Some(Sequence { container, .. })) if container.is_text() || layout.is_text() => {
-                if container.is_text() && layout.is_text() {
-                    return Ok(Self::Text(container));
-                }
+            (.., Some(Sequence { container, .. })) if container.is_text() && layout.is_text() => {
+                return Ok(Self::Text(container));
             }
-            (.., Some(sequence)) => {
+            (.., Some(sequence)) if !sequence.container.is_text() && !layout.is_text() => {
                 if let Some(item) = layout.item() {
                     let step = Self::new(matcher, item, &sequence.item, &format!("{path}[]"))?;
                     return Ok(Self::List(sequence, Box::new(step)));

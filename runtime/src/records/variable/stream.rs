@@ -91,7 +91,7 @@ impl Codec {
         while !encoder.is_done() {
             let len = encoder.fill(&mut piece)?;
             // SAFETY: these are the next bytes of a stream of the same type and codec.
-            unsafe { decoder.feed(&piece[..len]) }?;
+            unsafe { decoder.feed(&piece[..len]) }.map_err(|fault| fault.at_row(0))?;
         }
         decoder.finish()
     }
@@ -112,9 +112,9 @@ impl Codec {
     pub(crate) fn read_bytes(&self, bytes: &[u8], records: RecordsMut) -> Outcome {
         self.check_packs(records.element());
         let mut decoder = self.decoder(records);
+        let (first, len) = (bytes.as_ptr().cast(), bytes.len());
         // SAFETY: these are the same bytes. Any will do, as this codec validates what it reads.
-        decoder
-            .try_feed(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) })?;
+        unsafe { decoder.feed(std::slice::from_raw_parts(first, len)) }?;
         decoder.try_finish()
     }
 
@@ -208,12 +208,7 @@ impl Decoder<'_> {
     /// They must be the next that an [`Encoder`] wrote for as many records of the same schema,
     /// with a codec that was made with the same `is_verbatim`. If that is false, any initialised
     /// bytes will do.
-    pub(crate) unsafe fn feed(&mut self, piece: &Bytes) -> Result<()> {
-        self.try_feed(piece).map_err(|fault| fault.at_row(0))
-    }
-
-    /// Each caller in this file keeps to the conditions of [`feed`](Self::feed).
-    fn try_feed(&mut self, mut piece: &Bytes) -> Outcome {
+    pub(crate) unsafe fn feed(&mut self, mut piece: &Bytes) -> Outcome {
         if !self.begun.is_empty() {
             let wanted = self.walk.piece.wanted.get();
             let (end, rest) = piece.split_at(piece.len().min(wanted - self.begun.len()));
@@ -236,7 +231,7 @@ impl Decoder<'_> {
     }
 
     fn try_finish(mut self) -> Outcome {
-        self.try_feed(&[])?;
+        self.walk.resume(&mut [])?;
         match self.walk.rest {
             None => Ok(()),
             Some(_) => Err(error!(Format, "a message ends before its last record").into()),

@@ -29,7 +29,8 @@ fn decode<T: H5MpiType>(
 ) -> Result<()> {
     let mut decoder = codec.decoder(RecordsMut::of_any(records));
     // SAFETY: the tests change only lengths, tags and text, which the decoder checks.
-    stream.chunks(piece).try_for_each(|piece| unsafe { decoder.feed(piece) })?;
+    let fed = stream.chunks(piece).try_for_each(|piece| unsafe { decoder.feed(piece) });
+    fed.map_err(|fault| fault.at_row(0))?;
     decoder.finish()
 }
 
@@ -143,6 +144,21 @@ fn a_bad_stream_names_the_field_and_the_row() {
     }
     let short = &encode(&codec, &sent, 64)[..46];
     assert_eq!(decode(&codec, short, 5, &mut sent.clone()).unwrap_err().kind(), ErrorKind::Format);
+}
+
+#[test]
+fn packed_bytes_are_validated() {
+    type Record = (u8, Vec<bool>);
+    let codec = Codec::new(Record::LAYOUT, false).unwrap();
+    let (sent, mut received): ([Record; 1], [Record; 1]) =
+        ([(7, vec![true, false])], Default::default());
+    let mut bytes = codec.to_bytes(Records::of_any(&sent)).unwrap();
+    codec.read_bytes(&bytes, RecordsMut::of_any(&mut received)).unwrap();
+    assert_eq!(received, sent);
+
+    *bytes.last_mut().unwrap() = 2;
+    let error = codec.read_bytes(&bytes, RecordsMut::of_any(&mut received)).unwrap_err().alone();
+    assert_eq!((error.kind(), error.field()), (ErrorKind::Value, Some("1[1]")));
 }
 
 #[test]
