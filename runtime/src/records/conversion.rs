@@ -299,9 +299,11 @@ impl Conversion {
 impl Expected {
     #[inline]
     fn check(&self, found: Element) {
-        let Element::Record(layout) = found else { return self.element.check_same(found) };
+        let (Element::Record(expected), Element::Record(layout)) = (self.element, found) else {
+            return self.element.check_same(found);
+        };
         let address = std::ptr::from_ref(layout).addr();
-        if self.equal_layout.load(Relaxed) != address {
+        if !std::ptr::eq(expected, layout) && self.equal_layout.load(Relaxed) != address {
             self.element.check_same(found);
             self.equal_layout.store(address, Relaxed);
         }

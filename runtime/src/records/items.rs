@@ -251,7 +251,8 @@ impl Slots<'_> {
     pub(crate) fn unpack(&mut self, unpack: &Conversion, mut from: Items) -> Outcome {
         assert!(unpack.fills_target());
         unpack.check_source(from.element);
-        let element = unpack.target();
+        unpack.check_target(self.element);
+        let element = self.element;
         if unpack.is_verbatim() {
             // The conversion would copy these bytes as they are, so they are valid already.
             self.fill(&mut Items { element, ..from });
