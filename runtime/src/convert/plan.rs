@@ -167,8 +167,8 @@ impl Plan {
         })
     }
 
-    /// Converts `count` adjacent records. Bytes that belong to no member are left alone, unless
-    /// they are the padding of a Rust value.
+    /// Converts `count` records, each a stride of bytes after the last. Bytes that belong to no member
+    /// are left alone, unless they are the padding of a Rust value.
     ///
     /// On a fault, which is the one in the earliest row, the rows before it are complete. Each
     /// field of a later row holds its old value or its new one.
@@ -179,21 +179,6 @@ impl Plan {
     /// source's members must be initialised, and so must the destination's when combining.
     /// Neither needs to be aligned.
     pub(crate) unsafe fn run(
-        &self,
-        from: *const u8,
-        to: *mut u8,
-        count: usize,
-    ) -> Result<(), Box<Fault>> {
-        // SAFETY: adjacent records lie one record size apart.
-        unsafe { self.run_strided(from, self.from_size, to, self.to_size, count) }
-    }
-
-    /// [`run`](Self::run) for records that start a stride of bytes after each other.
-    ///
-    /// # Safety
-    ///
-    /// As for `run`.
-    pub(crate) unsafe fn run_strided(
         &self,
         from: *const u8,
         from_stride: usize,
@@ -262,10 +247,12 @@ impl Plan {
                 if adjacent { (1, column.rows * len) } else { (column.rows, len) };
             column.slice(0, runs).places().try_for_each(|(row, from, to)| {
                 // SAFETY: these are the elements of the caller's arrays.
-                unsafe { self.run(from, to, run_len) }.map_err(|fault| {
-                    let index = fault.row;
-                    in_element(fault, row + index / len, index % len)
-                })
+                unsafe { self.run(from, self.from_size, to, self.to_size, run_len) }.map_err(
+                    |fault| {
+                        let index = fault.row;
+                        in_element(fault, row + index / len, index % len)
+                    },
+                )
             })
         } else {
             earliest_fault(column, 0..len, |column, index| {
@@ -319,7 +306,9 @@ impl Action {
                 Self::Relabel(relabel) => return relabel.run(Leaves::new(column, relabel.sizes())),
                 Self::Retext(retext) => return retext.run(Leaves::new(column, retext.sizes())),
                 Self::Resequence(resequence, item) => {
-                    return resequence.run(column, |from, to, len| item.run(from, to, len));
+                    return resequence.run(column, |from, to, len| {
+                        item.run(from, item.from_size, to, item.to_size, len)
+                    });
                 }
                 Self::Each { dims, element } => return element.run_elements(column, dims),
             }

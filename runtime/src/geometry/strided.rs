@@ -116,7 +116,7 @@ impl Strided {
         }
         each_run(self.first, to.first, loops, |from, to| {
             // SAFETY: each run is some cells of both arrays, which do not overlap.
-            unsafe { plan.run_strided(from, run.from, to, run.to, run.len) }.map_err(|fault| {
+            unsafe { plan.run(from, run.from, to, run.to, run.len) }.map_err(|fault| {
                 let offset = from.addr() - self.first.addr() + fault.row * run.from;
                 let cell = Region::whole(self.shape).shifted(self.position_at(offset));
                 fault.at(format_args!("cell {:?}", cell.shifted(origin).start))

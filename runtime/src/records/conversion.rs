@@ -209,9 +209,10 @@ impl Conversion {
     pub(crate) fn try_run(&self, from: Records, mut to: RecordsMut) -> Outcome {
         assert_eq!(from.len(), to.len());
         self.check(from.element(), to.element(), to.is_initialized());
+        let (from_size, to_size) = (from.element().size(), to.element().size());
         // SAFETY: both slices hold `len` of the plan's elements, and the exclusive borrow of the
         // target keeps them apart.
-        unsafe { self.plan.run(from.as_ptr(), to.as_mut_ptr(), from.len()) }
+        unsafe { self.plan.run(from.as_ptr(), from_size, to.as_mut_ptr(), to_size, from.len()) }
     }
 
     /// Whether a run that succeeds leaves valid elements in room that was uninitialised.

@@ -51,7 +51,6 @@ fn run_strided(plan: &Plan, source: &[u8], from: usize, to: usize) -> (Vec<u8>, 
     let count = source.len() / from;
     let mut target = vec![UNTOUCHED; count * to];
     // SAFETY: both sides have `count` strides, each of which holds a record.
-    let outcome =
-        unsafe { plan.run_strided(source.as_ptr(), from, target.as_mut_ptr(), to, count) };
+    let outcome = unsafe { plan.run(source.as_ptr(), from, target.as_mut_ptr(), to, count) };
     (target, outcome)
 }
