@@ -92,11 +92,11 @@ unsafe fn fold<T: Copy>(places: impl Places, len: usize, combine: impl Fn(T, T) 
         if len & 4 != 0 {
             fold_group::<T, 4>(places.clone(), len & !7, combine);
         }
-        if len & 2 != 0 {
-            fold_group::<T, 2>(places.clone(), len & !3, combine);
-        }
-        if len & 1 != 0 {
-            fold_group::<T, 1>(places, len & !1, combine);
+        match len & 3 {
+            1 => fold_group::<T, 1>(places, len & !3, combine),
+            2 => fold_group::<T, 2>(places, len & !3, combine),
+            3 => fold_group::<T, 3>(places, len & !3, combine),
+            _ => {}
         }
     }
 }

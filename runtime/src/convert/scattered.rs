@@ -7,6 +7,8 @@ use crate::prefetch::prefetch;
 
 /// Each step of a plan runs down so many records, which stay in the first-level cache.
 pub(crate) const TILE_ROWS: usize = 64;
+/// An array up to this size is likely to be in some cache, where a prefetch only costs.
+const CACHED_BYTES: usize = 8 << 20;
 
 /// The indices of a tile of adjacent records, so that one loop serves both kinds.
 static IN_ORDER: [usize; TILE_ROWS] = {
@@ -47,7 +49,8 @@ impl<'a> Scattered<'a> {
 }
 
 impl Plan {
-    /// Converts `count` records, in order. A target may come more than once.
+    /// Converts `count` records, in order. A target may come more than once. They lie among so many
+    /// bytes as `span`.
     ///
     /// # Safety
     ///
@@ -57,13 +60,16 @@ impl Plan {
         from: Scattered,
         to: Scattered,
         count: usize,
+        span: usize,
     ) -> Result<()> {
-        let ends = if count > TILE_ROWS { self.ends() } else { [[0; 2]; 2] };
+        let ends = (span > CACHED_BYTES).then(|| self.ends());
         for start in (0..count).step_by(TILE_ROWS) {
             let len = TILE_ROWS.min(count - start);
-            let next = (start + len, TILE_ROWS.min(count - start - len));
-            from.prefetch(next, ends[0]);
-            to.prefetch(next, ends[1]);
+            if let Some(ends) = ends {
+                let next = (start + len, TILE_ROWS.min(count - start - len));
+                from.prefetch(next, ends[0]);
+                to.prefetch(next, ends[1]);
+            }
             let [(sources, from_indices), (targets, to_indices)] =
                 [from, to].map(|side| side.tile(start, len));
             for step in &self.steps {

@@ -111,7 +111,7 @@ impl Strided {
                 let from = Scattered { first: from.cast_mut(), stride: 1, indices: Some(&sources) };
                 let to = Scattered { first: to, stride: 1, indices: Some(&targets) };
                 // SAFETY: each pair of offsets is a cell of both arrays.
-                unsafe { plan.run_scattered(from, to, len) }
+                unsafe { plan.run_scattered(from, to, len, 0) }
             });
         }
         each_run(self.first, to.first, loops, |from, to| {

@@ -160,7 +160,7 @@ impl<'a> CellsMut<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn row_major(first: *mut u8, len: usize, shape: Axes, element: Element) -> Strided {
     assert_eq!(shape.cells(), len);
     Strided::packed(first, shape, element.size())

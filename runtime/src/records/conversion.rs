@@ -241,14 +241,18 @@ impl Conversion {
         let sides = [(from.raw(), from_rows), (to.raw(), to_rows)];
         let [(from, count), (to, to_count)] = sides.map(|(array, indices)| {
             let &[len] = &array.shape[..] else { unreachable!() };
-            assert!(indices.is_none_or(|indices| indices.iter().all(|&index| index < len)));
+            // An index out of range sets the sign, and this form of the check vectorises.
+            let check =
+                |bits, &index: &usize| bits | index | len.wrapping_sub(1).wrapping_sub(index);
+            assert!(indices.unwrap_or(&[]).iter().fold(0, check).cast_signed() >= 0);
             let side = Scattered { first: array.first, stride: array.strides[0], indices };
             (side, indices.map_or(len, <[_]>::len))
         });
         assert_eq!(count, to_count);
+        let span = sides.iter().map(|(array, _)| array.shape[0] * array.strides[0]).sum();
         // SAFETY: each index is checked, so each pair is a row of both arrays, which the exclusive
         // borrow of the target keeps apart.
-        unsafe { self.plan.run_scattered(from, to, count) }
+        unsafe { self.plan.run_scattered(from, to, count, span) }
     }
 
     /// Converts the records at some positions to as many adjacent ones.

@@ -182,14 +182,20 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         result.and_then(|result| unlocked.map(|()| result))
     }
 
+    #[inline]
     pub(super) fn fence<R>(
         window: &mut RawWindow,
-        own: CellsMut,
+        mut own: CellsMut,
         locate: Locate<'_, P>,
         work: impl FnOnce(&mut Epoch<'_, 'env, T, P>) -> Result<R>,
     ) -> Result<R> {
-        let mut epoch =
-            Epoch { fence: window.open(own)?, locate, record: PhantomData, borrows: PhantomData };
+        let mut own = own.reborrow();
+        let mut epoch = Epoch {
+            fence: window.open(&mut own)?,
+            locate,
+            record: PhantomData,
+            borrows: PhantomData,
+        };
         let result = without_unwinding(|| work(&mut epoch));
         epoch.fence.close(result)
     }

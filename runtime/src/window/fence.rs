@@ -115,8 +115,11 @@ impl RawWindow {
     }
 
     /// Lets the other ranks use this one's `cells`, until the fence is closed. Collective.
-    #[inline]
-    pub(super) fn open<'a, 'env>(&'a mut self, cells: CellsMut<'a>) -> Result<Fence<'a, 'env>> {
+    #[inline(always)]
+    pub(super) fn open<'a, 'env>(
+        &'a mut self,
+        cells: &'a mut CellsMut<'a>,
+    ) -> Result<Fence<'a, 'env>> {
         ready()?;
         let own = Exposed::new(cells, &self.targets[self.comm.rank() as usize]);
         match &mut self.route {
@@ -129,7 +132,7 @@ impl RawWindow {
 
 impl<'env> Fence<'_, 'env> {
     /// Waits until all ranks are done, and every change is in place. Collective.
-    pub(super) fn close<T>(mut self, local: Result<T>) -> Result<T> {
+    pub(super) fn close<T>(&mut self, local: Result<T>) -> Result<T> {
         let RawWindow { route, comm, transfers, .. } = self.window;
         let has_any_failed = match route {
             Route::IntraNode(route) => route.close(comm, local.is_err()),

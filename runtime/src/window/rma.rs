@@ -37,12 +37,12 @@ pub(super) struct Rma {
 }
 
 /// This rank's records, borrowed for as long as a fence lets the other ranks use them.
-pub(super) struct Exposed<'a>(CellsMut<'a>);
+pub(super) struct Exposed<'a>(&'a mut CellsMut<'a>);
 
 impl<'a> Exposed<'a> {
     /// Panics unless the cells are those whose place the other ranks were `told`.
     #[inline]
-    pub(super) fn new(cells: CellsMut<'a>, told: &Strided) -> Self {
+    pub(super) fn new(cells: &'a mut CellsMut<'a>, told: &Strided) -> Self {
         assert!(cells.raw() == told && cells.is_initialized());
         Self(cells)
     }
