@@ -49,8 +49,8 @@ impl<'a> Scattered<'a> {
 }
 
 impl Plan {
-    /// Converts `count` records, in order. A target may come more than once. They lie among so many
-    /// bytes as `span`.
+    /// Converts `count` records, in order. A target may come more than once. `span` is the size in bytes
+    /// of the arrays that they lie in, or zero if no prefetch is wanted.
     ///
     /// # Safety
     ///

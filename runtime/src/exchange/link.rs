@@ -25,6 +25,9 @@ pub(crate) struct Link {
     pub(crate) ghosts: Vec<Selection>,
     /// The shape of the peer's array, if any of its boxes can be read in place.
     pub(crate) peer_shape: Axes,
+    /// Set if the ghosts share cache lines with the records that are sent. Within a node they then
+    /// go in small pieces, so that each line is still in the cache when it is next needed.
+    pub(crate) prefers_small_pieces: bool,
 }
 
 /// Collects the links of a rank.

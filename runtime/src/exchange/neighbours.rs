@@ -26,7 +26,7 @@ use crate::sync::lock;
 /// One piece for each peer adds up to at most this. A link has at most two buffers on a rank.
 const ROUND_BYTES: usize = 24 << 20;
 const PIECE_BYTES: usize = 2 << 20;
-/// Within a node, pieces stay in the cache from when they are packed until they are unpacked.
+/// For links that prefer small pieces.
 const SMALL_PIECE_BYTES: usize = 192 << 10;
 /// Keeps buffers out of each other's cache lines.
 const BUFFER_ALIGN: usize = 128;
@@ -119,8 +119,8 @@ impl Neighbours {
         let connect = |link: Link| {
             let (rank, bytes) = (link.rank as Rank, self.buffer_bytes(&link));
             let shared = self.memory.as_ref().zip(node.index_of(rank));
-            // The pieces of a reverse exchange set the order of sums, so no route changes them.
-            let link = CutLink::new(link, small, [shared.map_or(limit, |_| small), limit]);
+            let forward = if link.prefers_small_pieces && shared.is_some() { small } else { limit };
+            let link = CutLink::new(link, limit, forward);
             let route = if let Some((memory, index)) = shared {
                 offset += bytes;
                 Route::Shared(SharedRoute::new(memory, index, &link, offset - bytes..offset))

@@ -79,15 +79,15 @@ impl Failure {
 }
 
 impl CutLink {
-    /// Cuts the selections to at most `small` records, and puts them into pieces of at most the
-    /// limit for each direction, which is no less.
-    pub(super) fn new(link: Link, small: usize, limits: [usize; 2]) -> Self {
-        let Link { rank, owned, ghosts, peer_shape } = link;
+    /// Cuts pieces of at most `limit` records. Forward ones end sooner, at the last selection that
+    /// fits in `forward`. Reverse ones set the order of sums, which must not depend on the route.
+    pub(super) fn new(link: Link, limit: usize, forward: usize) -> Self {
+        let Link { rank, owned, ghosts, peer_shape, .. } = link;
         let [owned, ghosts] = [owned, ghosts].map(|mut selections| {
-            if selections.iter().any(|each| !(1..=small).contains(&each.len())) {
-                selections = selections.into_iter().flat_map(|each| each.split(small)).collect();
+            if selections.iter().any(|each| !(1..=limit).contains(&each.len())) {
+                selections = selections.into_iter().flat_map(|each| each.split(limit)).collect();
             }
-            Side { rounds: limits.map(|limit| group(&selections, limit)), selections }
+            Side { rounds: [forward, limit].map(|limit| group(&selections, limit)), selections }
         });
         Self { rank: rank as Rank, peer_shape, owned, ghosts }
     }

@@ -187,16 +187,11 @@ impl InterNode {
         }
         let record = self.record;
         region.pieces(STAGE_BYTES / record.size()).try_for_each(|piece| {
-            let first = self.stage.as_mut_ptr();
-            // SAFETY: the stage has room for a piece, and counts as valid only after the get.
-            let stage =
-                |is_valid| unsafe { RecordsMut::from_raw(first, piece.cells(), record, is_valid) };
-            self.rma.copy(
-                Access::Get(CellsMut::row_major(stage(false), piece.shape)),
-                &piece,
-                false,
-            )?;
-            let mut cells = CellsMut::row_major(stage(true), piece.shape);
+            let mut stage = RecordsMut::within(self.stage.bytes(), piece.cells(), record);
+            let room = CellsMut::row_major(stage.reborrow(), piece.shape);
+            self.rma.copy(Access::Get(room), &piece, false)?;
+            // SAFETY: the get has filled every record.
+            let mut cells = CellsMut::row_major(unsafe { stage.assume_init() }, piece.shape);
             work(&piece, &mut cells)?;
             if changes {
                 self.rma.copy(Access::Change(cells.as_ref()), &piece, false)

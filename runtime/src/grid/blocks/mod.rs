@@ -1,4 +1,5 @@
 //! Separately allocated arrays of different shapes, any number of them on each rank.
+#![forbid(unsafe_code)]
 
 pub(crate) mod block;
 pub(crate) mod entry;

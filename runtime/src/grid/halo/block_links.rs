@@ -91,7 +91,8 @@ pub(super) fn block_links(
             links.to(owned.rank).ghosts.push(cells(ghost));
         }
     }
-    Ok(links.into_vec())
+    let links = links.into_vec().into_iter();
+    Ok(links.map(|link| Link { prefers_small_pieces: true, ..link }).collect())
 }
 
 fn check(space: &Partition, blocks: &[PlacedBlock]) -> Result<()> {

@@ -73,7 +73,9 @@ pub(super) fn links(
         let is_in_place = band[axes - 1] * size >= least_line;
         let is_sliced =
             !is_in_place && crosses_only(axes - 1) && ours[0].cells() * size > CACHE_BYTES;
-        links.to(rank).peer_shape = Axes::from_fn(axes, |axis| other[axis] + 2 * widths[axis]);
+        let link = links.to(rank);
+        link.peer_shape = Axes::from_fn(axes, |axis| other[axis] + 2 * widths[axis]);
+        link.prefers_small_pieces |= is_sliced;
 
         let limit = if is_sliced { SLICE_BYTES / size } else { usize::MAX };
         let slices = |region, opposite: Region| {
