@@ -24,8 +24,8 @@ int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int to, int tag,
     return PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 
-int statvfs(const char *path, struct statvfs *disk) {
-    int (*next)(const char *, struct statvfs *) = dlsym(RTLD_NEXT, "statvfs");
+int statvfs64(const char *path, struct statvfs64 *disk) {
+    int (*next)(const char *, struct statvfs64 *) = dlsym(RTLD_NEXT, "statvfs64");
     int code = next(path, disk);
     if (getenv("DISK_IS_FULL")) disk->f_bavail = disk->f_bfree = 0;
     return code;
