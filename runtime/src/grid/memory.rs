@@ -18,8 +18,9 @@ pub(crate) type CellVec<T> = allocator_api2::vec::Vec<T, Memory>;
 
 /// Room for the cells of one vector.
 pub(crate) struct Memory {
-    /// The first of `len` bytes of the owner's, until the vector has taken them.
-    start: AtomicPtr<u8>,
+    /// The first of `len` bytes of the owner's, until the vector has taken them. It is boxed
+    /// because an atomic inside a grid would stop loops over `&Grid` from being vectorised.
+    start: Box<AtomicPtr<u8>>,
     len: usize,
     owner: Owner,
 }
@@ -42,14 +43,14 @@ impl Memory {
         }
         let spare = align_of::<T>().max(CACHE_LINE).div_ceil(size_of::<T>());
         let mut buffer = Buffer::uninit(len + spare, size_of::<T>())?;
-        let (start, len) = (buffer.as_mut_ptr().into(), buffer.len());
+        let (start, len) = (Box::new(buffer.as_mut_ptr().into()), buffer.len());
         Ok(Self { start, len, owner: Owner::Heap(buffer) })
     }
 
     /// This rank's segment, from `offset` on.
     #[cfg(feature = "mpi")]
     pub(crate) fn in_segment(memory: SharedMemory, offset: usize) -> Self {
-        let start = memory.own_segment().wrapping_add(offset).into();
+        let start = Box::new(memory.own_segment().wrapping_add(offset).into());
         let len = memory.segment_len(memory.own_index()).saturating_sub(offset);
         Self { start, len, owner: Owner::Shared(Arc::new(memory)) }
     }
