@@ -62,42 +62,41 @@ impl Rounds<'_> {
 
     /// Takes each selected row from `source` once. Bytes that it leaves alone are zero.
     pub(crate) fn write(&self, store: &dyn Store, source: &mut dyn Source) -> Result<()> {
-        let mut buffers = WriteBuffers::new(store);
+        self.change(store, source, false)
+    }
+
+    /// [`write`](Self::write), or with `keeps_rest` one in which those bytes keep their values.
+    pub(crate) fn change(
+        &self,
+        store: &dyn Store,
+        source: &mut dyn Source,
+        keeps_rest: bool,
+    ) -> Result<()> {
+        let (mut old, mut new) =
+            (keeps_rest.then(|| ReadBuffers::new(store)), WriteBuffers::new(store));
         self.iter().try_for_each(|round| {
-            if let ([_], Some(span)) = (&buffers.widths[..], round.only_span())
+            if let ([_], Some(span), false) = (&new.widths[..], round.only_span(), keeps_rest)
                 && let Some(rows) = source.as_rows()
             {
                 return store.write(0, &round, rows.slice(span));
             }
-            let packed =
-                buffers.pack(&round, &mut |positions, _, rows| source.pack(positions, rows))?;
+            let old = old.as_mut().map(|old| old.load(store, &round)).transpose()?;
+            let packed = new.pack(&round, &mut |positions, staged, mut rows| {
+                if let Some(old) = &old {
+                    Loaded::interleave(old, staged, rows.reborrow());
+                }
+                source.pack(positions, rows)
+            })?;
             packed.into_iter().enumerate().try_for_each(|(column, mut values)| {
-                if let Some(Element::WithPointers(_)) = source.as_rows().map(|rows| rows.element())
-                {
+                let origin =
+                    old.as_ref().map(|old| old[column].rows()).or_else(|| source.as_rows());
+                if let Some(Element::WithPointers(_)) = origin.map(|rows| rows.element()) {
                     let element = Element::WithPointers(values.element().size());
-                    // SAFETY: the values are copies from the source's rows, whose pointers are live.
+                    // SAFETY: the pointers are copies of those in `origin`, which is still alive. No
+                    // conversion for an update writes to a member that is a pointer.
                     values = unsafe { Records::from_raw(values.as_ptr(), values.len(), element) };
                 }
                 store.write(column, &round, values)
-            })
-        })
-    }
-
-    /// [`write`](Self::write) in which the bytes that `source` leaves alone keep their values.
-    pub(crate) fn update(&self, store: &dyn Store, source: &mut dyn Source) -> Result<()> {
-        let (mut old, mut new) = (ReadBuffers::new(store), WriteBuffers::new(store));
-        self.iter().try_for_each(|round| {
-            let old = old.load(store, &round)?;
-            let packed = new.pack(&round, &mut |positions, staged, mut rows| {
-                Loaded::interleave(&old, staged, rows.reborrow());
-                source.pack(positions, rows)
-            })?;
-            packed.into_iter().zip(&old).enumerate().try_for_each(|(column, (new, old))| {
-                // SAFETY: the values are copies of `old`, which is still alive, and no conversion
-                // for an update writes to a member that is a pointer.
-                let new =
-                    unsafe { Records::from_raw(new.as_ptr(), new.len(), old.rows().element()) };
-                store.write(column, &round, new)
             })
         })
     }

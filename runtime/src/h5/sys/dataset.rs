@@ -10,9 +10,8 @@ use hdf5::dataset::{DatasetAccess, DatasetCreate};
 use hdf5::plist::{CharEncoding, LinkCreate};
 use hdf5::{Dataset, Dataspace, Datatype, Group, Location};
 use hdf5_sys::h5d::{H5Dclose, H5Dcreate2, H5Dopen2};
-use hdf5_sys::h5o::H5Oopen;
 use hdf5_sys::h5p::{
-    H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_filename,
+    H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_filename,
 };
 use hdf5_sys::h5s::H5S_seloper_t::{H5S_SELECT_OR, H5S_SELECT_SET};
 use hdf5_sys::h5s::{H5Smodify_select, H5Sselect_hyperslab, H5Sselect_none};
@@ -82,13 +81,6 @@ impl Drop for OpenDataset {
         // SAFETY: this reference to the id is not used again. If the file has closed it, this fails.
         let _ = unsafe { h5call!(H5Dclose(self.0.id())) };
     }
-}
-
-/// Opens a dataset, a group or a committed type.
-pub(crate) fn open_object(parent: &Group, name: &str) -> Result<Location> {
-    let name = c_name(name)?;
-    // SAFETY: the name ends in a NUL, and the result is a new id.
-    Ok(unsafe { hdf5::from_id(h5call!(H5Oopen(parent.id(), name.as_ptr(), H5P_DEFAULT))?) }?)
 }
 
 /// Selects `tiles`, each with all of the `trailing` axes that follow its own.

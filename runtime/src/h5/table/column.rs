@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
-use hdf5::{Dataspace, Datatype, Extent, Extents, Group, Location};
+use hdf5::{Dataspace, Datatype, Extent, Extents, Group};
 
 use super::contents::Contents;
 use super::storage::{Storage, chunk_count};
@@ -47,34 +47,37 @@ impl Column {
         let space = simple_space(&[shape, trailing].concat(), grows)?;
         let whole_chunk = chunk.map(|chunk| [chunk, trailing].concat());
         let creation = storage.creation_list(whole_chunk.as_deref(), grows)?;
-        let access = access_list(chunk.is_some() && shape.len() > 1, 0)?;
+        let access = access_list(cache_bytes(chunk.is_some() && shape.len() > 1))?;
         let dataset = OpenDataset::create(parent, name, datatype, &space, &creation, &access)?;
         let mut column = Self::new(dataset, None)?;
         column.contents.keep_axes(shape.len());
         Ok(column)
     }
 
-    /// `found` is the dataset called `name` in `parent`. With `keep_chunk`, the last chunk that
-    /// was decompressed stays in memory.
+    /// With `keep_chunk`, the last chunk that was decompressed stays in memory.
     pub(crate) fn open(
         parent: &Group,
         name: &str,
-        found: Location,
         wanted: Option<&Format>,
         keep_chunk: bool,
     ) -> Result<Self> {
-        let column = Self::new(found.as_dataset()?.into(), wanted)?;
+        let open =
+            |bytes| Self::new(OpenDataset::open(parent, name, &access_list(bytes)?)?, wanted);
+        let mut column = open(0)?;
         let Some(chunk) = &column.chunk else { return Ok(column) };
         let Contents { schema, shape, trailing, .. } = &column.contents;
         let bytes =
             chunk.iter().fold(schema.format().size, |bytes, &len| bytes.saturating_mul(len));
         let kept = if keep_chunk && !column.filters.is_empty() { bytes } else { 0 };
-        let access = access_list(shape.len() > 1 || !chunk.ends_with(trailing), kept)?;
-        // HDF5 sizes the chunk cache only when it opens a dataset that nothing else holds.
-        drop((found, column));
-        let mut column = Self::new(OpenDataset::open(parent, name, &access)?, wanted)?;
-        if let Some(filtered) = column.filtered.as_mut().filter(|_| keep_chunk) {
-            filtered.cache_bytes = access.chunk_cache().nbytes;
+        let cache_bytes = cache_bytes(shape.len() > 1 || !chunk.ends_with(trailing)).max(kept);
+        match &mut column.filtered {
+            Some(filtered) if keep_chunk => filtered.cache_bytes = cache_bytes,
+            _ if cache_bytes == 0 => {}
+            _ => {
+                // HDF5 sizes the chunk cache only when it opens a dataset that nothing else holds.
+                drop(column);
+                return open(cache_bytes);
+            }
         }
         Ok(column)
     }
@@ -228,8 +231,10 @@ fn simple_space(shape: &[usize], grows: bool) -> Result<Dataspace> {
 
 /// Whole rows go straight between the file and our buffer, and no write waits in a cache. Chunks
 /// that are boxes need the cache, or HDF5 would move each of their short runs on its own.
-fn access_list(is_box: bool, kept_bytes: usize) -> Result<DatasetAccess> {
-    const BOX_CACHE_BYTES: usize = 4 << 20;
-    let bytes = if is_box { BOX_CACHE_BYTES } else { 0 };
-    Ok(DatasetAccess::build().chunk_cache(521, bytes.max(kept_bytes), 1.0).finish()?)
+fn cache_bytes(is_box: bool) -> usize {
+    if is_box { 4 << 20 } else { 0 }
+}
+
+fn access_list(cache_bytes: usize) -> Result<DatasetAccess> {
+    Ok(DatasetAccess::build().chunk_cache(521, cache_bytes, 1.0).finish()?)
 }

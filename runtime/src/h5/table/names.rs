@@ -8,7 +8,6 @@ use crate::convert::{list, nearest};
 use crate::error::{Error, Result, ensure, error};
 use crate::h5::handle::Handle;
 use crate::h5::sys::call::c_name;
-use crate::h5::sys::dataset::open_object;
 
 /// Where a new object will go: the last group on its path that exists, and the names after it.
 pub(crate) struct Vacancy<'a> {
@@ -22,8 +21,18 @@ fn steps(name: &str) -> impl Iterator<Item = &str> {
 
 /// Opens the dataset, group or committed type at `name`. Not collective.
 pub(crate) fn find(root: &Group, name: &str) -> Result<Location> {
-    open_object(root, name).or_else(|error| match descend(root, name)? {
-        (_, missing) if missing.is_empty() => Err(error),
+    Ok(match kind_of(root, name)? {
+        LocationType::Dataset => Location::clone(&*root.dataset(name)?),
+        LocationType::Group => Location::clone(&*root.group(name)?),
+        _ => Location::clone(&*root.committed_datatype(name)?),
+    })
+}
+
+/// What `name` leads to. Not collective.
+pub(crate) fn kind_of(root: &Group, name: &str) -> Result<LocationType> {
+    c_name(name)?;
+    root.loc_type_by_name(name).or_else(|error| match descend(root, name)? {
+        (_, missing) if missing.is_empty() => Err(error.into()),
         (group, missing) => {
             let (name, others) = (missing[0], others(missing[0], &group.member_names()?));
             let group = group.name();
@@ -49,9 +58,12 @@ fn descend<'a>(root: &Group, name: &'a str) -> Result<(Group, Vec<&'a str>)> {
     let (mut group, mut steps) = (root.clone(), steps(name).peekable());
     while let Some(step) = steps.next_if(|step| group.link_exists(step)) {
         if steps.peek().is_some() {
-            let object = find(&group, step)?;
-            ensure!(object.loc_type()? == LocationType::Group, Input, "`{step}` is not a group");
-            group = object.as_group()?;
+            ensure!(
+                kind_of(&group, step)? == LocationType::Group,
+                Input,
+                "`{step}` is not a group"
+            );
+            group = group.group(step)?;
         }
     }
     Ok((group, steps.collect()))

@@ -3,12 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use hdf5::{Group, IndexType, IterationOrder};
-use hdf5_sys::h5i::{H5I_DATASET, H5I_GROUP};
+use hdf5::{Group, IndexType, IterationOrder, LocationType};
 
 use super::column::Column;
 use super::contents::check_size;
-use super::names::find;
+use super::names::kind_of;
 use super::stored::{DIMENSIONS_ATTRIBUTE, NDIM_ATTRIBUTE, TIME, Table, VALUES};
 use super::text::read_text;
 use super::units::Labels;
@@ -107,15 +106,14 @@ impl Node {
 
 impl Walk {
     fn open(&mut self, parent: &Group, name: &str, wanted: Option<&Format>) -> Result<Node> {
-        let found = find(parent, name)?;
-        match found.id_type() {
-            H5I_DATASET => {
-                let mut column = Column::open(parent, name, found, wanted, self.keep_chunk)?;
+        match kind_of(parent, name)? {
+            LocationType::Dataset => {
+                let mut column = Column::open(parent, name, wanted, self.keep_chunk)?;
                 column.path = self.path.join("/");
                 self.columns.push(column);
                 Ok(Node::Column(self.columns.len() - 1))
             }
-            H5I_GROUP => self.group(&found.as_group()?, wanted),
+            LocationType::Group => self.group(&parent.group(name)?, wanted),
             _ => Err(error!(Input, "it is a committed type, which has no rows")),
         }
     }

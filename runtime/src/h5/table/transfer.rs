@@ -250,7 +250,6 @@ impl Table {
             None => {}
         }
         let outcome = match change {
-            Change::Update => rounds.update(&transfer, source),
             Change::Fill if transfer.collective.is_none() && !self.is_filtered() => {
                 match self.pack_snapshot(handle, selection, source) {
                     Ok(false) => handle.fill_independently(|| rounds.write(&transfer, source)),
@@ -259,7 +258,7 @@ impl Table {
                         .inspect_err(|_| transfer.failure.set(handle.check_writes().err())),
                 }
             }
-            Change::Fill | Change::Overwrite => rounds.write(&transfer, source),
+            _ => rounds.change(&transfer, source, change == Change::Update),
         };
         transfer.finish_writing(handle, outcome)
     }
