@@ -66,6 +66,7 @@ mod geometry;
 mod records;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
+#[cfg_attr(not(feature = "mpi"), path = "comm/without_mpi.rs")]
 mod comm;
 
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

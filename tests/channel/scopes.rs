@@ -120,6 +120,34 @@ fn a_scope_that_fails_holds_up_no_sender_and_loses_no_message() {
 }
 
 #[test]
+fn long_messages_for_a_failed_scope_are_not_mixed_up() {
+    // When the sender has to copy, the receiver has to wait in the middle of a message.
+    let job = Job::new(2).env("OMPI_MCA_btl_vader_single_copy_mechanism", "none");
+    let outcome = job.on_world(|world| {
+        let channel = Channel::<String>::new(world).unwrap();
+        let messages = ["a", "b"].map(|letter| [letter.repeat(2 << 20)]);
+        if world.rank() == 1 {
+            let failed = channel.scope(|scope| {
+                (0..2).try_for_each(|_| scope.receive(0).map(drop))?;
+                scope.send(&[], -1).map(drop)
+            });
+            assert!(failed.is_err());
+        }
+        world.barrier();
+        if world.rank() == 0 {
+            let sent = channel
+                .scope(|scope| messages.iter().try_for_each(|text| scope.send(text, 1).map(drop)));
+            sent.unwrap();
+        } else {
+            // Both headers are here before the first receive begins.
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            messages.iter().for_each(|sent| assert!(channel.receive(0).unwrap() == sent));
+        }
+    });
+    outcome.succeeded();
+}
+
+#[test]
 fn a_panic_in_a_scope_ends_the_job_or_leaves_nothing_in_flight() {
     let outcome = Job::new(2).run(|| {
         let universe = h5mpi::mpi::initialize().unwrap();

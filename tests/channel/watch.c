@@ -1,11 +1,12 @@
 /* Preloaded, this is an MPI with the fewest tags that the standard allows, whose counts overflow
-   past 16 MiB. At the end it prints the most communicators and windows that were live at once, how
-   many are left, the messages that the rank has sent, and its bytes in each collective. */
+   past 16 MiB, and whose sends fail with one tag. At the end it prints the most communicators and
+   windows that were live at once, how many are left, the messages that the rank has sent, and its
+   bytes in each collective. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { GREATEST_COUNT = 16 << 20 };
+enum { GREATEST_COUNT = 16 << 20, FAILING_TAG = 4242 };
 
 static int greatest_tag = 32767, live, most;
 static long messages, broadcast, gathered, all_gathered, scattered, all_to_all, tests;
@@ -27,6 +28,7 @@ int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int to, int tag,
               MPI_Request *request) {
     messages++;
     if (count > GREATEST_COUNT) return MPI_ERR_COUNT;
+    if (tag == FAILING_TAG) return MPI_ERR_OTHER;
     return tag > greatest_tag ? MPI_ERR_TAG : PMPI_Isend(buffer, count, type, to, tag, comm, request);
 }
 

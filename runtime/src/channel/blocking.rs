@@ -87,18 +87,24 @@ fn send(endpoint: &Endpoint, records: Records, to: Address) -> Result<()> {
 
 fn receive(endpoint: &Endpoint, from: Origin, to: &mut dyn Destination) -> Result<Envelope> {
     endpoint.link.unless_failed(|| {
-        let message = endpoint.next_message(from, |_| Ok(()))?;
-        let envelope = message.envelope;
-        accept(endpoint, message, Some(to), |_| Ok(())).map(|()| envelope)
+        endpoint.with_next_message(from, do_nothing, |message, _| {
+            let envelope = message.envelope;
+            accept(endpoint, message, Some(to), do_nothing).map(|()| envelope)
+        })
     })
 }
 
 fn probe(endpoint: &Endpoint, from: Origin) -> Result<Envelope> {
     endpoint.link.unless_failed(|| {
-        let message = endpoint.next_message(from, |_| Ok(()))?;
-        let envelope = message.envelope;
-        endpoint.put_back(message, false).map(|()| envelope)
+        endpoint.with_next_message(from, do_nothing, |message, _| {
+            let envelope = message.envelope;
+            endpoint.put_back(message, false).map(|()| envelope)
+        })
     })
+}
+
+fn do_nothing(_waited: Duration) -> Result<()> {
+    Ok(())
 }
 
 fn exchange(
@@ -114,14 +120,14 @@ fn exchange(
         let ours = [records.len(), target.len()];
         let mut outgoing =
             endpoint.start_send(records, peer, Some(target.len()), Posting::Windowed)?;
-        let mut send = |waited| endpoint.is_sent(&mut outgoing, waited).map(drop);
-        let received = endpoint.next_message(peer.into(), &mut send).and_then(|message| {
+        let send = |waited| endpoint.is_sent(&mut outgoing, waited).map(drop);
+        let received = endpoint.with_next_message(peer.into(), send, |message, send| {
             match (message.envelope.len, message.expects) {
                 (len, Some(expects)) if [expects, len] != ours => {
-                    accept(endpoint, message, None, &mut send)?;
+                    accept(endpoint, message, None, send)?;
                     Err(uneven([(endpoint.link.comm().rank(), ours), (peer.rank, [len, expects])]))
                 }
-                _ => accept(endpoint, message, Some(&mut target), &mut send),
+                _ => accept(endpoint, message, Some(&mut target), send),
             }
         });
         endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited)).and(received)

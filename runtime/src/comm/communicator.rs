@@ -107,11 +107,15 @@ impl Comm {
 
     /// Whether both have the same ranks in the same order. Not collective.
     pub(crate) fn has_ranks_of(&self, other: &Self) -> bool {
+        self.is_congruent_with(other.handle())
+    }
+
+    pub(super) fn is_congruent_with(&self, other: &impl AsRaw<Raw = ffi::MPI_Comm>) -> bool {
         let mut likeness = 0;
         // SAFETY: both communicators are live while MPI runs, and the result has a place.
         ready().is_ok()
             && unsafe {
-                call!(MPI_Comm_compare(self.raw(), other.raw(), &mut likeness)).is_ok()
+                call!(MPI_Comm_compare(self.raw(), other.as_raw(), &mut likeness)).is_ok()
                     && [ffi::RSMPI_IDENT, ffi::RSMPI_CONGRUENT].contains(&likeness)
             }
     }
@@ -170,7 +174,7 @@ impl Comm {
     }
 
     /// Starts this rank's last agreement, unless it has been made. It never waits.
-    pub(super) fn leave(&self) {
+    pub(crate) fn leave(&self) {
         self.context.leave();
     }
 

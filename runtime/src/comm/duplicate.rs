@@ -30,7 +30,7 @@ impl Comm {
             "an inter-communicator is not supported: `merge` it first"
         );
         let (rank, size, start) = (parent.rank(), parent.size(), Instant::now());
-        let mut entered = Minimum::start(parent, &proposal(rank, size))?;
+        let mut entered = Minimum::start(parent, &proposal(parent, rank, size))?;
         while !entered.is_complete() {
             idle::run_tasks();
             teardown::poll_dropped();
@@ -48,7 +48,9 @@ impl Comm {
     /// Another communicator of the same ranks. Collective.
     pub(crate) fn try_clone(&self) -> Result<Self> {
         let what = "a call to make a channel, file, grid or window";
-        let (digest, proposal) = (crate::layout::digest(what), proposal(self.rank(), self.size()));
+        let digest = crate::layout::digest(what);
+        ready()?;
+        let proposal = proposal(self.handle(), self.rank(), self.size());
         let ((), agreed) = self.agree_and_min("the call", digest, &what, Ok(()), proposal)?;
         Self::duplicate_agreed(self.handle(), &agreed)
     }
@@ -70,7 +72,7 @@ impl Comm {
 
 /// The numbers of which the ranks need the least: the new communicator's id, which rank 0 draws,
 /// whether there is a teardown to run, and whether the rank needs no new monitor.
-fn proposal(rank: Rank, size: Rank) -> [i64; 3] {
+fn proposal(parent: &impl AsRaw<Raw = ffi::MPI_Comm>, rank: Rank, size: Rank) -> [i64; 3] {
     let id = if rank == 0 { RandomState::new().hash_one(0).cast_signed() } else { i64::MAX };
-    [id, teardown::has_dropped(size).into(), Monitor::exists_for(size).into()]
+    [id, teardown::has_dropped(size).into(), (!Monitor::is_wanted(parent, size)).into()]
 }

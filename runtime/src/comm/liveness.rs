@@ -11,6 +11,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Mutex;
 
 use mpi::raw::AsRaw;
+use mpi::topology::{Communicator, SimpleCommunicator};
 use mpi::{Rank, ffi};
 
 use super::communicator::Comm;
@@ -21,6 +22,9 @@ use super::runtime::{call, ready};
 use crate::error::Result;
 use crate::records::Records;
 use crate::sync::lock;
+
+/// Each lasts as long as the job, and an MPI may have room for only 2,000 communicators.
+const MANY_MONITORS: usize = 32;
 
 static MONITORS: Mutex<Vec<Monitor>> = Mutex::new(Vec::new());
 
@@ -41,10 +45,23 @@ impl Monitor {
         Ok(())
     }
 
-    /// Whether this rank has a monitor of at least `size` ranks. Asking no more than this keeps their
-    /// number small.
-    pub(super) fn exists_for(size: Rank) -> bool {
-        size == 1 || lock(&MONITORS).iter().any(|monitor| monitor.comm.size() >= size)
+    /// Whether this rank can ask about every rank of the job.
+    pub(super) fn exists_for_world() -> bool {
+        let size = SimpleCommunicator::world().size();
+        size == 1 || lock(&MONITORS).iter().any(|monitor| monitor.comm.size() == size)
+    }
+
+    /// Whether this rank wants a monitor for `comm`, which has `size` ranks. Once there are many, only
+    /// a communicator that is larger than all of them gets one.
+    pub(super) fn is_wanted(comm: &impl AsRaw<Raw = ffi::MPI_Comm>, size: Rank) -> bool {
+        if size == 1 || Self::exists_for_world() {
+            return false;
+        }
+        let monitors = lock(&MONITORS);
+        !monitors.iter().any(|monitor| match monitors.len() < MANY_MONITORS {
+            true => monitor.comm.is_congruent_with(comm),
+            false => monitor.comm.size() >= size,
+        })
     }
 
     /// From now on this rank asks no more, and answers.
@@ -83,7 +100,7 @@ impl Monitor {
         let question = match self.questions.entry(here) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                entry.insert(self.comm.issend(Records::bytes(&[], 1), here, 0)?)
+                entry.insert(self.comm.start_send(Records::bytes(&[], 1), None, here, 0, true)?)
             }
         };
         Ok(Some(question.test()?.is_some()))

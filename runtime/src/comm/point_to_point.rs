@@ -1,12 +1,14 @@
-//! MPI's non-blocking sends, receives and probes of bytes, and its non-blocking barrier.
+//! MPI's non-blocking sends, receives and probes, and its non-blocking barrier.
 
+use mpi::traits::{AsRaw, Equivalence};
 use mpi::{Rank, ffi};
 
 use super::communicator::Comm;
+use super::datatype::Datatype;
 use super::request::{Request, Status};
 use super::runtime::{call, ready};
-use crate::error::{Result, error};
-use crate::records::{Records, RecordsMut};
+use crate::error::{Result, ensure};
+use crate::records::{Element, Records, RecordsMut};
 
 impl Comm {
     /// Starts to send the bytes of `records`, padding included.
@@ -17,57 +19,51 @@ impl Comm {
         to: Rank,
         tag: i32,
     ) -> Result<Request<'a>> {
-        self.start_send(records, to, tag, false)
+        self.start_send(records, None, to, tag, false)
     }
 
-    /// [`isend`](Self::isend) that is complete only once a receive has matched it.
+    /// Starts to send the bytes of `records`, or what `datatype` takes of each. A send that
+    /// `is_synchronous` is complete only once a receive has matched it.
     #[inline]
-    pub(crate) fn issend<'a>(
+    pub(crate) fn start_send<'a>(
         &self,
         records: Records<'a>,
-        to: Rank,
-        tag: i32,
-    ) -> Result<Request<'a>> {
-        self.start_send(records, to, tag, true)
-    }
-
-    #[inline]
-    fn start_send<'a>(
-        &self,
-        records: Records<'a>,
+        datatype: Option<&Datatype>,
         to: Rank,
         tag: i32,
         is_synchronous: bool,
     ) -> Result<Request<'a>> {
-        let (start, len, comm) = (records.as_ptr().cast(), count(records.byte_len())?, self.raw());
-        // SAFETY: the records are `len` bytes that are borrowed for `'a`.
+        let (len, element) = count_and_type(records.len(), records.element(), datatype)?;
+        let (start, comm) = (records.as_ptr().cast(), self.raw());
+        // SAFETY: the count and the type cover exactly the records, which are borrowed for `'a`.
         unsafe {
             Request::start(|raw| match is_synchronous {
-                true => call!(MPI_Issend(start, len, ffi::RSMPI_UINT8_T, to, tag, comm, raw)),
-                false => call!(MPI_Isend(start, len, ffi::RSMPI_UINT8_T, to, tag, comm, raw)),
+                true => call!(MPI_Issend(start, len, element, to, tag, comm, raw)),
+                false => call!(MPI_Isend(start, len, element, to, tag, comm, raw)),
             })
         }
     }
 
-    /// Starts to receive at most the bytes of `records`. `None` stands for any rank, or any tag.
+    /// The reverse of [`start_send`](Self::start_send). `None` stands for any rank, or any tag.
     ///
     /// # Safety
     ///
-    /// Every message that can match must consist of whole, valid elements of the same kind.
+    /// Nothing else may use `records` while the request lasts. Every message that can match must
+    /// consist of at most as many whole, valid elements of the same kind.
     #[inline]
     pub(crate) unsafe fn irecv<'a>(
         &self,
-        mut records: RecordsMut<'a>,
+        mut records: RecordsMut,
+        datatype: Option<&Datatype>,
         from: impl Into<Option<Rank>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Request<'a>> {
-        let (start, len) = (records.as_mut_ptr().cast(), count(records.byte_len())?);
-        let (from, tag) = or_wildcards(from.into(), tag.into());
-        // SAFETY: the records are `len` bytes that are borrowed exclusively for `'a`.
+        let (len, element) = count_and_type(records.len(), records.element(), datatype)?;
+        let (start, (from, tag)) =
+            (records.as_mut_ptr().cast(), or_wildcards(from.into(), tag.into()));
+        // SAFETY: the count and the type cover exactly the records, which the request has to itself.
         unsafe {
-            Request::start(|raw| {
-                call!(MPI_Irecv(start, len, ffi::RSMPI_UINT8_T, from, tag, self.raw(), raw))
-            })
+            Request::start(|raw| call!(MPI_Irecv(start, len, element, from, tag, self.raw(), raw)))
         }
         .map(Request::of_receive)
     }
@@ -80,8 +76,8 @@ impl Comm {
         from: impl Into<Option<Rank>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Request<'a>> {
-        // SAFETY: whatever MPI writes is a valid byte.
-        unsafe { self.irecv(RecordsMut::bytes(bytes, 1), from, tag) }
+        // SAFETY: the bytes stay borrowed by the request, and whatever MPI writes is valid.
+        unsafe { self.irecv(RecordsMut::bytes(bytes, 1), None, from, tag) }
     }
 
     /// The first message that such a receive would match, if one has come.
@@ -112,7 +108,17 @@ fn or_wildcards(from: Option<Rank>, tag: Option<i32>) -> (Rank, i32) {
     unsafe { (from.unwrap_or(ffi::RSMPI_ANY_SOURCE), tag.unwrap_or(ffi::RSMPI_ANY_TAG)) }
 }
 
+/// How MPI is told of `len` elements: by the `datatype` of one, or else as bytes.
 #[inline]
-fn count(bytes: usize) -> Result<i32> {
-    bytes.try_into().map_err(|_| error!(Limit, "{bytes} bytes are too many for one MPI message"))
+fn count_and_type(
+    len: usize,
+    element: Element,
+    datatype: Option<&Datatype>,
+) -> Result<(i32, ffi::MPI_Datatype)> {
+    let bytes = len * element.size();
+    ensure!(bytes <= i32::MAX as usize, Limit, "{bytes} bytes are too many for one MPI message");
+    Ok(match datatype {
+        Some(datatype) => (len as i32, datatype.raw()),
+        None => (bytes as i32, u8::equivalent_datatype().as_raw()),
+    })
 }

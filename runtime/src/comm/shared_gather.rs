@@ -43,7 +43,8 @@ impl SharedGather {
         Self { slots, round: 0.into(), attached_len: 0.into(), is_open: true.into() }
     }
 
-    /// The least of the signatures of all `size` ranks, unless one has closed instead. Collective.
+    /// The least of the signatures of all `size` ranks, unless one has left the communicator or
+    /// ended. The caller then makes the agreement through MPI, which names that rank. Collective.
     #[inline]
     pub(super) fn reduce(
         &self,

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use mpi::ffi;
-use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::communicator;
 use super::liveness::Monitor;
@@ -58,7 +57,7 @@ fn end_mpi(status: i32) {
             if communicator::has_reported_departure() { GRACE_AFTER_DEPARTURE } else { GRACE };
         let deadline = Instant::now() + grace;
         // `MPI_Finalize` would wait for any rank that is not known to be exiting.
-        let can_hear_all = Monitor::exists_for(SimpleCommunicator::world().size());
+        let can_hear_all = Monitor::exists_for_world();
         wait_for_all_ranks(|| {
             if Instant::now() > deadline {
                 runtime::abort(status);

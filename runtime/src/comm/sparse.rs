@@ -91,7 +91,8 @@ impl Comm {
 
     fn notify_by_messages<P: Pod>(&self, outgoing: &[(Rank, P)]) -> Result<Vec<(Rank, P)>> {
         let sends = outgoing.iter().map(|(to, value)| {
-            self.issend(Records::bytes(bytemuck::bytes_of(value), 1), *to, NOTICE_TAG)
+            let notice = Records::bytes(bytemuck::bytes_of(value), 1);
+            self.start_send(notice, None, *to, NOTICE_TAG, true)
         });
         let mut sends = sends.collect::<Result<Vec<_>>>()?;
         let (mut incoming, mut barrier) = (Vec::new(), None::<Request>);

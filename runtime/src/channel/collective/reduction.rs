@@ -202,11 +202,11 @@ fn rows_of(transfer: &super::schedule::Transfer) -> Range<usize> {
 fn swap(link: &Link, step: &Step, sent: Records, target: RecordsMut) -> Result<()> {
     let comm = link.comm();
     let send = step.send.as_ref().map(|&(_, to)| comm.isend(sent, to, TAG)).transpose()?;
-    // SAFETY: the other rank's step sends as many rows of the same kind.
+    // SAFETY: the request ends here, and the other rank's step sends as many rows of the same kind.
     let receive = step
         .receive
         .as_ref()
-        .map(|&(_, from)| unsafe { comm.irecv(target, from, TAG) })
+        .map(|&(_, from)| unsafe { comm.irecv(target, None, from, TAG) })
         .transpose()?;
     receive.into_iter().try_for_each(|mut request| request.wait().map(drop))?;
     send.into_iter().try_for_each(|mut request| request.wait().map(drop))

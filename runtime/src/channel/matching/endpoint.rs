@@ -35,6 +35,8 @@ pub(crate) struct Endpoint {
     /// The last of them that a new send has looked at.
     cursor: Cell<Id>,
     next_id: Cell<Id>,
+    /// What the blocking receive that is under way accepts.
+    blocking: Cell<Option<Origin>>,
     headers: Port,
     pub(crate) link: Link,
 }
@@ -43,8 +45,8 @@ impl Endpoint {
     /// Collective.
     pub(crate) fn new(link: Link) -> Result<Self> {
         let headers = Port::new(link.comm().try_clone()?);
-        let (queue, sends, cursor, next_id) = Default::default();
-        Ok(Self { queue, sends, cursor, next_id, headers, link })
+        let (queue, sends, cursor, next_id, blocking) = Default::default();
+        Ok(Self { queue, sends, cursor, next_id, blocking, headers, link })
     }
 
     /// Starts a send. One to this rank is copied, so that it is complete at once, unless it is half
@@ -66,7 +68,7 @@ impl Endpoint {
             }
             queue.to_self.push_back(to);
         }
-        self.link.ring.iter().for_each(|ring| ring.count_message(to.rank, false));
+        self.link.ring.iter().for_each(|ring| ring.count_sent(to.rank));
         Outgoing::start(self.ports(), packer, (to, self.new_id()), expects, posting)
             // The message has been counted, and its header may have left.
             .map_err(|error| self.link.fail(error))
@@ -97,9 +99,23 @@ impl Endpoint {
         outgoing.advance(self.ports(), waited)
     }
 
-    /// Waits for the next message that `from` accepts, and calls `meanwhile` between tries.
+    /// Waits for the next message that `from` accepts, and has `take` receive it or put it back.
+    /// Until the message comes, it calls `meanwhile` between tries.
     #[inline]
-    pub(crate) fn next_message(
+    pub(crate) fn with_next_message<M: FnMut(Duration) -> Result<()>, R>(
+        &self,
+        from: Origin,
+        mut meanwhile: M,
+        take: impl FnOnce(Message, M) -> Result<R>,
+    ) -> Result<R> {
+        let outer = self.blocking.replace(Some(from));
+        let taken = self.next_message(from, &mut meanwhile).and_then(|next| take(next, meanwhile));
+        self.blocking.set(outer);
+        taken
+    }
+
+    #[inline]
+    fn next_message(
         &self,
         from: Origin,
         mut meanwhile: impl FnMut(Duration) -> Result<()>,
@@ -132,7 +148,7 @@ impl Endpoint {
         Ok(queue.take_held(self.ports(), from)?.expect("it has just been held"))
     }
 
-    /// Puts back what [`next_message`](Self::next_message) gave. It `is_refused` if the
+    /// Puts back what [`with_next_message`](Self::with_next_message) gave. It `is_refused` if the
     /// receive had a slice of another length: its body is then copied, so that the sender can go on.
     pub(crate) fn put_back(&self, mut message: Message, is_refused: bool) -> Result<()> {
         if is_refused {
@@ -272,7 +288,8 @@ impl idle::Task for Endpoint {
     fn run(&self) {
         if let Ok(mut queue) = self.queue.try_borrow_mut()
             && !queue.is_idle()
-            && let Err(error) = self.link.unless_failed(|| queue.advance(self.ports()))
+            && let Err(error) =
+                self.link.unless_failed(|| queue.advance(self.ports(), self.blocking.get()))
         {
             self.link.fail(error);
         }

@@ -9,6 +9,7 @@ use crate::channel::address::{Address, Envelope, Origin, Tag};
 use crate::channel::transport::{
     Buffer, InFlight, Link, Packer, Port, Posting, Receiving, Sending, copy,
 };
+use crate::comm::request::Status;
 use crate::error::{Error, Result};
 use crate::records::{Element, Records, RecordsMut};
 
@@ -48,8 +49,17 @@ pub(super) fn receive_header(headers: &Port, from: Origin) -> Result<InFlight<'s
 /// The sender and the tag of a header, once it has come.
 #[inline]
 pub(super) fn sender_of(header: &mut InFlight) -> Result<Option<Address>> {
-    let status = header.request.test()?;
-    Ok(status.map(|status| Address { rank: status.source(), tag: status.tag() as Tag }))
+    Ok(header.request.test()?.map(address_of))
+}
+
+/// The same for the first header that `from` accepts and that no receive has matched.
+pub(super) fn probe_header(headers: &Port, from: Origin) -> Result<Option<Address>> {
+    Ok(headers.comm.iprobe(from.rank, from.tag.map(i32::from))?.map(address_of))
+}
+
+#[inline]
+fn address_of(status: Status) -> Address {
+    Address { rank: status.source(), tag: status.tag() as Tag }
 }
 
 /// The parts of a message that MPI has not finished sending.

@@ -74,9 +74,12 @@ impl Queue {
         from: Origin,
     ) -> Result<Option<Message>> {
         let Some(first) = self.first_held(from) else { return Ok(None) };
-        if from.tag.is_none() {
-            // MPI may still have an older one with another tag.
-            self.hold_arrived(ports, Origin::any_tag(self.held[first].envelope.rank))?;
+        // MPI may still have an older one with another tag.
+        if from.tag.is_none()
+            && let Some(sender) =
+                message::probe_header(ports.1, Origin::any_tag(self.held[first].envelope.rank))?
+        {
+            self.hold_arrived(ports, sender)?;
         }
         Ok(self.first_held(from).and_then(|first| self.held.remove(first)))
     }
@@ -89,20 +92,12 @@ impl Queue {
         self.held.insert(place, message);
     }
 
-    /// Holds the first message that MPI has for `from`, if any, and gives its sender.
-    fn hold_arrived(
-        &mut self,
-        (link, headers): (&Link, &Port),
-        from: Origin,
-    ) -> Result<Option<Address>> {
-        let Some(found) = headers.comm.iprobe(from.rank, from.tag.map(i32::from))? else {
-            return Ok(None);
-        };
-        let sender = Address { rank: found.source(), tag: found.tag() as _ };
+    /// Holds the next message of `sender`, whose header MPI has.
+    fn hold_arrived(&mut self, (link, headers): (&Link, &Port), sender: Address) -> Result<()> {
         while !self.match_earlier_receives(link, sender)? {}
         let message = self.open(link, sender, message::receive_header(headers, sender.into())?)?;
         self.hold(message);
-        Ok(Some(sender))
+        Ok(())
     }
 
     /// Takes note of a header that has come.
@@ -122,7 +117,7 @@ impl Queue {
                 .position(|&own| own == sender)
                 .map(|index| self.to_self.remove(index));
         }
-        link.ring.iter().for_each(|ring| ring.count_message(sender.rank, true));
+        link.ring.iter().for_each(|ring| ring.count_received(sender.rank));
         Message::new(link, sender, header)
     }
 
@@ -197,7 +192,7 @@ impl Queue {
 
         if let Some(body) = &mut early
             && early_pieces.as_ref() == Some(&pieces)
-            && !link.has_unexpected(sender.rank, &pieces)
+            && !link.has_misdirected(sender.rank, &pieces)
             && (from.rank.is_some() || body.came_from(link, sender.rank)?)
         {
             self.receive(id).stage = Stage::Matched {
@@ -300,7 +295,14 @@ impl Queue {
     }
 
     /// Looks at the next pending receive in turn, so that its sender need not wait for a call on it.
-    pub(super) fn advance(&mut self, (link, headers): (&Link, &Port)) -> Result<()> {
+    ///
+    /// A `blocking` receive may still have to ask for a body. A later one from the same sender must
+    /// not be asked for before it.
+    pub(super) fn advance(
+        &mut self,
+        (link, headers): (&Link, &Port),
+        blocking: Option<Origin>,
+    ) -> Result<()> {
         let after =
             self.cursor.and_then(|last| self.pending.range(last..).find(|&&next| next > last));
         self.cursor = after.or(self.pending.first()).copied();
@@ -309,7 +311,11 @@ impl Queue {
         }
         let Some(&from) = self.abandoned.first() else { return Ok(()) };
         self.abandoned.rotate_left(1);
-        let Some(sender) = self.hold_arrived((link, headers), from)? else { return Ok(()) };
+        let is_free = |&sender: &Address| blocking.is_none_or(|from| !from.accepts(sender));
+        let Some(sender) = message::probe_header(headers, from)?.filter(is_free) else {
+            return Ok(());
+        };
+        self.hold_arrived((link, headers), sender)?;
         let mut same = self.held.iter_mut().filter(|held| Address::from(held.envelope) == sender);
         same.try_for_each(|held| held.buffer(link))
     }

@@ -21,14 +21,15 @@ use crate::comm::shared::Node;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::layout::H5MpiType;
 
-/// A communicator whose ranks have agreed on a record type.
+/// A communicator whose ranks have agreed on a record type, with the means to move such records
+/// between any two of them.
 pub(crate) struct Link {
     pub(crate) port: Port,
     pub(crate) wire: Wire,
     pub(crate) ring: Option<Ring>,
     /// Pieces that went to a receive which was posted for another message, with their senders and
     /// tags. They are older than any that MPI still has.
-    pub(super) unexpected: RefCell<VecDeque<(Rank, i32, Buffer)>>,
+    pub(super) misdirected: RefCell<VecDeque<(Rank, i32, Buffer)>>,
     tag_bound: usize,
     failure: OnceCell<Error>,
 }
@@ -47,8 +48,8 @@ impl Link {
             call!(MPI_Comm_get_attr(ffi::RSMPI_COMM_WORLD, key, place, &mut is_found))?;
             if is_found != 0 { *bound as usize } else { 32_767 }
         };
-        let (unexpected, failure) = Default::default();
-        Ok(Self { port: Port::new(comm), wire, ring: None, unexpected, tag_bound, failure })
+        let (misdirected, failure) = Default::default();
+        Ok(Self { port: Port::new(comm), wire, ring: None, misdirected, tag_bound, failure })
     }
 
     /// Adds shared memory if all ranks are on one node, which pays for many calls. Collective.
@@ -76,18 +77,18 @@ impl Link {
     }
 
     /// Whether one of these pieces from `rank` may have gone to another receive.
-    pub(crate) fn has_unexpected(&self, rank: Rank, pieces: &Pieces) -> bool {
-        self.unexpected
+    pub(crate) fn has_misdirected(&self, rank: Rank, pieces: &Pieces) -> bool {
+        self.misdirected
             .borrow()
             .iter()
             .any(|(from, tag, _)| *from == rank && pieces.tags.contains(tag))
     }
 
     #[inline]
-    pub(super) fn take_unexpected(&self, rank: Rank, tag: i32) -> Option<Buffer> {
-        let mut unexpected = self.unexpected.borrow_mut();
-        let index = unexpected.iter().position(|piece| (piece.0, piece.1) == (rank, tag))?;
-        unexpected.remove(index).map(|(.., buffer)| buffer)
+    pub(super) fn take_misdirected(&self, rank: Rank, tag: i32) -> Option<Buffer> {
+        let mut misdirected = self.misdirected.borrow_mut();
+        let index = misdirected.iter().position(|piece| (piece.0, piece.1) == (rank, tag))?;
+        misdirected.remove(index).map(|(.., buffer)| buffer)
     }
 
     /// A buffer for some rows of a transfer that has begun, and so cannot do without it.
@@ -116,10 +117,15 @@ impl Link {
             .map_err(|error| if error.kind() == ErrorKind::Mpi { self.fail(error) } else { error })
     }
 
-    /// Makes the channel unusable, after a step that the other ranks rely on has failed.
+    /// Makes the channel unusable, after a step that the other ranks rely on has failed. Their
+    /// collective calls then fail too.
     #[cold]
     pub(crate) fn fail(&self, error: Error) -> Error {
         self.port.stop_counting();
+        self.ring.iter().for_each(Ring::close);
+        if ready().is_ok() {
+            self.comm().leave();
+        }
         self.failure.get_or_init(|| error).clone()
     }
 

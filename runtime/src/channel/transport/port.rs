@@ -9,16 +9,15 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mpi::{Rank, ffi};
+use mpi::Rank;
 
 use super::buffer::Buffer;
 use crate::comm::communicator::Comm;
 use crate::comm::datatype::Datatype;
 use crate::comm::request::{Request, Status};
-use crate::comm::runtime::call;
 use crate::comm::teardown::Teardown;
 use crate::error::Result;
-use crate::records::{Element, Records, RecordsMut};
+use crate::records::{Element, Records};
 use crate::sync::lock;
 
 pub(crate) struct Port {
@@ -51,6 +50,10 @@ impl InFlight<'_> {
         let status = self.request.wait()?;
         self.buffer.iter_mut().for_each(|buffer| buffer.truncate(status.bytes()));
         Ok(self.buffer)
+    }
+
+    fn bytes(&self) -> usize {
+        self.buffer.as_ref().map_or(0, Buffer::len)
     }
 }
 
@@ -89,14 +92,7 @@ impl Port {
         to: Rank,
         tag: i32,
     ) -> Result<InFlight<'a>> {
-        let (first, len, comm) = (records.as_ptr().cast(), records.len() as i32, self.comm.raw());
-        let request = match datatype.map(Datatype::raw) {
-            None => self.comm.isend(records, to, tag),
-            // SAFETY: the datatype describes one of the `len` records, which are borrowed for `'a`.
-            Some(record) => unsafe {
-                Request::start(|raw| call!(MPI_Isend(first, len, record, to, tag, comm, raw)))
-            },
-        }?;
+        let request = self.comm.start_send(records, datatype, to, tag, false)?;
         self.outstanding.count(1);
         Ok(InFlight { request, buffer: None })
     }
@@ -112,32 +108,11 @@ impl Port {
         self.outstanding.receive(&self.comm, buffer, from, tag)
     }
 
-    /// The reverse of [`send_in_place`](Self::send_in_place).
-    ///
-    /// # Safety
-    ///
-    /// Nothing else may use `target` while the request lasts, and each message with this tag must
-    /// consist of at most as many records of its type.
+    /// Counts a receive that has been started on this port's communicator, straight into records.
     #[inline]
-    pub(super) unsafe fn receive_in_place(
-        &self,
-        mut target: RecordsMut,
-        datatype: Option<&Datatype>,
-        from: Option<Rank>,
-        tag: i32,
-    ) -> Result<InFlight<'static>> {
-        let (first, comm) = (target.as_mut_ptr().cast(), self.comm.raw());
-        // SAFETY: the count and the datatype cover exactly `target`, which the request has to itself.
-        let request = unsafe {
-            let (len, element) = match datatype {
-                Some(record) => (target.len() as i32, record.raw()),
-                None => (target.byte_len() as i32, ffi::RSMPI_UINT8_T),
-            };
-            let from = from.unwrap_or(ffi::RSMPI_ANY_SOURCE);
-            Request::start(|raw| call!(MPI_Irecv(first, len, element, from, tag, comm, raw)))
-        }?;
+    pub(super) fn receiving_in_place(&self, request: Request<'static>) -> InFlight<'static> {
         self.outstanding.count(-1);
-        Ok(InFlight { request: request.of_receive(), buffer: None })
+        InFlight { request, buffer: None }
     }
 
     /// Ends a receive. Gives the status of its message, if it had already matched one.
@@ -172,12 +147,6 @@ impl Port {
     }
 }
 
-impl InFlight<'_> {
-    fn bytes(&self) -> usize {
-        self.buffer.as_ref().map_or(0, Buffer::len)
-    }
-}
-
 impl Outstanding {
     #[inline]
     fn count(&self, sends: i64) {
@@ -194,11 +163,8 @@ impl Outstanding {
     ) -> Result<InFlight<'static>> {
         // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
         // A buffer takes any bytes.
-        let request = unsafe {
-            let target =
-                RecordsMut::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Bytes(1), false);
-            comm.irecv(target, from, tag)
-        }?;
+        let request =
+            unsafe { comm.irecv(buffer.uninit(0.., Element::Bytes(1)), None, from, tag) }?;
         self.count(-1);
         Ok(InFlight { request, buffer: Some(buffer) })
     }

@@ -129,10 +129,24 @@ impl Ring {
         Ok(())
     }
 
-    /// Counts a message that MPI has taken for `peer`, or has matched from it.
+    /// Counts a message that MPI has taken for `peer`.
     #[inline]
-    pub(crate) fn count_message(&self, peer: Rank, is_received: bool) {
-        increment(&self.traffic[peer as usize].messages[usize::from(is_received)]);
+    pub(crate) fn count_sent(&self, peer: Rank) {
+        increment(&self.traffic[peer as usize].messages[0]);
+    }
+
+    /// Counts a message that MPI has matched from `peer`.
+    #[inline]
+    pub(crate) fn count_received(&self, peer: Rank) {
+        increment(&self.traffic[peer as usize].messages[1]);
+    }
+
+    /// Tells the other ranks that this one will send and take no more pieces.
+    pub(super) fn close(&self) {
+        for signals in self.memory.of(self.memory.own_index()) {
+            signals.sent.close();
+            signals.taken.close();
+        }
     }
 
     /// Swaps records with `peer`, if that rank is here at about the same time, with the same `tag`,
@@ -181,7 +195,7 @@ impl Ring {
         Ok(Some(unpacker.finish()))
     }
 
-    /// The first `len` rows of a slot or an offer, to be written by its owner or read by the peer.
+    /// Views a slot or an offer as `len` rows, to be written by its owner or read by the peer.
     #[inline]
     fn rows(&self, bytes: *mut [u8], len: usize, are_written: bool) -> RecordsMut<'_> {
         assert!(len * self.row.size() <= bytes.len());

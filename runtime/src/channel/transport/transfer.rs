@@ -151,14 +151,15 @@ impl<'a> Receiving<'a> {
             && let Some((rows, tag)) = self.pieces.next()
         {
             let arrived =
-                from.filter(|_| has_header).and_then(|from| link.take_unexpected(from, tag));
+                from.filter(|_| has_header).and_then(|from| link.take_misdirected(from, tag));
             let piece = match (arrived, &mut in_place) {
                 (Some(buffer), _) => Piece::Arrived(buffer),
                 (None, Some(target)) if !stages => {
                     let (target, datatype) = (target.slice(rows.clone()), wire.datatype()?);
                     // SAFETY: no other piece has these rows, and the request ends before they are
                     // used. The sender has given the length in a header, or the tag determines it.
-                    Piece::InFlight(unsafe { port.receive_in_place(target, datatype, from, tag) }?)
+                    let request = unsafe { port.comm.irecv(target, datatype, from, tag) }?;
+                    Piece::InFlight(port.receiving_in_place(request))
                 }
                 _ => Piece::InFlight(port.receive(link.buffer(rows.len())?, from, Some(tag))?),
             };
@@ -228,7 +229,7 @@ impl<'a> Receiving<'a> {
                     }
                     (buffer, _) => buffer.expect("a piece goes to a buffer or into place"),
                 };
-            link.unexpected.borrow_mut().push_back((status.source(), tag, buffer));
+            link.misdirected.borrow_mut().push_back((status.source(), tag, buffer));
             have_any = true;
         }
         Ok(have_any)
