@@ -20,6 +20,7 @@ mod non_native;
 mod number;
 mod order;
 mod plan;
+mod row_copy;
 mod rules;
 mod runs;
 mod scattered;

@@ -7,6 +7,7 @@ use super::labels::Relabel;
 use super::leaves::Leaves;
 use super::non_native::NonNativeCast;
 use super::number::Cast;
+use super::row_copy::RowCopy;
 use super::sequence::Resequence;
 use super::text::Retext;
 use crate::layout::DefaultValue;
@@ -28,6 +29,8 @@ pub(crate) struct Plan {
     from_size: usize,
     to_size: usize,
     source_is_cached: bool,
+    /// The same work as the steps, for many adjacent records.
+    row_copy: Option<RowCopy>,
 }
 
 #[derive(Debug)]
@@ -86,7 +89,7 @@ impl Plan {
             }
             _ => false,
         });
-        Self { steps, from_size, to_size, source_is_cached: false }
+        Self { steps, from_size, to_size, source_is_cached: false, row_copy: None }
     }
 
     /// For a source that has just been read into a buffer, and so needs no prefetching.
@@ -94,14 +97,33 @@ impl Plan {
         Self { source_is_cached: true, ..self }
     }
 
-    /// One copy of the whole record, if nothing moves. The destination's gaps must be padding.
+    /// Lets copies run across the gaps between members, which in the destination must be padding. If
+    /// nothing moves, that makes one copy of the whole record.
     pub(super) fn across_padding(self) -> Self {
-        let stays = |step: &Step| matches!(step.action, Action::Copy(_)) && step.from == step.to;
-        if self.from_size == self.to_size && self.steps.iter().all(stays) {
-            Self::verbatim(self.to_size)
-        } else {
-            self
+        match self.copies() {
+            Some(copies)
+                if self.from_size == self.to_size
+                    && copies.iter().all(|[from, to, _]| from == to) =>
+            {
+                Self::verbatim(self.to_size)
+            }
+            copies => Self { row_copy: copies.and_then(|copies| RowCopy::new(&copies)), ..self },
         }
+    }
+
+    /// For a source whose gaps may be read, since nothing can change them meanwhile.
+    pub(crate) fn reading_gaps(self) -> Self {
+        let filled = self.copies().map(|copies| copies.iter().map(|[.., len]| len).sum());
+        if filled == Some(self.to_size) { self.across_padding() } else { self }
+    }
+
+    /// The two offsets and the length of each step, if all are copies.
+    fn copies(&self) -> Option<Vec<[usize; 3]>> {
+        let copy = |step: &Step| match step.action {
+            Action::Copy(len) => Some([step.from, step.to, len]),
+            _ => None,
+        };
+        self.steps.iter().map(copy).collect()
     }
 
     pub(crate) fn verbatim(size: usize) -> Self {
@@ -190,14 +212,17 @@ impl Plan {
         if count == 0 {
             return Ok(());
         }
+        let adjacent = from_stride == self.from_size && to_stride == self.to_size;
+        let row_copy = self.row_copy.as_ref().filter(|_| adjacent && count > MIN_TILE_ROWS);
         if count <= MIN_TILE_ROWS
+            || row_copy.is_some()
             || matches!(self.steps[..], [Step { action: Action::Copy(_), .. }])
         {
-            // SAFETY: the one tile is exactly the `count` records of both sides.
-            return unsafe { self.run_tile(all, false) };
+            // SAFETY: the one tile is the `count` records of both sides, or those that a row copy of
+            // adjacent ones has left.
+            return unsafe { self.run_tile(row_copy.map_or(all, |copy| copy.run(all)), false) };
         }
         let tile_rows = (TILE_BYTES / (self.from_size + self.to_size).max(1)).max(MIN_TILE_ROWS);
-        let adjacent = from_stride == self.from_size && to_stride == self.to_size;
         let fetches = adjacent
             && self.from_size.max(self.to_size) <= MAX_PREFETCH_PER_STEP * self.steps.len();
         for first in (0..count).step_by(tile_rows) {

@@ -43,6 +43,7 @@ impl Conversion {
     pub(crate) fn pack(layout: &'static Layout, fields: Paths, stored: &Format) -> Result<Self> {
         let (memory, record) = in_memory(layout);
         let plan = Plan::write(&memory.selected(fields), stored)?;
+        let plan = if layout.is_plain_data() { plan.reading_gaps() } else { plan };
         Ok(Self::new(plan, record, Element::Bytes(stored.size)))
     }
 

@@ -59,6 +59,37 @@ fn a_default_fills_only_stored_fields() {
 }
 
 #[test]
+fn many_rows_are_copied_with_no_write_outside_them() {
+    #[derive(H5MpiType, Clone, Copy, Debug, Default, PartialEq)]
+    #[repr(C)]
+    struct Padded {
+        kind: u8,
+        pos: [u64; 3],
+        value: u32,
+    }
+    #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+    struct Kind {
+        kind: u8,
+    }
+    let padded = |i: usize| Padded { kind: i as u8, pos: [!i as u64; 3], value: !(i as u32) };
+    for len in 30..70 {
+        let old = Vec::from_iter((0..len).map(padded));
+        assert_eq!(read::<_, Padded>(&old).unwrap(), old);
+
+        let mut kinds = [Kind { kind: 255 }; 100];
+        convert(&old, RecordsMut::of(&mut kinds[1..=len])).unwrap();
+        let expected = (0..100).map(|at| if (1..=len).contains(&at) { at as u8 - 1 } else { 255 });
+        assert!(kinds.iter().map(|it| it.kind).eq(expected));
+
+        let kept = Rc::new(7);
+        let with_cache = |value| Cached { value, cache: Some(kept.clone()) };
+        let mut cached = Vec::from_iter((0..len).map(|_| with_cache(0)));
+        convert(&old, RecordsMut::of(&mut cached)).unwrap();
+        assert_eq!(cached, Vec::from_iter(old.iter().map(|it| with_cache(it.value))));
+    }
+}
+
+#[test]
 fn all_mismatches_are_listed_side_by_side() {
     #[derive(H5MpiType, Debug)]
     struct Wrong {
