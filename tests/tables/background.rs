@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid, Storage};
+use h5mpi::{Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid, Storage, VtkStep};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
@@ -36,6 +36,13 @@ fn a_checkpoint_has_the_data_as_it_was_when_the_calls_returned() {
             assert!(
                 file.read_rows::<Particle>("read", 0..LEN).unwrap() == Particle::samples(0..LEN)
             );
+            // So few rows are still queued when the next call begins.
+            let few = rows.start / 100..rows.end / 100;
+            file.append("few", Vec::from_iter(few.clone())).unwrap();
+            assert!(file.read_rows::<usize>("few", 0..200).unwrap().into_iter().eq(0..200));
+            file.append("few", vec![7_usize; few.len()]).unwrap();
+            file.update("few", 200 + few.start, Vec::from_iter(few.map(|row| 200 + row))).unwrap();
+            assert!(file.read_rows::<usize>("few", 0..400).unwrap().into_iter().eq(0..400));
             for (name, storage) in storages() {
                 file.write_with(name, &records, &storage).unwrap();
                 file.write_attribute(name, "step", &1).unwrap();
@@ -87,6 +94,30 @@ fn a_checkpoint_has_the_data_as_it_was_when_the_calls_returned() {
         ",
         &[],
     );
+}
+
+#[test]
+fn calls_that_read_what_they_write_work_in_the_background() {
+    on_ranks([2], |world| {
+        let name = |kind: &str| path(&format!("{kind}{}", world.rank()));
+        let file = background().create_parallel(world, path("series")).unwrap();
+        let grid = Grid::filled(&Decomposition::new(world, [4, 4]).unwrap(), [0; 2], 1.5).unwrap();
+        file.append_vtk(2.5, VtkStep::grid(&grid)).unwrap();
+        assert_eq!(file.read_rows::<f64>("VTKHDF/Steps/Values", 0..2).unwrap(), [2.5; 2]);
+        // It leaves its bytes in the buffers that the next files use.
+        file.write("ones", vec![u8::MAX; 1 << 20]).unwrap();
+        file.close().unwrap();
+
+        let link = |file: File, len: usize| {
+            file.write_with("t", [(1.0, 2.0); 100], &Storage::new().columns()).unwrap();
+            file.link_vtk_points("t", &["0", "1"]).unwrap();
+            let points = file.read_rows::<[f64; 3]>("VTKHDF/Points", 0..len).unwrap();
+            assert_eq!(points, vec![[1.0, 2.0, 0.0]; len]);
+            file.close().unwrap();
+        };
+        link(background().create_parallel(world, path("points")).unwrap(), 200);
+        link(background().create(name("points")).unwrap(), 100);
+    });
 }
 
 #[test]

@@ -132,6 +132,56 @@ fn a_reader_gets_its_own_rows_or_an_error_whatever_the_writer_frees() {
     });
 }
 
+#[test]
+fn a_reader_never_gets_the_text_of_a_replaced_attribute() {
+    let path = scratch().join("held.h5");
+    let file = File::open_or_create(&path).unwrap();
+    file.write("t", [1]).unwrap();
+    file.set_attribute("/", "step", &1).unwrap();
+    file.set_attribute("/", "state", "running").unwrap();
+    file.flush().unwrap();
+    let reader = File::open(&path).unwrap();
+    file.set_attribute("/", "step", &2).unwrap();
+    file.flush().unwrap();
+    assert!(reader.read_attribute::<i32>("/", "step").is_ok());
+    // The room of the old text goes to the text of another attribute.
+    file.set_attribute("/", "state", "").unwrap();
+    file.set_attribute("/", "owner", "another").unwrap();
+    file.close().unwrap();
+    let state = reader.read_attribute::<String>("/", "state");
+    assert_eq!(assert_error!(state).kind(), ErrorKind::Locked);
+    assert_eq!(reader.read::<i32>("t").unwrap(), [1]);
+}
+
+#[test]
+fn all_ranks_open_the_same_file_while_it_is_replaced() {
+    let path = |name: &str| scratch().join(name);
+    in_parent(|| {
+        for (name, value) in [("a", 1), ("b", 2), ("t", 1)] {
+            crate::save(&path(name), [value; 2]);
+        }
+    });
+    on_ranks([2], |world| {
+        let channel = h5mpi::Channel::<i32>::new(world).unwrap();
+        let count = if world.rank() == 0 { 300 } else { 0 };
+        let replace = || {
+            for name in ["a", "b"].iter().cycle().take(count) {
+                fs::copy(path(name), path("next")).unwrap();
+                fs::rename(path("next"), path("t")).unwrap();
+                std::thread::sleep(Duration::from_micros(200));
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(replace);
+            for _ in 0..50 {
+                let own = File::open_parallel(world, path("t")).unwrap().read::<i32>("t").unwrap();
+                let sum = channel.all_reduce(&own, h5mpi::Operation::Sum).unwrap();
+                assert_eq!(sum, [2 * own[0]]);
+            }
+        });
+    });
+}
+
 /// Holds the file all the time, and for each line that it gets opens it anew and checks its rows.
 const WATCHER: &str = "
 import subprocess, sys, h5py, numpy as np

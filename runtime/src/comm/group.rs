@@ -102,19 +102,6 @@ impl ProcessGroup {
         either!(self, Ok(0), |comm| comm.sum_below(count))
     }
 
-    /// [`all_ok`](Self::all_ok), and the sums of up to three `numbers`, in one reduction.
-    pub(crate) fn sums_if_ok<T, const N: usize>(
-        &self,
-        local: Result<T>,
-        numbers: [usize; N],
-    ) -> Result<(T, [usize; N])> {
-        let mut own = [u64::from(local.is_err()), 0, 0, 0];
-        own[1..=N].copy_from_slice(&numbers.map(|number| number as u64));
-        let sums = self.sums(own)?;
-        let value = if sums[0] > 0 { self.all_ok(local) } else { local }?;
-        Ok((value, std::array::from_fn(|index| sums[index + 1] as usize)))
-    }
-
     /// [`all_ok`](Self::all_ok), and the greatest of each of up to four `numbers`, in one reduction.
     pub(crate) fn greatest_if_ok<T, const N: usize>(
         &self,

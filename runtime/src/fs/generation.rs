@@ -17,16 +17,18 @@ use crate::error::{Result, ensure};
 
 const ATTRIBUTE: &std::ffi::CStr = c"user.h5mpi.generation";
 
-/// What a change frees. Each kind includes those before it.
+/// What a change frees.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Freed {
+    Anything,
     /// Only the last, unfilled chunk of a filtered table, which an append writes anew.
     LastChunk,
-    Anything,
+    /// Only an attribute, or its text.
+    Attribute,
 }
 
 /// A count for each kind of [`Freed`].
-type Counts = [[u8; 8]; 2];
+type Counts = [[u8; 8]; 3];
 
 /// A file that is read, and its counts when it was opened.
 pub(crate) struct Generation {
@@ -44,10 +46,11 @@ impl Generation {
         &self.file
     }
 
-    /// An error if what has just been read may be wrong, which a change of this kind would make it.
-    pub(crate) fn check(&self, least: Freed) -> Result<()> {
+    /// An error if what has just been read may be wrong, since room of this kind has been freed.
+    pub(crate) fn check(&self, kind: Freed) -> Result<()> {
+        let now = counts(&self.file)?;
         ensure!(
-            counts(&self.file)?[least as usize..] == self.counts[least as usize..],
+            [Freed::Anything, kind].iter().all(|&it| now[it as usize] == self.counts[it as usize]),
             Locked,
             "its writer has removed or rewritten data since it was opened: open it again"
         );
@@ -75,7 +78,7 @@ fn counts(file: &File) -> io::Result<Counts> {
             let metadata = file.metadata()?;
             let time =
                 metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec());
-            Ok([[0; 8], time.to_le_bytes()])
+            Ok([time.to_le_bytes(); 3])
         }
     }
 }

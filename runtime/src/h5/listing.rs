@@ -48,8 +48,9 @@ impl File {
     ) -> Result<()> {
         let mut walk = Walk { pending: vec!["/".into()], ..Walk::default() };
         while let Some(path) = walk.pending.pop() {
-            let visited =
-                self.call(Call::new("look at", &path), |handle| walk.visit(handle, &path));
+            let visited = self.call(Call::new("look at", &path).leaving_rows_alone(), |handle| {
+                walk.visit(handle, &path)
+            });
             walk.entries.drain(..).try_for_each(|entry| report(Ok(entry)))?;
             visited.or_else(|error| report(Err(error)))?;
         }

@@ -1,5 +1,6 @@
 //! The changes to a file since its last commit.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -28,7 +29,7 @@ pub(crate) struct Journal {
     pending: PendingWrites,
     log: Option<UndoLog>,
     /// What readers have yet to be told of.
-    freed: Option<Freed>,
+    freed: BTreeSet<Freed>,
 }
 
 impl Journal {
@@ -36,20 +37,24 @@ impl Journal {
     pub(crate) fn new(file: Arc<File>, header: u64, committed_len: u64) -> Self {
         let (mut unprotected, pending) = (RangeSet::default(), PendingWrites::default());
         unprotected.insert(committed_len..u64::MAX);
-        let (end, log, freed) = (committed_len, None, None);
+        let (end, log, freed) = (committed_len, None, BTreeSet::new());
         Self { file, header, committed_len, end, unprotected, pending, log, freed }
     }
 
     /// Must come before committed room is freed, which other data may then take.
     pub(crate) fn announce(&mut self, freed: Freed) -> io::Result<()> {
-        self.freed = self.freed.max(Some(freed));
+        self.freed.insert(freed);
         self.tell_readers()
     }
 
     /// Until there is a log, no committed byte is overwritten, and new readers still get the old state.
     fn tell_readers(&mut self) -> io::Result<()> {
-        let freed = self.freed.take_if(|_| self.log.is_some());
-        freed.map_or(Ok(()), |freed| generation::advance(&self.file, freed))
+        while self.log.is_some()
+            && let Some(freed) = self.freed.pop_first()
+        {
+            generation::advance(&self.file, freed)?;
+        }
+        Ok(())
     }
 
     /// Writes within the contents. Until the commit, a read needs [`update`](Self::update).
@@ -109,7 +114,8 @@ impl Journal {
             self.file.sync_data()?;
         }
         self.file.set_len(len)?;
-        (self.log, self.freed, self.committed_len, self.end) = (None, None, len, len);
+        (self.log, self.committed_len, self.end) = (None, len, len);
+        self.freed.clear();
         self.unprotected = unused.iter().cloned().chain(std::iter::once(len..u64::MAX)).collect();
         self.file.sync_data()
     }

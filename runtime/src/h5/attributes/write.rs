@@ -9,6 +9,7 @@ use super::stored::{Stored, optional_value, units_name};
 use super::value::{AnyValue, AttributeValue};
 use crate::convert::{Class, Format, Member};
 use crate::error::{Result, ensure, error};
+use crate::fs::generation::Freed;
 use crate::h5::handle::Handle;
 use crate::h5::sys::call::c_name;
 use crate::h5::sys::dataset::has_attribute;
@@ -73,8 +74,8 @@ pub(crate) fn write_one(
     let entry = agree(handle, value, [(name, values)], entry)?;
     handle.reserve(stored_bytes(&image) + name.len(), 1)?;
     handle.changed(match (entry, target) {
-        (Some(entry), _) => entry.write(&owner),
-        (None, target) => target.map_or(Ok(()), |attribute| attribute.write(values.rows())),
+        (Some(entry), _) => entry.write(handle, &owner),
+        (None, target) => target.map_or(Ok(()), |old| overwrite(handle, &old, values)),
     })
 }
 
@@ -104,8 +105,8 @@ pub(crate) fn write_fields(handle: &Handle, object: &str, value: AnyValue) -> Re
     let write = |owner: &Location| {
         handle.reserve(stored_bytes(&image), 2 * entries.len())?;
         handle.changed(entries.iter().zip(format.members()).try_for_each(|(entry, member)| {
-            entry.write(owner)?;
-            set_units(owner, &entry.name, member.field.and_then(Field::units))
+            entry.write(handle, owner)?;
+            set_units(handle, owner, &entry.name, member.field.and_then(Field::units))
         }))
     };
     match ranks.all_ok(exists(handle.raw(), object))? {
@@ -117,13 +118,27 @@ pub(crate) fn write_fields(handle: &Handle, object: &str, value: AnyValue) -> Re
 }
 
 /// Units that an earlier value had must not stay with one that has none.
-fn set_units(owner: &Location, name: &str, units: Option<&str>) -> Result<()> {
+fn set_units(handle: &Handle, owner: &Location, name: &str, units: Option<&str>) -> Result<()> {
     let name = units_name(name);
     let Some(units) = units else {
-        return if has_attribute(owner, &name)? { Ok(owner.delete_attr(&name)?) } else { Ok(()) };
+        return if has_attribute(owner, &name)? { delete(handle, owner, &name) } else { Ok(()) };
     };
     let image = units.visit(|text| convert(text, &Format::VAR_TEXT))?;
-    Entry::of_value(&name, Values::new(&Format::VAR_TEXT, image.rows()).get(0))?.write(owner)
+    Entry::of_value(&name, Values::new(&Format::VAR_TEXT, image.rows()).get(0))?
+        .write(handle, owner)
+}
+
+fn delete(handle: &Handle, owner: &Location, name: &str) -> Result<()> {
+    handle.before_freeing(Freed::Attribute);
+    Ok(owner.delete_attr(name)?)
+}
+
+/// Numbers change in place, but text and lists lie in a heap, where the old ones are freed.
+fn overwrite(handle: &Handle, attribute: &OpenAttribute, values: Values) -> Result<()> {
+    if attribute.contents.schema.allocates() {
+        handle.before_freeing(Freed::Attribute);
+    }
+    attribute.write(values.rows())
 }
 
 /// An error unless all ranks have the same `value`, and `local` is `Ok` on all. Where they differ in one
@@ -204,7 +219,7 @@ impl<'a> Entry<'a> {
         Ok(Self { name: name.into(), values, datatype, shape })
     }
 
-    fn write(&self, owner: &Location) -> Result<()> {
+    fn write(&self, handle: &Handle, owner: &Location) -> Result<()> {
         let (name, extents) =
             (&*self.name, self.shape.clone().map_or(Extents::Null, Extents::from));
         let mut attribute = has_attribute(owner, name)?.then(|| owner.attr(name)).transpose()?;
@@ -212,11 +227,15 @@ impl<'a> Entry<'a> {
             && (old.dtype()? != self.datatype || old.space()?.extents()? != extents)
         {
             drop(attribute.take());
-            owner.delete_attr(name)?;
+            delete(handle, owner, name)?;
         }
         let create =
             || owner.new_attr_builder().empty_as(&self.datatype).shape(extents).create(name);
-        let attribute = OpenAttribute::new(attribute.map_or_else(create, Ok)?, None)?;
-        if attribute.len() > 0 { attribute.write(self.values.rows()) } else { Ok(()) }
+        let is_new = attribute.is_none();
+        match OpenAttribute::new(attribute.map_or_else(create, Ok)?, None)? {
+            attribute if attribute.len() == 0 => Ok(()),
+            attribute if is_new => attribute.write(self.values.rows()),
+            attribute => overwrite(handle, &attribute, self.values),
+        }
     }
 }

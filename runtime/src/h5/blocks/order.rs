@@ -50,7 +50,7 @@ impl Order {
         let len = |entry: &Entry| entry.shape(ndim).iter().product::<usize>();
         let own_cells = sorted.iter().map(|(_, entry)| len(entry)).sum();
         let (first_row, mut offset) = (ranks.sum_below(sorted.len())?, ranks.sum_below(own_cells)?);
-        let ((), [cells]) = ranks.sums_if_ok(unique, [own_cells])?;
+        let ((), [cells]) = ranks.greatest_if_ok(unique, [offset + own_cells])?;
         let rows = sorted.into_iter().zip(first_row..).map(|((_, entry), row)| {
             (entry.row, entry.offset) = (row as u64, offset as u64);
             offset += len(entry);

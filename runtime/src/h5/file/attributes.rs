@@ -4,6 +4,7 @@ use hdf5::Location;
 
 use crate::convert::NewRecords;
 use crate::error::Result;
+use crate::fs::generation::Freed;
 use crate::h5::attributes::read::{read_each, read_fields, read_one};
 use crate::h5::attributes::write::{Existing, write_fields, write_one};
 use crate::h5::attributes::{AnyValue, AttributeValue};
@@ -69,7 +70,7 @@ impl File {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn write_attributes<T: H5MpiType>(&self, object: &str, value: &T) -> Result<()> {
-        let call = Call::new("write the attributes of", object).of(T::LAYOUT);
+        let call = Call::new("write the attributes of", object).of(T::LAYOUT).leaving_rows_alone();
         value.visit(|value| self.call(call, |handle| write_fields(handle, object, value)))
     }
 
@@ -103,10 +104,9 @@ impl File {
         read: &dyn Fn(&Location, &mut dyn Destination) -> Result<()>,
     ) -> Result<Vec<T>> {
         let mut values = NewRecords::new(0)?;
-        self.call(Call::new(verb, object).of(T::LAYOUT), |handle| {
-            handle
-                .ranks()
-                .all_ok(handle.read_metadata(|| read(&find(handle.raw(), object)?, &mut values)))
+        self.call(Call::new(verb, object).of(T::LAYOUT).leaving_rows_alone(), |handle| {
+            let read = handle.read_metadata(|| read(&find(handle.raw(), object)?, &mut values));
+            handle.ranks().all_ok(handle.check_generation(Freed::Attribute).and(read))
         })?;
         // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
         Ok(unsafe { values.finish() })
@@ -124,8 +124,7 @@ impl File {
             format!("{verb} attribute `{name}` of"),
             if value.is_list { "a slice" } else { "a value" },
         );
-        self.call(Call::new(&verb, object).of(value.layout).with(&form), |handle| {
-            write_one(handle, object, name, value, existing)
-        })
+        let call = Call::new(&verb, object).of(value.layout).leaving_rows_alone();
+        self.call(call.with(&form), |handle| write_one(handle, object, name, value, existing))
     }
 }

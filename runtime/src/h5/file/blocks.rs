@@ -54,7 +54,8 @@ impl File {
         let (erased, kind) =
             (erased.collect(), BlockType { ndim: D, cell: T::LAYOUT, metadata: M::LAYOUT });
         let detail = format!("{D} axes\n{}{}", M::LAYOUT.schema_lines(), storage.line());
-        self.call(Call::new("write the blocks", name).of(T::LAYOUT).with(&detail), |handle| {
+        let call = Call::new("write the blocks", name).of(T::LAYOUT).leaving_rows_alone();
+        self.call(call.with(&detail), |handle| {
             let (erased, room) = (handle.ranks().all_ok(erased)?, &mut NewRecords::<M>::new(0)?);
             write_blocks(handle, name, erased, kind, room, storage)
         })

@@ -15,12 +15,13 @@ pub(crate) struct Call<'a> {
     name: &'a str,
     detail: &'a dyn Display,
     layout: Option<&'a Layout>,
+    pub(super) touches_rows: bool,
 }
 
 impl<'a> Call<'a> {
     /// Its errors begin "cannot `verb` `name` in the file".
     pub(crate) fn new(verb: &'a str, name: &'a str) -> Self {
-        Self { verb, name, detail: &"", layout: None }
+        Self { verb, name, detail: &"", layout: None, touches_rows: true }
     }
 
     /// With records of this type.
@@ -31,6 +32,11 @@ impl<'a> Call<'a> {
     /// With other arguments that must be the same on all ranks, one a line.
     pub(crate) fn with(self, detail: &'a dyn Display) -> Self {
         Self { detail, ..self }
+    }
+
+    /// It neither reads nor changes rows that exist, so those of a background file can stay in memory.
+    pub(crate) fn leaving_rows_alone(self) -> Self {
+        Self { touches_rows: false, ..self }
     }
 
     /// Fails together unless all ranks make this call. The type is spelled out only if they differ.
@@ -44,13 +50,6 @@ impl<'a> Call<'a> {
             return comm.agree_by_digest("the call", schema ^ rest, &self, checked);
         }
         checked
-    }
-
-    /// Whether it neither reads nor changes rows that exist.
-    pub(super) fn leaves_rows_alone(self) -> bool {
-        let first = self.verb.split(' ').next();
-        matches!(first, Some("write" | "append" | "look" | "list"))
-            || self.verb.contains("attribute")
     }
 
     #[cold]
@@ -70,7 +69,7 @@ impl<'a> Call<'a> {
 
 impl Display for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { verb, name, detail, layout } = self;
+        let Self { verb, name, detail, layout, .. } = self;
         let schema = layout.map(Layout::schema_lines).unwrap_or_default();
         write!(f, "a call to {verb} {name:?}\n{schema}{detail}")
     }

@@ -95,9 +95,8 @@ impl File {
         storage: &Storage,
     ) -> Result<()> {
         let (grid, detail) = (cells.erase(), format!("the time {time}\n{}", storage.line()));
-        self.call(Call::new("append a grid to", name).of(grid.layout).with(&detail), |handle| {
-            append_grid(handle, name, time, grid, storage)
-        })
+        let call = Call::new("append a grid to", name).of(grid.layout).leaving_rows_alone();
+        self.call(call.with(&detail), |handle| append_grid(handle, name, time, grid, storage))
     }
 
     /// [`read_grid_into`](Self::read_grid_into) of one step of a series, counted from zero.
@@ -213,10 +212,8 @@ impl File {
     }
 
     fn write_any_grid(&self, name: &str, grid: AnyGrid, storage: &Storage) -> Result<()> {
-        self.call(
-            Call::new("write the grid", name).of(grid.layout).with(&storage.line()),
-            |handle| write_grid(handle, name, grid, storage),
-        )
+        let call = Call::new("write the grid", name).of(grid.layout).leaving_rows_alone();
+        self.call(call.with(&storage.line()), |handle| write_grid(handle, name, grid, storage))
     }
 
     fn read_cells(

@@ -100,7 +100,8 @@ impl File {
     /// through it, once this is closed.
     ///
     /// This call is not collective. So on a parallel file, [`flush`](Self::flush) before you read,
-    /// move or delete a table that has been appended to or written in the background, and before and after you write rows.
+    /// move or delete a table that has been appended to or written in the background, and before and
+    /// after you write rows.
     pub fn hdf5(&self) -> &hdf5::File {
         self.is_exposed.set(true);
         if let Some(Some(State { handle, appends, .. })) = self.shared.try_lock().as_deref_mut()
@@ -175,12 +176,25 @@ impl File {
     /// Runs `work`, which must fail together, once the ranks agree on the call and all appended rows
     /// are in the file.
     pub(crate) fn call<T>(&self, call: Call, work: impl FnOnce(&Handle) -> Result<T>) -> Result<T> {
-        self.enter(call, |State { handle, appends, .. }| {
+        self.call_with_readers(call, |handle, _| work(handle))
+    }
+
+    fn call_with_readers<T>(
+        &self,
+        call: Call,
+        work: impl FnOnce(&Handle, &mut Readers) -> Result<T>,
+    ) -> Result<T> {
+        self.enter(call, |State { handle, appends, readers, .. }| {
             appends.finish(handle)?;
-            work(handle)
+            // The appended rows may have gone no further than a snapshot.
+            if call.touches_rows {
+                handle.write_snapshots()?;
+            }
+            work(handle, readers)
         })
     }
 
+    /// [`call`](Self::call) that leaves all rows where they wait.
     pub(crate) fn enter<T>(
         &self,
         call: Call,
@@ -191,9 +205,6 @@ impl File {
         let outcome = call.agree(state.handle.ranks()).and_then(|()| {
             let _exclusive = state.handle.exclude_other_threads()?;
             state.handle.check_readable()?;
-            if state.handle.is_in_background() && !call.leaves_rows_alone() {
-                state.handle.write_snapshots()?;
-            }
             self.guarded(|| work(state))
         });
         state.has_failed = outcome.is_err();

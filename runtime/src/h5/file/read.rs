@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::comm::group::ProcessGroup;
 use crate::convert::NewRecords;
 use crate::error::{Result, ensure};
-use crate::h5::file::{Call, File, State};
+use crate::h5::file::{Call, File};
 use crate::h5::reader::{Purpose, Reader};
 use crate::h5::variable::Outline;
 use crate::layout::{H5MpiType, Layout};
@@ -170,8 +170,7 @@ impl File {
     ) -> Result<Vec<usize>> {
         let detail = format!("{}\nthe member {member:?}", rows.manner());
         let call = Call::new("read", name).of(layout).with(&detail);
-        self.enter(call, |State { handle, appends, readers, .. }| {
-            appends.finish(handle)?;
+        self.call_with_readers(call, |handle, readers| {
             let ranks = handle.ranks();
             let share = if let Rows::Next(count) = rows { ranks.share(count)? } else { (0..0, 0) };
             let purpose = Purpose { name: name.into(), member: member.map(String::from), record };

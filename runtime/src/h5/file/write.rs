@@ -109,7 +109,8 @@ impl File {
         layout: &'static Layout,
         storage: &Storage,
     ) -> Result<()> {
-        self.call(Call::new("write", name).of(layout).with(&storage.line()), |handle| {
+        let call = Call::new("write", name).of(layout).leaving_rows_alone();
+        self.call(call.with(&storage.line()), |handle| {
             match layout.has_fixed_size() && !storage.variable_length {
                 true => write_new(handle, name, records, layout, storage),
                 false => variable::write_new(handle, name, records, layout, storage),

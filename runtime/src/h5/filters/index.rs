@@ -6,8 +6,10 @@
 
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
+
 use crate::comm::group::ProcessGroup;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::h5::sys::driver::Driver;
 
 /// The index of a dataset, and the number of a chunk in it.
@@ -32,12 +34,25 @@ pub(super) fn in_rank_order(
         let Some(longest) = others.iter().map(|&[.., len]| len).max() else { return Ok(()) };
         // These pages are never touched.
         let unwritten = vec![0; longest];
-        let write =
-            |&[_, dataset, number, len]: &[usize; 4]| write([dataset, number], &unwritten[..len]);
-        driver.without_raw_writes(|| others.iter().try_for_each(write)).map(drop)
+        others.iter().try_for_each(|&[_, dataset, number, len]| {
+            allocate_only(driver, len, || write([dataset, number], &unwritten[..len])).map(drop)
+        })
     };
     let before = allocate(&all[..first]);
     // After a failed write this rank keeps up with the others, which may wait for it in HDF5's cache.
     let written = (0..own.len()).map(write_own).fold(before, Result::and);
     written.and(allocate(&all[first + own.len()..]))
+}
+
+/// Has `write` enter a chunk of `len` bytes without writing them, and gives their place in the file.
+pub(super) fn allocate_only(
+    driver: &Driver,
+    len: usize,
+    write: impl FnOnce() -> Result<()>,
+) -> Result<Range<u64>> {
+    match &driver.without_raw_writes(write)?[..] {
+        [place] if place.end - place.start == len as u64 => Ok(place.clone()),
+        // An HDF5 that kept the bytes for later would write them over those of the owner.
+        _ => Err(error!(Hdf5, "this HDF5 does not write a chunk in one piece, as h5mpi needs")),
+    }
 }

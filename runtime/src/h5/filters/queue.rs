@@ -13,7 +13,7 @@ use std::sync::Arc;
 use hdf5::Dataset;
 
 use super::dataset::ChunkFormat;
-use super::index::in_rank_order;
+use super::index::{allocate_only, in_rank_order};
 use super::pipeline::Context;
 use super::threads::Workers;
 use crate::comm::group::ProcessGroup;
@@ -160,9 +160,8 @@ impl Datasets {
             let mut pieces = Vec::new();
             ranks.all_ok(in_rank_order(ranks, driver, &own, &enter, &mut |index| {
                 let (start, (chunk, len)) = (slots[index].start, own[index]);
-                let places = driver.without_raw_writes(|| enter(chunk, &bytes[start..][..len]))?;
-                // HDF5 writes a chunk in one piece.
-                pieces.extend(places.into_iter().map(|place| (start, place)));
+                let write = || enter(chunk, &bytes[start..][..len]);
+                pieces.push((start, allocate_only(driver, len, write)?));
                 Ok(())
             }))?;
             if !bytes.is_empty() {

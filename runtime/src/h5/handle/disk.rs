@@ -32,6 +32,8 @@ pub(super) struct Disk {
     path: PathBuf,
     /// Ranks other than 0 open it when they first need it.
     file: OnceCell<Arc<fs::File>>,
+    /// The bytes before HDF5's own.
+    user_block: u64,
     write_back: WriteBack,
     /// The file has storage up to here.
     reserved: Cell<u64>,
@@ -68,8 +70,10 @@ impl Disk {
         &mut self,
         raw: &hdf5::File,
         list: &FileAccess,
+        user_block: u64,
         uses_mpi: bool,
     ) -> Result<()> {
+        self.user_block = user_block;
         *lock(&self.writes) = Writes { uses_mpi, is_shared: uses_mpi, ..Writes::default() };
         self.driver = Some(Driver::interpose(raw, list, uses_mpi, self.writes.clone())?);
         Ok(())
@@ -80,10 +84,10 @@ impl Disk {
     }
 
     /// Makes this process the one that keeps the journal. A new file has nothing to protect yet.
-    pub(super) fn start_journal(&self, superblock: u64, is_new: bool) -> Result<()> {
+    pub(super) fn start_journal(&self, is_new: bool) -> Result<()> {
         let mut writes = lock(&self.writes);
         let committed = if is_new { 0 } else { writes.end };
-        writes.journal = Some(Journal::new(self.file()?.clone(), superblock, committed));
+        writes.journal = Some(Journal::new(self.file()?.clone(), self.user_block, committed));
         self.reserved.set(committed);
         Ok(())
     }
@@ -176,6 +180,13 @@ impl Disk {
     /// Where the space that HDF5 has allocated ends.
     pub(super) fn end(&self) -> u64 {
         lock(&self.writes).end
+    }
+
+    /// The space before the end that HDF5 lists as free.
+    pub(super) fn free_space(&self, raw: &hdf5::File) -> Result<Vec<Range<u64>>> {
+        let sections = raw.free_sections()?.into_iter();
+        let starts = sections.map(|section| (self.user_block + section.addr, section.size));
+        Ok(starts.map(|(start, len)| start..start + len).collect())
     }
 
     /// The first write that failed.

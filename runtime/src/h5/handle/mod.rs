@@ -8,10 +8,8 @@ mod shared_reads;
 mod threads;
 
 use std::cell::{Cell, OnceCell, RefCell, RefMut};
-use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,7 +25,6 @@ use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
 use crate::fs::generation::{Freed, Generation};
-use crate::fs::leftovers;
 use crate::fs::lock::WriterLock;
 use crate::fs::ranges::RangeSet;
 use crate::fs::system::check_size_limit;
@@ -64,8 +61,6 @@ pub(crate) struct Handle {
     alignment: usize,
     has_threads: bool,
     is_in_background: bool,
-    /// The bytes before HDF5's own, in a file that is changed.
-    user_block: u64,
     disk: Disk,
     held: Held,
     /// Present while the filters of new tables can be left to a thread.
@@ -87,82 +82,45 @@ impl Handle {
         access: Access,
         settings: &Settings,
     ) -> Result<Self> {
-        let verb = match access {
-            Access::Read => "open",
-            Access::Change => "change",
-            Access::Create => "create",
-        };
-        let call = format!("a call to {verb} {path:?}\n{settings}");
+        let call = format!("a call to {} {path:?}\n{settings}", access.verb());
         let has_threads = threads::agree_on_open(&ranks, &call)?;
-        let budget = settings.snapshot_budget.filter(|_| access == Access::Create);
-        let earlier = in_flight::finish_earlier(&ranks, path, access, budget.is_some());
+        let is_in_background = settings.budget(access).is_some();
+        let earlier = in_flight::finish_earlier(&ranks, path, access, is_in_background);
         let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
-        let cannot = |error: Error| error.within(format_args!("cannot {verb} {}", path.display()));
-        let prepare = || match access {
-            _ if ranks.rank() > 0 => Ok(Held::default()),
-            Access::Create => {
-                Ok(Held { temp_file: Some(TempFile::begin(path)?), ..Held::default() })
-            }
-            _ => open::prepare(path, access, ranks.is_parallel())
-                .map_err(|error| cannot(leftovers::mention(error, path))),
-        };
         let mut held = Held::default();
-        let prepared = ranks.all_ok(earlier.and_then(|()| prepare()).map(|ours| held = ours));
-        let mut open = || {
-            // The ranks may have different working directories, and each may change its own.
-            let place = held.temp_file.as_ref().map_or(path, TempFile::path);
-            let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
-            let place = OsString::from_vec(ranks.broadcast(place.into_os_string().into_vec())?);
-            let mut disk = Disk::new(place.into());
-            let (raw, list, generation) = settings.open(&ranks, disk.path(), access)?;
-            held.generation = held.generation.take().or(generation.map(Arc::new));
-            let user_block = if access == Access::Change { raw.userblock() } else { 0 };
-            if access != Access::Read || ranks.size() > FEW_RANKS {
-                let mut attach = || {
-                    disk.attach(&raw, &list, ranks.is_parallel())?;
-                    if ranks.rank() == 0 && access != Access::Read {
-                        disk.start_journal(user_block, access == Access::Create)?;
-                    }
-                    budget.map_or(Ok(()), |budget| disk.start_snapshot(budget))
-                };
-                ranks.all_ok(attach())?;
-            }
-            Ok((raw, user_block, disk))
-        };
-        match prepared.and_then(|()| open().map_err(cannot)) {
-            Ok((raw, user_block, disk)) => Ok(Self {
-                raw: ManuallyDrop::new(raw),
-                ranks,
-                path: path.into(),
-                access,
-                alignment: settings.alignment,
-                has_threads,
-                is_in_background: budget.is_some(),
-                user_block,
-                chunk_queue: budget.map(|_| ChunkQueue::new(disk.lender())).into(),
-                disk,
-                held,
-                has_commit: Cell::new(access != Access::Create),
-                failure: OnceCell::new(),
-                is_torn: Cell::new(false),
-                is_out_of_step: Cell::new(false),
-            }),
-            Err(error) => {
-                held.temp_file.into_iter().for_each(TempFile::discard);
-                Err(error)
-            }
-        }
+        let (raw, disk) = (settings.open(&ranks, (path, access), earlier, &mut held))
+            .inspect_err(|_| held.temp_file.take().into_iter().for_each(TempFile::discard))?;
+        Ok(Self {
+            raw: ManuallyDrop::new(raw),
+            ranks,
+            path: path.into(),
+            access,
+            alignment: settings.alignment,
+            has_threads,
+            is_in_background,
+            chunk_queue: is_in_background.then(|| ChunkQueue::new(disk.lender())).into(),
+            disk,
+            held,
+            has_commit: Cell::new(access != Access::Create),
+            failure: OnceCell::new(),
+            is_torn: Cell::new(false),
+            is_out_of_step: Cell::new(false),
+        })
     }
 
     /// Runs `open`, which reads the same metadata on all ranks and involves no other. On many ranks
     /// of a file that is only read, rank 0 reads it for all. It does not agree on errors.
     pub(crate) fn read_metadata<T>(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(generation) = &self.held.generation else { return open() };
-        let opened = match self.ranks.size() > FEW_RANKS {
+        let opened = match self.access == Access::Read && self.ranks.size() > FEW_RANKS {
             true => shared_reads::share(self.driver(), &self.ranks, open),
             false => open(),
         };
-        generation.check(Freed::Anything).and(opened)
+        self.check_generation(Freed::Anything).and(opened)
+    }
+
+    /// An error if a writer has freed room of this kind since the file was opened. Not collective.
+    pub(crate) fn check_generation(&self, kind: Freed) -> Result<()> {
+        self.generation().map_or(Ok(()), |generation| generation.check(kind))
     }
 
     /// What tells a read whether it was overtaken by a writer. There is none if this is the writer.
@@ -266,15 +224,10 @@ impl Handle {
         }
     }
 
-    /// Whether rows may wait in memory.
-    pub(crate) fn is_in_background(&self) -> bool {
-        self.is_in_background && !self.has_commit.get()
-    }
-
     /// Whether the independent writes of a parallel file can go to a snapshot. A serial file needs no
     /// help with that.
     pub(crate) fn takes_snapshots(&self) -> bool {
-        self.is_in_background() && self.ranks.is_parallel()
+        self.is_in_background && !self.has_commit.get() && self.ranks.is_parallel()
     }
 
     /// Runs independent writes of new, unfiltered rows, which may go to the snapshot. Not collective.
@@ -321,9 +274,9 @@ impl Handle {
     /// Moves encoded chunks from the queue to the snapshot.
     fn allocate_chunks(&self, datasets: Datasets, encoded: Result<Chunks>) -> Result<()> {
         let allocate = || {
-            let size = encoded.as_ref().map_or([0; 2], Chunks::size);
-            let (chunks, [bytes, count]) = self.ranks.sums_if_ok(encoded, size)?;
-            self.reserve(bytes, count)?;
+            let chunks = self.ranks.all_ok(encoded)?;
+            let [bytes, count] = self.ranks.sums(chunks.size().map(|number| number as u64))?;
+            self.reserve(bytes as usize, count as usize)?;
             let write = &|buffer| self.disk.adopt(buffer);
             self.changed(datasets.allocate(&self.ranks, self.driver(), chunks, write))
         };
@@ -359,7 +312,7 @@ impl Handle {
             return Ok(());
         }
         // HDF5 may reuse space that has been freed, which the last flush or a snapshot still needs.
-        self.stored(self.free_space().and_then(|free| match self.saves_ahead() {
+        self.stored(self.disk.free_space(&self.raw).and_then(|free| match self.saves_ahead() {
             true => self.disk.save(free.into_iter().chain(std::iter::once(end..len)), len),
             false => self.disk.write_snapshot_in(&free.into_iter().collect()),
         }))
@@ -377,19 +330,12 @@ impl Handle {
         self.stored(self.disk.save(ends.iter().map(|&[start, end]| start..end), 0))
     }
 
-    /// The space before the end that HDF5 lists as free. Not collective.
-    fn free_space(&self) -> Result<Vec<Range<u64>>> {
-        let sections = self.raw.free_sections()?.into_iter();
-        let starts = sections.map(|section| (self.user_block + section.addr, section.size));
-        Ok(starts.map(|(start, len)| start..start + len).collect())
-    }
-
     /// Makes all changes so far survive a kill or a loss of power, at once.
     pub(crate) fn flush(&self) -> Result<()> {
         // The caller has had the snapshots written.
         self.chunk_queue.take();
         let flushed = self.disk.collecting(|| self.raw.flush()).map_err(Error::from);
-        let free = self.changed(flushed.and_then(|()| self.free_space()))?;
+        let free = self.changed(flushed.and_then(|()| self.disk.free_space(&self.raw)))?;
         self.held.temp_file.iter().for_each(TempFile::protect);
         self.commit(&free)?;
         self.has_commit.set(true);

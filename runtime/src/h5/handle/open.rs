@@ -1,6 +1,7 @@
 //! Having HDF5 open a file, after any change that a killed writer left is rolled back.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,14 +11,17 @@ use hdf5::file::{FileAccess, FileCloseDegree, FileCreate, MetadataCacheConfig};
 use hdf5::plist::file_access::MetadataWriteStrategy;
 use hdf5_sys::h5f::{H5F_ACC_RDONLY, H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
 
+use super::disk::Disk;
+use super::shared_reads::FEW_RANKS;
 use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::{info::Hints, io as mpi_io};
-use crate::error::{ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::fs::generation::Generation;
 use crate::fs::lock::{self, WriterLock};
+use crate::fs::names::leads_to;
 use crate::fs::temp_file::TempFile;
-use crate::fs::{journal, system};
+use crate::fs::{journal, leftovers, system};
 use crate::h5::sys::call::h5call;
 use crate::h5::sys::driver_class::open_serial;
 
@@ -25,6 +29,8 @@ use crate::h5::sys::driver_class::open_serial;
 const METADATA_CACHE_BYTES: usize = 8 << 20;
 /// How long a reader waits for another process to finish a flush or a rollback.
 const JOURNAL_WAIT: Duration = Duration::from_secs(5);
+/// How often a reader starts again because the file has been replaced.
+const MAX_ATTEMPTS: usize = 1000;
 
 /// If HDF5 starts while MPI runs, it shuts down in `MPI_Finalize` and later hands out the same ids
 /// again, which the `hdf5` crate and open files still hold. So it starts before `main`.
@@ -69,8 +75,36 @@ pub(super) struct Held {
     pub(super) generation: Option<Arc<Generation>>,
 }
 
-/// Checks an existing file and brings it to the state of its last flush. Only rank 0 calls it.
-pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Held> {
+impl Access {
+    pub(super) fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "open",
+            Self::Change => "change",
+            Self::Create => "create",
+        }
+    }
+
+    fn failed(self, error: Error, path: &Path) -> Error {
+        error.within(format_args!("cannot {} {}", self.verb(), path.display()))
+    }
+}
+
+impl Held {
+    /// Makes the temporary file, or checks one that exists. Only rank 0 does anything.
+    fn prepare(ranks: &ProcessGroup, path: &Path, access: Access) -> Result<Self> {
+        match access {
+            _ if ranks.rank() > 0 => Ok(Self::default()),
+            Access::Create => {
+                Ok(Self { temp_file: Some(TempFile::begin(path)?), ..Self::default() })
+            }
+            _ => check_existing(path, access, ranks.is_parallel())
+                .map_err(|error| access.failed(leftovers::mention(error, path), path)),
+        }
+    }
+}
+
+/// Also brings the file to the state of its last flush.
+fn check_existing(path: &Path, access: Access, uses_mpi: bool) -> Result<Held> {
     ensure!(fs::metadata(path)?.is_file(), Input, "it is a directory, or not a regular file");
     let held = match access {
         Access::Read => Held { generation: Some(wait_for_commit(path)?.into()), ..Held::default() },
@@ -79,7 +113,7 @@ pub(super) fn prepare(path: &Path, access: Access, uses_mpi: bool) -> Result<Hel
     if uses_mpi || access == Access::Change {
         // Only a serial reader notices another program's mark that it has the file open. Besides,
         // MPI-IO words its errors poorly, and parallel HDF5 can hang on a damaged file.
-        Settings::default().open(&ProcessGroup::Alone, path, Access::Read)?;
+        Settings::default().open_hdf5(&ProcessGroup::Alone, path, Access::Read)?;
     }
     Ok(held)
 }
@@ -125,9 +159,69 @@ fn wait_for_commit(path: &Path) -> Result<Generation> {
 }
 
 impl Settings {
+    /// Fills `held`, also if it then fails. It begins by agreeing on `earlier`. Collective.
+    pub(super) fn open(
+        &self,
+        ranks: &ProcessGroup,
+        (path, access): (&Path, Access),
+        earlier: Result<()>,
+        held: &mut Held,
+    ) -> Result<(hdf5::File, Disk)> {
+        for _ in 0..MAX_ATTEMPTS {
+            let prepared = earlier.clone().and_then(|()| Held::prepare(ranks, path, access));
+            ranks.all_ok(prepared.map(|ours| *held = ours))?;
+            let opened = self.try_open(ranks, path, access, held);
+            if let Some(opened) = opened.map_err(|error| access.failed(error, path))? {
+                return Ok(opened);
+            }
+        }
+        Err(access.failed(error!(Locked, "another program keeps replacing it"), path))
+    }
+
+    /// There is none if a reader's file was replaced meanwhile, so that ranks may have different ones.
+    fn try_open(
+        &self,
+        ranks: &ProcessGroup,
+        path: &Path,
+        access: Access,
+        held: &mut Held,
+    ) -> Result<Option<(hdf5::File, Disk)>> {
+        // The ranks may have different working directories, and each may change its own.
+        let place = held.temp_file.as_ref().map_or(path, TempFile::path);
+        let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
+        let place = OsString::from_vec(ranks.broadcast(place.into_os_string().into_vec())?);
+        let mut disk = Disk::new(place.into());
+        let (raw, list, generation) = self.open_hdf5(ranks, disk.path(), access)?;
+        held.generation = held.generation.take().or(generation.map(Arc::new));
+        // Each rank has held its file since before an agreement, so if the name still leads to it
+        // on all, they have the same one.
+        if let Some(generation) = &held.generation
+            && ranks.greatest((!leads_to(disk.path(), generation.file())).into())? > 0
+        {
+            return Ok(None);
+        }
+        if access != Access::Read || ranks.size() > FEW_RANKS {
+            let user_block = if access == Access::Change { raw.userblock() } else { 0 };
+            let mut attach = || {
+                disk.attach(&raw, &list, user_block, ranks.is_parallel())?;
+                if ranks.rank() == 0 && access != Access::Read {
+                    disk.start_journal(access == Access::Create)?;
+                }
+                self.budget(access).map_or(Ok(()), |budget| disk.start_snapshot(budget))
+            };
+            ranks.all_ok(attach())?;
+        }
+        Ok(Some((raw, disk)))
+    }
+
+    /// The memory for a snapshot, if the file is written in the background.
+    pub(super) fn budget(&self, access: Access) -> Option<usize> {
+        self.snapshot_budget.filter(|_| access == Access::Create)
+    }
+
     /// Opens the file itself, on every rank of `ranks`. Also gives its access list, and to readers
     /// other than rank 0 its generation.
-    pub(super) fn open(
+    fn open_hdf5(
         &self,
         ranks: &ProcessGroup,
         path: &Path,
@@ -202,8 +296,11 @@ impl Settings {
         }
         #[cfg(feature = "parallel")]
         if let Some(comm) = ranks.comm() {
-            let info = self.hints.to_info()?;
-            return Ok(list.mpio(comm.raw(), Some(info.raw())).finish()?);
+            let (list, info) = (list.finish()?, self.hints.to_info()?);
+            // The builder's own `mpio` would duplicate the communicator twice more.
+            // SAFETY: the list, the communicator and the hints are live, and HDF5 copies the last two.
+            unsafe { h5call!(hdf5_sys::h5p::H5Pset_fapl_mpio(list.id(), comm.raw(), info.raw())) }?;
+            return Ok(list);
         }
         Ok(list.finish()?)
     }

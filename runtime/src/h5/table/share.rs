@@ -27,7 +27,8 @@ impl Share {
     ) -> Result<(Self, T)> {
         let (start, is_long) =
             (ranks.sum_below(count)?, count.saturating_mul(row_size) > COLLECTIVE_BYTES);
-        let (value, [total, long]) = ranks.sums_if_ok(local, [count, is_long.into()])?;
+        let (value, [total, long]) =
+            ranks.greatest_if_ok(local, [start + count, is_long.into()])?;
         Ok((Self { rows: start..start + count, total, is_any_long: long > 0 }, value))
     }
 }

@@ -92,7 +92,8 @@ impl Table {
     }
 
     /// Writes new rows. The selections of all ranks make up one part of the table. If `source` fails,
-    /// some rows may have been written. Collective.
+    /// some rows may have been written. For a contiguous table it may be given a part of the snapshot,
+    /// so it must set every byte and must not read the file. Collective.
     pub(crate) fn write(
         &self,
         handle: &Handle,
@@ -146,7 +147,8 @@ impl Table {
         handle.before_overwrite(|| self.read(selection, &mut |_: Range<usize>, _: Records| Ok(())))
     }
 
-    /// Lets each rank make any number of independent writes to an unfiltered table. Collective.
+    /// Lets each rank make any number of independent writes to an unfiltered table, from any sources.
+    /// Collective.
     pub(crate) fn write_each(
         &self,
         handle: &Handle,
@@ -175,9 +177,10 @@ impl Table {
         let ranges = selection.planes().len();
         let is_interleaved =
             self.shape.len() == 1 && ranges > FEW_RANGES && bytes / ranges < ROUND_BYTES;
-        let numbers =
-            [self.rounds(selection, true).iter().count(), is_short.into(), is_interleaved.into()];
-        let (list, [rounds, short, interleaved]) =
+        let is_long = selection.len() * self.format.size > COLLECTIVE_BYTES;
+        let rounds = self.rounds(selection, true).iter().count();
+        let numbers = [rounds, is_short.into(), is_interleaved.into(), is_long.into()];
+        let (list, [rounds, short, interleaved, long]) =
             handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
         let is_plain_fill = change == Change::Fill && !self.is_filtered();
         // A snapshot takes pieces of any length, as long as MPI-IO need not merge them.
@@ -198,7 +201,8 @@ impl Table {
             }
         }
         // Parallel HDF5 writes filtered chunks only in collective calls.
-        let is_small = rounds <= 1 && change == Change::Fill && !handle.takes_snapshots();
+        let is_small =
+            long == 0 && rounds <= 1 && change == Change::Fill && !handle.takes_snapshots();
         let is_collective = self.is_filtered() || short > 0 || is_small;
         self.run(handle, selection, source, change, is_collective.then_some((list, rounds)))
     }

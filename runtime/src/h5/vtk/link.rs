@@ -134,14 +134,11 @@ impl<'a> Stored<'a> {
         let shape = self.table.shape();
         let copy = Table::create(handle, group, name, stored, shape, &Storage::new())?;
         let own = handle.ranks().even_share(self.table.len());
-        copy.write(
-            handle,
-            &Selection::rows(shape, own.clone()),
-            &mut |at: Range<usize>, records: RecordsMut| {
-                let rows = own.start + at.start..own.start + at.end;
-                let mut sink = Unpack { records, conversion, first_row: rows.start };
-                self.table.read(&Selection::rows(shape, rows), &mut sink)
-            },
-        )
+        let mut source = |at: Range<usize>, records: RecordsMut| {
+            let rows = own.start + at.start..own.start + at.end;
+            let mut sink = Unpack { records, conversion, first_row: rows.start };
+            self.table.read(&Selection::rows(shape, rows), &mut sink)
+        };
+        copy.write_each(handle, |write| write(&Selection::rows(shape, own.clone()), &mut source))
     }
 }

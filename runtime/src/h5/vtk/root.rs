@@ -142,6 +142,7 @@ pub(super) fn repeat_first_step(handle: &Handle) -> Result<()> {
         let inner = if depth > 0 { group.groups()? } else { Vec::new() };
         inner.iter().try_for_each(|inner| add_datasets(inner, names, depth - 1))
     }
+    handle.write_snapshots()?;
     let mut names = Vec::new();
     let listed = handle.raw().group(STEPS).and_then(|steps| add_datasets(&steps, &mut names, 2));
     handle.ranks().all_ok(listed.map_err(Error::from))?;
