@@ -88,6 +88,15 @@ fn json_describes_the_layout() {
 }
 
 #[test]
+fn an_empty_array_of_strings_is_exported() {
+    let export = Export::new("sim").with::<(u8, [String; 0])>();
+    let document: Value = serde_json::from_str(&export.json()).unwrap();
+    let empty = &document["types"][0]["layout"]["fields"][1]["layout"];
+    assert_eq!((&empty["len"], &empty["element"]["kind"]), (&json!(0), &json!("variable")));
+    assert_has(&export.c().unwrap(), &["uint8_t x_0;"]);
+}
+
+#[test]
 fn units_and_descriptions_are_in_every_export_as_text() {
     #[derive(H5MpiType)]
     struct Probe {

@@ -171,6 +171,78 @@ fn an_append_converts_exactly_or_changes_nothing() {
 }
 
 #[test]
+fn none_is_appended_whatever_the_table_can_hold() {
+    mod plain {
+        pub fn to_stored(number: &i64) -> i64 {
+            *number
+        }
+
+        pub fn from_stored(number: i64) -> Result<i64, String> {
+            Ok(number)
+        }
+    }
+    #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+    enum OldSign {
+        Minus = -1,
+        Plus = 1,
+    }
+    #[derive(H5MpiType, Clone, Copy, Debug, PartialEq)]
+    enum Sign {
+        Neutral,
+        Plus,
+    }
+    #[derive(H5MpiType, Clone, Debug, PartialEq)]
+    enum OldShape {
+        Ring(String),
+        Ball(OldSign, Option<u8>),
+    }
+    #[derive(H5MpiType, Clone, Debug, PartialEq)]
+    enum Shape {
+        Cube(f32),
+        Ball(Sign, Option<u8>),
+    }
+    #[derive(H5MpiType, Clone, Debug, PartialEq)]
+    struct Count(#[h5mpi(with = plain, default = -1)] i64);
+    type Stored = Option<([OldSign; 2], [OldShape; 2], (Box<u8>,))>;
+    type Appended = Option<([Sign; 2], [Shape; 2], Count)>;
+
+    let ball = |n: usize| (n % 2 == 1).then_some(n as u8);
+    let first: Stored = Some((
+        [OldSign::Minus; 2],
+        ["a", "b"].map(|name| OldShape::Ring(name.into())),
+        (Box::new(9),),
+    ));
+    let has_value = |n: usize| n % 3 == 1 && n > 300;
+    let appended = Vec::<Appended>::from_iter((0..700).map(|n| {
+        let shapes = [n, n + 1].map(|n| Shape::Ball(Sign::Plus, ball(n)));
+        has_value(n).then_some(([Sign::Plus; 2], shapes, Count(n as i64 % 200)))
+    }));
+    let expected = (0..700).map(|n| {
+        let shapes = [n, n + 1].map(|n| OldShape::Ball(OldSign::Plus, ball(n)));
+        has_value(n).then_some(([OldSign::Plus; 2], shapes, (Box::new((n % 200) as u8),)))
+    });
+    let expected = Vec::from_iter(std::iter::once(first.clone()).chain(expected));
+
+    let file = File::create(path()).unwrap();
+    file.append("t", [first]).unwrap();
+    file.append("t", &appended).unwrap();
+    let cube = Some(([Sign::Plus; 2], [Shape::Ball(Sign::Plus, None), Shape::Cube(1.0)], Count(0)));
+    let refused = failure(file.append("t", [None, None, cube]));
+    assert_eq!(refused, (ErrorKind::Value, "1[1]".into(), Some(703)));
+    assert_eq!(file.read::<Stored>("t").unwrap(), expected);
+    file.truncate("t", 400).unwrap();
+    assert_eq!(file.read::<Stored>("t").unwrap(), expected[..400]);
+    file.close().unwrap();
+    let check = "
+        values = h5py.File('t.h5')['t/values']
+        assert set(values['0'][:].flat) == {-1, 1} and len(values['2/0']) == 400
+        shapes = values['1/values']
+        assert shapes['index'][2:].tolist() == list(range(798)) and len(shapes['variants/Ball/0']) == 798
+        ";
+    h5mpi_suite::python(check, &[]);
+}
+
+#[test]
 fn with_stores_any_type_as_another_and_reports_what_it_refuses() {
     mod seconds {
         use std::time::{Duration, TryFromFloatSecsError};

@@ -82,6 +82,18 @@ fn one_process_appends_to_such_a_table_and_writes_one_on_request() {
 }
 
 #[test]
+fn compressed_columns_may_stand_beside_columns_of_strings() {
+    let file = File::create(path()).unwrap();
+    let storage = Storage::new().variable_length().columns().appendable().deflate(1);
+    let records = Vec::from_iter((0..40_u32).map(|n| (n, n.to_string())));
+    file.write_with("t", &records[..30], &storage).unwrap();
+    file.append("t", &records[30..]).unwrap();
+    file.close().unwrap();
+    assert_eq!(load::<(u32, String)>("t").unwrap(), records);
+    python("assert h5py.File('t.h5')['t/0'][:].tolist() == list(range(40))", &[]);
+}
+
+#[test]
 fn ranks_read_such_a_table_but_are_told_that_they_cannot_write_it() {
     let inline = Storage::new().variable_length().appendable();
     h5mpi_suite::in_parent(|| {

@@ -82,7 +82,7 @@ impl MessageRoute {
         header.copy_from_slice(&u128::from(call.signature()).to_ne_bytes().map(MaybeUninit::new));
         let len = HEADER_BYTES + piece.pack(call, from, room, false)?;
         // SAFETY: these bytes have been written, and by the invariant are MPI's from now on.
-        let message = unsafe { Records::from_raw(self.outgoing.as_ptr(), len, Element::Bytes(1)) };
+        let message = unsafe { Records::from_raw(self.outgoing.as_ptr(), len, Element::Opaque(1)) };
         self.sending = Some(comm.isend(message, self.rank, TAG)?);
         Ok(())
     }

@@ -31,7 +31,8 @@ fn describe(layout: &Layout) -> Value {
         Kind::Struct(_) => with_fields("struct"),
         Kind::Complex(_) => with_fields("complex"),
         Kind::Sequence(_) => with_fields("sequence"),
-        Kind::Variable(_) => unreachable!("`Export::with` takes only a fixed size"),
+        // In a type of a fixed size, this can only be the element of an empty array.
+        Kind::Variable(_) => json!({ "kind": "variable" }),
     };
     value["name"] = layout.name().into();
     value["size"] = layout.size().into();

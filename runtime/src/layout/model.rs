@@ -198,14 +198,11 @@ pub(crate) type NewItems<'a> = Result<Places<'a, Exclusive>, Refusal>;
 pub(crate) trait UnionAccess: Sync + RefUnwindSafe {
     fn tags(&self, values: Places<Shared>) -> Vec<Tag>;
 
-    /// Where the variant of the first value keeps its field number `field`.
+    /// Where the variant of the first value keeps its field number `field`; 0 if there is no value.
     fn offset(&self, values: Places<Shared>, field: usize) -> usize;
 
     /// Replaces each value that has another variant than its tag with a placeholder of that one.
     fn select(&self, values: Places<Exclusive>, tags: &[Tag]);
-
-    /// One value of this variant that holds placeholders.
-    fn placeholder(&self, variant: usize) -> Temporaries<'static, Shared>;
 }
 
 pub(crate) trait ConvertAccess: Sync + RefUnwindSafe {

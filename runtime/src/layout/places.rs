@@ -6,7 +6,8 @@ use std::mem::MaybeUninit;
 use std::ptr::with_exposed_provenance_mut;
 
 use super::model::{
-    Exclusive, ListAccess, Places, Refusal, Shared, Spaced, Tag, Temporaries, UnionAccess,
+    ConvertAccess, Exclusive, ListAccess, Places, Refusal, Shared, Spaced, Tag, Temporaries,
+    UnionAccess,
 };
 use super::placeholder::Missing;
 use super::{Field, Form, H5MpiType, Kind, Layout, Variant};
@@ -124,6 +125,13 @@ impl<'a, Access> Places<'a, Access> {
         access
     }
 
+    fn convert_access(&self) -> &'static dyn ConvertAccess {
+        let Some(Form::Converted { access, .. }) = self.layout.form() else {
+            panic!("not converted")
+        };
+        access
+    }
+
     fn union(&self) -> (&'static [Variant], &'static dyn UnionAccess) {
         let Some(Form::Union { variants, access, .. }) = self.layout.form() else {
             panic!("not an enum with data")
@@ -174,19 +182,7 @@ impl<'a> Places<'a, Shared> {
 
     /// Converts each value to the one that it is stored as.
     pub(crate) fn outgoing(self) -> Result<Temporaries<'a, Shared>, Refusal> {
-        let Some(Form::Converted { access, .. }) = self.layout.form() else {
-            panic!("not a converted value")
-        };
-        access.outgoing(self)
-    }
-
-    /// The same options, with one that holds a placeholder in place of each `None`.
-    pub(crate) fn without_none(self) -> Temporaries<'a, Shared> {
-        let Temporaries { places: some, owner } = self.union().1.placeholder(1);
-        let (some, tags) = (some.addresses.each().next(), self.union().1.tags(self.as_shared()));
-        let or_some = |(own, tag)| if tag == 0 { some.expect("one value") } else { own };
-        let runs = self.addresses.each().zip(tags).map(|pair| (or_some(pair), 1));
-        Temporaries { places: Self::new(self.layout, runs), owner }
+        self.convert_access().outgoing(self)
     }
 }
 
@@ -260,18 +256,12 @@ impl<'a> Places<'a, Exclusive> {
 
     /// Values of the stored type, to be overwritten and then given to [`convert`](Self::convert).
     pub(crate) fn incoming(&mut self) -> Temporaries<'static, Exclusive> {
-        let Some(Form::Converted { access, .. }) = self.layout.form() else {
-            panic!("not a converted value")
-        };
-        access.incoming(self.reborrow())
+        self.convert_access().incoming(self.reborrow())
     }
 
     /// Replaces each value with the one that is stored as that of `incoming`.
     pub(crate) fn convert(self, incoming: Temporaries<Exclusive>) -> Result<(), Refusal> {
-        let Some(Form::Converted { access, .. }) = self.layout.form() else {
-            panic!("not a converted value")
-        };
-        access.convert(self, incoming.owner)
+        self.convert_access().convert(self, incoming.owner)
     }
 
     /// Gives the values, which are a field of no fixed size, the default of that field.
@@ -325,7 +315,7 @@ impl<Access> Variants<'_, Access> {
         (0..self.tags.len()).filter(move |&index| usize::from(self.tags[index]) == variant)
     }
 
-    /// Field number `index` of each value of one variant. Panics unless there is such a value.
+    /// Field number `index` of each value of one variant.
     pub(crate) fn field(&mut self, variant: usize, index: usize) -> Places<'_, Access> {
         let (variants, access) = self.places.union();
         let addresses = self.places.addresses.filter(|at| usize::from(self.tags[at]) == variant);

@@ -96,8 +96,7 @@ impl<T: H5MpiType> UnionAccess for Matches<T> {
     }
 
     fn offset(&self, values: Places<Shared>, field: usize) -> usize {
-        let value = values.refs().next().expect("a value of the variant");
-        (self.field)(value, field) - address(value)
+        values.refs().next().map_or(0, |value| (self.field)(value, field) - address(value))
     }
 
     fn select(&self, values: Places<Exclusive>, tags: &[Tag]) {
@@ -106,10 +105,6 @@ impl<T: H5MpiType> UnionAccess for Matches<T> {
                 *value = (self.make)(tag.into());
             }
         }
-    }
-
-    fn placeholder(&self, variant: usize) -> Temporaries<'static, Shared> {
-        Temporaries::new(vec![(self.make)(variant)])
     }
 }
 

@@ -17,7 +17,7 @@ use crate::comm::info::Hints;
 use crate::comm::io::MpiFile;
 use crate::error::{Result, ensure, error};
 use crate::fs::write_back::WriteBack;
-use crate::records::{Loaded, Records, RecordsMut};
+use crate::records::{Element, Loaded, Records, RecordsMut};
 use crate::staging::{Round, Rounds, Selection, Store};
 
 /// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
@@ -76,7 +76,7 @@ impl Handle {
 
     pub(super) fn read_at<'a>(&self, row: usize, mut room: RecordsMut<'a>) -> Result<Loaded<'a>> {
         let (offset, len, first) = (row * self.record_size, room.byte_len(), room.as_mut_ptr());
-        assert!(matches!(room.element(), crate::records::Element::Bytes(_)));
+        assert!(matches!(room.element(), Element::Bytes(_)));
         // SAFETY: the room is `len` bytes of any value, borrowed exclusively for `'a`. They are only
         // given out once the reads have filled them all.
         unsafe {
@@ -120,8 +120,8 @@ impl Handle {
 }
 
 impl Store for Handle {
-    fn widths(&self) -> Vec<usize> {
-        vec![self.record_size]
+    fn elements(&self) -> Vec<Element> {
+        vec![Element::Bytes(self.record_size)]
     }
 
     fn read<'a>(&'a self, _: usize, round: &Round, room: RecordsMut<'a>) -> Result<Loaded<'a>> {

@@ -72,12 +72,10 @@ impl<'a> Loaded<'a> {
         range: Range<usize>,
         mut to: RecordsMut<'r>,
     ) -> Records<'r> {
-        let elements = || columns.iter().map(|column| column.rows.element());
-        let size = elements().map(Element::size).sum();
-        assert!(matches!(to.element(), Element::Bytes(bytes) if bytes == size));
+        let element = Element::row(columns.iter().map(|column| column.rows.element()));
+        let size = element.size();
+        to.element().check_same(Element::Bytes(size));
         assert_eq!(to.len(), range.len());
-        let has_pointers = elements().any(|element| matches!(element, Element::WithPointers(_)));
-        let element = if has_pointers { Element::WithPointers(size) } else { Element::Bytes(size) };
         let (first, mut offset) = (to.as_mut_ptr(), 0);
         // SAFETY: the widths add up to a row of `to`, so the copies stay within it and fill it.
         // What the rows point to lives as long as `columns` is borrowed.

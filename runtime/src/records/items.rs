@@ -6,9 +6,9 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use super::bytes::Scratch;
 use super::conversion::{BATCH_BYTES, Conversion};
-use super::element::Element;
+use super::element::{Element, Projection};
 use super::slice::{Records, RecordsMut};
-use crate::convert::{Container, Fault, Format, Member, Outcome, copy_runs};
+use crate::convert::{Container, Fault, Format, Outcome, copy_runs};
 use crate::error::Result;
 use crate::layout::{Exclusive, H5MpiType, Places, Shared};
 use crate::positions::{Positions, Run};
@@ -96,13 +96,9 @@ impl<'a> Items<'a> {
         Self { addresses: self.addresses.filter(keep), ..*self }
     }
 
-    /// One member of each stored value.
-    pub(crate) fn member(&self, member: &Member) -> Self {
-        self.part(member.offset, Element::stored(&member.format))
-    }
-
-    fn part(&self, offset: usize, element: Element) -> Self {
-        assert!(self.element.holds(offset, 1, element));
+    /// One part of each stored value. Panics unless they have such a part.
+    pub(crate) fn project(&self, projection: Projection) -> Self {
+        let (offset, 1, element) = projection.apply(self.element) else { panic!("not one part") };
         Self { element, addresses: self.addresses.shifted(offset), ..*self }
     }
 
@@ -151,6 +147,23 @@ impl<'a> Items<'a> {
         slots.fill(&mut batch);
         // The room now holds the elements, and `scratch` stays borrowed.
         Ok(Items { addresses, ..batch }.as_records().expect("one run"))
+    }
+
+    /// Appends the rows that `pack` makes of the elements. A fault has the index of its element.
+    pub(crate) fn pack_onto(
+        mut self,
+        pack: &Conversion,
+        rows: &mut Vec<u8>,
+        scratch: &mut Scratch,
+    ) -> Outcome {
+        let (total, size) = (self.len(), pack.target().size());
+        while let left @ 1.. = self.len() {
+            let (batch, start) = (self.next_batch(left, scratch)?, rows.len());
+            rows.resize(start + batch.len() * size, 0);
+            let outcome = pack.try_run(batch, RecordsMut::bytes(&mut rows[start..], size));
+            outcome.map_err(|fault| fault.renumbered(|index| total - left + index))?;
+        }
+        Ok(())
     }
 
     /// Panics unless the elements are of this type.
@@ -286,7 +299,8 @@ fn prefetch_run(present: usize, ahead: Option<Run>, stride: usize) {
 /// Copies the bytes at `offset` in each row of `size` bytes to `column`, which has room for as many.
 pub(crate) fn extract_column(rows: &[u8], size: usize, offset: usize, column: &mut [u8]) {
     let Some(width @ 1..) = column.len().checked_div(rows.len() / size) else { return };
-    let mut values = Items::from(Records::bytes(rows, size)).part(offset, Element::Bytes(width));
+    let mut values =
+        Items::from(Records::bytes(rows, size)).project(Projection::bytes(size, offset, width));
     Slots::from(RecordsMut::bytes(column, width)).fill(&mut values);
 }
 

@@ -17,7 +17,7 @@ pub(crate) mod variable;
 pub(crate) use bytes::{Loaded, Scratch};
 pub(crate) use cells::{Cells, CellsMut};
 pub(crate) use conversion::{BATCH_BYTES, Conversion};
-pub(crate) use element::Element;
+pub(crate) use element::{Element, Projection};
 pub(crate) use items::{Items, Sequence, Slots, extract_column, refill_lists};
 pub(crate) use slice::{Records, RecordsMut};
 pub(crate) use transfer::{OPERATIONS, Transfer, Transfers, chosen_fields};

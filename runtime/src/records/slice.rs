@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::element::Element;
+use super::element::{Element, Projection};
 use crate::convert::NewRecords;
 use crate::layout::H5MpiType;
 
@@ -91,10 +91,11 @@ impl<'a> Records<'a> {
         Self { first, len: rows.len(), ..self }
     }
 
-    /// `len` elements at `offset` in the first stored row. Panics unless they lie within it.
+    /// A part of the first stored row. Panics unless there is one that has such a part.
     #[inline]
-    pub(super) fn part(self, offset: usize, len: usize, element: Element) -> Self {
-        assert!(self.len > 0 && self.element.holds(offset, len, element));
+    pub(super) fn project(self, projection: Projection) -> Self {
+        assert!(self.len > 0);
+        let (offset, len, element) = projection.apply(self.element);
         Self { first: self.first.wrapping_add(offset), len, element, ..self }
     }
 }

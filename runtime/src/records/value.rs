@@ -3,7 +3,7 @@
 
 use half::f16;
 
-use super::element::Element;
+use super::element::{Element, Projection};
 use super::items::{Items, Sequence};
 use super::slice::Records;
 use crate::convert::{Class, Format, Member, Order, unpadded};
@@ -89,8 +89,9 @@ impl<'a> Value<'a> {
             &Class::Text(padding) => Content::Text(unpadded(rows.as_bytes(), padding)),
             Class::VarText => Content::Text(self.pointees().as_bytes()),
             Class::VarSequence(format) => Content::Items(Values { format, rows: self.pointees() }),
-            Class::Array { dims, element } => {
-                Content::Items(self.part(0, dims.iter().product(), element))
+            Class::Array { element, .. } => {
+                let rows = rows.project(Projection::elements(format));
+                Content::Items(Values { format: element, rows })
             }
             Class::Struct { .. } => Content::Struct,
             Class::Unsupported(_) => Content::Unsupported,
@@ -99,12 +100,9 @@ impl<'a> Value<'a> {
 
     /// The members of a struct; none for anything else.
     pub(crate) fn members(self) -> impl Iterator<Item = (&'a Member, Self)> {
-        let members = self.format().members().iter();
-        members.map(move |member| (member, Self(self.part(member.offset, 1, &member.format))))
-    }
-
-    fn part(self, offset: usize, len: usize, format: &'a Format) -> Values<'a> {
-        Values { format, rows: self.0.rows.part(offset, len, Element::stored(format)) }
+        Projection::members(self.format()).map(move |(member, projection)| {
+            (member, Self(Values { format: &member.format, rows: self.0.rows.project(projection) }))
+        })
     }
 
     /// The items of a variable-length string or sequence.

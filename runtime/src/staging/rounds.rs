@@ -15,8 +15,8 @@ const MIN_TILE_ROWS: usize = 64;
 ///
 /// Each round calls it once for every column, in order.
 pub(crate) trait Store {
-    /// The bytes of a value in each column.
-    fn widths(&self) -> Vec<usize>;
+    /// What a value in each column is.
+    fn elements(&self) -> Vec<Element>;
 
     /// Fills `room`, which has a value for each row of the round.
     fn read<'a>(&'a self, column: usize, round: &Round, room: RecordsMut<'a>)
@@ -74,6 +74,7 @@ impl Rounds<'_> {
     ) -> Result<()> {
         let (mut old, mut new) =
             (keeps_rest.then(|| ReadBuffers::new(store)), WriteBuffers::new(store));
+        let elements = store.elements();
         self.iter().try_for_each(|round| {
             if let ([_], Some(span), false) = (&new.widths[..], round.only_span(), keeps_rest)
                 && let Some(rows) = source.as_rows()
@@ -88,12 +89,13 @@ impl Rounds<'_> {
                 source.pack(positions, rows)
             })?;
             packed.into_iter().enumerate().try_for_each(|(column, mut values)| {
-                let origin =
-                    old.as_ref().map(|old| old[column].rows()).or_else(|| source.as_rows());
-                if let Some(Element::WithPointers(_)) = origin.map(|rows| rows.element()) {
-                    let element = Element::WithPointers(values.element().size());
-                    // SAFETY: the pointers are copies of those in `origin`, which is still alive. No
-                    // conversion for an update writes to a member that is a pointer.
+                if let element @ Element::WithPointers(..) = elements[column] {
+                    if old.is_none() {
+                        let rows = source.as_rows().expect("rows that hold the pointers");
+                        rows.element().check_same(Element::row(elements.iter().copied()));
+                    }
+                    // SAFETY: the pointers are copies of those in the old rows or in the source's,
+                    // which are still alive. No conversion for an update writes to a pointer.
                     values = unsafe { Records::from_raw(values.as_ptr(), values.len(), element) };
                 }
                 store.write(column, &round, values)
@@ -125,7 +127,7 @@ struct ReadBuffers {
 
 impl ReadBuffers {
     fn new(store: &dyn Store) -> Self {
-        let widths = store.widths();
+        let widths = Vec::from_iter(store.elements().into_iter().map(Element::size));
         Self { columns: widths.iter().map(|_| Scratch::default()).collect(), widths }
     }
 
@@ -149,7 +151,7 @@ struct WriteBuffers {
 
 impl WriteBuffers {
     fn new(store: &dyn Store) -> Self {
-        let widths = store.widths();
+        let widths = Vec::from_iter(store.elements().into_iter().map(Element::size));
         Self { columns: vec![Vec::new(); widths.len()], widths, tile: Vec::new() }
     }
 

@@ -79,7 +79,7 @@ impl Port {
     pub(crate) fn send(&self, mut buffer: Buffer, to: Rank, tag: i32) -> Result<InFlight<'static>> {
         // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
         let bytes =
-            unsafe { Records::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Bytes(1)) };
+            unsafe { Records::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Opaque(1)) };
         Ok(InFlight { buffer: Some(buffer), ..self.send_in_place(bytes, None, to, tag)? })
     }
 
@@ -164,7 +164,7 @@ impl Outstanding {
         // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
         // A buffer takes any bytes.
         let request =
-            unsafe { comm.irecv(buffer.uninit(0.., Element::Bytes(1)), None, from, tag) }?;
+            unsafe { comm.irecv(buffer.uninit(0.., Element::Opaque(1)), None, from, tag) }?;
         self.count(-1);
         Ok(InFlight { request, buffer: Some(buffer) })
     }

@@ -57,7 +57,7 @@ impl Wire {
         let is_alike = comm.all_have(layout.memory_fingerprint())?;
         let most_record_bytes = comm.greatest(layout.size())?;
         let (row, form) = if !layout.has_fixed_size() {
-            (Element::Bytes(1), Form::Stream(Codec::new(layout, is_alike)?))
+            (Element::Opaque(1), Form::Stream(Codec::new(layout, is_alike)?))
         } else if is_alike && layout.is_plain_data() {
             (Element::Record(layout), Form::Verbatim)
         } else {

@@ -16,7 +16,7 @@ use crate::fs::generation::Freed;
 use crate::h5::filters::{Workers, Writer, batch_len};
 use crate::h5::handle::Handle;
 use crate::h5::sys::collective::Collective;
-use crate::records::{Loaded, Records, RecordsMut};
+use crate::records::{Element, Loaded, Records, RecordsMut};
 use crate::staging::{Interleaved, Round, Rounds, Selection, Sink, Source, Store};
 
 /// The bytes of a round whose buffer stays in the last-level cache.
@@ -433,8 +433,8 @@ impl<'a> Transfer<'a> {
 }
 
 impl Store for Transfer<'_> {
-    fn widths(&self) -> Vec<usize> {
-        self.table.columns.iter().map(|column| column.contents.format.size).collect()
+    fn elements(&self) -> Vec<Element> {
+        self.table.columns.iter().map(|column| Element::stored(&column.contents.format)).collect()
     }
 
     fn read<'a>(

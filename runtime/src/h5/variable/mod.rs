@@ -11,6 +11,8 @@
 //! steps      runs those steps
 //! reader     holds them for an open table
 //! outputs    creates or opens the table of each array of a type, to write it
+//! shares     counts the items of each array, on all ranks
+//! source     makes and writes the rows of one array
 //! write      writes and appends columns, from all ranks
 //! inline     writes and appends rows of HDF5's own variable-length types
 //! ```
@@ -24,6 +26,8 @@ mod outline;
 mod outputs;
 mod planner;
 mod reader;
+mod shares;
+mod source;
 mod steps;
 mod write;
 

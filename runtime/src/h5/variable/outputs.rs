@@ -15,13 +15,12 @@ use crate::h5::table::create::check_column_name;
 use crate::h5::table::names::create_group;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::units::{Labels, write_labels};
-use crate::layout::{Field, H5MpiType, Layout, Scalar, Variant};
+use crate::layout::{Field, H5MpiType, Layout, Scalar, Tag, Variant};
 use crate::records::Conversion;
 use crate::records::variable::{Shape, StoredField, labels, stored_name, stored_tag_format};
 
-/// One table, and how it is made from the items of an array.
+/// How the rows of one table are made from the items of an array.
 pub(super) struct Output {
-    pub(super) table: Table,
     /// The number of the array.
     pub(super) array: usize,
     pub(super) content: Content,
@@ -38,6 +37,8 @@ pub(super) enum Content {
     /// A running count for each variant that has data, from the number of values that it has.
     Index {
         values: Vec<Option<usize>>,
+        /// The first variant that the table names.
+        filler_tag: Tag,
     },
 }
 
@@ -59,7 +60,7 @@ pub(super) struct Creator<'a> {
     /// The items of each array, and the storage for so many items of a size.
     pub(super) totals: &'a [usize],
     pub(super) storage: &'a dyn Fn(usize, usize) -> Storage,
-    pub(super) outputs: Vec<Output>,
+    pub(super) outputs: Vec<(Table, Output)>,
 }
 
 impl Creator<'_> {
@@ -94,7 +95,12 @@ impl Creator<'_> {
                 self.table((group, TAGS), tags, array, Content::Items)?;
                 let values =
                     variants.iter().map(|variant| variant.has_data().then_some(0)).collect();
-                self.table((group, INDEX), numbers, array, Content::Index { values })?;
+                self.table(
+                    (group, INDEX),
+                    numbers,
+                    array,
+                    Content::Index { values, filler_tag: 0 },
+                )?;
                 let all = self.handle.changed(create_group(group, VARIANTS))?;
                 array += 1;
                 variants.iter().filter(|variant| variant.has_data()).try_for_each(|variant| {
@@ -143,7 +149,7 @@ impl Creator<'_> {
         let table =
             Table::create_labelled(self.handle, parent, name, (&stored, labels), &[len], storage)?;
         let conversion = Conversion::pack(layout, Conversion::ALL, table.format())?;
-        self.outputs.push(Output { table, array, content, conversion });
+        self.outputs.push((table, Output { array, content, conversion }));
         Ok(())
     }
 }
@@ -154,7 +160,7 @@ pub(super) struct Opener<'a> {
     matcher: Matcher,
     /// Those of the field that is being opened.
     labels: Labels,
-    outputs: Vec<Output>,
+    outputs: Vec<(Table, Output)>,
 }
 
 /// The rows of a part. It has none to count if it does not match.
@@ -166,7 +172,7 @@ impl<'a> Opener<'a> {
         handle: &'a Handle,
         name: &str,
         layout: &'static Layout,
-    ) -> Result<(Vec<Output>, usize)> {
+    ) -> Result<(Vec<(Table, Output)>, usize)> {
         let (matcher, labels) = (Matcher::writing(), Labels::default());
         let mut opener = Self { handle, matcher, labels, outputs: Vec::new() };
         let len = opener.object(name, layout, 0, "")?;
@@ -228,8 +234,9 @@ impl<'a> Opener<'a> {
                 let tags = self.table(&marked.child(TAGS), layout, at, Content::Items)?;
                 let (len, labels) = (tags.len(), labels(tags.format()));
                 let values = self.variants(&marked, (variants, &labels), array + 1, path)?;
-                let index =
-                    self.table(&marked.child(INDEX), i64::LAYOUT, at, Content::Index { values })?;
+                let named = variants.iter().position(|it| stored_name(it, &labels).is_some());
+                let content = Content::Index { values, filler_tag: named.unwrap_or(0) as Tag };
+                let index = self.table(&marked.child(INDEX), i64::LAYOUT, at, content)?;
                 same_len(path, Some(len), Some(index.len()))
             }
             _ => unreachable!("it has a kind"),
@@ -295,7 +302,7 @@ impl<'a> Opener<'a> {
         table.check_units(&ours, self.labels, path)?;
         let conversion = Conversion::pack(layout, Conversion::ALL, table.format())
             .map_err(|error| error.within(format_args!("`{name}`")).with_field(path))?;
-        self.outputs.push(Output { table, array, content, conversion });
-        Ok(&self.outputs[self.outputs.len() - 1].table)
+        self.outputs.push((table, Output { array, content, conversion }));
+        Ok(&self.outputs[self.outputs.len() - 1].0)
     }
 }

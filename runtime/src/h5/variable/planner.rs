@@ -15,7 +15,7 @@ use crate::layout::{self, Field, H5MpiType, Layout, Tag, Variant};
 use crate::records::variable::{
     Shape, StoredField, has_variable_parts, labels, stored_name, tags, validity, wanted_format,
 };
-use crate::records::{Conversion, Sequence};
+use crate::records::{Conversion, Projection, Sequence};
 
 /// Something stored: a marked group, or a value within the rows of a table.
 #[derive(Clone, Copy)]
@@ -167,9 +167,8 @@ impl<'a> Planner<'a> {
                 planned
             }
             Stored::Inline(format) => {
-                let member = format.member(name).expect("a member that it has");
-                let step = self.inline(&member.format, target)?;
-                Ok((Step::Member(member.clone(), Box::new(step)), None))
+                let (member, format) = Projection::member(format, &[name]).expect("it has one");
+                Ok((Step::Member(member, Box::new(self.inline(format, target)?)), None))
             }
         }
     }
@@ -296,7 +295,7 @@ impl<'a> Planner<'a> {
         len = same_len(target.path, len, value.as_ref().and_then(|value| value.1))?;
         let fields =
             Vec::from_iter(value.map(|(step, _)| FieldStep { index: 0, field, step: Some(step) }));
-        let variants = vec![VariantStep::default(), VariantStep { fields, len: None }];
+        let variants = vec![VariantStep::default(), VariantStep { fields, len: None, data: None }];
         Ok((Step::Union { tags, index: None, variants }, len))
     }
 
@@ -343,28 +342,16 @@ impl<'a> Planner<'a> {
         fields: &'static [Field],
         target: Target,
     ) -> Result<VariantStep> {
-        let (mut marked, mut route) = (None, None);
-        match stored {
-            Stored::Group(group) => {
-                let name = &format!("{VARIANTS}/{name}");
-                if group.has(name) {
-                    marked = self.marked(&group.child(name))?;
-                }
-            }
-            Stored::Inline(format) => {
-                route =
-                    format.member(VARIANTS).and_then(|all| Some([all.format.member(name)?, all]));
-            }
-        }
-        let inline = route.map(|[data, _]| Stored::Inline(&data.format));
-        let data = marked.as_ref().map(Stored::Group).or(inline);
+        let path = &format!("{VARIANTS}/{name}");
+        let (marked, inline) = match stored {
+            Stored::Group(group) if group.has(path) => (self.marked(&group.child(path))?, None),
+            Stored::Group(_) => (None, None),
+            Stored::Inline(format) => (None, Projection::member(format, &[VARIANTS, name])),
+        };
+        let data = marked.as_ref().map(Stored::Group).or(inline.map(|it| Stored::Inline(it.1)));
         let members = data.map(Stored::members).transpose()?.flatten().unwrap_or_default();
-        let (mut fields, len) = self.fields(data.unwrap_or(stored), &members, fields, target)?;
-        for field in &mut fields {
-            let inside = |step, member: &&Member| Step::Member((*member).clone(), Box::new(step));
-            field.step = field.step.take().map(|step| route.iter().flatten().fold(step, inside));
-        }
-        Ok(VariantStep { fields, len })
+        let (fields, len) = self.fields(data.unwrap_or(stored), &members, fields, target)?;
+        Ok(VariantStep { fields, len, data: inline.map(|it| it.0) })
     }
 
     fn list(&mut self, stored: Stored, target: Target) -> Result<Planned> {
@@ -428,8 +415,7 @@ fn has_field(layout: &Layout, name: &str) -> bool {
 fn labels_of(step: &Step, stored: Stored) -> Vec<String> {
     match (step, stored) {
         (Step::Load(table, _), _) => labels(table.format()),
-        (Step::Member(member, _), _) => labels(&member.format),
-        (_, Stored::Inline(format)) => labels(format),
+        (_, Stored::Inline(format)) => labels(tags(format).map_or(format, |tags| &tags.format)),
         _ => Vec::new(),
     }
 }

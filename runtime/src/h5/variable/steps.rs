@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use crate::convert::{Fault, Format, Member, Outcome};
+use crate::convert::{Fault, Format, Outcome};
 use crate::error::{Error, error};
 use crate::h5::table::Table;
 use crate::layout::{DefaultValue, Exclusive, Field, H5MpiType, Kind, Places, Tag};
 use crate::positions::Positions;
 use crate::records::variable::{Shape, run_now};
-use crate::records::{Conversion, Items, Records, RecordsMut, Sequence, Slots, refill_lists};
+use crate::records::{
+    Conversion, Items, Projection, Records, RecordsMut, Sequence, Slots, refill_lists,
+};
 use crate::staging::Selection;
 
 /// The values in a tile. Each column takes a call of HDF5 for each tile, and each level of nesting
@@ -25,7 +27,7 @@ pub(super) enum Step {
     /// From rows of a table to those rows in memory.
     Load(Table, Box<Step>),
     /// From compounds in memory to one of their members.
-    Member(Member, Box<Step>),
+    Member(Projection, Box<Step>),
     Struct(Vec<FieldStep>),
     List(Bounds, Box<Step>),
     /// With no tags, each value is the `Some` of an option.
@@ -55,6 +57,8 @@ pub(super) struct VariantStep {
     pub(super) fields: Vec<FieldStep>,
     /// The rows of its columns, if any is read.
     pub(super) len: Option<usize>,
+    /// The member that has its fields, if the enum is one stored value.
+    pub(super) data: Option<Projection>,
 }
 
 /// How a list's items are found.
@@ -95,8 +99,8 @@ impl<'a> Origin<'a> {
         }
     }
 
-    fn member(&self, member: &Member) -> Self {
-        Self::Memory(self.memory().member(member))
+    fn member(&self, member: &Projection) -> Self {
+        Self::Memory(self.memory().project(*member))
     }
 
     fn rows(&self) -> &Positions {
@@ -150,12 +154,13 @@ impl Step {
                 };
                 let index = index.as_ref().map(|step| step.numbers(from)).transpose()?;
                 let mut present = places.select(&tags)?;
-                for (variant, VariantStep { fields, len }) in variants.iter().enumerate() {
+                for (variant, VariantStep { fields, len, data }) in variants.iter().enumerate() {
                     let from = match (&index, len) {
                         _ if fields.is_empty() || !present.has(variant) => continue,
                         (Some(index), Some(len)) => indexed(index, present.indices(variant), *len)?,
                         _ => from.filter(|position| usize::from(tags[position]) == variant),
                     };
+                    let from = data.iter().fold(from, |from, data| from.member(data));
                     for field in fields {
                         let outcome = field.read(&from, present.field(variant, field.index));
                         outcome.map_err(|fault| present.locate(fault, variant, field.field))?;

@@ -13,14 +13,13 @@
 //! shape     the tree of arrays
 //! split     hands each array's items to a sink
 //! join      takes them from a source
-//! stream    all arrays as one stream of bytes, for messages
-//! array     one array at a time, for the columns of a file
+//! codec     how the items of each array lie in a stream of bytes, and whole streams
+//! stream    a stream in pieces, for messages
 //! formats   the names and formats of the parts in a file
 //! image     records as rows with pointers, for HDF5's own variable-length types
 //! ```
 
-#[cfg(feature = "hdf5")]
-mod array;
+mod codec;
 #[cfg(feature = "hdf5")]
 mod formats;
 #[cfg(feature = "hdf5")]
@@ -32,20 +31,17 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use stream::Codec;
+pub(crate) use codec::Codec;
+pub(crate) use split::Outgoing;
+#[cfg(any(feature = "mpi", test))]
+pub(crate) use stream::{Decoder, Encoder};
 #[cfg(feature = "hdf5")]
 pub(crate) use {
-    array::{ArrayCounts, ArrayItems},
     formats::{
         TAGS, VALID, VALUES, VARIANTS, compound, has_variable_parts, inline_format, labels,
         stored_name, stored_tag_format, tags, validity, wanted_format,
     },
     image::{Image, ImageBuilder},
     shape::{Shape, StoredField},
-    split::run_now,
-};
-#[cfg(any(feature = "mpi", test))]
-pub(crate) use {
-    split::Outgoing,
-    stream::{Decoder, Encoder},
+    split::{Mask, Sink, masked_pieces, resume, run_now, split},
 };

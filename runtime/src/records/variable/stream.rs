@@ -1,76 +1,32 @@
-//! Records of variable size as one stream of bytes, which may be cut into pieces anywhere.
+//! Writing and reading a stream in pieces, which may be cut anywhere.
 //!
-//! The stream is the arrays' items in the order of `split`, with nothing between them. Both ends
-//! know the number of records. The walks see only whole items: one that lies across two pieces goes
-//! through a small buffer.
+//! The walks see only whole items: one that lies across two pieces goes through a small buffer.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 
+use super::codec::{Codec, Packing, too_long, too_short};
 use super::join::{Source, join};
-use super::shape::Shape;
-use super::split::{Outgoing, Sink, run_now, split};
-use crate::convert::{Format, Outcome};
-use crate::error::{Result, error};
-use crate::layout::Layout;
+use super::split::{Mask, Outgoing, Sink, resume, split};
+use crate::convert::Outcome;
+use crate::error::Result;
 use crate::records::bytes::Scratch;
-use crate::records::conversion::{BATCH_BYTES, Conversion};
-use crate::records::element::Element;
+use crate::records::conversion::BATCH_BYTES;
 use crate::records::items::{Items, Slots};
 use crate::records::slice::{Records, RecordsMut};
 
 type Bytes = [MaybeUninit<u8>];
 
-/// How the records of one type lie in a stream. It is cheap to clone.
-#[derive(Clone)]
-pub(crate) struct Codec {
-    layout: &'static Layout,
-    is_verbatim: bool,
-    /// For each array whose items do not travel as they lie in memory.
-    packings: Arc<[Option<Packing>]>,
-}
-
-struct Packing {
-    pack: Conversion,
-    unpack: Conversion,
-}
-
 impl Codec {
-    /// `is_verbatim` says that all ends have the same memory fingerprint, so that items can travel
-    /// with their padding, unchecked. Otherwise they need only the same schema.
-    pub(crate) fn new(layout: &'static Layout, is_verbatim: bool) -> Result<Self> {
-        let packing = |item: &'static Layout| {
-            if is_verbatim && item.is_plain_data() {
-                return Ok(None);
-            }
-            let packed = Format::stored(item);
-            let pack = Conversion::pack(item, Conversion::ALL, &packed)?;
-            let unpack = Conversion::unpack(&packed, item)?;
-            Ok((!pack.is_verbatim() || !unpack.is_verbatim()).then_some(Packing { pack, unpack }))
-        };
-        let mut packings = Vec::new();
-        Shape::visit_arrays(layout, &mut |item, _| packings.push(packing(item)));
-        Ok(Self { layout, is_verbatim, packings: packings.into_iter().collect::<Result<_>>()? })
-    }
-
-    /// The length of the stream of these records. It also finds any value that cannot be sent.
-    pub(crate) fn byte_len(&self, records: Outgoing) -> Result<usize> {
-        self.count_bytes(records).map_err(|fault| fault.at_row(0))
-    }
-
-    fn count_bytes(&self, records: Outgoing) -> Outcome<usize> {
-        let mut counter = Counter { codec: self, bytes: 0 };
-        run_now(split(records, &mut counter)).map(|()| counter.bytes)
-    }
-
     pub(crate) fn encoder<'a>(&self, records: Outgoing<'a>) -> Encoder<'a> {
-        Encoder::new(records, Some(self.clone()), None)
+        let (piece, scratch) = (Rc::<Piece>::default(), Scratch::default());
+        let mut writer = Writer { codec: self.clone(), piece: piece.clone(), scratch };
+        let rest = Box::pin(async move { split(records, &mut writer).await });
+        Encoder { walk: Walk { piece, rest: Some(rest) }, begun: Default::default() }
     }
 
     /// Overwrites `records`, reusing their allocations. They stay valid wherever the decoder stops
@@ -95,38 +51,6 @@ impl Codec {
         }
         decoder.finish()
     }
-
-    /// The whole stream of a few records. Not for a verbatim codec.
-    pub(crate) fn to_bytes(&self, records: Records) -> Outcome<Vec<u8>> {
-        self.check_packs(records.element());
-        let len = self.count_bytes(Outgoing::all(records))?;
-        let (mut bytes, mut encoder) =
-            (Vec::with_capacity(len), self.encoder(Outgoing::all(records)));
-        encoder.fill_exactly(&mut bytes.spare_capacity_mut()[..len])?;
-        // SAFETY: the encoder has written these bytes, and packed items have no padding.
-        unsafe { bytes.set_len(len) };
-        encoder.finish().map(|()| bytes)
-    }
-
-    /// The reverse of [`to_bytes`](Self::to_bytes). Every value is validated.
-    pub(crate) fn read_bytes(&self, bytes: &[u8], records: RecordsMut) -> Outcome {
-        self.check_packs(records.element());
-        let mut decoder = self.decoder(records);
-        let (first, len) = (bytes.as_ptr().cast(), bytes.len());
-        // SAFETY: these are the same bytes. Any will do, as this codec validates what it reads.
-        unsafe { decoder.feed(std::slice::from_raw_parts(first, len)) }?;
-        decoder.try_finish()
-    }
-
-    fn check_packs(&self, records: Element) {
-        assert!(!self.is_verbatim);
-        records.check_same(Element::Record(self.layout));
-    }
-
-    /// What the items of an array travel as.
-    fn row(&self, array: usize, item: Element) -> Element {
-        self.packings[array].as_ref().map_or(item, |packing| packing.pack.target())
-    }
 }
 
 /// Writes a stream, a piece at a time.
@@ -136,19 +60,7 @@ pub(crate) struct Encoder<'a> {
     begun: (Vec<MaybeUninit<u8>>, usize),
 }
 
-impl<'a> Encoder<'a> {
-    /// Writes only one array, whose items are as they lie in memory. It fills options.
-    pub(super) fn of_array(records: Records<'a>, array: usize) -> Self {
-        Self::new(Outgoing::all(records), None, Some(array))
-    }
-
-    fn new(records: Outgoing<'a>, codec: Option<Codec>, only: Option<usize>) -> Self {
-        let piece = Rc::<Piece>::default();
-        let mut writer = Writer { codec, only, piece: piece.clone(), scratch: Scratch::default() };
-        let rest = Box::pin(async move { split(records, &mut writer).await });
-        Self { walk: Walk { piece, rest: Some(rest) }, begun: Default::default() }
-    }
-
+impl Encoder<'_> {
     /// Writes the next bytes, and gives their number: all of `piece`, unless the stream ends.
     pub(crate) fn fill(&mut self, piece: &mut Bytes) -> Result<usize> {
         self.try_fill(piece).map_err(|fault| fault.at_row(0))
@@ -171,26 +83,10 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// [`fill`](Self::fill) for bytes that an earlier walk has counted.
-    pub(super) fn fill_exactly(&mut self, piece: &mut Bytes) -> Outcome {
-        if self.try_fill(piece)? == piece.len() { Ok(()) } else { Err(changed()) }
-    }
-
-    /// An error if bytes are left.
-    pub(super) fn finish(mut self) -> Outcome {
-        self.try_fill(&mut [])?;
-        if self.is_done() { Ok(()) } else { Err(changed()) }
-    }
-
     /// Whether [`fill`](Self::fill) has written the last byte, or has failed.
     pub(crate) fn is_done(&self) -> bool {
         self.walk.rest.is_none() && self.begun.1 == self.begun.0.len()
     }
-}
-
-fn changed<E: From<crate::Error>>() -> E {
-    let cure = "`to_stored` must give the same value each time";
-    error!(Value, "the records changed while they were written: {cure}").into()
 }
 
 /// Reads a stream, a piece at a time.
@@ -219,23 +115,16 @@ impl Decoder<'_> {
         }
         let used = self.walk.resume(std::ptr::from_ref(piece).cast_mut())?;
         if used < piece.len() && self.walk.rest.is_none() {
-            return Err(error!(Format, "a message goes on after its last record").into());
+            return Err(too_long());
         }
         self.begun.extend_from_slice(&piece[used..]);
         Ok(())
     }
 
     /// An error unless all records are complete.
-    pub(crate) fn finish(self) -> Result<()> {
-        self.try_finish().map_err(|fault| fault.at_row(0))
-    }
-
-    fn try_finish(mut self) -> Outcome {
-        self.walk.resume(&mut [])?;
-        match self.walk.rest {
-            None => Ok(()),
-            Some(_) => Err(error!(Format, "a message ends before its last record").into()),
-        }
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.walk.resume(&mut []).map_err(|fault| fault.at_row(0))?;
+        if self.walk.rest.is_none() { Ok(()) } else { Err(too_short().at_row(0)) }
     }
 }
 
@@ -252,7 +141,7 @@ impl Walk<'_> {
         let Some(mut rest) = self.rest.take() else { return Ok(0) };
         self.piece.next.set(piece.cast());
         self.piece.left.set(piece.len());
-        let poll = rest.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        let poll = resume(rest.as_mut());
         let used = piece.len() - self.piece.left.replace(0);
         match poll {
             Poll::Ready(result) => result?,
@@ -293,36 +182,23 @@ impl Piece {
 }
 
 struct Writer {
-    /// Without one, all items are written as they lie in memory.
-    codec: Option<Codec>,
-    /// The one array that is written, if not all are.
-    only: Option<usize>,
+    codec: Codec,
     piece: Rc<Piece>,
     scratch: Scratch,
 }
 
 impl Sink for Writer {
-    fn fills_options(&self) -> bool {
-        self.only.is_some()
-    }
-
-    fn wants(&self, arrays: Range<usize>) -> bool {
-        self.only.is_none_or(|array| arrays.contains(&array))
-    }
-
-    async fn put(&mut self, array: usize, mut items: Items<'_>) -> Outcome {
-        let pack =
-            self.codec.as_ref().and_then(|codec| Some(&codec.packings[array].as_ref()?.pack));
-        let row = pack.map_or(items.element(), Conversion::target);
-        while items.len() > 0 && self.wants(array..array + 1) {
+    async fn put(&mut self, array: usize, mut items: Items<'_>, _: Mask<'_>) -> Outcome {
+        let row = self.codec.row(array, items.element());
+        while items.len() > 0 {
             let count = self.piece.ready(row.size(), items.len()).await;
             // SAFETY: the encoder's caller has lent these bytes, and they are used before the next wait.
             let room = |count| unsafe {
                 RecordsMut::from_raw(self.piece.take(count * row.size()), count, row, false)
             };
-            match pack {
+            match &self.codec.packings[array] {
                 None => Slots::from(room(count)).fill(&mut items),
-                Some(pack) => {
+                Some(Packing { pack, .. }) => {
                     let batch = items.next_batch(count, &mut self.scratch)?;
                     pack.try_run(batch, room(batch.len()))?;
                 }
@@ -351,23 +227,6 @@ impl Source for Reader {
                 Some(packing) => slots.unpack(&packing.unpack, rows.into())?,
             }
         }
-        Ok(())
-    }
-}
-
-/// Adds up the bytes of a stream.
-struct Counter<'a> {
-    codec: &'a Codec,
-    bytes: usize,
-}
-
-impl Sink for Counter<'_> {
-    fn fills_options(&self) -> bool {
-        false
-    }
-
-    async fn put(&mut self, array: usize, items: Items<'_>) -> Outcome {
-        self.bytes += items.len() * self.codec.row(array, items.element()).size();
         Ok(())
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Schema {
     format: Arc<Format>,
     memory_type: Datatype,
     allocates: bool,
-    has_pointers: bool,
+    value: Element,
 }
 
 /// The values in a file that one call moves.
@@ -44,8 +44,8 @@ impl Schema {
     /// sizes of memory, where a variable-length part is a pointer.
     pub(crate) fn new(datatype: Datatype) -> Result<Self> {
         let Parsed { format, allocates } = cache::parse(&datatype)?;
-        let has_pointers = allocates && format.has_pointers();
-        Ok(Self { format, memory_type: datatype, allocates, has_pointers })
+        let value = if allocates { Element::stored(&format) } else { Element::Bytes(format.size) };
+        Ok(Self { format, memory_type: datatype, allocates, value })
     }
 
     /// How a value lies in memory after a read.
@@ -109,8 +109,9 @@ impl Schema {
     /// Writes `rows`, which are one value or several each.
     pub(crate) fn write(&self, values: Values, rows: Records) -> Result<()> {
         assert_eq!(values.count() * self.format.size, rows.byte_len());
-        let has_pointers = matches!(rows.element(), Element::WithPointers(_));
-        assert!(has_pointers || !self.has_pointers || rows.len() == 0);
+        if rows.len() > 0 {
+            self.element(rows.element().size()).check_same(rows.element());
+        }
         let (datatype, from) = (self.memory_type.id(), rows.as_ptr().cast());
         // SAFETY: the rows are exactly the values, and where the type has pointers theirs are live.
         unsafe {
@@ -126,7 +127,10 @@ impl Schema {
     }
 
     fn element(&self, size: usize) -> Element {
-        if self.has_pointers { Element::WithPointers(size) } else { Element::Bytes(size) }
+        match self.value {
+            Element::Bytes(_) => Element::Bytes(size),
+            value => value.repeated(size / value.size()),
+        }
     }
 }
 
