@@ -48,16 +48,15 @@ mod sealed {
     }
 }
 
-/// Combines this rank's rows with another's.
+/// Combines some rows with others, in place.
 pub(super) type Combine<'a> = &'a dyn Fn(Operands) -> Result<()>;
 
 pub(super) struct Operands<'a> {
+    /// One operand, which the result replaces.
     pub(super) result: RecordsMut<'a>,
-    /// This rank's rows, unless they are in `result`.
-    pub(super) ours: Option<Records<'a>>,
-    pub(super) theirs: Records<'a>,
-    /// Whether theirs stand for lower ranks.
-    pub(super) are_lower: bool,
+    pub(super) other: Records<'a>,
+    /// Whether `other` stands for lower ranks, and so is the left operand.
+    pub(super) is_other_lower: bool,
 }
 
 #[inline(always)]
@@ -67,14 +66,12 @@ pub(super) fn apply<T>(function: impl Fn(&T, &T) -> T, ours: &mut T, theirs: &T,
 
 /// The records are not aligned, so the function is shown copies, which are never dropped.
 pub(super) fn combine_records<T>(function: impl Fn(&T, &T) -> T, operands: Operands) {
-    let Operands { mut result, ours, theirs, are_lower } = operands;
-    let lens = [result.byte_len(), ours.unwrap_or(theirs).byte_len(), theirs.byte_len()];
-    assert_eq!(lens, [theirs.len() * size_of::<T>(); 3]);
+    let Operands { mut result, other, is_other_lower } = operands;
+    assert_eq!([result.byte_len(), other.byte_len()], [other.len() * size_of::<T>(); 2]);
     let into = result.as_mut_ptr().cast::<ManuallyDrop<T>>();
-    let mut operands =
-        [ours.map_or(into.cast_const(), |ours| ours.as_ptr().cast()), theirs.as_ptr().cast()];
-    operands.rotate_left(are_lower.into());
-    for index in 0..theirs.len() {
+    let (own, others) = (into.cast_const(), other.as_ptr().cast());
+    let operands = if is_other_lower { [others, own] } else { [own, others] };
+    for index in 0..other.len() {
         // SAFETY: the slices have so many records, and the operands' are valid ones of the channel's type.
         unsafe {
             let [left, right] = operands.map(|first| first.add(index).read_unaligned());
@@ -89,24 +86,20 @@ pub(super) fn combine_packed<T: H5MpiType>(
     wire: &Wire,
     operands: Operands,
 ) -> Result<()> {
-    let Operands { result, ours, theirs, are_lower } = operands;
-    let mut ours = match ours {
-        Some(ours) => copy(ours, result),
-        None => result,
-    };
+    let Operands { mut result, other, is_other_lower } = operands;
     let unpack = |rows: Records| {
         let fill = |to: &mut dyn Destination| {
             to.reserve(rows.len()).map(|target| wire.unpack(rows, target))
         };
         fill_vec::<T, _>(Vec::new(), fill).map(|(records, ())| records)
     };
-    pieces(theirs.len(), (TILE_BYTES / size_of::<T>().max(1)).max(1)).try_for_each(|tile| {
-        let (rows, others) = (ours.slice(tile.clone()), unpack(theirs.slice(tile))?);
+    pieces(other.len(), (TILE_BYTES / size_of::<T>().max(1)).max(1)).try_for_each(|tile| {
+        let (rows, others) = (result.slice(tile.clone()), unpack(other.slice(tile))?);
         let mut records = unpack(rows.as_ref())?;
         records
             .iter_mut()
             .zip(&others)
-            .for_each(|(own, other)| apply(&function, own, other, are_lower));
+            .for_each(|(own, other)| apply(&function, own, other, is_other_lower));
         wire.pack(Records::of_any(&records).into(), rows);
         Ok(())
     })
@@ -116,18 +109,15 @@ pub(super) fn combine_packed<T: H5MpiType>(
 /// and two ranks that combine the same records must get the same bits.
 pub(super) fn combine_fields(link: &Link, operation: Operation, operands: Operands) -> Result<()> {
     let (wire, combination) = (&link.wire, link.wire.combination(operation)?);
-    let Operands { mut result, ours, theirs, are_lower } = operands;
-    pieces(theirs.len(), wire.fit(TILE_BYTES)).try_for_each(|tile| {
-        let (result, theirs) = (result.slice(tile.clone()), theirs.slice(tile.clone()));
-        match (ours.map(|ours| ours.slice(tile)), are_lower) {
-            (None, false) => combination.run(theirs, result, 0),
-            (Some(ours), false) => combination.run(theirs, copy(ours, result), 0),
-            (Some(ours), true) => combination.run(ours, copy(theirs, result), 0),
-            (None, true) => {
-                let mut spare = link.buffer(theirs.len())?;
-                let ours = copy(result.as_ref(), spare.uninit(0.., wire.row));
-                combination.run(ours.as_ref(), copy(theirs, result), 0)
-            }
-        }
+    let Operands { mut result, other, is_other_lower } = operands;
+    if !is_other_lower {
+        return combination.run(other, result, 0);
+    }
+    let tile_len = wire.fit(TILE_BYTES).min(other.len()).max(1);
+    let mut spare = link.buffer(tile_len)?;
+    pieces(other.len(), tile_len).try_for_each(|tile| {
+        let (result, other) = (result.slice(tile.clone()), other.slice(tile));
+        let right = copy(result.as_ref(), spare.uninit(..other.byte_len(), wire.row));
+        combination.run(right.as_ref(), copy(other, result), 0)
     })
 }

@@ -12,15 +12,13 @@ use super::combine::{
     Combine, Operands, Reduction, apply, combine_fields, combine_packed, combine_records,
 };
 use super::schedule::{Goal, Step, steps};
-use crate::channel::transport::{
-    COLLECTIVE_TAG, Destination, Link, SLOT_BYTES, copy, fill_vec, transfer_all,
-};
+use crate::channel::transport::{COLLECTIVE_TAG, Destination, Link, copy, fill_vec, transfer_all};
 use crate::records::{Records, RecordsMut};
 use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
 
 const TAG: i32 = COLLECTIVE_TAG + 32;
-/// Longer slices are worth twice the steps, for moving and combining less.
+/// Longer slices are worth twice the steps, for moving less. That takes at least four ranks.
 const LEAST_HALVED_BYTES: usize = 32 << 10;
 
 pub(super) fn reduce<T: H5MpiType>(
@@ -90,41 +88,39 @@ fn reduce_rows(
     let Some(target) = target else { return Ok(()) };
     let (wire, ranks) = (&link.wire, goal.ranks(link.comm().rank(), link.comm().size()));
     if wire.is_verbatim() {
-        return combine_attached(link, call, goal, ranks, target, combine);
+        return combine_attached(link, call, goal, ranks, target, combine).map(drop);
     }
     let mut rows = link.buffer(target.len())?;
-    combine_attached(link, call, goal, ranks, rows.uninit(0.., wire.row), combine)?;
-    wire.unpack(rows.records(0.., wire.row), target);
+    let rows = combine_attached(link, call, goal, ranks, rows.uninit(0.., wire.row), combine)?;
+    wire.unpack(rows.as_ref(), target);
     Ok(())
 }
 
-/// Combines the rows that some ranks have attached, grouped as the steps would group them.
-fn combine_attached(
+/// Combines the rows that some ranks have attached, grouped as the steps would group them, and gives
+/// the filled `target`.
+fn combine_attached<'a>(
     link: &Link,
     call: Call,
     goal: Goal,
     ranks: Range<Rank>,
-    result: RecordsMut,
+    target: RecordsMut<'a>,
     combine: Combine,
-) -> Result<()> {
+) -> Result<RecordsMut<'a>> {
     if ranks.len() == 1 {
-        copy(call.attached(link, ranks.start), result);
-        return Ok(());
+        return Ok(copy(call.attached(link, ranks.start), target));
     }
-    let (row, middle) = (link.wire.row, goal.middle(&ranks, link.comm().size()));
-    let half = |ranks: Range<Rank>| -> Result<_> {
-        if ranks.len() == 1 {
-            return Ok(None);
-        }
-        let mut rows = link.buffer(result.len())?;
-        combine_attached(link, call, goal, ranks, rows.uninit(0.., row), combine)?;
-        Ok(Some(rows))
+    let middle = goal.middle(&ranks, link.comm().size());
+    let mut lower = combine_attached(link, call, goal, ranks.start..middle, target, combine)?;
+    let mut rows;
+    let upper = if middle + 1 == ranks.end {
+        call.attached(link, middle)
+    } else {
+        rows = link.buffer(lower.len())?;
+        let target = rows.uninit(0.., link.wire.row);
+        combine_attached(link, call, goal, middle..ranks.end, target, combine)?.into_ref()
     };
-    let halves = [half(ranks.start..middle)?, half(middle..ranks.end)?];
-    let [lower, upper] = [(&halves[0], ranks.start), (&halves[1], middle)].map(|(rows, rank)| {
-        rows.as_ref().map_or_else(|| call.attached(link, rank), |rows| rows.records(0.., row))
-    });
-    combine(Operands { result, ours: Some(lower), theirs: upper, are_lower: false })
+    combine(Operands { result: lower.reborrow(), other: upper, is_other_lower: false })?;
+    Ok(lower)
 }
 
 /// Sends and combines the rows a cache-sized piece at a time.
@@ -137,15 +133,13 @@ fn reduce_in_steps(
 ) -> Result<()> {
     let (wire, rank, size) = (&link.wire, link.comm().rank(), link.comm().size());
     // More rounds halve a piece more often, and its last parts should still be worth a message.
-    let piece_len =
-        wire.fit(if link.ring.is_some() { SLOT_BYTES } else { 256 << 10 << size.ilog2().min(4) });
+    let piece_len = wire.fit(128 << 10 << size.ilog2().min(5));
     for piece in pieces(records.len(), piece_len) {
         let (own, len) = (records.slice(piece.clone()), piece.len());
         let mut target = target.as_mut().map(|target| target.slice(piece));
         let in_place = target.take_if(|_| wire.is_verbatim());
-        let lens =
-            [in_place.is_none(), link.ring.is_none()].map(|is_needed| len * usize::from(is_needed));
-        let mut buffers = [link.buffer(lens[0])?, link.buffer(lens[1])?];
+        let mut buffers =
+            [link.buffer(if in_place.is_some() { 0 } else { len })?, link.buffer(len)?];
         let [work, spare] = buffers.each_mut().map(|buffer| buffer.uninit(0.., wire.row));
         // SAFETY: a step reads only the rows of these that the packing or an earlier step has written.
         let [mut work, mut spare] =
@@ -156,32 +150,26 @@ fn reduce_in_steps(
         if unmoved.is_none() {
             wire.pack(own.into(), work.reborrow());
         }
-        for step in steps(goal, rank, size, len, wire.bytes(len) >= LEAST_HALVED_BYTES) {
+        let halves = size >= 4 && wire.bytes(len) >= LEAST_HALVED_BYTES;
+        for step in steps(goal, rank, size, len, halves) {
             let (sent, got) = (rows_of(&step.send), rows_of(&step.receive));
             let are_lower = step.receive.as_ref().is_some_and(|&(_, from)| from < rank);
-            let ours = unmoved.map(|own| own.slice(got.clone()));
-            let merge = |result: RecordsMut, theirs: Records| match step.combines {
-                true => combine(Operands { result, ours, theirs, are_lower }),
-                false => {
-                    copy(theirs, result);
-                    Ok(())
-                }
-            };
-            if let Some(ring) = &link.ring {
-                if let Some((_, to)) = step.send {
-                    let sent = unmoved.unwrap_or(work.as_ref()).slice(sent);
-                    ring.send(to, sent.len(), |slot| _ = copy(sent, slot))?;
-                }
-                if let Some((_, from)) = step.receive {
-                    ring.receive(from, |theirs| merge(work.slice(got), theirs))??;
+            if let Some(own) = unmoved {
+                swap(link, &step, own.slice(sent), work.slice(got.clone()))?;
+                if step.combines {
+                    let (result, other) = (work.slice(got.clone()), own.slice(got));
+                    combine(Operands { result, other, is_other_lower: !are_lower })?;
                 }
             } else if !step.combines && (sent.end <= got.start || got.end <= sent.start) {
-                let (current, target) = work.disjoint(sent.clone(), got);
-                swap(link, &step, unmoved.map_or(current, |own| own.slice(sent)), target)?;
+                let (current, target) = work.disjoint(sent, got);
+                swap(link, &step, current, target)?;
             } else {
-                let sent = unmoved.unwrap_or(work.as_ref()).slice(sent);
-                swap(link, &step, sent, spare.slice(got.clone()))?;
-                merge(work.slice(got.clone()), spare.as_ref().slice(got))?;
+                swap(link, &step, work.as_ref().slice(sent), spare.slice(got.clone()))?;
+                let (result, other) = (work.slice(got.clone()), spare.as_ref().slice(got));
+                match step.combines {
+                    true => combine(Operands { result, other, is_other_lower: are_lower })?,
+                    false => _ = copy(other, result),
+                }
             }
             unmoved = unmoved.filter(|_| step.receive.is_none());
         }

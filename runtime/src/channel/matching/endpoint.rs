@@ -10,7 +10,7 @@ use mpi::Rank;
 use super::message::{self, Message, Outgoing};
 use super::queue::{Id, Queue, Received};
 use crate::channel::address::{Address, Origin};
-use crate::channel::transport::{Destination, Link, Port, Posting};
+use crate::channel::transport::{Destination, Link, Port, Posting, exchange_at_once};
 use crate::comm::communicator::departure;
 use crate::comm::counter::Peers;
 use crate::comm::idle;
@@ -74,7 +74,7 @@ impl Endpoint {
             .map_err(|error| self.link.fail(error))
     }
 
-    /// Makes an exchange through shared memory, if the peer makes the same at about this time.
+    /// Makes an exchange without headers, if the peer is on this node and makes the same at about this time.
     /// The inner error is that of a value which could not be unpacked, as when a `with` rejects it.
     #[inline]
     pub(crate) fn exchange_at_once(
@@ -90,7 +90,7 @@ impl Endpoint {
             return Ok(None);
         }
         let packer = wire.packer(records)?;
-        link.abort_on_panic(|| ring.exchange(wire, (peer.rank, peer.tag), packer, target))
+        link.abort_on_panic(|| exchange_at_once(link, ring, (peer.rank, peer.tag), packer, target))
     }
 
     /// Tells whether a send that has been waited for so long is complete.

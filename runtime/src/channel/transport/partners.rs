@@ -1,4 +1,4 @@
-//! Transfers between a rank and all its partners in a collective call, a few at a time.
+//! Transfers that both ends have agreed on, and that so need no header.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -11,9 +11,44 @@ use super::shared::Ring;
 use super::transfer::{Receiving, Sending};
 use super::wire::{Packer, Unpacker};
 use crate::error::Result;
+use crate::records::RecordsMut;
 
 /// So many sends, and so many receives, are under way at a time. Each has a tag of its own.
 const AT_A_TIME: usize = 16;
+
+/// MPI copies so many bytes once, if they need no packing. The ring copies them twice, which is
+/// slower between cores that share no cache.
+const LEAST_SINGLE_COPY_BYTES: usize = 16 << 10;
+
+/// Makes an exchange if the two ranks meet in the ring. The inner error is that of a value which this
+/// rank refused.
+#[inline]
+pub(crate) fn exchange_at_once(
+    link: &Link,
+    ring: &Ring,
+    (peer, tag): (Rank, u16),
+    mut packer: Packer,
+    target: RecordsMut,
+) -> Result<Option<Result<()>>> {
+    let wire = &link.wire;
+    let Some((mut unpacker, [sends, receives])) = ring.meet(wire, (peer, tag), &mut packer, target)
+    else {
+        return Ok(None);
+    };
+    if wire.is_verbatim() && wire.bytes(packer.rows.min(unpacker.rows)) >= LEAST_SINGLE_COPY_BYTES {
+        let [sent, got] = [packer.rows, unpacker.rows]
+            .map(|rows| Pieces::with_tag(wire, rows, false, COLLECTIVE_TAG));
+        let mut sending = Sending::new(packer, peer, sent);
+        let mut receiving = Receiving::new(Some(peer), got, Some(unpacker));
+        link.wait_until(|_| Ok(sending.advance(link)? & receiving.advance(link)?))?;
+        return Ok(Some(receiving.finish()));
+    }
+    if sends || receives {
+        let (send, receive) = ((peer, &mut packer), (peer, &mut unpacker));
+        ring.swap(wire, sends.then_some(send), receives.then_some(receive), || ())?;
+    }
+    Ok(Some(unpacker.finish()))
+}
 
 /// Sends and receives records, and calls `meanwhile` between tries until that says it is done.
 ///

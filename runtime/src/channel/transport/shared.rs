@@ -1,7 +1,7 @@
 //! Pieces through shared memory, for a channel whose ranks are all on one node.
 //!
-//! Each rank has a ring of slots. It packs a piece into the next, and the receiver unpacks or
-//! combines it from there. That saves a copy, and the system call that MPI makes for a long message.
+//! Each rank has a ring of slots. It packs a piece into the next, and the receiver unpacks it
+//! from there. That saves a copy, and the system call that MPI makes for a long message.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -17,7 +17,7 @@ use crate::comm::shared::{Node, SharedSignals};
 use crate::error::Result;
 use crate::records::{Element, Records, RecordsMut};
 
-pub(crate) const SLOT_BYTES: usize = 128 << 10;
+const SLOT_BYTES: usize = 64 << 10;
 const SLOTS: usize = 4;
 const OFFER_BYTES: usize = 112;
 
@@ -66,7 +66,7 @@ impl Ring {
     /// Collective. Either all ranks get one, or none does.
     pub(super) fn new(comm: &Comm, node: &Node, wire: &Wire) -> Result<Option<Self>> {
         let size = comm.size() as usize;
-        if node.size() < size || wire.bytes(1) > SLOT_BYTES / 2 {
+        if node.size() < size || wire.bytes(1) > SLOT_BYTES {
             return Ok(None);
         }
         Ok(node.allocate_signals(size, SLOTS * SLOT_BYTES)?.map(|memory| {
@@ -77,7 +77,7 @@ impl Ring {
 
     /// Has `pack` write a piece for `to`, once there is a free slot.
     #[inline]
-    pub(crate) fn send(&self, to: Rank, rows: usize, pack: impl FnOnce(RecordsMut)) -> Result<()> {
+    fn send(&self, to: Rank, rows: usize, pack: impl FnOnce(RecordsMut)) -> Result<()> {
         let slot = self.next.replace((self.next.get() + 1) % SLOTS);
         let number = increment(&self.traffic[to as usize].pieces[0]);
         let (reader, last) = self.contents[slot].replace((to, number));
@@ -94,15 +94,14 @@ impl Ring {
 
     /// Waits for the next piece from `from`, and has `unpack` read it.
     #[inline]
-    pub(crate) fn receive<R>(&self, from: Rank, unpack: impl FnOnce(Records) -> R) -> Result<R> {
+    fn receive(&self, from: Rank, unpack: impl FnOnce(Records)) -> Result<()> {
         let ([ours, theirs], number) =
             (self.signals(from), increment(&self.traffic[from as usize].pieces[1]));
         theirs.sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
         let piece = theirs.pieces[number as usize % SLOTS].load(Relaxed);
-        let result =
-            unpack(self.rows(self.slot(from, piece % SLOTS), piece / SLOTS, true).as_ref());
+        unpack(self.rows(self.slot(from, piece % SLOTS), piece / SLOTS, true).as_ref());
         ours.taken.publish(number);
-        Ok(result)
+        Ok(())
     }
 
     /// Sends a piece, calls `meanwhile` and receives a piece, until both transfers are complete.
@@ -115,7 +114,7 @@ impl Ring {
     ) -> Result<()> {
         let lens =
             [send.as_ref().map_or(0, |it| it.1.rows), receive.as_ref().map_or(0, |it| it.1.rows)];
-        let piece_len = wire.fit(SLOT_BYTES / 2);
+        let piece_len = wire.fit(SLOT_BYTES);
         for start in (0..lens[0].max(lens[1])).step_by(piece_len) {
             let [sent, got] = lens.map(|len| start..len.min(start + piece_len));
             if let Some((to, packer)) = send.as_mut().filter(|_| !sent.is_empty()) {
@@ -149,17 +148,19 @@ impl Ring {
         }
     }
 
-    /// Swaps records with `peer`, if that rank is here at about the same time, with the same `tag`,
-    /// the two lengths the other way round, and no message in flight between the two. The inner error
-    /// is that of a value which was refused.
+    /// Meets `peer` for an exchange, if that rank is here at about the same time, with the same `tag`,
+    /// the two lengths the other way round, and no message in flight between the two.
+    ///
+    /// A few rows pass at once. The result is the unpacker, and whether there are still rows to send
+    /// and to receive.
     #[inline]
-    pub(crate) fn exchange(
+    pub(super) fn meet<'a>(
         &self,
         wire: &Wire,
         (peer, tag): (Rank, u16),
-        mut packer: Packer,
-        target: RecordsMut,
-    ) -> Result<Option<Result<()>>> {
+        packer: &mut Packer,
+        target: RecordsMut<'a>,
+    ) -> Option<(Unpacker<'a>, [bool; 2])> {
         let (traffic, lens) = (&self.traffic[peer as usize], [packer.len(), target.len()]);
         let mut sides = [0, 1].map(|side| [traffic.messages[side].get(), lens[side] as u64]);
         if peer < self.comm.rank() {
@@ -179,7 +180,7 @@ impl Ring {
         ours.rows.store(rows, Relaxed);
         // The wait is a few microseconds, and a fraction of what a long transfer takes.
         if !ours.handshake.meet(&theirs.handshake, key, 256 + wire.bytes(rows) / 512) {
-            return Ok(None);
+            return None;
         }
         traffic.exchanges.set(turn + 1);
         traffic.messages.iter().for_each(|count| _ = increment(count));
@@ -188,11 +189,7 @@ impl Ring {
         if !is_long(coming) {
             unpacker.unpack(wire, 0..coming, self.rows(bytes(theirs), coming, true).as_ref());
         }
-        if is_long(rows) || is_long(coming) {
-            let send = is_long(rows).then_some((peer, &mut packer));
-            self.swap(wire, send, is_long(coming).then_some((peer, &mut unpacker)), || ())?;
-        }
-        Ok(Some(unpacker.finish()))
+        Some((unpacker, [is_long(rows), is_long(coming)]))
     }
 
     /// Views a slot or an offer as `len` rows, to be written by its owner or read by the peer.
