@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use h5mpi::mpi::traits::*;
-use h5mpi::{Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid, Storage, VtkStep};
+use h5mpi::{
+    Axis, Block, Blocks, Decomposition, ErrorKind, File, FileOptions, Grid, Storage, VtkStep,
+};
 use h5mpi_suite::shapes::*;
 use h5mpi_suite::*;
 
@@ -117,6 +119,26 @@ fn calls_that_read_what_they_write_work_in_the_background() {
         };
         link(background().create_parallel(world, path("points")).unwrap(), 200);
         link(background().create(name("points")).unwrap(), 100);
+    });
+}
+
+#[test]
+fn a_level_that_appears_late_starts_at_zero_in_room_that_is_reused() {
+    on_ranks([2], |world| {
+        let file = background().create_parallel(world, path("levels")).unwrap();
+        file.write("removed", vec![u8::MAX; 1 << 20]).unwrap();
+        file.write("kept", [1]).unwrap();
+        file.remove("removed").unwrap();
+        let block = Block::from_fn(world.rank() as u64, [2, 2], [0; 2], |_| 1.5);
+        let blocks = Blocks::from_iter([block.unwrap()]);
+        for level in 0..2 {
+            let place = |block: &Block<f64, 2>| (level, [2 * block.id() as usize, 0]);
+            let axes = ["x", "y"].map(|name| Axis::new(name, 0.5, 1.0));
+            file.append_vtk(level as f64, VtkStep::blocks(&blocks, axes, place)).unwrap();
+        }
+        let offsets = file.read_rows::<i64>("VTKHDF/Steps/Level1/CellOffsets", 0..2);
+        assert_eq!(offsets.unwrap(), [0, 0]);
+        file.close().unwrap();
     });
 }
 

@@ -75,11 +75,6 @@ impl ProcessGroup {
         either!(self, Ok(true), |comm| comm.all_have(value))
     }
 
-    /// Does `work` on rank 0 only, and fails together.
-    pub(crate) fn on_first<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        self.all_ok((self.rank() == 0).then(work).transpose())
-    }
-
     /// Lays the ranks' `count` records end to end: this rank's rows, and the total.
     pub(crate) fn share(&self, count: usize) -> Result<(Range<usize>, usize)> {
         either!(self, Ok((0..count, count)), |comm| {

@@ -229,7 +229,8 @@ impl Settings {
     ) -> Result<(hdf5::File, FileAccess, Option<Generation>)> {
         #[cfg(feature = "parallel")]
         if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
-            ranks.on_first(|| mpi_io::restripe(path, &self.hints))?;
+            let restriped = (ranks.rank() == 0).then(|| mpi_io::restripe(path, &self.hints));
+            ranks.all_ok(restriped.transpose())?;
         }
         let prepare = || {
             // This copies the communicator, so it comes before anything can fail on one rank.

@@ -9,7 +9,6 @@ pub(crate) mod create;
 mod grow;
 pub(crate) mod names;
 mod open;
-pub(crate) mod share;
 mod sources;
 pub(crate) mod storage;
 mod stored;

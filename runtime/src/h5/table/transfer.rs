@@ -9,7 +9,6 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use super::share::{COLLECTIVE_BYTES, Share};
 use super::stored::Table;
 use crate::error::{Error, Result};
 use crate::fs::generation::Freed;
@@ -21,6 +20,8 @@ use crate::staging::{Interleaved, Round, Rounds, Selection, Sink, Source, Store}
 
 /// The bytes of a round whose buffer stays in the last-level cache.
 const ROUND_BYTES: usize = 1 << 20;
+/// A rank with more bytes than this writes them by itself, and not in one collective call.
+const COLLECTIVE_BYTES: usize = 4 << 20;
 /// With several columns a round grows, so that each still moves in long pieces.
 const MAX_ROUND_BYTES: usize = 16 << 20;
 /// HDF5 spends some kilobytes on each chunk that one call touches.
@@ -103,25 +104,27 @@ impl Table {
         self.change(handle, selection, source, Change::Fill)
     }
 
-    /// [`write`](Self::write) of a whole new table, with one reduction fewer if it is contiguous.
+    /// [`write`](Self::write) of a whole new table, of which no rank has more than `most_bytes`. That
+    /// saves a reduction if it is contiguous.
     pub(crate) fn write_share(
         &self,
         handle: &Handle,
-        share: &Share,
+        rows: Range<usize>,
+        most_bytes: usize,
         source: &mut dyn Source,
     ) -> Result<()> {
-        let selection = Selection::ranges([share.rows.clone()]);
+        let selection = Selection::ranges([rows]);
         if self.chunk().is_some() || !handle.ranks().is_parallel() {
             return self.write(handle, &selection, source);
         }
-        let collective =
-            (!share.is_any_long && !handle.takes_snapshots()).then(Collective::new).transpose()?;
+        let is_small = most_bytes <= COLLECTIVE_BYTES && !handle.takes_snapshots();
+        let list = is_small.then(Collective::new).transpose()?;
         self.run(
             handle,
             &selection,
             source,
             Change::Fill,
-            collective.map(|list| (list, share.total.min(1))),
+            list.map(|list| (list, self.len().min(1))),
         )
     }
 
@@ -172,15 +175,15 @@ impl Table {
             return self.run(handle, selection, source, change, None);
         }
         let runs = selection.runs(&self.shape, self.chunk());
-        let bytes = selection.len() * self.format.size / self.columns.len();
+        let own_bytes = selection.len() * self.format.size;
+        let bytes = own_bytes / self.columns.len();
         let is_short = runs > FEW_RUNS && bytes / runs < SHORT_RUN_BYTES;
         let ranges = selection.planes().len();
         let is_interleaved =
             self.shape.len() == 1 && ranges > FEW_RANGES && bytes / ranges < ROUND_BYTES;
-        let is_long = selection.len() * self.format.size > COLLECTIVE_BYTES;
         let rounds = self.rounds(selection, true).iter().count();
-        let numbers = [rounds, is_short.into(), is_interleaved.into(), is_long.into()];
-        let (list, [rounds, short, interleaved, long]) =
+        let numbers = [rounds, own_bytes, is_short.into(), is_interleaved.into()];
+        let (list, [rounds, most_bytes, short, interleaved]) =
             handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
         let is_plain_fill = change == Change::Fill && !self.is_filtered();
         // A snapshot takes pieces of any length, as long as MPI-IO need not merge them.
@@ -201,9 +204,8 @@ impl Table {
             }
         }
         // Parallel HDF5 writes filtered chunks only in collective calls.
-        let is_small =
-            long == 0 && rounds <= 1 && change == Change::Fill && !handle.takes_snapshots();
-        let is_collective = self.is_filtered() || short > 0 || is_small;
+        let is_small = most_bytes <= COLLECTIVE_BYTES && rounds <= 1 && !handle.takes_snapshots();
+        let is_collective = self.is_filtered() || short > 0 || is_small && change == Change::Fill;
         self.run(handle, selection, source, change, is_collective.then_some((list, rounds)))
     }
 

@@ -1,7 +1,6 @@
 //! Writing a slice of records as a new table, or over rows that exist.
 
 use super::names::{Vacancy, exists};
-use super::share::Share;
 use super::storage::Storage;
 use super::stored::Table;
 use crate::convert::Format;
@@ -21,15 +20,14 @@ pub(crate) fn write_new(
 ) -> Result<()> {
     let stored = Format::stored(layout);
     let conversion = &Conversion::pack(layout, Conversion::ALL, &stored)?;
-    let vacancy = Vacancy::find(handle, name);
-    let (share, vacancy) = Share::new(handle.ranks(), records.len(), stored.size, vacancy)?;
+    let first_row = handle.ranks().sum_below(records.len())?;
+    let rows = first_row..first_row + records.len();
+    let own = [rows.end, rows.len().saturating_mul(stored.size)];
+    let (vacancy, [total, most_bytes]) =
+        handle.ranks().greatest_if_ok(Vacancy::find(handle, name), own)?;
     vacancy.fill(handle, |group, name| {
-        let table = Table::create(handle, group, name, &stored, &[share.total], storage)?;
-        table.write_share(
-            handle,
-            &share,
-            &mut Pack { records, conversion, first_row: share.rows.start },
-        )
+        let table = Table::create(handle, group, name, &stored, &[total], storage)?;
+        table.write_share(handle, rows, most_bytes, &mut Pack { records, conversion, first_row })
     })
 }
 

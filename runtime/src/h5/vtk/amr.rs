@@ -17,7 +17,6 @@ use crate::grid::Axis;
 use crate::h5::blocks::arrays::{Located, concatenation};
 use crate::h5::handle::Handle;
 use crate::h5::table::names::{create_group, create_object, exists, find};
-use crate::h5::table::share::Share;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::text::write_list;
 use crate::h5::table::write::append_at;
@@ -92,30 +91,32 @@ pub(super) fn append(
     let corners = Format::stored(Corners::LAYOUT);
     for (index, level) in own.iter().enumerate() {
         let (name, steps) = (format!("{ROOT}/Level{index}"), format!("{ROOT}/Steps/Level{index}"));
-        let (boxes, ()) = Share::new(ranks, level.boxes.len(), 0, Ok(()))?;
-        let (cells, ()) = Share::new(ranks, level.len, 0, Ok(()))?;
-        if index >= stored_depth {
+        let boxes @ (_, all_boxes) = ranks.share(level.boxes.len())?;
+        let cells @ (_, all_cells) = ranks.share(level.len)?;
+        let is_new = index >= stored_depth;
+        if is_new {
             create_object(handle, &name, |parent, name| {
                 let group = handle.changed(create_level(parent, name, &spacing(axes, index)))?;
                 create_columns(handle, &group, "AMRBox", &corners, &Storage::new(), 0)?;
-                create_columns(handle, &group, CELL_DATA, &stored, &chosen.storage, cells.total)?;
+                create_columns(handle, &group, CELL_DATA, &stored, &chosen.storage, all_cells)?;
                 create_steps(handle, &steps, step, &stored)
             })?;
         }
-        let [first_box, first_cell] = ranks.all_ok(ends(handle, &steps, step))?;
+        // The zeros of a new level may still be in a snapshot, where no read finds them.
+        let [first_box, first_cell] =
+            if is_new { [0; 2] } else { ranks.all_ok(ends(handle, &steps, step))? };
         let mut source = Records::bytes(bytemuck::cast_slice(&level.boxes), corners.size);
-        append_share(handle, &format!("{name}/AMRBox"), &corners, first_box, &boxes, &mut source)?;
+        append_share(handle, &format!("{name}/AMRBox"), &corners, first_box, boxes, &mut source)?;
         let (_, mut source) = concatenation(&conversion, &level.cells);
         append_share(
             handle,
             &format!("{name}/{CELL_DATA}"),
             &stored,
             first_cell,
-            &cells,
+            cells,
             &mut source,
         )?;
-        for (table, number) in
-            STEP_TABLES.iter().zip([first_box, boxes.total, first_cell, cells.total])
+        for (table, number) in STEP_TABLES.iter().zip([first_box, all_boxes, first_cell, all_cells])
         {
             append_at(handle, &format!("{steps}/{table}"), step, &[number as i64])?;
         }

@@ -16,7 +16,6 @@ use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::h5::table::names::exists;
-use crate::h5::table::share::Share;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::write::append_at;
 use crate::layout::{H5MpiType, Paths};
@@ -57,13 +56,13 @@ pub(super) fn append(
     if !numbers.is_empty() {
         tables.push((POINT_DATA, chosen.pack(Arrays::of_fields(&numbers, ndim)?)?));
     }
-    let (share, ()) = Share::new(handle.ranks(), records.len(), 0, Ok(()))?;
+    let (own, total) = handle.ranks().share(records.len())?;
 
     let step = HEADER.begin_step(handle, time, |root| {
         for (name, (stored, _)) in &tables {
-            create_columns(handle, root, name, stored, &chosen.storage, share.total)?;
+            create_columns(handle, root, name, stored, &chosen.storage, total)?;
         }
-        create_vertices(handle, root, share.total)?;
+        create_vertices(handle, root, total)?;
         append_at::<i64>(handle, STARTS, 0, &[])?;
         append_at::<[i64; 4]>(handle, CELL_STARTS, 0, &[])?;
         for (_, (stored, _)) in &tables {
@@ -83,16 +82,23 @@ pub(super) fn append(
         let part: usize = read_row(handle, PARTS, last)?;
         let (start, count): (usize, usize) =
             (read_row(handle, STARTS, last)?, read_row(handle, COUNTS, part)?);
-        let is_new = count != share.total;
+        let is_new = count != total;
         Ok((part + usize::from(is_new), is_new, start.saturating_add(count)))
     };
     let (part, is_new_part, start) = handle.ranks().all_ok(place())?;
     for (name, (stored, conversion)) in &tables {
-        let mut source = Pack { records, conversion, first_row: share.rows.start };
-        append_share(handle, &format!("VTKHDF/{name}"), stored, start, &share, &mut source)?;
+        let mut source = Pack { records, conversion, first_row: own.start };
+        append_share(
+            handle,
+            &format!("VTKHDF/{name}"),
+            stored,
+            start,
+            (own.clone(), total),
+            &mut source,
+        )?;
     }
     if is_new_part {
-        set_part(handle, part, share.total)?;
+        set_part(handle, part, total)?;
     } else {
         // Steps that were dropped may have left later parts.
         [COUNTS, NO_CELLS]

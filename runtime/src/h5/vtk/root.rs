@@ -6,6 +6,8 @@
 //! VTK takes a file with one step for one with no time, and reads its tables whole. Where that would
 //! be wrong, the step is listed twice, with the same time and offsets.
 
+use std::ops::Range;
+
 use hdf5::Group;
 
 use super::arrays::open_same;
@@ -15,7 +17,6 @@ use crate::h5::handle::Handle;
 use crate::h5::reader::Reader;
 use crate::h5::table::Table;
 use crate::h5::table::names::{create_group, create_object, exists, find};
-use crate::h5::table::share::Share;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::text::{read_list, read_text, write_ascii, write_list};
 use crate::h5::table::write::append_at;
@@ -256,17 +257,18 @@ pub(super) fn create_columns(
     Table::create(handle, parent, name, stored, &[0], &storage).map(drop)
 }
 
-/// Makes the rows of `share`, counted from `start`, the last of the table `name`. Collective.
+/// Makes `total` rows from `start` on the last of the table `name`. This rank has `own` of them.
+/// Collective.
 pub(super) fn append_share(
     handle: &Handle,
     name: &str,
     stored: &Format,
     start: usize,
-    share: &Share,
+    (own, total): (Range<usize>, usize),
     source: &mut dyn Source,
 ) -> Result<()> {
     let mut table = handle.ranks().all_ok(open_same(handle, name, stored))?;
     table.truncate(handle, start)?;
-    let rows = Selection::region(&[start + share.rows.start], &[share.rows.len()]);
-    table.grow(handle, share.total, |table| table.write(handle, &rows, source))
+    let rows = Selection::region(&[start + own.start], &[own.len()]);
+    table.grow(handle, total, |table| table.write(handle, &rows, source))
 }
