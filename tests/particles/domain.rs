@@ -3,7 +3,8 @@
 use std::array::from_fn;
 
 use h5mpi::{
-    Channel, Decomposition, DecompositionBuilder, ErrorKind, H5MpiType, ParticleDomain, fields,
+    Channel, Decomposition, DecompositionBuilder, ErrorKind, H5MpiType, Operation, ParticleDomain,
+    fields,
 };
 use h5mpi_suite::*;
 use mpi::topology::SimpleCommunicator;
@@ -172,8 +173,9 @@ fn mistakes(world: &SimpleCommunicator) {
 }
 
 fn lists_and_single_precision(world: &SimpleCommunicator) {
-    #[derive(H5MpiType, Debug, PartialEq)]
+    #[derive(H5MpiType, Debug, Default, PartialEq)]
     struct Tracer {
+        hits: u64,
         x: f32,
         history: Vec<u64>,
         y: f32,
@@ -184,8 +186,12 @@ fn lists_and_single_precision(world: &SimpleCommunicator) {
     // Wrapping these gives the upper end, or less than the lower, once it is rounded.
     let places =
         (0..40).map(|n| [n as f32 / 7.0 - 2.0, n as f32 / 9.0]).chain([[-1e-10, 0.7], [1.0, 1.7]]);
-    let tracers =
-        (0..).zip(places).map(|(len, [x, y])| Tracer { x, y, history: (0..len).collect() });
+    let tracers = (0..).zip(places).map(|(len, [x, y])| Tracer {
+        hits: 0,
+        x,
+        y,
+        history: (0..len).collect(),
+    });
     let mut tracers = Vec::from_iter(tracers.filter(|_| world.rank() == 0));
     domain.migrate(&mut tracers).unwrap();
     let [xs, ys] = domain.share();
@@ -193,6 +199,20 @@ fn lists_and_single_precision(world: &SimpleCommunicator) {
         tracers.iter().all(|it| xs.contains(&it.x.into()) && ys.contains(&it.y.into())),
         "{tracers:?}"
     );
+
+    // With a cutoff of the whole box, each rank has at least two images along each axis.
+    let mut ghosts = domain.ghost_fields(&tracers, 1.0, fields!(Tracer: x, y)).unwrap();
+    assert!(
+        tracers.len() + ghosts.len() >= 4 * 42 && ghosts.iter().all(|it| it.history.is_empty())
+    );
+    assert!(ghosts.iter().any(|it| it.x < 0.0) && ghosts.iter().any(|it| it.y > 1.7));
+    ghosts.iter_mut().for_each(|ghost| ghost.hits = 1);
+    domain.add_back(&ghosts, &mut tracers, fields!(Tracer: hits)).unwrap();
+    let counts = [tracers.iter().map(|it| it.hits).sum(), ghosts.len() as u64];
+    let sums = Channel::<u64>::new(world).unwrap().all_reduce(&counts[..], Operation::Sum).unwrap();
+    assert_eq!(sums[0], sums[1]);
+    assert_error!(domain.refresh(&tracers, &mut ghosts, fields!(Tracer: history)), "fixed size");
+
     let histories = Vec::from_iter(tracers.into_iter().map(|tracer| tracer.history));
     let mut all = Channel::new(world).unwrap().all_gather(histories).unwrap().into_vec();
     all.sort();

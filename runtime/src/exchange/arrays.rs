@@ -1,74 +1,67 @@
 //! The arrays that an exchange reads and writes, and moving selections of them.
 #![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "mpi"), expect(dead_code))]
 
 use super::link::Selection;
+use crate::comm::shared::SharedMemory;
 use crate::error::Result;
 use crate::geometry::Region;
 use crate::records::{Cells, CellsMut, Conversion};
 
-/// What an exchange reads.
-pub(crate) trait Source {
-    fn source(&self, array: usize) -> Cells<'_>;
+pub(crate) enum Arrays<'s, 'a> {
+    /// Arrays that hold both owned cells and ghosts. If the one array is this rank's segment of some
+    /// memory, allocated by the node that made the links, peers may read it in place.
+    Ghosted(&'s mut [CellsMut<'a>], Option<&'a SharedMemory>),
+    /// One array to read, and another to write, which the start of an exchange does not need.
+    Separate(Cells<'a>, Option<CellsMut<'a>>),
 }
 
-/// What an exchange reads and writes.
-pub(crate) trait Arrays: Source {
-    fn target(&mut self, array: usize) -> CellsMut<'_>;
+impl<'a> Arrays<'_, 'a> {
+    #[inline]
+    pub(super) fn source(&self, selection: &Selection) -> Cells<'_> {
+        match self {
+            Self::Ghosted(arrays, _) => arrays[selection.array()].as_ref(),
+            Self::Separate(source, _) => *source,
+        }
+    }
+
+    #[inline]
+    pub(super) fn target(&mut self, selection: &Selection) -> CellsMut<'_> {
+        match self {
+            Self::Ghosted(arrays, _) => arrays[selection.array()].reborrow(),
+            Self::Separate(_, target) => target.as_mut().expect("a target").reborrow(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn shared(&self) -> Option<&'a SharedMemory> {
+        if let Self::Ghosted(_, shared) = self { *shared } else { None }
+    }
 
     /// Moves records between two selections of this rank, which have none in common.
-    fn move_within(&mut self, by: &Conversion, from: &Selection, to: &Selection) -> Result<()>;
-}
-
-/// Arrays that hold both owned cells and ghosts.
-pub(crate) struct Ghosted<'s, 'a>(pub(crate) &'s mut [CellsMut<'a>]);
-
-/// One array to read, and another to write.
-pub(crate) struct Separate<'a>(pub(crate) Cells<'a>, pub(crate) CellsMut<'a>);
-
-impl Source for Cells<'_> {
-    fn source(&self, _: usize) -> Cells<'_> {
-        *self
-    }
-}
-
-impl Source for Separate<'_> {
-    fn source(&self, _: usize) -> Cells<'_> {
-        self.0
-    }
-}
-
-impl Arrays for Separate<'_> {
-    fn target(&mut self, _: usize) -> CellsMut<'_> {
-        self.1.reborrow()
-    }
-
-    fn move_within(&mut self, by: &Conversion, from: &Selection, to: &Selection) -> Result<()> {
-        move_records(by, (self.0, Some(from)), (self.1.reborrow(), Some(to)))
-    }
-}
-
-impl Source for Ghosted<'_, '_> {
-    fn source(&self, array: usize) -> Cells<'_> {
-        self.0[array].as_ref()
-    }
-}
-
-impl Arrays for Ghosted<'_, '_> {
-    fn target(&mut self, array: usize) -> CellsMut<'_> {
-        self.0[array].reborrow()
-    }
-
-    fn move_within(&mut self, by: &Conversion, from: &Selection, to: &Selection) -> Result<()> {
-        if let Ok([source, target]) = self.0.get_disjoint_mut([from.array(), to.array()]) {
-            return move_records(by, (source.as_ref(), Some(from)), (target.reborrow(), Some(to)));
-        }
-        let (Selection::Box { region: from, array, .. }, Selection::Box { region: to, .. }) =
-            (from, to)
-        else {
-            unreachable!("ghosted arrays are linked by boxes")
+    pub(super) fn move_within(
+        &mut self,
+        by: &Conversion,
+        from: &Selection,
+        to: &Selection,
+    ) -> Result<()> {
+        let (source, target) = match (&mut *self, from, to) {
+            (&mut Self::Separate(source, _), ..) => (source, self.target(to)),
+            (
+                Self::Ghosted(arrays, _),
+                Selection::Box { array, region: from, .. },
+                Selection::Box { array: other, region: to, .. },
+            ) if array == other => {
+                let (source, target) = arrays[*array].disjoint_parts(from, to);
+                return move_records(by, (source, None), (target, None));
+            }
+            (Self::Ghosted(arrays, _), ..) => {
+                let two = arrays.get_disjoint_mut([from.array(), to.array()]);
+                let [source, target] = two.expect("ghosted arrays are linked by boxes");
+                (source.as_ref(), target.reborrow())
+            }
         };
-        let (source, target) = self.0[*array].disjoint_parts(from, to);
-        move_records(by, (source, None), (target, None))
+        move_records(by, (source, Some(from)), (target, Some(to)))
     }
 }
 

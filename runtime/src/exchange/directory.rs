@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use mpi::Rank;
 
-use super::link::{Link, Links, Selection};
+use super::link::{Links, Selection};
 use crate::comm::communicator::Comm;
 use crate::error::{Result, ensure, error};
 
@@ -17,8 +17,6 @@ const IDS_PER_BLOCK: u64 = 1024;
 const NEEDED: u64 = u64::MAX;
 
 type ByRank<T> = BTreeMap<Rank, Vec<T>>;
-/// A rank, the owned records that it has ghosts of, and the number of ghosts that come from it.
-pub(super) type Peer = (Rank, Vec<usize>, usize);
 
 /// For each needed id, the rank that owns it and its index there. Collective, after an agreement.
 ///
@@ -73,7 +71,7 @@ pub(super) fn links_from_sources(
     comm: &Comm,
     owned_len: usize,
     sources: &[(Rank, usize)],
-) -> Result<Result<Vec<Link>>> {
+) -> Result<Result<Links>> {
     let check = |(ghost, &(rank, _)): (usize, &(Rank, usize))| {
         (comm.check_rank("rank", rank))
             .map_err(|error| error.within(format_args!("ghost {ghost}")).with_row(ghost))
@@ -90,22 +88,16 @@ pub(super) fn links_from_sources(
             return Ok(Err(error.with_row(row)));
         }
     }
-    let mut links = Links::default();
-    for (rank, rows) in wanted {
-        links.to(rank as usize).owned.push(Selection::of_rows(rows));
-    }
-    for (rank, rows) in by_rank(sources.iter().zip(0..).map(|(&(rank, _), ghost)| (rank, ghost))) {
-        links.to(rank as usize).ghosts.push(Selection::of_rows(rows));
-    }
-    Ok(Ok(links.into_vec()))
+    let ghosts = by_rank(sources.iter().zip(0..).map(|(&(rank, _), ghost)| (rank, ghost)));
+    Ok(Ok(links(wanted, ghosts.into_iter().map(|(rank, rows)| (rank, Selection::of_rows(rows))))))
 }
 
-/// The peers, by rank, for owned records that each name a rank to have a ghost on. Collective.
-pub(super) fn peers_of(
+/// The rows that each rank gets, for owned records that each name one to have a ghost on. Collective.
+pub(super) fn rows_for_destinations(
     comm: &Comm,
     owned_len: usize,
     destinations: &[(usize, Rank)],
-) -> Result<Vec<Peer>> {
+) -> Result<ByRank<usize>> {
     let check = |&(row, rank): &(usize, Rank)| {
         ensure!(row < owned_len, Input, "index {row} is not among the {owned_len} owned records");
         comm.check_rank("rank", rank).map_err(|error| error.within(format_args!("index {row}")))
@@ -113,26 +105,20 @@ pub(super) fn peers_of(
     let checked =
         destinations.iter().try_for_each(|each| check(each).map_err(|e| e.with_row(each.0)));
     comm.agree("the call", "a plan from destinations", checked)?;
-    let owned = by_rank(destinations.iter().map(|&(row, rank)| (rank, row)));
-    let counts = Vec::from_iter(owned.iter().map(|(&rank, rows)| (rank, rows.len())));
-    let mut peers = BTreeMap::from_iter(owned.into_iter().map(|(rank, rows)| (rank, (rows, 0))));
-    for (rank, count) in comm.notify(&counts)? {
-        peers.entry(rank).or_default().1 = count;
-    }
-    Ok(peers.into_iter().map(|(rank, (rows, count))| (rank, rows, count)).collect())
+    Ok(by_rank(destinations.iter().map(|&(row, rank)| (rank, row))))
 }
 
-/// The links to peers that are by rank, and the number of ghosts, which are in the same order.
-pub(super) fn links_to_peers(peers: Vec<Peer>) -> (Vec<Link>, usize) {
-    let mut end = 0;
-    let link = |(rank, rows, count): Peer| {
-        end += count;
-        let [owned, ghosts] = [Selection::of_rows(rows), Selection::of_range(end - count..end)]
-            .map(|selection| Vec::from_iter(Some(selection).filter(|it| it.len() > 0)));
-        Link { rank: rank as usize, owned, ghosts, ..Link::default() }
-    };
-    let peers = peers.into_iter().filter(|(_, rows, count)| rows.len() + count > 0);
-    (peers.map(link).collect(), end)
+/// The links for the rows that go to some ranks, and the ghosts that come from some.
+pub(super) fn links(
+    owned: impl IntoIterator<Item = (Rank, Vec<usize>)>,
+    ghosts: impl Iterator<Item = (Rank, Selection)>,
+) -> Links {
+    let mut links = Links::new();
+    for (rank, rows) in owned.into_iter().filter(|(_, rows)| !rows.is_empty()) {
+        links.entry(rank as usize).or_default().owned.push(Selection::of_rows(rows));
+    }
+    ghosts.for_each(|(rank, rows)| links.entry(rank as usize).or_default().ghosts.push(rows));
+    links
 }
 
 /// Keeps the order of the items for each rank.

@@ -1,4 +1,5 @@
 //! [`Exchange`]: ghosts of records that are listed by id or by index.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,15 +7,17 @@ use std::marker::PhantomData;
 use mpi::Rank;
 use mpi::traits::Communicator;
 
-use super::arrays::Separate;
-use super::directory::{Peer, find_owners, links_from_sources, links_to_peers, peers_of};
-use super::transport::Transport;
+use super::arrays::Arrays;
+use super::directory::{find_owners, links, links_from_sources, rows_for_destinations};
+use super::link::Selection;
+use super::transport::{Step, Transport};
+use crate::channel::transport::fill_vec;
 use crate::comm::communicator::Comm;
 use crate::comm::group::ProcessGroup;
 use crate::comm::shared::Node;
-use crate::convert::{NewRecords, Operation};
-use crate::error::{Result, ensure, error};
-use crate::layout::{Fields, H5MpiType, Layout, Paths};
+use crate::convert::Operation;
+use crate::error::{Result, error};
+use crate::layout::{Fields, H5MpiType, Layout};
 use crate::records::{Cells, CellsMut, OPERATIONS, Records, RecordsMut};
 
 /// A plan for keeping ghosts of records that other ranks own, such as the shared nodes of a mesh.
@@ -59,15 +62,16 @@ pub struct ExchangeInFlight<'a, T> {
     /// Until the finish.
     plan: Option<&'a mut IndexPlan>,
     source: &'a [T],
-    operation: Option<Operation>,
+    step: Step,
 }
 
-struct IndexPlan {
+/// An [`Exchange`] with its type erased. Records of variable size may have their other fields chosen.
+pub(crate) struct IndexPlan {
     transport: Transport,
     comm: Comm,
     node: Node,
     owned_len: usize,
-    ghost_len: usize,
+    pub(crate) ghost_len: usize,
 }
 
 impl<T: H5MpiType> Exchange<T> {
@@ -79,7 +83,7 @@ impl<T: H5MpiType> Exchange<T> {
     ///
     /// If an id is owned twice, or is needed and not owned. Every rank gets the error.
     pub fn from_ids(comm: &impl Communicator, owned: &[u64], needed: &[u64]) -> Result<Self> {
-        let mut plan = Self::empty(Comm::duplicate(comm)?)?;
+        let mut plan = Self::empty(comm)?;
         plan.set_ids(owned, needed).map(|()| plan)
     }
 
@@ -90,7 +94,7 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         sources: &[(Rank, usize)],
     ) -> Result<Self> {
-        let mut plan = Self::empty(Comm::duplicate(comm)?)?;
+        let mut plan = Self::empty(comm)?;
         plan.set_sources(owned_len, sources).map(|()| plan)
     }
 
@@ -103,14 +107,13 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         destinations: &[(usize, Rank)],
     ) -> Result<Self> {
-        let mut plan = Self::empty(Comm::duplicate(comm)?)?;
+        let mut plan = Self::empty(comm)?;
         plan.set_destinations(owned_len, destinations).map(|()| plan)
     }
 
-    /// A plan with no records, on a communicator of its own. Collective.
-    pub(crate) fn empty(comm: Comm) -> Result<Self> {
+    fn empty(comm: &impl Communicator) -> Result<Self> {
         const { T::LAYOUT.assert_fixed_size("a ghost is a copy of its owner's bytes") };
-        Ok(Self { plan: IndexPlan::new(comm, T::LAYOUT)?, record: PhantomData })
+        Ok(Self { plan: IndexPlan::new(Comm::duplicate(comm)?, T::LAYOUT)?, record: PhantomData })
     }
 
     /// Plans again as [`from_ids`](Self::from_ids) does, but keeps the communicator and the buffers,
@@ -134,15 +137,10 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         destinations: &[(usize, Rank)],
     ) -> Result<()> {
-        self.set_peers(owned_len, peers_of(&self.plan.comm, owned_len, destinations)?)
-    }
-
-    /// [`set_destinations`](Self::set_destinations) for ranks that know what they will get.
-    pub(crate) fn set_peers(&mut self, owned_len: usize, peers: Vec<Peer>) -> Result<()> {
-        let (links, ghost_len) = links_to_peers(peers);
-        self.plan.transport.connect(Some(&self.plan.node), Ok(links))?;
-        (self.plan.owned_len, self.plan.ghost_len) = (owned_len, ghost_len);
-        Ok(())
+        let sent = rows_for_destinations(&self.plan.comm, owned_len, destinations)?;
+        let counts = Vec::from_iter(sent.iter().map(|(&rank, rows)| (rank, rows.len())));
+        let received = self.plan.comm.notify(&counts)?;
+        self.plan.set_sent(owned_len, sent, received)
     }
 
     /// Copies each ghost's owner to it. Skipped fields stay as they are.
@@ -158,16 +156,12 @@ impl<T: H5MpiType> Exchange<T> {
         ghosts: &mut [T],
         fields: Fields<T>,
     ) -> Result<()> {
-        self.plan.run(None, fields.paths(), Records::of(owned), RecordsMut::of(ghosts))
+        self.plan.run((None, fields.paths()), Records::of(owned), RecordsMut::of(ghosts))
     }
 
     /// [`forward`](Self::forward) into new ghosts, whose skipped fields get their defaults.
     pub fn new_ghosts(&mut self, owned: &[T]) -> Result<Vec<T>> {
-        let mut ghosts = self.plan.transport.accept(NewRecords::<T>::new(self.ghost_len()))?;
-        let room = RecordsMut::uninit(ghosts.room());
-        self.plan.run(None, Fields::<T>::ALL.paths(), Records::of(owned), room)?;
-        // SAFETY: every ghost is in one link, and so has been given all its stored fields.
-        Ok(unsafe { ghosts.finish() })
+        self.plan.new_ghosts(owned)
     }
 
     /// Combines each ghost into its owner, field by field. The ghosts keep their values.
@@ -188,7 +182,7 @@ impl<T: H5MpiType> Exchange<T> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<()> {
-        self.plan.run(Some(operation), fields.paths(), Records::of(ghosts), RecordsMut::of(owned))
+        self.plan.run((Some(operation), fields.paths()), Records::of(ghosts), RecordsMut::of(owned))
     }
 
     /// Begins a [`forward_fields`](Self::forward_fields), so that work can overlap it. The ghosts
@@ -198,8 +192,7 @@ impl<T: H5MpiType> Exchange<T> {
         owned: &'a [T],
         fields: Fields<T>,
     ) -> Result<ExchangeInFlight<'a, T>> {
-        self.plan.start(None, fields.paths(), Records::of(owned))?;
-        Ok(ExchangeInFlight { plan: Some(&mut self.plan), source: owned, operation: None })
+        self.start((None, fields.paths()), owned)
     }
 
     /// Begins a [`reverse_fields`](Self::reverse_fields). The owned records can be changed until
@@ -210,9 +203,13 @@ impl<T: H5MpiType> Exchange<T> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<ExchangeInFlight<'a, T>> {
-        let operation = Some(operation);
-        self.plan.start(operation, fields.paths(), Records::of(ghosts))?;
-        Ok(ExchangeInFlight { plan: Some(&mut self.plan), source: ghosts, operation })
+        self.start((Some(operation), fields.paths()), ghosts)
+    }
+
+    fn start<'a>(&'a mut self, step: Step, source: &'a [T]) -> Result<ExchangeInFlight<'a, T>> {
+        let arrays = self.plan.arrays(step, Records::of(source), None)?;
+        self.plan.transport.start(step, &arrays, false)?;
+        Ok(ExchangeInFlight { plan: Some(&mut self.plan), source, step })
     }
 }
 
@@ -233,7 +230,9 @@ impl<T: H5MpiType> ExchangeInFlight<'_, T> {
     /// wait for the neighbours to reach their own `finish`.
     pub fn finish(mut self, target: &mut [T]) -> Result<()> {
         let plan = self.plan.take().expect("only `finish` takes the plan");
-        plan.finish(self.operation, Records::of(self.source), RecordsMut::of(target))
+        let target = Some(RecordsMut::of(target));
+        let mut arrays = plan.arrays(self.step, Records::of(self.source), target)?;
+        plan.transport.finish(&mut arrays)
     }
 }
 
@@ -246,62 +245,68 @@ impl<T> Drop for ExchangeInFlight<'_, T> {
 }
 
 impl IndexPlan {
-    fn new(comm: Comm, layout: &'static Layout) -> Result<Self> {
+    /// One with no records, on a communicator of its own. Collective.
+    pub(crate) fn new(comm: Comm, layout: &'static Layout) -> Result<Self> {
         let mut transport = Transport::new(ProcessGroup::Ranks(comm.alias()), "the plan", layout)?;
-        // Made now, so that not even the first exchange of whole records allocates.
-        for operation in OPERATIONS {
-            let _ = transport.step(operation, &[""]);
-        }
+        transport.prepare(&OPERATIONS, &[""]);
         let node = Node::new(&comm, None)?;
         node.share_agreements(&comm)?;
         Ok(Self { transport, node, comm, owned_len: 0, ghost_len: 0 })
     }
 
-    fn run(
+    /// Plans for the rows that are `sent` to some ranks, and so many ghosts from each of some, in
+    /// that order. Collective.
+    pub(crate) fn set_sent(
         &mut self,
-        operation: Option<Operation>,
-        fields: Paths,
-        from: Records,
-        to: RecordsMut,
+        owned_len: usize,
+        sent: impl IntoIterator<Item = (Rank, Vec<usize>)>,
+        received: Vec<(Rank, usize)>,
     ) -> Result<()> {
-        // Both are checked first, so that no peer completes an exchange that fails here.
-        self.check_len(operation.is_some(), to.len())?;
-        self.start(operation, fields, from)?;
-        self.finish(operation, from, to)
+        let mut end = 0;
+        let ghosts = received.into_iter().filter(|&(_, count)| count > 0).map(|(rank, count)| {
+            end += count;
+            (rank, Selection::of_range(end - count..end))
+        });
+        self.transport.connect(Some(&self.node), Ok(links(sent, ghosts)))?;
+        (self.owned_len, self.ghost_len) = (owned_len, end);
+        Ok(())
     }
 
-    fn start(&mut self, operation: Option<Operation>, fields: Paths, from: Records) -> Result<()> {
-        self.check_len(operation.is_none(), from.len())?;
-        let step = self.transport.step(operation, fields);
-        let step = self.transport.accept(step)?;
-        self.transport.start(step, &Cells::row_major(from, [from.len()].into()), None)
+    pub(crate) fn run(&mut self, step: Step, from: Records, to: RecordsMut) -> Result<()> {
+        let mut arrays = self.arrays(step, from, Some(to))?;
+        self.transport.run(step, &mut arrays)
     }
 
-    fn finish(
+    /// Every ghost is in one link, and so is given all its stored fields.
+    pub(crate) fn new_ghosts<T: H5MpiType>(&mut self, owned: &[T]) -> Result<Vec<T>> {
+        let filled = fill_vec(Vec::new(), |ghosts| {
+            let ghosts = self.transport.accept(ghosts.reserve(self.ghost_len))?;
+            self.run((None, &[""]), Records::of(owned), ghosts)
+        });
+        filled.map(|(ghosts, ())| ghosts)
+    }
+
+    /// Checks both lengths first, so that no peer completes an exchange that fails here.
+    fn arrays<'a>(
         &mut self,
-        operation: Option<Operation>,
-        from: Records,
-        to: RecordsMut,
-    ) -> Result<()> {
-        self.check_len(operation.is_some(), to.len())?;
-        let [from_shape, to_shape] = [from.len(), to.len()].map(|len| [len].into());
-        let mut arrays =
-            Separate(Cells::row_major(from, from_shape), CellsMut::row_major(to, to_shape));
-        self.transport.finish(&mut arrays, None)
-    }
-
-    fn check_len(&mut self, is_owned: bool, len: usize) -> Result<()> {
-        let (planned, what) =
-            if is_owned { (self.owned_len, "owned records") } else { (self.ghost_len, "ghosts") };
-        let check = || {
-            ensure!(
-                len == planned,
-                Input,
-                "the plan is for {planned} {what}, but the slice has {len}"
-            );
-            Ok(())
+        (operation, _): Step,
+        from: Records<'a>,
+        to: Option<RecordsMut<'a>>,
+    ) -> Result<Arrays<'a, 'a>> {
+        let mut shape = |is_owned: bool, len: usize| {
+            let (planned, what) = if is_owned {
+                (self.owned_len, "owned records")
+            } else {
+                (self.ghost_len, "ghosts")
+            };
+            let wrong =
+                || error!(Input, "the plan is for {planned} {what}, but the slice has {len}");
+            if len == planned { Ok([len].into()) } else { Err(self.transport.fail(wrong())) }
         };
-        self.transport.accept(check())
+        let from = Cells::row_major(from, shape(operation.is_none(), from.len())?);
+        let to =
+            to.map(|to| shape(operation.is_some(), to.len()).map(|it| CellsMut::row_major(to, it)));
+        Ok(Arrays::Separate(from, to.transpose()?))
     }
 }
 

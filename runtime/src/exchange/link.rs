@@ -20,7 +20,6 @@ pub(crate) enum Direction {
 /// its `owned` our `ghosts`.
 #[derive(Default)]
 pub(crate) struct Link {
-    pub(crate) rank: usize,
     pub(crate) owned: Vec<Selection>,
     pub(crate) ghosts: Vec<Selection>,
     /// The shape of the peer's array, if any of its boxes can be read in place.
@@ -30,11 +29,10 @@ pub(crate) struct Link {
     pub(crate) prefers_small_pieces: bool,
 }
 
-/// Collects the links of a rank.
-#[derive(Default)]
-pub(crate) struct Links(BTreeMap<usize, Link>);
+/// The links of a rank, by the rank at their other end.
+pub(crate) type Links = BTreeMap<usize, Link>;
 
-/// Some of a rank's records, in order.
+/// Some of a rank's records, in order, and at least one.
 pub(crate) enum Selection {
     Box {
         array: usize,
@@ -58,17 +56,6 @@ impl Link {
     pub(crate) fn longer_side(&self) -> usize {
         let len = |side: &[Selection]| side.iter().map(Selection::len).sum::<usize>();
         len(&self.owned).max(len(&self.ghosts))
-    }
-}
-
-impl Links {
-    pub(crate) fn to(&mut self, rank: usize) -> &mut Link {
-        self.0.entry(rank).or_insert_with(|| Link { rank, ..Link::default() })
-    }
-
-    /// By ascending rank.
-    pub(crate) fn into_vec(self) -> Vec<Link> {
-        self.0.into_values().collect()
     }
 }
 
@@ -125,10 +112,9 @@ impl Selection {
     /// The same records, in selections of at most `limit`. Equal shapes are cut alike.
     pub(crate) fn split(self, limit: usize) -> Vec<Self> {
         match self {
-            Self::Indices(ref indices) if indices.len() > limit => {
+            Self::Indices(indices) => {
                 indices.chunks(limit).map(|chunk| Self::Indices(chunk.into())).collect()
             }
-            Self::Indices(_) => vec![self],
             Self::Box { array, region, at_peer } => (Region::whole(region.shape).pieces(limit))
                 .map(|piece| Self::Box {
                     array,

@@ -1,15 +1,13 @@
 //! A link by MPI messages, through buffers of its own: MPI never sees the user's array.
 //!
-//! In each round both ranks send one message, which starts with the signature of the call. The last
-//! that a rank ever sends has the signature zero. Once both of those have arrived, no message is
+//! In each round both ranks send one message, which starts with a header. The last
+//! that a rank ever sends has a header of zeros. Once both of those have arrived, no message is
 //! left that a later communicator could be given.
 
 use std::mem::MaybeUninit;
 
 use mpi::Rank;
 
-use super::arrays::Source;
-use super::piece::{Call, Failure, Piece};
 use crate::comm::communicator::Comm;
 use crate::comm::counter::wait_for;
 use crate::comm::request::Request;
@@ -69,36 +67,32 @@ impl MessageRoute {
         Ok(())
     }
 
-    /// The last send must be complete.
-    pub(super) fn send(
-        &mut self,
-        comm: &Comm,
-        call: &Call,
-        piece: Piece,
-        from: &dyn Source,
-    ) -> Result<()> {
+    /// The buffer for the next piece. The last send must be complete.
+    pub(super) fn room(&mut self) -> &mut [MaybeUninit<u8>] {
         assert!(self.sending.is_none());
-        let (header, room) = self.outgoing.spare_capacity_mut().split_at_mut(HEADER_BYTES);
-        header.copy_from_slice(&u128::from(call.signature()).to_ne_bytes().map(MaybeUninit::new));
-        let len = HEADER_BYTES + piece.pack(call, from, room, false)?;
+        &mut self.outgoing.spare_capacity_mut()[HEADER_BYTES..]
+    }
+
+    /// Sends the first `len` bytes of the [`room`](Self::room).
+    pub(super) fn send(&mut self, comm: &Comm, header: [u64; 2], len: usize) -> Result<()> {
+        let (header, len): ([u8; HEADER_BYTES], _) = (bytemuck::cast(header), HEADER_BYTES + len);
+        let message = &mut self.outgoing.spare_capacity_mut()[..len];
+        message[..HEADER_BYTES].copy_from_slice(&header.map(MaybeUninit::new));
         // SAFETY: these bytes have been written, and by the invariant are MPI's from now on.
         let message = unsafe { Records::from_raw(self.outgoing.as_ptr(), len, Element::Opaque(1)) };
         self.sending = Some(comm.isend(message, self.rank, TAG)?);
         Ok(())
     }
 
-    /// Waits for the piece that is expected, which stays in place until the next is.
-    pub(super) fn receive(&mut self, comm: &Comm, call: &Call) -> Result<*const [u8]> {
-        complete(comm, self.rank, &mut self.receiving)?;
-        match self.read_signature() {
-            0 => Err(Failure::Closed.between(comm, self.rank)),
-            same if same == call.signature().into() => Ok(&self.incoming[HEADER_BYTES..]),
-            _ => Err(Failure::OtherCall.between(comm, self.rank)),
-        }
+    /// Waits for the header and the piece that are expected, unless the peer has closed its end. The
+    /// piece stays in place until the next is expected.
+    pub(super) fn receive(&mut self, comm: &Comm) -> Result<Option<([u64; 2], *const [u8])>> {
+        let header = complete(comm, self.rank, &mut self.receiving)?.and_then(|()| self.header());
+        Ok(header.map(|header| (header, &raw const self.incoming[HEADER_BYTES..])))
     }
 
     /// Waits until the piece has left the buffer. The peer expects it, once its own has come.
-    pub(super) fn complete_send(&mut self, comm: &Comm) -> Result<()> {
+    pub(super) fn complete_send(&mut self, comm: &Comm) -> Result<Option<()>> {
         complete(comm, self.rank, &mut self.sending)
     }
 
@@ -116,25 +110,23 @@ impl MessageRoute {
         while !self.has_received_last {
             self.expect(comm)?;
             self.receiving.take().map_or(Ok(()), |mut request| request.wait().map(drop))?;
-            self.read_signature();
+            self.header();
         }
         Ok(())
     }
 
-    fn read_signature(&mut self) -> u128 {
+    /// That of the message that has come, unless it is the last.
+    fn header(&mut self) -> Option<[u64; 2]> {
         assert!(self.receiving.is_none());
-        let signature = bytemuck::pod_read_unaligned(&self.incoming[..HEADER_BYTES]);
-        self.has_received_last = signature == 0;
-        signature
+        let header = bytemuck::pod_read_unaligned(&self.incoming[..HEADER_BYTES]);
+        self.has_received_last = header == [0; 2];
+        (!self.has_received_last).then_some(header)
     }
 }
 
-/// Waits for a request and removes it. It is an error if `peer` ends first.
-fn complete(comm: &Comm, peer: Rank, request: &mut Option<Request<'_>>) -> Result<()> {
-    if let Some(pending) = request {
-        let outcome = wait_for(comm, peer, || pending.test().transpose());
-        outcome.ok_or_else(|| Failure::Closed.between(comm, peer))??;
-    }
-    *request = None;
-    Ok(())
+/// Waits for a request and removes it. It gives `None` if `peer` ends first.
+fn complete(comm: &Comm, peer: Rank, request: &mut Option<Request<'_>>) -> Result<Option<()>> {
+    let Some(pending) = request else { return Ok(Some(())) };
+    let status = wait_for(comm, peer, || pending.test().transpose()).transpose()?;
+    Ok(status.map(|_| *request = None))
 }

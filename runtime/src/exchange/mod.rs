@@ -7,17 +7,18 @@ pub(crate) mod arrays;
 #[cfg(feature = "mpi")]
 mod directory;
 #[cfg(feature = "mpi")]
-mod indexed;
+pub(crate) mod indexed;
 pub(crate) mod link;
 #[cfg(feature = "mpi")]
 mod message_route;
 #[cfg(feature = "mpi")]
 mod neighbours;
 #[cfg(feature = "mpi")]
-mod piece;
+mod peer;
 #[cfg(feature = "mpi")]
 mod shared_route;
 pub(crate) mod transport;
+#[cfg(feature = "mpi")]
 mod tuner;
 
 #[cfg(feature = "mpi")]

@@ -2,17 +2,19 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(feature = "mpi"), expect(unused_variables))]
 
-use super::arrays::{Arrays, Source};
-use super::link::{Direction, Link};
-use super::tuner::Tuner;
+use super::arrays::Arrays;
+use super::link::{Direction, Link, Links};
 #[cfg(feature = "mpi")]
-use super::{neighbours::Neighbours, piece::Call};
+use super::{neighbours::Neighbours, peer::Call, tuner::Tuner};
 use crate::comm::group::ProcessGroup;
-use crate::comm::shared::{Node, SharedMemory};
+use crate::comm::shared::Node;
 use crate::convert::{Operation, Order};
 use crate::error::{Error, Result, error};
 use crate::layout::{Layout, Paths};
 use crate::records::Transfers;
+
+const NEEDS_NUMBERS: &str =
+    "ghosts are combined only in number fields, which `with_fields` or `reverse_fields` can choose";
 
 /// Any error in an exchange is final, since a second try would be paired with the peers' first.
 pub(crate) struct Transport {
@@ -21,23 +23,21 @@ pub(crate) struct Transport {
     local: Link,
     #[cfg(feature = "mpi")]
     neighbours: Option<Neighbours>,
+    #[cfg(feature = "mpi")]
+    tuner: Tuner,
     group: ProcessGroup,
     state: State,
-    tuner: Tuner,
 }
 
 enum State {
     Idle,
-    Started(Step),
+    /// With the index of the transfer, and whether the array may be lent.
+    Started(Direction, usize, bool),
     Failed(Error),
 }
 
-/// An exchange that the transport has prepared.
-#[derive(Clone, Copy)]
-pub(crate) struct Step {
-    direction: Direction,
-    transfer: usize,
-}
+/// What an exchange does, and to which fields. With an operation, it is a reverse one.
+pub(crate) type Step = (Option<Operation>, Paths);
 
 impl Transport {
     /// One with no links yet, on a group of its own. `what` names the plan in errors. Collective.
@@ -50,10 +50,11 @@ impl Transport {
             local: Link::default(),
             #[cfg(feature = "mpi")]
             neighbours: group.comm().map(|comm| Neighbours::new(comm, transfers.record_size())),
+            #[cfg(feature = "mpi")]
+            tuner: Tuner::default(),
             transfers,
             group,
             state: State::Idle,
-            tuner: Tuner::default(),
         })
     }
 
@@ -62,12 +63,10 @@ impl Transport {
         self.transfers.record_size()
     }
 
-    /// Replaces the links, which are by ascending rank. If `links` is an error on any rank, all keep
-    /// their old ones. Collective.
-    pub(crate) fn connect(&mut self, node: Option<&Node>, links: Result<Vec<Link>>) -> Result<()> {
+    /// Replaces the links. If `links` is an error on any rank, all keep their old ones. Collective.
+    pub(crate) fn connect(&mut self, node: Option<&Node>, links: Result<Links>) -> Result<()> {
         let (mut links, rank) = (self.check_idle().and(links), self.group.rank());
-        let local =
-            links.iter_mut().find_map(|all| all.extract_if(.., |it| it.rank == rank).next());
+        let local = links.iter_mut().find_map(|links| links.remove(&rank));
         #[cfg(feature = "mpi")]
         if let Some((neighbours, node)) = self.neighbours.as_mut().zip(node) {
             let demand = links.as_ref().map_or([0; 2], |links| neighbours.demand(node, links));
@@ -79,52 +78,61 @@ impl Transport {
         links.map(|_| self.local = local.unwrap_or_default())
     }
 
-    /// A forward exchange of some fields, or with an operation a reverse one. Only the first call
-    /// with the same arguments allocates.
-    #[inline]
-    pub(crate) fn step(&mut self, operation: Option<Operation>, fields: Paths) -> Result<Step> {
-        let direction = operation.map_or(Direction::Forward, |_| Direction::Reverse);
-        Ok(Step { direction, transfer: self.transfers.find(operation, fields)? })
+    /// Does now what would allocate in the first exchange with each operation on these fields.
+    pub(crate) fn prepare(&mut self, operations: &[Option<Operation>], fields: Paths) {
+        // A step that is not possible is an error only if it is tried.
+        operations.iter().for_each(|&operation| drop(self.transfers.find(operation, fields)));
     }
 
-    /// The two steps of a halo. The second is an error unless the fields are numbers.
-    pub(crate) fn fill_and_add(&mut self, fields: Paths) -> Result<(Step, Result<Step>)> {
-        let add = self.step(Some(Operation::Sum), fields).map_err(|error| {
-            error.within("`add_to_owners` needs number fields, which `with_fields` can choose")
-        });
-        Ok((self.step(None, fields)?, add))
+    /// A whole exchange, during which peers may read a shared array in place.
+    pub(crate) fn run(&mut self, step: Step, arrays: &mut Arrays) -> Result<()> {
+        self.start(step, arrays, arrays.shared().is_some())?;
+        self.finish(arrays)
     }
 
-    /// A whole exchange. If the one array is this rank's segment of `shared`, allocated by the node
-    /// that made the links, peers may read it in place.
-    pub(crate) fn run(
-        &mut self,
-        step: Step,
-        arrays: &mut dyn Arrays,
-        shared: Option<&SharedMemory>,
-    ) -> Result<()> {
-        let may_lend = shared.is_some() && self.tuner.lends(std::time::Instant::now);
-        self.begin(step, arrays, shared, may_lend)?;
-        self.end(arrays, shared, may_lend)
-    }
-
-    /// Packs and sends the first piece of each link. Nothing keeps a pointer to `source`.
+    /// Packs and sends the first piece of each link. Unless the array `stays_borrowed` until the
+    /// finish, nothing keeps a pointer to it.
     pub(crate) fn start(
         &mut self,
-        step: Step,
-        source: &dyn Source,
-        shared: Option<&SharedMemory>,
+        (operation, fields): Step,
+        arrays: &Arrays,
+        stays_borrowed: bool,
     ) -> Result<()> {
-        self.begin(step, source, shared, false)
+        self.check_idle()?;
+        let (direction, hint) = match operation {
+            None => (Direction::Forward, "ghosts are refreshed only in fields of a fixed size"),
+            Some(_) => (Direction::Reverse, NEEDS_NUMBERS),
+        };
+        let found = self.transfers.find(operation, fields).map_err(|error| error.within(hint));
+        let index = self.accept(found)?;
+        self.state = State::Started(direction, index, false);
+        #[cfg(feature = "mpi")]
+        if let Some(neighbours) = &self.neighbours {
+            let may_lend = stays_borrowed && self.tuner.lends(std::time::Instant::now);
+            self.state = State::Started(direction, index, may_lend);
+            let call = Call { direction, transfer: &self.transfers[index], may_lend };
+            let started = neighbours.start(&call, arrays);
+            self.accept(started)?;
+        }
+        Ok(())
     }
 
     /// Completes the exchange that [`start`](Self::start) has begun, with the same source.
-    pub(crate) fn finish(
-        &mut self,
-        arrays: &mut dyn Arrays,
-        shared: Option<&SharedMemory>,
-    ) -> Result<()> {
-        self.end(arrays, shared, false)
+    pub(crate) fn finish(&mut self, arrays: &mut Arrays) -> Result<()> {
+        let State::Started(direction, index, may_lend) = self.state else {
+            return self.check_idle();
+        };
+        self.state = State::Idle;
+        let transfer = &self.transfers[index];
+        let (from, to) = direction.orient(&self.local.owned, &self.local.ghosts);
+        let outcome = std::iter::zip(from, to)
+            .try_for_each(|(from, to)| arrays.move_within(&transfer.direct, from, to));
+        #[cfg(feature = "mpi")]
+        let outcome = outcome.and_then(|()| {
+            let call = Call { direction, transfer, may_lend };
+            self.neighbours.as_ref().map_or(Ok(()), |neighbours| neighbours.finish(&call, arrays))
+        });
+        self.accept(outcome)
     }
 
     /// Passes on the outcome of checking a call's arguments. An error retires the plan.
@@ -148,51 +156,11 @@ impl Transport {
     fn check_idle(&mut self) -> Result<()> {
         match &self.state {
             State::Idle => Ok(()),
-            State::Started(_) => {
+            State::Started(..) => {
                 Err(self.fail(error!(Input, "the last exchange was never finished")))
             }
             // The thread that failed may not have been allowed to tell the peers.
             State::Failed(error) => Err(self.fail(error.clone())),
         }
-    }
-
-    fn begin(
-        &mut self,
-        step: Step,
-        source: &dyn Source,
-        shared: Option<&SharedMemory>,
-        may_lend: bool,
-    ) -> Result<()> {
-        self.check_idle()?;
-        self.state = State::Started(step);
-        #[cfg(feature = "mpi")]
-        if let Some(neighbours) = &self.neighbours {
-            let (direction, transfer) = (step.direction, &self.transfers[step.transfer]);
-            let started = neighbours.start(&Call { direction, transfer, shared, may_lend }, source);
-            self.accept(started)?;
-        }
-        Ok(())
-    }
-
-    fn end(
-        &mut self,
-        arrays: &mut dyn Arrays,
-        shared: Option<&SharedMemory>,
-        may_lend: bool,
-    ) -> Result<()> {
-        let State::Started(Step { direction, transfer }) = self.state else {
-            return self.check_idle();
-        };
-        self.state = State::Idle;
-        let transfer = &self.transfers[transfer];
-        let (from, to) = direction.orient(&self.local.owned, &self.local.ghosts);
-        let outcome = std::iter::zip(from, to)
-            .try_for_each(|(from, to)| arrays.move_within(&transfer.direct, from, to));
-        #[cfg(feature = "mpi")]
-        let outcome = outcome.and_then(|()| {
-            let call = Call { direction, transfer, shared, may_lend };
-            self.neighbours.as_ref().map_or(Ok(()), |neighbours| neighbours.finish(&call, arrays))
-        });
-        self.accept(outcome)
     }
 }

@@ -20,6 +20,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::geometry::Axes;
 use crate::grid::Decomposition;
 use crate::layout::{Fields, H5MpiType};
+use crate::records::{Records, RecordsMut};
 
 /// A box in space that is cut into one share for each rank, for particles of type `T`.
 ///
@@ -208,12 +209,34 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     /// every axis. A copy across a periodic face is shifted by the length of the box. Collective.
     ///
     /// The cutoff may be wider than a share or the box, and a particle may have several ghosts on one
-    /// rank. `T` must have a fixed size.
+    /// rank. `T` must have a fixed size, or else see [`ghost_fields`](Self::ghost_fields).
     ///
     /// # Errors
     ///
     /// If a particle is outside its rank's share: call [`migrate`](Self::migrate) first.
     pub fn ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<Vec<T>> {
+        const { T::LAYOUT.assert_fixed_size("`ghosts` copies bytes: use `ghost_fields`") };
+        self.plan_ghosts(particles, cutoff)?.make(particles)
+    }
+
+    /// [`ghosts`](Self::ghosts) with some fields only, usually the position among them. The others
+    /// keep the values of `T::default()`, and may be lists or strings.
+    pub fn ghost_fields(
+        &mut self,
+        particles: &[T],
+        cutoff: f64,
+        fields: Fields<T>,
+    ) -> Result<Vec<T>>
+    where
+        T: Default,
+    {
+        let planned = self.plan_ghosts(particles, cutoff)?;
+        let new = || Vec::from_iter((0..planned.plan.ghost_len).map(|_| T::default()));
+        let mut ghosts = without_unwinding(new);
+        planned.refresh(particles, &mut ghosts, fields.paths()).map(|()| ghosts)
+    }
+
+    fn plan_ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<&mut Ghosts<T, D>> {
         let known = self.zones.take().filter(|zones| zones.cutoff == cutoff);
         let new = || Zones::new(&self.axes, self.ranks, self.coordinates, cutoff);
         let sorted = known.map_or_else(new, Ok).and_then(|zones| {
@@ -228,9 +251,10 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
         )?;
         let ghosts = match self.ghosts.take() {
             Some(ghosts) => ghosts,
-            None => Ghosts::new(self.comm.try_clone()?)?,
+            None => Ghosts::new(self.comm.try_clone()?, self.position)?,
         };
-        self.ghosts.insert(ghosts).rebuild(&self.comm, self.position, zones, particles)
+        let ghosts = self.ghosts.insert(ghosts);
+        ghosts.rebuild(&self.comm, zones, particles.len()).map(|()| ghosts)
     }
 
     /// Copies some fields of the particles to their ghosts, and shifts positions among them.
@@ -238,17 +262,17 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     /// Both slices must be as [`ghosts`](Self::ghosts) took and gave them, but for their values. Like
     /// [`Exchange::forward_fields`](crate::Exchange::forward_fields), it waits for neighbours only.
     pub fn refresh(&mut self, particles: &[T], ghosts: &mut [T], fields: Fields<T>) -> Result<()> {
-        Ghosts::current(&mut self.ghosts)?.refresh(self.position, particles, ghosts, fields)
+        Ghosts::current(&mut self.ghosts)?.refresh(particles, ghosts, fields.paths())
     }
 
     /// Adds some fields of the ghosts, such as a force, to their particles, in an order that does not
     /// depend on timing. The ghosts keep their values, so clear those fields before each use.
     pub fn add_back(&mut self, ghosts: &[T], particles: &mut [T], fields: Fields<T>) -> Result<()> {
-        Ghosts::current(&mut self.ghosts)?.plan.reverse_fields(
-            ghosts,
-            particles,
-            fields,
-            Operation::Sum,
+        let (from, to) = (Records::of_any(ghosts), RecordsMut::of_any(particles));
+        Ghosts::current(&mut self.ghosts)?.plan.run(
+            (Some(Operation::Sum), fields.paths()),
+            from,
+            to,
         )
     }
 

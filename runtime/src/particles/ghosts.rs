@@ -1,7 +1,6 @@
 //! The plan for the ghosts of particles, and the periodic shift of each ghost.
 #![forbid(unsafe_code)]
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use super::position::Position;
@@ -9,14 +8,15 @@ use super::zones::Zones;
 use crate::comm::communicator::Comm;
 use crate::comm::request::Request;
 use crate::error::{Result, error};
-use crate::exchange::Exchange;
-use crate::layout::{Fields, H5MpiType, Paths};
-use crate::records::Records;
+use crate::exchange::indexed::IndexPlan;
+use crate::layout::{H5MpiType, Paths};
+use crate::records::{Records, RecordsMut};
 
 const COUNTS_TAG: i32 = 0;
 
 pub(super) struct Ghosts<T, const D: usize> {
-    pub(super) plan: Exchange<T>,
+    pub(super) plan: IndexPlan,
+    position: Position<T, D>,
     /// The ghosts that have crossed a periodic face, and what is added to their positions.
     shifts: Vec<(Range<usize>, [f64; D])>,
     /// For each choice of fields so far, the axes whose coordinates are among them.
@@ -27,13 +27,9 @@ pub(super) struct Ghosts<T, const D: usize> {
 
 impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
     /// Collective.
-    pub(super) fn new(comm: Comm) -> Result<Self> {
-        Ok(Self {
-            plan: Exchange::empty(comm)?,
-            shifts: Vec::new(),
-            moved_axes: Vec::new(),
-            is_current: false,
-        })
+    pub(super) fn new(comm: Comm, position: Position<T, D>) -> Result<Self> {
+        let plan = IndexPlan::new(comm, T::LAYOUT)?;
+        Ok(Self { plan, position, shifts: Vec::new(), moved_axes: Vec::new(), is_current: false })
     }
 
     pub(super) fn expire(&mut self) {
@@ -51,21 +47,15 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
         })
     }
 
-    /// For the particles that `zones` has sorted. Collective, after an agreement on the cutoff.
-    pub(super) fn rebuild(
-        &mut self,
-        comm: &Comm,
-        position: Position<T, D>,
-        zones: &Zones<D>,
-        particles: &[T],
-    ) -> Result<Vec<T>> {
+    /// For the `len` particles that `zones` has sorted. Collective, after an agreement on the cutoff.
+    pub(super) fn rebuild(&mut self, comm: &Comm, zones: &Zones<D>, len: usize) -> Result<()> {
         self.expire();
         self.shifts.clear();
         let sent = zones.images.iter().map(|image| zones.rows(image).map(<[_]>::len).sum());
         let sent = Vec::from_iter(sent);
         let received = swap_counts(comm, zones, &sent)?;
 
-        let (mut peers, mut end) = (Vec::new(), 0);
+        let (mut lists, mut counts, mut end) = (Vec::new(), Vec::new(), 0);
         for range in by_rank(zones) {
             let (images, start) = (&zones.images[range.clone()], end);
             let mut rows = Vec::with_capacity(sent[range.clone()].iter().sum());
@@ -76,39 +66,43 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
                 }
                 end += count;
             }
-            peers.push((images[0].rank, rows, end - start));
+            lists.push((images[0].rank, rows));
+            counts.push((images[0].rank, end - start));
         }
-        self.plan.set_peers(particles.len(), peers)?;
-        let mut ghosts = self.plan.new_ghosts(particles)?;
-        self.shift(position, &mut ghosts, [true; D]);
+        self.plan.set_sent(len, lists, counts)?;
         self.is_current = true;
+        Ok(())
+    }
+
+    pub(super) fn make(&mut self, particles: &[T]) -> Result<Vec<T>> {
+        let mut ghosts = self.plan.new_ghosts(particles)?;
+        self.shift(&mut ghosts, [true; D]);
         Ok(ghosts)
     }
 
     pub(super) fn refresh(
         &mut self,
-        position: Position<T, D>,
         particles: &[T],
         ghosts: &mut [T],
-        fields: Fields<T>,
+        fields: Paths,
     ) -> Result<()> {
-        self.plan.forward_fields(particles, ghosts, fields)?;
-        let known = self.moved_axes.iter().find(|(paths, _)| *paths == fields.paths());
+        self.plan.run((None, fields), Records::of_any(particles), RecordsMut::of_any(ghosts))?;
+        let known = self.moved_axes.iter().find(|(paths, _)| *paths == fields);
         let axes = known.map(|&(_, axes)| axes).unwrap_or_else(|| {
-            let axes = position.axes_among(fields.paths());
-            self.moved_axes.push((fields.paths(), axes));
+            let axes = self.position.axes_among(fields);
+            self.moved_axes.push((fields, axes));
             axes
         });
-        self.shift(position, ghosts, axes);
+        self.shift(ghosts, axes);
         Ok(())
     }
 
-    fn shift(&self, position: Position<T, D>, ghosts: &mut [T], axes: [bool; D]) {
-        for (rows, shift) in self.shifts.iter().filter(|_| axes != [false; D]) {
-            let shift: [_; D] = from_fn(|axis| if axes[axis] { shift[axis] } else { 0.0 });
-            for ghost in &mut ghosts[rows.clone()] {
-                let old = position.get(ghost);
-                position.set(ghost, from_fn(|axis| old[axis] + shift[axis]));
+    fn shift(&self, ghosts: &mut [T], axes: [bool; D]) {
+        let position = self.position;
+        for (rows, shift) in &self.shifts {
+            // Most ghosts have crossed one face only.
+            for axis in (0..D).filter(|&axis| axes[axis] && shift[axis] != 0.0) {
+                position.shift(&mut ghosts[rows.clone()], axis, shift[axis]);
             }
         }
     }

@@ -44,26 +44,41 @@ impl<T: H5MpiType, const D: usize> Position<T, D> {
 
     #[inline(always)]
     pub(super) fn get(&self, record: &T) -> [f64; D] {
-        let first = std::ptr::from_ref(record).cast::<u8>();
-        // SAFETY: by the type's invariant, the record has such a number at each offset.
-        self.offsets.map(|offset| unsafe {
-            match self.is_single {
-                true => first.add(offset).cast::<f32>().read_unaligned().into(),
-                false => first.add(offset).cast::<f64>().read_unaligned(),
-            }
-        })
+        std::array::from_fn(|axis| self.coordinate(record, axis))
+    }
+
+    pub(super) fn set(&self, record: &mut T, position: [f64; D]) {
+        (0..D).for_each(|axis| self.set_coordinate(record, axis, position[axis]));
+    }
+
+    /// Moves all the records along one axis.
+    #[inline]
+    pub(super) fn shift(self, records: &mut [T], axis: usize, distance: f64) {
+        for record in records {
+            self.set_coordinate(record, axis, self.coordinate(record, axis) + distance);
+        }
     }
 
     #[inline(always)]
-    pub(super) fn set(&self, record: &mut T, position: [f64; D]) {
-        let first = std::ptr::from_mut(record).cast::<u8>();
-        for (offset, x) in self.offsets.into_iter().zip(position) {
-            // SAFETY: by the type's invariant, the record has such a number at each offset.
-            unsafe {
-                match self.is_single {
-                    true => first.add(offset).cast::<f32>().write_unaligned(x as f32),
-                    false => first.add(offset).cast::<f64>().write_unaligned(x),
-                }
+    fn coordinate(&self, record: &T, axis: usize) -> f64 {
+        let place = std::ptr::from_ref(record).wrapping_byte_add(self.offsets[axis]);
+        // SAFETY: by the type's invariant, the record has such a number there.
+        unsafe {
+            match self.is_single {
+                true => place.cast::<f32>().read_unaligned().into(),
+                false => place.cast::<f64>().read_unaligned(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn set_coordinate(&self, record: &mut T, axis: usize, x: f64) {
+        let place = std::ptr::from_mut(record).wrapping_byte_add(self.offsets[axis]);
+        // SAFETY: by the type's invariant, the record has such a number there.
+        unsafe {
+            match self.is_single {
+                true => place.cast::<f32>().write_unaligned(x as f32),
+                false => place.cast::<f64>().write_unaligned(x),
             }
         }
     }

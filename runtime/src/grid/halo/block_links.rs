@@ -12,7 +12,7 @@ use bytemuck::{Pod, Zeroable};
 use super::grid_links::Ghosts;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Result, ensure, error};
-use crate::exchange::link::{Link, Links, Selection};
+use crate::exchange::link::{Links, Selection};
 use crate::geometry::{Axes, BoxTree, Region};
 use crate::grid::partition::Partition;
 
@@ -59,7 +59,7 @@ pub(super) fn block_links(
     space: &Partition,
     blocks: &[PlacedBlock],
     which: Ghosts,
-) -> Result<Vec<Link>> {
+) -> Result<Links> {
     group.all_ok(check(space, blocks))?;
     let mut claims = BTreeMap::<_, Vec<_>>::new();
     for (array, block) in blocks.iter().enumerate() {
@@ -79,20 +79,20 @@ pub(super) fn block_links(
         let (from, to) = ((owned.rank, owned.array), (ghost.rank, ghost.array));
         (from.min(to), from.max(to), from, ghost.position.to_vec())
     });
-    let mut links = Links::default();
+    let mut links = Links::new();
     for Match { owned, ghost, shape } in matches {
         let cells = |first: BlockCell| {
             Selection::of_box(first.array, Region { start: first.position, shape })
         };
         if owned.rank == space.rank {
-            links.to(ghost.rank).owned.push(cells(owned));
+            links.entry(ghost.rank).or_default().owned.push(cells(owned));
         }
         if ghost.rank == space.rank {
-            links.to(owned.rank).ghosts.push(cells(ghost));
+            links.entry(owned.rank).or_default().ghosts.push(cells(ghost));
         }
     }
-    let links = links.into_vec().into_iter();
-    Ok(links.map(|link| Link { prefers_small_pieces: true, ..link }).collect())
+    links.values_mut().for_each(|link| link.prefers_small_pieces = true);
+    Ok(links)
 }
 
 fn check(space: &Partition, blocks: &[PlacedBlock]) -> Result<()> {

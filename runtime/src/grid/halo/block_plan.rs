@@ -5,14 +5,15 @@ use std::marker::PhantomData;
 
 use super::block_links::{PlacedBlock, block_links};
 use super::grid_links::Ghosts;
+use crate::convert::Operation;
 use crate::error::{Result, error};
-use crate::exchange::arrays::Ghosted;
-use crate::exchange::transport::{Step, Transport};
+use crate::exchange::arrays::Arrays;
+use crate::exchange::transport::Transport;
 use crate::geometry::Region;
 use crate::grid::blocks::{Block, Blocks};
 use crate::grid::decomposition::Decomposition;
 use crate::grid::view::GridViewMut;
-use crate::layout::{Fields, H5MpiType};
+use crate::layout::{Fields, H5MpiType, Paths};
 use crate::records::{CellsMut, chosen_fields};
 
 /// A plan for filling the ghosts of [`Blocks`] from the blocks that they touch, on any rank.
@@ -39,8 +40,7 @@ pub struct BlockHalo<T, const D: usize> {
     transport: Transport,
     /// In the order of their ids.
     placed: Vec<PlacedBlock>,
-    fill: Step,
-    add: Result<Step>,
+    fields: Paths,
     /// Empty. Each exchange borrows its allocation for a list of the blocks' cells.
     room: Vec<[usize; size_of::<CellsMut>() / size_of::<usize>()]>,
     cell: PhantomData<fn(T) -> T>,
@@ -86,24 +86,23 @@ impl<T: H5MpiType, const D: usize> BlockHalo<T, D> {
         let mut transport = Transport::new(processes.group.try_clone()?, "the halo", layout)?;
         let links = block_links(&processes.group, space, &placed, ghosts)?;
         transport.connect(processes.node.as_ref(), Ok(links))?;
-        let (fill, add) = transport.fill_and_add(fields.paths())?;
+        transport.prepare(&[None, Some(Operation::Sum)], fields.paths());
         let room = Vec::with_capacity(placed.len());
-        Ok(Self { transport, placed, fill, add, room, cell: PhantomData })
+        Ok(Self { transport, placed, fields: fields.paths(), room, cell: PhantomData })
     }
 
     /// Copies into each ghost the cell that another block, or a periodic image, has at its position.
     /// The other ghosts are left alone, for boundary conditions or interpolation.
     pub fn exchange<M>(&mut self, blocks: &mut Blocks<T, D, M>) -> Result<()> {
-        self.run(self.fill, blocks)
+        self.run(None, blocks)
     }
 
     /// The reverse of an exchange, as [`Halo::add_to_owners`](crate::Halo::add_to_owners) is.
     pub fn add_to_owners<M>(&mut self, blocks: &mut Blocks<T, D, M>) -> Result<()> {
-        let add = self.transport.accept(self.add.clone())?;
-        self.run(add, blocks)
+        self.run(Some(Operation::Sum), blocks)
     }
 
-    fn run<M>(&mut self, step: Step, blocks: &mut Blocks<T, D, M>) -> Result<()> {
+    fn run<M>(&mut self, operation: Option<Operation>, blocks: &mut Blocks<T, D, M>) -> Result<()> {
         let (mut arrays, mut blocks) = (reuse(std::mem::take(&mut self.room)), blocks.iter_mut());
         let listed = self.placed.iter().try_for_each(|PlacedBlock { id, interior, ghosts }| {
             let (shape, widths) = (interior.shape.to_array(), ghosts.to_array());
@@ -119,7 +118,8 @@ impl<T: H5MpiType, const D: usize> BlockHalo<T, D> {
             GridViewMut::from(block).into_cells().map(|(cells, _)| arrays.push(cells))
         });
         self.transport.accept(listed)?;
-        let outcome = self.transport.run(step, &mut Ghosted(&mut arrays), None);
+        let outcome =
+            self.transport.run((operation, self.fields), &mut Arrays::Ghosted(&mut arrays, None));
         self.room = reuse(arrays);
         outcome
     }

@@ -1,7 +1,7 @@
 //! Which cells pass between a rank's share and each of its neighbours.
 
 use crate::error::{Result, ensure};
-use crate::exchange::link::{Link, Links, Selection};
+use crate::exchange::link::{Links, Selection};
 use crate::geometry::{Axes, Region};
 use crate::grid::partition::Partition;
 
@@ -37,13 +37,13 @@ pub(super) fn links(
     which: Ghosts,
     transposed: bool,
     size: usize,
-) -> Result<Vec<Link>> {
+) -> Result<Links> {
     let (axes, shape) = (widths.len(), partition.share().shape);
     let orient = |axes: Axes| if transposed { axes.reversed() } else { axes };
     let sides = Axes::from_fn(axes, |_| 3);
     let count = if shape.contains(&0) { 0 } else { sides.iter().product() };
     // Each selection has the number of its slice and of the owner's side, by which both ends sort.
-    let (mut links, mut owned, mut ghosts) = (Links::default(), Vec::new(), Vec::new());
+    let (mut links, mut owned, mut ghosts) = (Links::new(), Vec::new(), Vec::new());
     for number in 0..count {
         let side = orient(sides.position_of(number));
         let crossed = Vec::from_iter((0..axes).filter(|&axis| side[axis] != ALONG));
@@ -73,7 +73,7 @@ pub(super) fn links(
         let is_in_place = band[axes - 1] * size >= least_line;
         let is_sliced =
             !is_in_place && crosses_only(axes - 1) && ours[0].cells() * size > CACHE_BYTES;
-        let link = links.to(rank);
+        let link = links.entry(rank).or_default();
         link.peer_shape = Axes::from_fn(axes, |axis| other[axis] + 2 * widths[axis]);
         link.prefers_small_pieces |= is_sliced;
 
@@ -88,9 +88,9 @@ pub(super) fn links(
     }
     owned.sort_by_key(|selection| selection.0);
     ghosts.sort_by_key(|selection| selection.0);
-    owned.into_iter().for_each(|(_, rank, part)| links.to(rank).owned.push(part));
-    ghosts.into_iter().for_each(|(_, rank, part)| links.to(rank).ghosts.push(part));
-    Ok(links.into_vec())
+    owned.into_iter().for_each(|(_, rank, part)| links.entry(rank).or_default().owned.push(part));
+    ghosts.into_iter().for_each(|(_, rank, part)| links.entry(rank).or_default().ghosts.push(part));
+    Ok(links)
 }
 
 /// The owner of the cells just beyond a side, so ranks with no cells are passed over.

@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::grid_links::{Ghosts, links};
-use crate::comm::shared::SharedMemory;
+use crate::convert::Operation;
 use crate::error::{Result, ensure};
-use crate::exchange::arrays::Ghosted;
-use crate::exchange::transport::{Step, Transport};
+use crate::exchange::arrays::Arrays;
+use crate::exchange::transport::Transport;
 use crate::geometry::Axes;
 use crate::grid::decomposition::Decomposition;
 use crate::grid::frame::inner;
@@ -65,8 +65,7 @@ struct GridPlan {
     widths: Axes,
     /// Column-major arrays are handled as their transposes, so that packing follows memory.
     transposed: bool,
-    fill: Step,
-    add: Result<Step>,
+    fields: Paths,
 }
 
 impl<T: H5MpiType, const D: usize> Halo<T, D> {
@@ -101,8 +100,7 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     /// Copies into each ghost the cell that it mirrors. Ghosts beyond the ends of an axis that is
     /// not periodic are left alone, for boundary conditions.
     pub fn exchange<'a>(&mut self, cells: impl Into<GridViewMut<'a, T, D>>) -> Result<()> {
-        let (mut cells, shared) = self.plan.accept(cells.into())?;
-        self.plan.transport.run(self.plan.fill, &mut Ghosted(&mut cells), shared)
+        self.plan.run(None, cells.into())
     }
 
     /// Begins an [`exchange`](Self::exchange), so that work which needs no ghosts can overlap it.
@@ -111,11 +109,10 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<HaloInFlight<'a, T, D>> {
         let (plan, mut cells) = (&mut self.plan, cells.into());
-        let ([source], shared) = plan.accept((&mut cells).into())?;
-        plan.transport.start(plan.fill, &source.as_ref(), shared)?;
+        let step = (None, plan.fields);
+        plan.with((&mut cells).into(), |transport, arrays| transport.start(step, arrays, false))?;
         let finish = |HaloInFlight { plan, cells, .. }: &mut HaloInFlight<'a, T, D>| {
-            let (mut cells, shared) = plan.accept(cells.into())?;
-            plan.transport.finish(&mut Ghosted(&mut cells), shared)
+            plan.with(cells.into(), Transport::finish)
         };
         Ok(HaloInFlight { plan, cells, finish: Some(finish) })
     }
@@ -129,9 +126,7 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     ///
     /// If one of the planned fields is not made of numbers.
     pub fn add_to_owners<'a>(&mut self, cells: impl Into<GridViewMut<'a, T, D>>) -> Result<()> {
-        let add = self.plan.transport.accept(self.plan.add.clone())?;
-        let (mut cells, shared) = self.plan.accept(cells.into())?;
-        self.plan.transport.run(add, &mut Ghosted(&mut cells), shared)
+        self.plan.run(Some(Operation::Sum), cells.into())
     }
 }
 
@@ -192,23 +187,35 @@ impl GridPlan {
         let mut transport = Transport::new(processes.group.try_clone()?, "the halo", layout)?;
         let links = links(partition, widths, which, transposed, transport.record_size());
         transport.connect(processes.node.as_ref(), links)?;
-        let (fill, add) = transport.fill_and_add(fields)?;
+        transport.prepare(&[None, Some(Operation::Sum)], fields);
         let (partition, extent) = (Arc::clone(partition), cells.shape());
-        Ok(Self { transport, partition, extent, widths, transposed, fill, add })
+        Ok(Self { transport, partition, extent, widths, transposed, fields })
     }
 
-    /// The cells as the links see them, and their memory if the neighbours can read it.
     #[inline]
-    fn accept<'a, T: H5MpiType, const D: usize>(
+    fn run<T: H5MpiType, const D: usize>(
         &mut self,
-        view: GridViewMut<'a, T, D>,
-    ) -> Result<([CellsMut<'a>; 1], Option<&'a SharedMemory>)> {
+        operation: Option<Operation>,
+        view: GridViewMut<T, D>,
+    ) -> Result<()> {
+        let step = (operation, self.fields);
+        self.with(view, |transport, arrays| transport.run(step, arrays))
+    }
+
+    /// Gives `call` the cells as the links see them.
+    #[inline]
+    fn with<T: H5MpiType, const D: usize>(
+        &mut self,
+        view: GridViewMut<T, D>,
+        call: impl FnOnce(&mut Transport, &mut Arrays) -> Result<()>,
+    ) -> Result<()> {
         let shared = view.shared_on(&self.partition).filter(|_| !self.transposed).map(Arc::as_ref);
         let partition = view.partition();
         let cells = view
             .into_cells()
             .and_then(|(cells, placement)| self.check(cells, &placement, partition));
-        Ok(([self.transport.accept(cells)?], shared))
+        let mut cells = [self.transport.accept(cells)?];
+        call(&mut self.transport, &mut Arrays::Ghosted(&mut cells, shared))
     }
 
     fn check<'a>(
