@@ -89,13 +89,14 @@ unsafe fn fold<T: Copy>(places: impl Places, len: usize, combine: impl Fn(T, T) 
                 fold_group::<T, 8>(row.places(), 0, combine);
             }
         }
-        if len & 4 != 0 {
-            fold_group::<T, 4>(places.clone(), len & !7, combine);
-        }
-        match len & 3 {
-            1 => fold_group::<T, 1>(places, len & !3, combine),
-            2 => fold_group::<T, 2>(places, len & !3, combine),
-            3 => fold_group::<T, 3>(places, len & !3, combine),
+        match len % 8 {
+            1 => fold_group::<T, 1>(places, len - 1, combine),
+            2 => fold_group::<T, 2>(places, len - 2, combine),
+            3 => fold_group::<T, 3>(places, len - 3, combine),
+            4 => fold_group::<T, 4>(places, len - 4, combine),
+            5 => fold_group::<T, 5>(places, len - 5, combine),
+            6 => fold_group::<T, 6>(places, len - 6, combine),
+            7 => fold_group::<T, 7>(places, len - 7, combine),
             _ => {}
         }
     }

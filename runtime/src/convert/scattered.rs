@@ -8,7 +8,7 @@ use crate::prefetch::prefetch;
 /// Each step of a plan runs down so many records, which stay in the first-level cache.
 pub(crate) const TILE_ROWS: usize = 64;
 /// An array up to this size is likely to be in some cache, where a prefetch only costs.
-const CACHED_BYTES: usize = 8 << 20;
+const CACHED_BYTES: usize = 16 << 20;
 
 /// The indices of a tile of adjacent records, so that one loop serves both kinds.
 static IN_ORDER: [usize; TILE_ROWS] = {
@@ -38,12 +38,12 @@ impl<'a> Scattered<'a> {
         }
     }
 
-    /// Asks for two bytes of each record of a tile, which the processor could not foresee.
+    /// Asks for two bytes of each record of a tile, if the processor could not foresee them.
     #[inline]
-    fn prefetch(self, (start, len): (usize, usize), ends: [usize; 2]) {
-        let (first, indices) = self.tile(start, len);
-        for index in indices {
-            ends.iter().for_each(|end| prefetch(first.wrapping_add(index * self.stride + end), 1));
+    fn prefetch(self, start: usize, ends: [usize; 2]) {
+        for index in self.indices.unwrap_or(&[]).iter().skip(start).take(TILE_ROWS) {
+            let record = self.first.wrapping_add(index * self.stride);
+            ends.iter().for_each(|&end| prefetch(record.wrapping_add(end), 1));
         }
     }
 }
@@ -64,14 +64,13 @@ impl Plan {
     ) -> Result<()> {
         let ends = (span > CACHED_BYTES).then(|| self.ends());
         for start in (0..count).step_by(TILE_ROWS) {
-            let len = TILE_ROWS.min(count - start);
             if let Some(ends) = ends {
-                let next = (start + len, TILE_ROWS.min(count - start - len));
-                from.prefetch(next, ends[0]);
-                to.prefetch(next, ends[1]);
+                from.prefetch(start + TILE_ROWS, ends[0]);
+                to.prefetch(start + TILE_ROWS, ends[1]);
             }
-            let [(sources, from_indices), (targets, to_indices)] =
-                [from, to].map(|side| side.tile(start, len));
+            let len = TILE_ROWS.min(count - start);
+            let (sources, from_indices) = from.tile(start, len);
+            let (targets, to_indices) = to.tile(start, len);
             for step in &self.steps {
                 let (sources, targets) =
                     (sources.wrapping_add(step.from), targets.wrapping_add(step.to));

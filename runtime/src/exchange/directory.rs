@@ -118,6 +118,7 @@ pub(super) fn links(
         links.entry(rank as usize).or_default().owned.push(Selection::of_rows(rows));
     }
     ghosts.for_each(|(rank, rows)| links.entry(rank as usize).or_default().ghosts.push(rows));
+    links.values_mut().for_each(|link| link.prefers_small_pieces = true);
     links
 }
 

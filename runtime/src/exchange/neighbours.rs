@@ -27,7 +27,7 @@ use crate::sync::lock;
 const ROUND_BYTES: usize = 24 << 20;
 const PIECE_BYTES: usize = 2 << 20;
 /// For links that prefer small pieces.
-const SMALL_PIECE_BYTES: usize = 192 << 10;
+const SMALL_PIECE_BYTES: usize = 96 << 10;
 /// Keeps buffers out of each other's cache lines.
 const BUFFER_ALIGN: usize = 128;
 
@@ -107,15 +107,14 @@ impl Neighbours {
         let (small, mut offset) = (self.records_in(SMALL_PIECE_BYTES).min(limit), 0);
         let connect = |(rank, link): (usize, Link)| {
             let (rank, bytes) = (rank as Rank, self.buffer_bytes(&link));
-            let shared = self.memory.as_ref().zip(node.index_of(rank));
-            let forward = if link.prefers_small_pieces && shared.is_some() { small } else { limit };
-            let route = if let Some((memory, index)) = shared {
+            let route = if let Some((memory, index)) = self.memory.as_ref().zip(node.index_of(rank))
+            {
                 offset += bytes;
                 Route::Shared(SharedRoute::new(memory, rank, index, offset - bytes..offset))
             } else {
                 Route::Messages(MessageRoute::new(rank, bytes, old.remove(&rank))?)
             };
-            Ok(Peer::new(rank, link, route, [forward, limit]))
+            Ok(Peer::new(rank, link, route, [small, limit]))
         };
         let connected = links.into_iter().map(connect).collect();
         *peers = if is_outgrown { self.comm.all_ok(connected) } else { connected }?;

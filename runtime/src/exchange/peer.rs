@@ -48,19 +48,21 @@ impl Call<'_> {
 }
 
 impl Peer {
-    /// Pieces have at most `limit` records. Forward ones end sooner, at the last selection that fits
-    /// in `forward`. Reverse ones set the order of sums, which must not depend on the route.
+    /// Pieces have at most `limit` records, or `small` if the link prefers that. Reverse ones set the
+    /// order of sums, which must not depend on the route, and so only forward ones can be small.
     pub(super) fn new(
         rank: Rank,
         mut link: Link,
         route: Route,
-        [forward, limit]: [usize; 2],
+        [small, limit]: [usize; 2],
     ) -> Self {
+        let most = if link.prefers_small_pieces { small } else { limit };
         for side in [&mut link.owned, &mut link.ghosts] {
-            if side.iter().any(|selection| selection.len() > limit) {
-                *side = side.drain(..).flat_map(|selection| selection.split(limit)).collect();
+            if side.iter().any(|selection| selection.len() > most) {
+                *side = side.drain(..).flat_map(|selection| selection.split(most)).collect();
             }
         }
+        let forward = if matches!(route, Route::Shared(_)) { most } else { limit };
         Self { rank, route, link, limits: [forward, limit], progress: None }
     }
 

@@ -99,10 +99,14 @@ impl Strided {
             // Short loops are unrolled into lists of offsets, so that each step starts less often.
             let ([mut sources, mut targets], mut len) = ([[0; TILE_ROWS]; 2], 1);
             for each in &mut loops {
-                if len * each.len <= TILE_ROWS {
-                    for at in len..len * each.len {
-                        sources[at] = sources[at - len] + each.from;
-                        targets[at] = targets[at - len] + each.to;
+                if each.len > 1 && len * each.len <= TILE_ROWS {
+                    for (offsets, step) in [(&mut sources, each.from), (&mut targets, each.to)] {
+                        let (first, later) = offsets[..len * each.len].split_at_mut(len);
+                        for (copy, times) in later.chunks_mut(len).zip(1..) {
+                            copy.iter_mut()
+                                .zip(&*first)
+                                .for_each(|(to, at)| *to = at + times * step);
+                        }
                     }
                     (len, *each) = (len * each.len, ONCE);
                 }

@@ -25,10 +25,11 @@ const HIGH: usize = 2;
 const IN_PLACE_LINE_BYTES: usize = 1024;
 /// A face across the first axis is one block of memory, and has its ghosts in another.
 const IN_PLACE_LINE_BYTES_IN_A_BLOCK: usize = 128;
-/// The two faces across the last axis, and their ghosts, lie side by side in short runs. If they
-/// overflow the cache they are cut into slices, so that all four are visited together.
-const CACHE_BYTES: usize = 256 << 10;
-const SLICE_BYTES: usize = 48 << 10;
+/// The two faces across the last axis, and their ghosts, lie side by side in short runs, and take
+/// about five times a face's bytes in the cache. Larger faces are cut into slices, so that all four
+/// are visited together.
+const CACHE_BYTES: usize = 64 << 10;
+const SLICE_BYTES: usize = 24 << 10;
 
 /// The links of this rank, for cells of `size` bytes. With `transposed`, their axes are reversed.
 pub(super) fn links(
