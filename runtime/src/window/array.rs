@@ -8,7 +8,7 @@ use mpi::traits::Communicator;
 
 use super::access::TargetPart;
 use super::epoch::Epoch;
-use super::fence::RawWindow;
+use super::fence::{RawWindow, Targets};
 use crate::comm::communicator::Comm;
 use crate::comm::shared::{Node, SharedMemory};
 use crate::error::{Result, ensure};
@@ -118,7 +118,7 @@ impl<T, const D: usize> Window<T, D> {
 
     /// The shape of the records of `rank`, if there is such a rank.
     pub fn shape_of(&self, rank: Rank) -> Option<[usize; D]> {
-        self.raw.shape_of(rank).ok().map(Axes::to_array)
+        self.raw.targets.shape_of(rank).ok().map(Axes::to_array)
     }
 
     /// Whether all ranks reach each other's records through shared memory.
@@ -176,9 +176,9 @@ fn offset(layout: &Layout) -> usize {
 
 impl<const D: usize> Target<D> {
     #[inline]
-    fn locate(&self, window: &RawWindow, parts: &mut Vec<TargetPart>) -> Result<Axes> {
+    fn locate(&self, targets: &Targets, parts: &mut Vec<TargetPart>) -> Result<Axes> {
         let rank = self.rank;
-        let there = Region::checked(&self.ranges, window.shape_of(rank)?)
+        let there = Region::checked(&self.ranges, targets.shape_of(rank)?)
             .map_err(|error| error.within(format_args!("the window of rank {rank}")))?;
         parts.push(TargetPart { rank, there, here: Region::whole(there.shape) });
         Ok(there.shape)

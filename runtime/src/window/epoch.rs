@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use mpi::Rank;
 
 use super::access::{Access, TargetPart};
-use super::fence::{Fence, RawWindow};
+use super::fence::{Fence, RawWindow, Targets};
 use crate::comm::runtime::without_unwinding;
 use crate::convert::{NewRecords, Operation};
 use crate::error::{Result, ensure};
@@ -15,7 +15,7 @@ use crate::layout::{Fields, H5MpiType};
 use crate::records::{Cells, CellsMut, Records, RecordsMut};
 
 /// Checks a place, lists the part that each rank has of it, and gives its shape.
-type Locate<'a, P> = &'a dyn Fn(&P, &RawWindow, &mut Vec<TargetPart>) -> Result<Axes>;
+type Locate<'a, P> = &'a dyn Fn(&P, &Targets, &mut Vec<TargetPart>) -> Result<Axes>;
 
 /// Access to the records of all ranks, during a fence.
 ///
@@ -203,7 +203,7 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// The shape of a place, which must have `len` cells if that is given.
     #[inline]
     fn locate(&mut self, place: &P, len: Option<usize>) -> Result<Axes> {
-        let shape = self.fence.locate(|window, parts| (self.locate)(place, window, parts))?;
+        let shape = self.fence.locate(|targets, parts| (self.locate)(place, targets, parts))?;
         let cells = shape.cells();
         let len = len.unwrap_or(cells);
         ensure!(cells == len, Input, "a place of shape {shape:?} takes {cells} records, not {len}");

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use mpi::Rank;
 
 use super::access::{Access, TargetPart};
-use super::inter_node::{InterNode, QUEUE_BYTES, is_worth_queueing};
+use super::inter_node::{InterNode, Origin, is_worth_queueing};
 use super::intra_node::IntraNode;
-use super::queue::PendingGet;
 use super::rma::{Exposed, Rma};
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::ready;
@@ -20,15 +19,20 @@ use crate::records::{Cells, CellsMut, Element, Transfers};
 
 pub(super) struct RawWindow {
     route: Route,
-    comm: Comm,
-    /// The records of each rank. Within a node, the addresses are this process's.
-    targets: Vec<Strided>,
-    /// Keeps those addresses mapped.
-    _shared: Option<Arc<SharedMemory>>,
-    record: Element,
+    pub(super) targets: Targets,
     transfers: Transfers,
     /// What the next call reaches.
     parts: Vec<TargetPart>,
+}
+
+/// The ranks of a window, and where their records are.
+pub(super) struct Targets {
+    comm: Comm,
+    /// Within a node, the addresses are this process's.
+    cells: Vec<Strided>,
+    /// Keeps those addresses mapped.
+    _shared: Option<Arc<SharedMemory>>,
+    record: Element,
 }
 
 enum Route {
@@ -38,13 +42,12 @@ enum Route {
 
 /// A window between the opening of a fence and its closing.
 pub(super) struct Fence<'a, 'env> {
-    window: &'a mut RawWindow,
-    own: Exposed<'a>,
+    route: &'a mut Route,
+    targets: &'a Targets,
+    parts: &'a mut Vec<TargetPart>,
+    origin: Origin<'a, 'env>,
     /// The rank that the user has locked.
     locked: Option<Rank>,
-    /// What queued gets are to fill.
-    results: Vec<CellsMut<'env>>,
-    queued_bytes: usize,
 }
 
 impl RawWindow {
@@ -100,18 +103,12 @@ impl RawWindow {
             let rma = Rma::new(&comm, layout, targets.clone())?;
             Route::InterNode(Box::new(comm.all_ok(InterNode::new(rma, layout, axes))?))
         };
-        let (record, transfers) = (Element::Record(layout), Transfers::new(layout, false));
-        Ok(Self { route, comm, targets, _shared, record, transfers, parts: Vec::new() })
+        let targets = Targets { comm, cells: targets, _shared, record: Element::Record(layout) };
+        Ok(Self { route, targets, transfers: Transfers::new(layout, false), parts: Vec::new() })
     }
 
     pub(super) fn shares_memory(&self) -> bool {
         matches!(self.route, Route::IntraNode(_))
-    }
-
-    #[inline]
-    pub(super) fn shape_of(&self, rank: Rank) -> Result<Axes> {
-        self.comm.check_rank("rank", rank)?;
-        Ok(self.targets[rank as usize].shape)
     }
 
     /// Lets the other ranks use this one's `cells`, until the fence is closed. Collective.
@@ -121,25 +118,35 @@ impl RawWindow {
         cells: &'a mut CellsMut<'a>,
     ) -> Result<Fence<'a, 'env>> {
         ready()?;
-        let own = Exposed::new(cells, &self.targets[self.comm.rank() as usize]);
-        match &mut self.route {
-            Route::IntraNode(route) => route.open(&self.comm),
-            Route::InterNode(route) => route.open(&self.comm)?,
+        let Self { route, targets, transfers, parts } = self;
+        let own = Exposed::new(cells, &targets.cells[targets.comm.rank() as usize]);
+        match route {
+            Route::IntraNode(route) => route.open(&targets.comm),
+            Route::InterNode(route) => route.open(&targets.comm)?,
         }
-        Ok(Fence { window: self, own, locked: None, results: Vec::new(), queued_bytes: 0 })
+        let origin = Origin { own, transfers, results: Vec::new() };
+        Ok(Fence { route, targets, parts, origin, locked: None })
+    }
+}
+
+impl Targets {
+    #[inline]
+    pub(super) fn shape_of(&self, rank: Rank) -> Result<Axes> {
+        self.comm.check_rank("rank", rank)?;
+        Ok(self.cells[rank as usize].shape)
     }
 }
 
 impl<'env> Fence<'_, 'env> {
     /// Waits until all ranks are done, and every change is in place. Collective.
     pub(super) fn close<T>(&mut self, local: Result<T>) -> Result<T> {
-        let RawWindow { route, comm, transfers, .. } = self.window;
-        let has_any_failed = match route {
-            Route::IntraNode(route) => route.close(comm, local.is_err()),
+        let (comm, has_failed) = (&self.targets.comm, local.is_err());
+        let has_any_failed = match self.route {
+            Route::IntraNode(route) => route.close(comm, has_failed),
             // Once MPI has ended, so has the window.
-            Route::InterNode(route) => ready().map(|()| {
-                route.close(comm, &mut self.own, transfers, &mut self.results, local.is_err())
-            }),
+            Route::InterNode(route) => {
+                ready().map(|()| route.close(comm, &mut self.origin, has_failed))
+            }
         };
         match has_any_failed {
             Ok(true) => comm.all_ok(local),
@@ -149,27 +156,23 @@ impl<'env> Fence<'_, 'env> {
     }
 
     pub(super) fn lock(&mut self, rank: Rank) -> Result<()> {
-        self.window.comm.check_rank("rank", rank)?;
+        self.targets.comm.check_rank("rank", rank)?;
         if let Some(locked) = self.locked {
             return Err(error!(
                 Deadlock,
                 "cannot lock rank {rank} inside the lock of rank {locked}: it could deadlock"
             ));
         }
-        let RawWindow { route, comm, transfers, .. } = self.window;
-        match route {
-            Route::IntraNode(route) => route.lock(comm, rank, true)?,
-            Route::InterNode(route) => {
-                self.queued_bytes -=
-                    route.lock((rank, true), &mut self.own, transfers, &mut self.results)?;
-            }
+        match self.route {
+            Route::IntraNode(route) => route.lock(&self.targets.comm, rank, true)?,
+            Route::InterNode(route) => route.lock(&mut self.origin, rank, true)?,
         }
         self.locked = Some(rank);
         Ok(())
     }
 
     pub(super) fn unlock(&mut self) -> Result<()> {
-        match (&mut self.window.route, self.locked.take()) {
+        match (&mut *self.route, self.locked.take()) {
             (Route::IntraNode(route), Some(rank)) => route.unlock(rank, true),
             (Route::InterNode(route), _) => route.rma.unlock()?,
             (_, None) => {}
@@ -181,13 +184,11 @@ impl<'env> Fence<'_, 'env> {
     #[inline]
     pub(super) fn locate(
         &mut self,
-        locate: impl FnOnce(&RawWindow, &mut Vec<TargetPart>) -> Result<Axes>,
+        locate: impl FnOnce(&Targets, &mut Vec<TargetPart>) -> Result<Axes>,
     ) -> Result<Axes> {
-        let mut parts = std::mem::take(&mut self.window.parts);
-        parts.clear();
-        let shape = locate(self.window, &mut parts);
-        self.window.parts = parts;
-        for &TargetPart { rank, .. } in &self.window.parts {
+        self.parts.clear();
+        let shape = locate(self.targets, self.parts);
+        for &TargetPart { rank, .. } in self.parts.iter() {
             let locked = self.locked.unwrap_or(rank);
             ensure!(
                 rank == locked,
@@ -195,7 +196,7 @@ impl<'env> Fence<'_, 'env> {
                 "cannot reach rank {rank} inside the lock of rank {locked}: it could deadlock"
             );
         }
-        self.window.parts.retain(|part| part.there.cells() > 0);
+        self.parts.retain(|part| part.there.cells() > 0);
         shape
     }
 
@@ -206,102 +207,46 @@ impl<'env> Fence<'_, 'env> {
         operation: Option<Operation>,
         fields: Paths,
     ) -> Result<()> {
-        self.make_room()?;
-        let RawWindow { route, comm, targets, record, transfers, parts, .. } = self.window;
-        let (transfer, is_locked) = (transfers.find(operation, fields)?, self.locked.is_some());
-        for &TargetPart { rank, ref there, ref here } in parts.iter() {
-            match (&mut *route, access.part(here)) {
-                (Route::IntraNode(route), access) => {
-                    let cells = targets[rank as usize].part(there);
-                    let (by, exclusive) = (&transfers[transfer].direct, access.is_change());
-                    if !is_locked {
-                        route.lock(comm, rank, exclusive)?;
-                    }
-                    let origin = Region::whole(cells.shape).start;
-                    // SAFETY: a lock is given only once the target has exposed its records, and we
-                    // hold that of this rank, exclusively for a change.
-                    let done = unsafe {
-                        match access {
-                            Access::Get(room) => {
-                                by.run_cells(Cells::from_raw(cells, *record), room, origin)
-                            }
-                            Access::Change(values) => by.run_cells(
-                                values,
-                                CellsMut::from_raw(cells, *record, true),
-                                origin,
-                            ),
-                        }
-                    };
-                    if !is_locked {
-                        route.unlock(rank, exclusive);
-                    }
-                    done?;
-                }
-                (Route::InterNode(route), access) if is_locked => {
-                    route.access(&mut self.own, access, there, &transfers[transfer], false)?;
-                }
-                (Route::InterNode(route), Access::Change(values))
-                    if self.queued_bytes <= QUEUE_BYTES
-                        && is_worth_queueing(there.cells(), &transfers[transfer]) =>
-                {
-                    let outbox = route.outboxes.entry(rank).or_default();
-                    let before = outbox.bytes();
-                    outbox.push_change(there, values, &transfers[transfer])?;
-                    self.queued_bytes += outbox.bytes() - before;
-                }
-                (Route::InterNode(route), access) => {
-                    self.queued_bytes -= route.lock(
-                        (rank, access.is_change()),
-                        &mut self.own,
-                        transfers,
-                        &mut self.results,
-                    )?;
-                    route
-                        .access(&mut self.own, access, there, &transfers[transfer], true)
-                        .and(route.rma.unlock())?;
-                }
+        let (transfer, is_locked) =
+            (self.origin.transfers.find(operation, fields)?, self.locked.is_some());
+        let Targets { comm, cells, record, .. } = self.targets;
+        self.parts.iter().try_for_each(|part| match (&mut *self.route, access.part(&part.here)) {
+            (Route::InterNode(route), access) => {
+                route.access(&mut self.origin, part, access, transfer, is_locked)
             }
-        }
-        Ok(())
+            (Route::IntraNode(route), access) => {
+                let (by, exclusive) = (&self.origin.transfers[transfer].direct, access.is_change());
+                let cells = cells[part.rank as usize].part(&part.there);
+                let start = Region::whole(cells.shape).start;
+                if !is_locked {
+                    route.lock(comm, part.rank, exclusive)?;
+                }
+                // SAFETY: a lock is given only once the target has exposed its records, and we hold
+                // that of this rank, exclusively for a change.
+                let done = unsafe {
+                    match access {
+                        Access::Get(to) => by.run_cells(Cells::from_raw(cells, *record), to, start),
+                        Access::Change(from) => {
+                            by.run_cells(from, CellsMut::from_raw(cells, *record, true), start)
+                        }
+                    }
+                };
+                if !is_locked {
+                    route.unlock(part.rank, exclusive);
+                }
+                done
+            }
+        })
     }
 
     /// A get on the parts that were located, which may wait until the fence is closed.
     pub(super) fn get_later(&mut self, room: CellsMut<'env>, fields: Paths) -> Result<()> {
-        self.make_room()?;
-        let RawWindow { route, transfers, parts, .. } = self.window;
-        let (transfer, cells) = (transfers.find(None, fields)?, room.shape().cells());
-        let may_wait = self.locked.is_none() && is_worth_queueing(cells, &transfers[transfer]);
-        let (Route::InterNode(route), true) = (route, may_wait) else {
-            return self.access(Access::Get(room), None, fields);
-        };
-        for part in parts {
-            let outbox = route.outboxes.entry(part.rank).or_default();
-            let before = outbox.bytes();
-            let get = PendingGet { result: self.results.len(), region: part.here, transfer };
-            outbox.push_get(&part.there, get, &transfers[transfer]);
-            self.queued_bytes += outbox.bytes() - before;
-        }
-        self.queued_bytes += size_of_val(&room);
-        self.results.push(room);
-        Ok(())
-    }
-
-    /// If the queue is full, makes its calls under MPI's locks.
-    #[inline]
-    fn make_room(&mut self) -> Result<()> {
-        let RawWindow { route, transfers, .. } = self.window;
-        if let (Route::InterNode(route), None, true) =
-            (route, self.locked, self.queued_bytes > QUEUE_BYTES)
-        {
-            route.outboxes.retain(|_, outbox| !outbox.calls.is_empty());
-            while let Some(&rank) = route.outboxes.keys().next() {
-                self.queued_bytes -=
-                    route.lock((rank, true), &mut self.own, transfers, &mut self.results)?;
-                route.rma.unlock()?;
+        if let (Route::InterNode(route), None) = (&mut *self.route, self.locked) {
+            let transfer = self.origin.transfers.find(None, fields)?;
+            if is_worth_queueing(room.shape().cells(), &self.origin.transfers[transfer]) {
+                return route.queue_get(&mut self.origin, self.parts, room, transfer);
             }
-            self.results.clear();
-            self.queued_bytes = 0;
         }
-        Ok(())
+        self.access(Access::Get(room), None, fields)
     }
 }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use mpi::Rank;
 
-use super::access::Access;
-use super::queue::{Outbox, each_call};
+use super::access::{Access, TargetPart};
+use super::queue::{Outbox, PendingGet, each_call};
 use super::rma::{Exposed, Rma};
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::end_job;
@@ -18,7 +18,7 @@ use crate::geometry::Region;
 use crate::layout::Layout;
 use crate::records::{CellsMut, Element, Records, RecordsMut, Transfer, Transfers};
 
-pub(super) const QUEUE_BYTES: usize = 8 << 20;
+const QUEUE_BYTES: usize = 8 << 20;
 /// Fetched and changed at a time.
 const STAGE_BYTES: usize = 4 << 20;
 /// Moving so many bytes takes about as long as a round trip.
@@ -29,7 +29,8 @@ const ANSWER_TAG: i32 = 1;
 
 pub(super) struct InterNode {
     pub(super) rma: Rma,
-    pub(super) outboxes: BTreeMap<Rank, Outbox>,
+    outboxes: BTreeMap<Rank, Outbox>,
+    queued_bytes: usize,
     /// Room for the longest message so far.
     inbox: Vec<u8>,
     /// Whom this rank sent to, and how many sent to it, when that was last counted. It is counted
@@ -39,6 +40,14 @@ pub(super) struct InterNode {
     stage: Buffer,
     record: Element,
     axes: usize,
+}
+
+/// What this rank brings to a fence.
+pub(super) struct Origin<'a, 'env> {
+    pub(super) own: Exposed<'a>,
+    pub(super) transfers: &'a mut Transfers,
+    /// What queued gets are to fill.
+    pub(super) results: Vec<CellsMut<'env>>,
 }
 
 /// Whether a call on so many cells is best queued. That costs two more copies, which pay only if
@@ -55,6 +64,7 @@ impl InterNode {
         Ok(Self {
             rma,
             outboxes: BTreeMap::new(),
+            queued_bytes: 0,
             inbox: Vec::new(),
             last_targets: Vec::new(),
             last_senders: 0,
@@ -66,20 +76,15 @@ impl InterNode {
 
     /// Waits for all ranks. If one has left, all get an error before any touches another's records.
     pub(super) fn open(&mut self, comm: &Comm) -> Result<()> {
+        self.queued_bytes = 0;
         // Where MPI keeps a second copy of a window, a lock of one's own brings the two into line.
         let synchronised = self.rma.lock(comm.rank(), false).and_then(|()| self.rma.unlock());
         comm.agree("the call", "fence", synchronised)
     }
 
     /// Waits for all ranks, makes the queued calls, and tells whether any rank has failed.
-    pub(super) fn close(
-        &mut self,
-        comm: &Comm,
-        exposed: &mut Exposed,
-        transfers: &mut Transfers,
-        results: &mut [CellsMut],
-        has_failed: bool,
-    ) -> bool {
+    pub(super) fn close(&mut self, comm: &Comm, origin: &mut Origin, has_failed: bool) -> bool {
+        let Origin { own: exposed, transfers, results } = origin;
         let Self { rma, outboxes, inbox, axes, last_targets, last_senders, .. } = self;
         outboxes.retain(|_, outbox| !outbox.calls.is_empty());
         let (mut requests, mut own, mut targets) = (Vec::new(), None, Vec::new());
@@ -118,13 +123,13 @@ impl InterNode {
                     }
                 };
                 inbox.resize(inbox.len().max(message.bytes()), 0);
-                let (origin, received) = (message.source(), &mut inbox[..message.bytes()]);
-                comm.irecv_bytes(received, origin, CALLS_TAG)?.wait()?;
+                let (sender, received) = (message.source(), &mut inbox[..message.bytes()]);
+                comm.irecv_bytes(received, sender, CALLS_TAG)?.wait()?;
                 let (calls, answer_len) = received.split_last_chunk().expect("a length at the end");
                 let mut answer = vec![0; usize::from_ne_bytes(*answer_len)];
                 each_call((calls, &mut answer), *axes, transfers, |call| call.run(&mut cells))?;
                 if !answer.is_empty() {
-                    comm.isend(Records::bytes(&answer, 1), origin, ANSWER_TAG)?.wait()?;
+                    comm.isend(Records::bytes(&answer, 1), sender, ANSWER_TAG)?.wait()?;
                 }
             }
             rma.unlock()?;
@@ -137,40 +142,85 @@ impl InterNode {
         has_any_failed
     }
 
-    /// Locks `rank`, and makes the calls that were waiting for it, which must come first. Gives the
-    /// bytes that this has taken out of the queue.
-    pub(super) fn lock(
-        &mut self,
-        (rank, exclusive): (Rank, bool),
-        own: &mut Exposed,
-        transfers: &mut Transfers,
-        results: &mut [CellsMut],
-    ) -> Result<usize> {
+    /// Locks `rank`, and makes the calls that were waiting for it, which must come first.
+    pub(super) fn lock(&mut self, origin: &mut Origin, rank: Rank, exclusive: bool) -> Result<()> {
         let outbox = self.outboxes.remove(&rank).filter(|outbox| !outbox.calls.is_empty());
         self.rma.lock(rank, exclusive || outbox.is_some())?;
-        let Some(mut outbox) = outbox else { return Ok(0) };
-        let bytes = outbox.bytes();
-        let made = self
-            .replay(own, &mut outbox, transfers)
-            .and_then(|()| outbox.finish(transfers, results));
-        made.map(|()| bytes).inspect_err(|_| drop(self.rma.unlock()))
+        let Some(mut outbox) = outbox else { return Ok(()) };
+        self.queued_bytes -= outbox.bytes();
+        let made = self.replay(origin, &mut outbox);
+        made.and_then(|()| outbox.finish(origin.transfers, &mut origin.results))
+            .inspect_err(|_| drop(self.rma.unlock()))
     }
 
-    /// Makes one call on a region of the locked rank. If it `unlocks`, it may release the lock.
+    /// Makes or queues one call on one rank, which the user may have locked.
     pub(super) fn access(
         &mut self,
-        own: &mut Exposed,
+        origin: &mut Origin,
+        &TargetPart { rank, ref there, .. }: &TargetPart,
         mut access: Access,
-        region: &Region,
-        by: &Transfer,
-        unlocks: bool,
+        transfer: usize,
+        is_locked: bool,
     ) -> Result<()> {
-        if by.replaces_all() && self.rma.own_cells(own).is_none() {
-            return self.rma.copy(access, region, unlocks);
+        if !is_locked {
+            self.make_room(origin)?;
+            let by = &origin.transfers[transfer];
+            if let (&Access::Change(values), true) = (&access, is_worth_queueing(there.cells(), by))
+            {
+                return self.queue(rank, |outbox| outbox.push_change(there, values, by));
+            }
+            self.lock(origin, rank, access.is_change())?;
         }
-        self.visit(own, region, access.is_change(), |piece, cells| {
-            access.part(&piece.relative_to(region.start)).run(&by.direct, cells.reborrow())
-        })
+        let by = &origin.transfers[transfer];
+        let done = if by.replaces_all() && self.rma.own_cells(&mut origin.own).is_none() {
+            self.rma.copy(access, there, !is_locked)
+        } else {
+            self.visit(&mut origin.own, there, access.is_change(), |piece, cells| {
+                access.part(&piece.relative_to(there.start)).run(&by.direct, cells.reborrow())
+            })
+        };
+        if is_locked { done } else { done.and(self.rma.unlock()) }
+    }
+
+    /// Queues a get into `room`. No rank may be locked.
+    pub(super) fn queue_get<'env>(
+        &mut self,
+        origin: &mut Origin<'_, 'env>,
+        parts: &[TargetPart],
+        room: CellsMut<'env>,
+        transfer: usize,
+    ) -> Result<()> {
+        self.make_room(origin)?;
+        for part in parts {
+            let get = PendingGet { result: origin.results.len(), region: part.here, transfer };
+            let by = &origin.transfers[transfer];
+            self.queue(part.rank, |outbox| outbox.push_get(&part.there, get, by));
+        }
+        self.queued_bytes += size_of_val(&room);
+        origin.results.push(room);
+        Ok(())
+    }
+
+    fn queue<R>(&mut self, rank: Rank, push: impl FnOnce(&mut Outbox) -> R) -> R {
+        let outbox = self.outboxes.entry(rank).or_default();
+        let (before, pushed) = (outbox.bytes(), push(outbox));
+        self.queued_bytes += outbox.bytes() - before;
+        pushed
+    }
+
+    /// If the queue is full, makes its calls under MPI's locks.
+    #[inline]
+    fn make_room(&mut self, origin: &mut Origin) -> Result<()> {
+        if self.queued_bytes > QUEUE_BYTES {
+            self.outboxes.retain(|_, outbox| !outbox.calls.is_empty());
+            while let Some(&rank) = self.outboxes.keys().next() {
+                self.lock(origin, rank, true)?;
+                self.rma.unlock()?;
+            }
+            origin.results.clear();
+            self.queued_bytes = 0;
+        }
+        Ok(())
     }
 
     /// Shows `work` a region of the locked rank, piece by piece. Pieces of another rank are fetched,
@@ -202,12 +252,8 @@ impl InterNode {
     }
 
     /// Makes queued calls on the locked rank, without its help.
-    fn replay(
-        &mut self,
-        own: &mut Exposed,
-        outbox: &mut Outbox,
-        transfers: &mut Transfers,
-    ) -> Result<()> {
+    fn replay(&mut self, origin: &mut Origin, outbox: &mut Outbox) -> Result<()> {
+        let Origin { own, transfers, .. } = origin;
         let (Outbox { calls, answer, .. }, axes) = (outbox, self.axes);
         let (mut hull, mut count, mut changes) = (None::<Region>, 0, false);
         each_call((calls, answer), axes, transfers, |call| {
