@@ -9,20 +9,20 @@ use crate::case::Case;
 use crate::mistakes::Mistakes;
 
 /// Where an attribute stands, and the keys that it takes there.
-struct Place {
+pub(crate) struct Place {
     name: &'static str,
     keys: &'static [&'static str],
 }
 
-const TYPE: Place = Place {
+pub(crate) const TYPE: Place = Place {
     name: "type",
     keys: &["size", "align", "no_padding", "schema", "rename_all", "crate", "no_bridges", "unsafe"],
 };
-const FIELD: Place = Place {
+pub(crate) const FIELD: Place = Place {
     name: "field",
     keys: &["offset", "rename", "alias", "default", "skip", "lossy", "as", "with", "units"],
 };
-const VARIANT: Place = Place { name: "variant", keys: &["rename", "alias"] };
+pub(crate) const VARIANT: Place = Place { name: "variant", keys: &["rename", "alias"] };
 
 /// One setting, with its key kept for the sake of its span.
 pub(crate) struct Setting<T = ()> {
@@ -54,19 +54,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn of_type(attributes: &[Attribute], mistakes: &mut Mistakes) -> Self {
-        Self::parse(attributes, &TYPE, mistakes)
-    }
-
-    pub(crate) fn of_field(attributes: &[Attribute], mistakes: &mut Mistakes) -> Self {
-        Self::parse(attributes, &FIELD, mistakes)
-    }
-
-    pub(crate) fn of_variant(attributes: &[Attribute], mistakes: &mut Mistakes) -> Self {
-        Self::parse(attributes, &VARIANT, mistakes)
-    }
-
-    fn parse(attributes: &[Attribute], place: &Place, mistakes: &mut Mistakes) -> Self {
+    pub(crate) fn parse(attributes: &[Attribute], place: &Place, mistakes: &mut Mistakes) -> Self {
         let mut settings = Self::default();
         for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("h5mpi")) {
             let list = attribute.parse_args_with(|input: ParseStream<'_>| {

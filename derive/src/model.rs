@@ -5,7 +5,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Fields, Generics, Index, LitStr, Member, Type};
 
-use crate::attributes::{Settings, description, repr_words};
+use crate::attributes::{FIELD, Settings, TYPE, VARIANT, description, repr_words};
 use crate::case::Case;
 use crate::mistakes::Mistakes;
 
@@ -47,12 +47,12 @@ pub(crate) struct Names {
 
 impl<'a> Item<'a> {
     pub(crate) fn parse(input: &'a DeriveInput, mistakes: &mut Mistakes) -> Self {
-        let settings = Settings::of_type(&input.attrs, mistakes);
+        let settings = Settings::parse(&input.attrs, &TYPE, mistakes);
         let case = settings.rename_all.as_ref().map(|setting| setting.value);
         let body = match &input.data {
             Data::Struct(data) => Body::Struct(Field::parse_all(&data.fields, case, mistakes)),
             Data::Enum(data) => Body::Enum(Vec::from_iter(data.variants.iter().map(|syntax| {
-                let settings = Settings::of_variant(&syntax.attrs, mistakes);
+                let settings = Settings::parse(&syntax.attrs, &VARIANT, mistakes);
                 let rust = syntax.ident.unraw().to_string();
                 let usual = case.map_or_else(|| rust.clone(), |case| case.variant(&rust));
                 let names = Names::new(rust, LitStr::new(&usual, syntax.ident.span()), &settings);
@@ -98,7 +98,7 @@ impl<'a> Item<'a> {
 impl<'a> Field<'a> {
     fn parse_all(fields: &'a Fields, case: Option<Case>, mistakes: &mut Mistakes) -> Vec<Self> {
         Vec::from_iter((0..).zip(fields).map(|(index, field)| {
-            let settings = Settings::of_field(&field.attrs, mistakes);
+            let settings = Settings::parse(&field.attrs, &FIELD, mistakes);
             let (member, rust) = match &field.ident {
                 Some(ident) => (Member::Named(ident.clone()), ident.unraw().to_string()),
                 None => (Index { index, span: field.ty.span() }.into(), index.to_string()),

@@ -11,9 +11,9 @@ const ADDRESS: &str = "so h5mpi would store an address and not the data";
 const CONTAINERS: &[&str] =
     &["Vec", "Box", "Option", "VecDeque", "BTreeMap", "HashMap", "BTreeSet", "HashSet"];
 
-/// The part of `ty`, which is a field of `owner`, that cannot be stored, with the reason and the cure.
+/// The part of `ty`, which is a field of `owner`, that cannot be stored, with the reason and what to use.
 pub(crate) fn find<'a>(ty: &'a Type, owner: &Ident) -> Option<(&'a Type, String)> {
-    let address = |what: &str, cure| Some((ty, format!("{what}, {ADDRESS}: {cure}")));
+    let address = |what: &str, advice| Some((ty, format!("{what}, {ADDRESS}: {advice}")));
     let inside = |ty| find(ty, owner);
     match ty {
         Type::Array(array) => inside(&array.elem),
@@ -21,8 +21,8 @@ pub(crate) fn find<'a>(ty: &'a Type, owner: &Ident) -> Option<(&'a Type, String)
         Type::Group(group) => inside(&group.elem),
         Type::Paren(paren) => inside(&paren.elem),
         Type::Tuple(tuple) => tuple.elems.iter().find_map(inside),
-        Type::Ptr(pointer) => address("a pointer", cure_for(&pointer.elem)),
-        Type::Reference(reference) => address("a reference", cure_for(&reference.elem)),
+        Type::Ptr(pointer) => address("a pointer", advice_for(&pointer.elem)),
+        Type::Reference(reference) => address("a reference", advice_for(&reference.elem)),
         Type::BareFn(_) => address("a function pointer", "use an enum"),
         Type::Path(path) if path.qself.is_none() => {
             let last = path.path.segments.last()?;
@@ -66,7 +66,7 @@ pub(crate) fn is_matrix(ty: &Type) -> bool {
     }
 }
 
-fn cure_for(target: &Type) -> &'static str {
+fn advice_for(target: &Type) -> &'static str {
     match target {
         Type::Slice(_) => "use a `Vec`",
         Type::Path(path) if path.path.is_ident("str") => "use a `String`",

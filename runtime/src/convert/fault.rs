@@ -1,4 +1,4 @@
-//! An error, and the way from a record to the value that caused it.
+//! An error, with the row and the field path of the value that caused it.
 #![forbid(unsafe_code)]
 
 use std::fmt::Display;
@@ -8,15 +8,16 @@ use crate::layout::Refusal;
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<Fault>>;
 
-/// It gains its path and its row on the way out, so that a run that succeeds tracks neither.
+/// Each caller adds its part of the path and the row as the error returns through it, so that a run
+/// that succeeds tracks neither.
 #[derive(Debug)]
 pub(crate) struct Fault {
-    /// Which of the values in hand holds the cause.
+    /// The index of the faulty value among those that the present function was given.
     pub(crate) row: usize,
     /// From that value to the cause, such as `.hits[3].layer`.
     path: String,
     error: Error,
-    /// Otherwise the row and the path mean nothing, as when a disk fails.
+    /// False if no value is at fault, as when a disk fails. The row and the path then mean nothing.
     is_of_value: bool,
 }
 

@@ -46,7 +46,7 @@ impl Plan {
         Self::write(&memory, &memory)
     }
 
-    /// Folds each member of `from` into its twin in `to`. Both are arrangements of one Rust type.
+    /// Folds each member of `from` into the member of that name in `to`. Both are arrangements of one Rust type.
     pub(crate) fn combine(from: &Format, to: &Format, operation: Operation) -> Result<Self> {
         Matcher::plan(Purpose::Combine(operation), from, to)
     }

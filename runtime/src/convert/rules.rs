@@ -89,7 +89,7 @@ impl Purpose {
         }
     }
 
-    /// The cure for two formats that do not convert.
+    /// What the user can do about two formats that do not convert.
     pub(super) fn advice(self, ours: &Format, stored: &Format) -> String {
         match (&ours.class, &stored.class) {
             (_, Class::Unsupported(_)) => "no Rust field can hold it: leave it out".to_owned(),

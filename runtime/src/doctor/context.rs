@@ -1,4 +1,5 @@
 //! What all checks share: their ranks, their records, and how values are compared.
+#![forbid(unsafe_code)]
 
 use std::fmt::{self, Debug, Display};
 use std::ops::Range;
@@ -79,6 +80,7 @@ impl Context<'_> {
 /// A struct with a gap and a tail, which are fields so that a check can see them overwritten. Any
 /// bytes are a valid record.
 #[derive(H5MpiType, Clone, Copy, Default, PartialEq)]
+#[h5mpi(no_bridges)]
 #[repr(C)]
 pub(super) struct Record {
     kind: u8,

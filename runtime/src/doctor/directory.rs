@@ -1,5 +1,4 @@
 //! A directory for the files of the checks, which every rank can write to.
-
 #![forbid(unsafe_code)]
 
 use std::fs;
@@ -41,7 +40,7 @@ impl Directory {
         comm.all_ok(create().map_err(|error| error.within(format!("cannot write to {shown}"))))?;
         comm.all_ok(fs::File::options().write(true).open(&probe).map_err(|error| {
             Error::from(error).within(format_args!(
-                "give a directory that all ranks share, since the file that rank 0 made is not to \
+                "give a directory that all ranks share, since the file that rank 0 made cannot \
                  be opened in {shown}"
             ))
         }))?;

@@ -124,7 +124,7 @@ impl Layout {
                 .name(layout.name())
                 .text(","),
         };
-        let cure = match (layout.form(), layout.innermost().form()) {
+        let advice = match (layout.form(), layout.innermost().form()) {
             (_, Some(Form::List { is_text: true, .. })) => "use `FixedStr<N>`",
             (_, Some(Form::List { .. })) => "use an array or `FixedVec<T, N>`",
             (_, Some(Form::Union { is_option: true, .. })) => "use a `bool` beside the value",
@@ -133,7 +133,7 @@ impl Layout {
             _ => "hold the type that `with` converts it to",
         };
         let or_skip = if path.as_str().is_empty() { "" } else { ", or `#[h5mpi(skip)]`" };
-        message.text(" has no fixed size: ").text(cure).text(or_skip).fail();
+        message.text(" has no fixed size: ").text(advice).text(or_skip).fail();
     }
 
     /// Refuses what `assert_not_empty` never sees: an empty array, or an instance of a generic type.

@@ -5,6 +5,17 @@ use std::ops::Range;
 
 use super::{Field, Form, Kind, Layout, Meaning, Scalar};
 
+/// What [`Layout::has`] looks for. A skipped field has only the first.
+#[derive(Clone, Copy)]
+pub(super) enum Property {
+    FixedSize,
+    PlainData,
+    /// Any bytes are a valid value: the type holds numbers and nothing else.
+    AnyBitPattern,
+    /// Zeros are the placeholder of the type.
+    Zeroable,
+}
+
 impl Layout {
     /// Takes `kind` on trust, as is right for what the compiler laid out.
     #[doc(hidden)]
@@ -167,26 +178,8 @@ impl Layout {
         }
     }
 
-    /// Whether any bytes are a valid value: the type holds numbers and nothing else.
-    pub(super) const fn is_all_numbers(&self) -> bool {
-        match self.kind {
-            Kind::Scalar(scalar) => scalar.is_number(),
-            Kind::Enum { .. } | Kind::Str | Kind::Sequence(_) | Kind::Variable(_) => false,
-            Kind::Array { element, .. } => element.is_all_numbers(),
-            Kind::Struct(mut fields) | Kind::Complex(mut fields) => {
-                while let [field, rest @ ..] = fields {
-                    match field.layout() {
-                        Some(layout) if layout.is_all_numbers() => fields = rest,
-                        _ => return false,
-                    }
-                }
-                true
-            }
-        }
-    }
-
-    /// The stretches of a fixed-size record around its skipped fields, which other threads may be
-    /// changing.
+    /// The byte ranges of a fixed-size record that leave out its skipped fields, which other
+    /// threads may be changing.
     pub(crate) fn stored_ranges(&self) -> Vec<Range<usize>> {
         fn add(layout: &Layout, offset: usize, ranges: &mut Vec<Range<usize>>) {
             if layout.is_plain_data() {
@@ -211,17 +204,34 @@ impl Layout {
     /// `Box`, map, enum with data or `with` at any depth. Grids, windows, record files, reductions
     /// and datatypes need that.
     pub const fn has_fixed_size(&self) -> bool {
-        match self.kind {
-            Kind::Variable(_) => false,
-            Kind::Array { element, len } => len == 0 || element.has_fixed_size(),
-            Kind::Struct(mut fields) => {
+        self.has(Property::FixedSize)
+    }
+
+    /// Whether a copy of a record's bytes is a record: no field at any depth is skipped or of
+    /// variable size.
+    pub(crate) const fn is_plain_data(&self) -> bool {
+        self.has(Property::PlainData)
+    }
+
+    /// Whether the type, and every element and field in it, has the property.
+    pub(super) const fn has(&self, property: Property) -> bool {
+        use Property::{AnyBitPattern, FixedSize, PlainData, Zeroable};
+        match (self.kind, property) {
+            (Kind::Variable(_), _)
+            | (Kind::Enum { .. } | Kind::Str | Kind::Sequence(_), AnyBitPattern) => false,
+            (Kind::Scalar(scalar), AnyBitPattern) => scalar.is_number(),
+            (Kind::Enum { variants, .. }, Zeroable) => variants[0].value() == 0,
+            (Kind::Array { element, len }, _) => len == 0 || element.has(property),
+            (_, FixedSize | PlainData) if matches!(self.meaning, Meaning::MapEntry) => false,
+            (Kind::Struct(mut fields), _) => {
                 while let [field, rest @ ..] = fields {
                     match field.layout() {
-                        Some(layout) if !layout.has_fixed_size() => return false,
-                        _ => fields = rest,
+                        Some(layout) if layout.has(property) => fields = rest,
+                        None if matches!(property, FixedSize) => fields = rest,
+                        _ => return false,
                     }
                 }
-                !matches!(self.meaning, Meaning::MapEntry)
+                true
             }
             _ => true,
         }
@@ -243,23 +253,5 @@ impl Layout {
             }
             _ => in_fields(self.fields()),
         }
-    }
-
-    /// Whether a copy of a record's bytes is a record: no field at any depth is skipped or of
-    /// variable size.
-    pub(crate) const fn is_plain_data(&self) -> bool {
-        match self.kind {
-            Kind::Array { element, len } => return len == 0 || element.is_plain_data(),
-            Kind::Variable(_) => return false,
-            _ => {}
-        }
-        let mut fields = self.fields();
-        while let [field, rest @ ..] = fields {
-            match field.layout() {
-                Some(layout) if layout.is_plain_data() => fields = rest,
-                _ => return false,
-            }
-        }
-        !matches!(self.meaning, Meaning::MapEntry)
     }
 }

@@ -3,6 +3,7 @@
 
 use bytemuck::Pod;
 
+use super::description::Property;
 use super::model::{Field, Maker, Variant};
 use super::{H5MpiType, Layout, Message};
 
@@ -25,7 +26,7 @@ impl Field {
         let stored = Stored::LAYOUT;
         if stored.size() != size_of::<T>() {
             refusal(name).text("has size ").mismatch(stored.size(), size_of::<T>()).fail();
-        } else if !stored.is_all_numbers() {
+        } else if !stored.has(Property::AnyBitPattern) {
             refusal(name).text("must hold only integers and floats").fail();
         } else if stored.padding() > 0 {
             refusal(name).text("has ").bytes(stored.padding()).text(" of padding").fail();
@@ -152,10 +153,6 @@ impl Field {
     /// Whether a read may round the value.
     pub const fn is_lossy(&self) -> bool {
         self.lossy
-    }
-
-    pub(super) const fn default(&self) -> Option<Maker> {
-        self.default
     }
 }
 

@@ -1,4 +1,5 @@
 //! The two fingerprints: FNV-1a over a canonical text, which docs/types.md specifies.
+#![forbid(unsafe_code)]
 
 use super::{Field, Form, Kind, Layout, Meaning};
 
@@ -198,7 +199,7 @@ impl Hasher {
                 }
                 self.text("}")
             }
-            // It takes the struct around it apart, which the same value in place would not.
+            // A struct with such a field has one array for each field, so its stream differs.
             Form::Pointer(inner) | Form::Converted { incoming: inner, .. } => {
                 self.text(if inner.has_fixed_size() { "box" } else { "" }).schema(inner)
             }
@@ -261,12 +262,14 @@ mod tests {
     #[test]
     fn schema_lines_name_each_stored_leaf() {
         #[derive(H5MpiType, Clone, Copy)]
+        #[h5mpi(no_bridges)]
         #[repr(i8)]
         enum Spin {
             Down = -1,
             Up,
         }
         #[derive(H5MpiType)]
+        #[h5mpi(no_bridges)]
         struct Record {
             #[h5mpi(rename = "a.mask")]
             mask: [[usize; 3]; 2],

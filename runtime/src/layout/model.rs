@@ -90,7 +90,8 @@ pub struct Field {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Maker {
     pub(super) make: fn(),
-    /// Is given `make`, the places, whether they hold values to drop, and a count of those made.
+    /// Calls `make` for each place. The `bool` says that the places hold values, which are dropped,
+    /// and the counter is increased for each value that is written.
     pub(super) write: unsafe fn(fn(), Spaced, bool, &mut usize),
     pub(super) discard: unsafe fn(*mut u8),
 }
@@ -138,7 +139,7 @@ pub(crate) enum Form {
     },
 }
 
-/// A tile of values of one type, wherever they lie: many `&'a T` or `&'a mut T`, with `T` erased.
+/// A batch (a *tile*) of values of one type, at any addresses: many `&'a T` or `&'a mut T`, with `T` erased.
 ///
 /// Invariant: each address is that of a value of `layout`, which is borrowed for `'a` as `Access`
 /// says. A value of variable size is aligned and valid. Of one of a fixed size only the stored
@@ -169,7 +170,7 @@ pub(crate) type Tag = u16;
 /// The index of a value in its tile, and what is wrong with it.
 pub(crate) struct Refusal(pub(crate) usize, pub(crate) Error);
 
-/// Each list has a run of its own among the items that these give.
+/// Reaches the items of lists. In the places that a method returns, each list's items are one run.
 pub(crate) trait ListAccess: Sync + RefUnwindSafe {
     fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared>;
 

@@ -6,6 +6,7 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+use super::description::Property;
 use super::model::{Maker, Places, Shared, Spaced};
 use super::{Field, H5MpiType, Kind, Layout};
 use crate::positions::Positions;
@@ -17,7 +18,7 @@ pub fn placeholder<T: H5MpiType>() -> T {
     let mut value = MaybeUninit::<T>::zeroed();
     // SAFETY: this is one zeroed `T`, which is valid as it is or once it is completed.
     unsafe {
-        if const { !T::LAYOUT.is_valid_as_zeros() } {
+        if const { !T::LAYOUT.has(Property::Zeroable) } {
             T::LAYOUT.complete(value.as_mut_ptr().cast(), 1, Missing::AllButZeros);
         }
         value.assume_init()
@@ -79,8 +80,7 @@ pub(crate) struct DefaultValue {
 impl DefaultValue {
     /// Nothing unless the field is stored, has a fixed size and has a default.
     pub(crate) fn of(field: &Field) -> Option<Self> {
-        let (layout, maker) =
-            field.layout().filter(|it| it.has_fixed_size()).zip(field.default())?;
+        let (layout, maker) = field.layout().filter(|it| it.has_fixed_size()).zip(field.default)?;
         let mut bytes = vec![MaybeUninit::uninit(); field.size()];
         let first = bytes.as_mut_ptr().cast();
         // SAFETY: there is room for the value. Dropping it drops only its skipped fields, in a copy.
@@ -166,7 +166,7 @@ impl Layout {
     /// Visits the places of each part that is missing. It touches no memory itself.
     fn walk(&self, values: Spaced, missing: Missing, visit: &mut dyn FnMut(Part, Spaced)) {
         let is_whole = match missing {
-            Missing::AllButZeros => self.is_valid_as_zeros(),
+            Missing::AllButZeros => self.has(Property::Zeroable),
             Missing::SkippedFields => self.is_plain_data(),
         };
         match self.kind() {
@@ -180,30 +180,12 @@ impl Layout {
             }),
             _ => self.fields().iter().for_each(|field| {
                 let places = Spaced { first: values.first.wrapping_add(field.offset()), ..values };
-                match (field.layout(), field.default()) {
+                match (field.layout(), field.default) {
                     (Some(inner), _) => inner.walk(places, missing, visit),
                     (None, Some(maker)) => visit(Part::Made(maker), places),
                     (None, None) => unreachable!("a skipped field is made with its default"),
                 }
             }),
-        }
-    }
-
-    const fn is_valid_as_zeros(&self) -> bool {
-        match self.kind() {
-            Kind::Enum { variants, .. } => variants[0].value() == 0,
-            Kind::Array { element, .. } => element.is_valid_as_zeros(),
-            Kind::Variable(_) => false,
-            Kind::Struct(mut fields) => {
-                while let [field, rest @ ..] = fields {
-                    match field.layout() {
-                        Some(layout) if layout.is_valid_as_zeros() => fields = rest,
-                        _ => return false,
-                    }
-                }
-                true
-            }
-            _ => true,
         }
     }
 }

@@ -266,7 +266,7 @@ impl<'a> Places<'a, Exclusive> {
 
     /// Gives the values, which are a field of no fixed size, the default of that field.
     pub(crate) fn reset(self) {
-        let default = self.field.and_then(Field::default).expect("a field with a default");
+        let default = self.field.and_then(|field| field.default).expect("a field with a default");
         assert!(!self.layout.has_fixed_size());
         for (first, count) in self.addresses.runs() {
             let (first, stride) = (with_exposed_provenance_mut(first), self.addresses.stride());

@@ -6,8 +6,8 @@ use std::ops::Index;
 
 use super::{Field, H5MpiType, Kind, Layout, Meaning, Message, Scalar};
 
-/// What the compiler knows of a type. Where the bound of an inherent constant does not hold, the
-/// name means the constant of [`Unknown`].
+/// Finds the layout of a type, or of its elements, if it has one. Where the bound on an inherent
+/// constant does not hold, name lookup falls back on the constant of [`Unknown`].
 #[doc(hidden)]
 pub struct Probe<T>(PhantomData<T>);
 
@@ -41,29 +41,23 @@ impl Field {
         let message = Message::new("field ")
             .name(self.rust_name())
             .text(" cannot be stored as this type, which ");
-        let cure = if own.is_some() {
-            ": leave out `as`, or convert it by `with`"
-        } else {
-            ": name those, or convert it by `with`"
-        };
-        match (known.numbers(), stored.numbers()) {
-            (Numbers::Wide, _) => {
-                message.text("would lose the carry between its halves").text(cure).fail()
+        let message = match (known.numbers(), stored.numbers()) {
+            (Numbers::Wide, _) => message.text("would lose the carry between its halves"),
+            (Numbers::ByColumns, _) => message.text("would transpose the matrix"),
+            (Numbers::All(known), Numbers::All(stored)) if known as u8 == stored as u8 => {
+                return self;
             }
-            (Numbers::ByColumns, _) => message.text("would transpose the matrix").text(cure).fail(),
-            (Numbers::All(known), Numbers::All(stored)) if known as u8 == stored as u8 => self,
             (Numbers::All(known), _) => message
                 .text("would take the bits of its ")
                 .name(known.name())
-                .text("s for other numbers")
-                .text(cure)
-                .fail(),
-            (Numbers::Mixed, Numbers::All(_)) => message
-                .text("would take the bits of different numbers for one kind")
-                .text(cure)
-                .fail(),
-            _ => self,
-        }
+                .text("s for other numbers"),
+            (Numbers::Mixed, Numbers::All(_)) => {
+                message.text("would take the bits of different numbers for one kind")
+            }
+            _ => return self,
+        };
+        let advice = if own.is_some() { ": leave out `as`" } else { ": name those" };
+        message.text(advice).text(", or convert it by `with`").fail()
     }
 }
 

@@ -285,7 +285,8 @@ impl Slots<'_> {
     }
 }
 
-/// The hardware follows addresses that ascend from the `present` one, but cannot guess others.
+/// Prefetches a later run. Its start is enough if it lies just after the `present` address, since
+/// the hardware prefetcher follows ascending addresses.
 #[inline(always)]
 fn prefetch_run(present: usize, ahead: Option<Run>, stride: usize) {
     const NEAR_BYTES: usize = 4 << 10;
@@ -306,7 +307,7 @@ pub(crate) fn extract_column(rows: &[u8], size: usize, offset: usize, column: &m
 
 /// Empties the lists, and has `fill` give them new items. They stay empty unless all their items come.
 ///
-/// It saves writing placeholders first, so the items must be no more than their bytes.
+/// No placeholders are written first, so the items must be plain data.
 pub(crate) async fn refill_lists(
     mut lists: Places<'_, Exclusive>,
     lens: &[u64],

@@ -187,15 +187,14 @@ impl<'a> RecordsMut<'a> {
     /// Panics unless the records are initialised.
     #[inline]
     pub(crate) fn as_ref(&self) -> Records<'_> {
-        assert!(self.is_initialized);
-        Records { first: self.first, len: self.len, element: self.element, borrow: PhantomData }
+        RecordsMut { ..*self }.into_ref()
     }
 
     /// [`as_ref`](Self::as_ref) for the whole of `'a`.
     #[inline]
     pub(crate) fn into_ref(self) -> Records<'a> {
-        let Records { first, len, element, .. } = self.as_ref();
-        Records { first, len, element, borrow: PhantomData }
+        assert!(self.is_initialized);
+        Records { first: self.first, len: self.len, element: self.element, borrow: PhantomData }
     }
 
     #[inline]
@@ -215,13 +214,8 @@ impl<'a> RecordsMut<'a> {
         read: Range<usize>,
         written: Range<usize>,
     ) -> (Records<'_>, RecordsMut<'_>) {
-        assert!(self.is_initialized && (read.end <= written.start || written.end <= read.start));
-        let all = Records {
-            first: self.first,
-            len: self.len,
-            element: self.element,
-            borrow: PhantomData,
-        };
+        assert!(read.end <= written.start || written.end <= read.start);
+        let all = RecordsMut { ..*self }.into_ref();
         (all.slice(read), self.slice(written))
     }
 

@@ -17,8 +17,8 @@ pub(crate) const OPERATIONS: [Option<Operation>; 5] = [
 
 /// One operation on one choice of fields.
 pub(crate) struct Transfer {
-    /// The operation, and then whether each member is chosen, up to the last that is not. It means
-    /// the same on every rank.
+    /// Identifies the transfer on every rank: the index in [`OPERATIONS`], and then a 1 or a 0 for
+    /// whether each member is chosen, depth first. Trailing ones are left off.
     pub(crate) key: Vec<u8>,
     /// A hash of the key.
     pub(crate) digest: u64,

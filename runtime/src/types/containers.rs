@@ -1,12 +1,11 @@
-//! `String`, `Vec`, `Option`, `Box` and `PathBuf`.
+//! `String`, `Vec`, `Option` and `Box`.
 
 use std::marker::PhantomData;
-use std::path::PathBuf;
 
 use crate::error::{error, excerpt};
 use crate::layout::{
-    Convert, Exclusive, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, NewItems,
-    Places, Refusal, Shared, Variable, Variant, address, fill_up, placeholder,
+    Exclusive, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, NewItems, Places,
+    Refusal, Shared, Variable, Variant, address, fill_up, placeholder,
 };
 use crate::prefetch::prefetch;
 
@@ -23,13 +22,6 @@ struct InVec<T>(PhantomData<fn() -> T>);
 
 /// Reaches the bytes of a `String`.
 struct InString;
-
-/// Reaches the items of a [`Borrowed<T>`].
-struct InBorrowed<T, const IS_TEXT: bool>(PhantomData<fn() -> T>);
-
-/// The items of a boxed slice or of a path, while they are sent. It is never received.
-#[repr(transparent)]
-struct Borrowed<T, const IS_TEXT: bool>(*const [T]);
 
 /// Drops the items past the first `keep`, and makes room for `len` in all.
 #[inline]
@@ -128,18 +120,6 @@ impl ListAccess for InString {
     }
 }
 
-impl<T: H5MpiType, const IS_TEXT: bool> ListAccess for InBorrowed<T, IS_TEXT> {
-    fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared> {
-        // SAFETY: a `Borrowed` is only made as a temporary of the value that has the items.
-        Places::of_slices(lists.refs::<Borrowed<T, IS_TEXT>>().map(|list| unsafe { &*list.0 }))
-    }
-}
-
-/// Stands in for the functions of a type that only a [`Convert::to_stored`] makes.
-pub(super) fn never_received<T>() -> T {
-    unreachable!("a borrowed value is only sent")
-}
-
 // SAFETY: `InVec<T>` reaches the items of a `Vec<T>`.
 unsafe impl<T: H5MpiType> H5MpiType for Vec<T> {
     const LAYOUT: &'static Layout = variable!(
@@ -156,21 +136,6 @@ unsafe impl H5MpiType for String {
     const LAYOUT: &'static Layout = variable!(
         "String",
         Variable::new(Self::new, Form::List { item: u8::LAYOUT, is_text: true, access: &InString })
-    );
-}
-
-// SAFETY: `InBorrowed<T>` reaches the items, which outlive the call that sends them.
-unsafe impl<T: H5MpiType, const IS_TEXT: bool> H5MpiType for Borrowed<T, IS_TEXT> {
-    const LAYOUT: &'static Layout = variable!(
-        "slice",
-        Variable::new(
-            never_received::<Self>,
-            Form::List {
-                item: T::LAYOUT,
-                is_text: IS_TEXT,
-                access: &InBorrowed::<T, IS_TEXT>(PhantomData)
-            }
-        )
     );
 }
 
@@ -200,82 +165,4 @@ unsafe impl<T: H5MpiType> H5MpiType for Option<T> {
 unsafe impl<T: H5MpiType> H5MpiType for Box<T> {
     const LAYOUT: &'static Layout =
         variable!("Box", Variable::new(|| Self::new(placeholder()), Form::Pointer(T::LAYOUT)));
-}
-
-struct BoxedSlice<T>(PhantomData<fn() -> T>);
-
-impl<T: H5MpiType> Convert for BoxedSlice<T> {
-    type Value = Box<[T]>;
-    type Outgoing = Borrowed<T, false>;
-    type Incoming = Vec<T>;
-
-    fn to_stored(&self, items: &Box<[T]>) -> Result<Self::Outgoing, String> {
-        Ok(Borrowed(&raw const **items))
-    }
-
-    fn to_value(&self, items: Vec<T>) -> Result<Box<[T]>, String> {
-        Ok(items.into())
-    }
-
-    fn recycle(&self, items: &mut Box<[T]>) -> Vec<T> {
-        std::mem::take(items).into()
-    }
-}
-
-// SAFETY: the conversion is for this type.
-unsafe impl<T: H5MpiType> H5MpiType for Box<[T]> {
-    const LAYOUT: &'static Layout =
-        variable!("Box<[_]>", Variable::converted(Self::default, &BoxedSlice::<T>(PhantomData)));
-}
-
-struct BoxedStr;
-
-impl Convert for BoxedStr {
-    type Value = Box<str>;
-    type Outgoing = Borrowed<u8, true>;
-    type Incoming = String;
-
-    fn to_stored(&self, text: &Box<str>) -> Result<Self::Outgoing, String> {
-        Ok(Borrowed(text.as_bytes()))
-    }
-
-    fn to_value(&self, text: String) -> Result<Box<str>, String> {
-        Ok(text.into())
-    }
-
-    fn recycle(&self, text: &mut Box<str>) -> String {
-        std::mem::take(text).into()
-    }
-}
-
-// SAFETY: the conversion is for this type.
-unsafe impl H5MpiType for Box<str> {
-    const LAYOUT: &'static Layout =
-        variable!("Box<str>", Variable::converted(Self::default, &BoxedStr));
-}
-
-struct PathText;
-
-impl Convert for PathText {
-    type Value = PathBuf;
-    type Outgoing = Borrowed<u8, true>;
-    type Incoming = String;
-
-    fn to_stored(&self, path: &PathBuf) -> Result<Self::Outgoing, String> {
-        let text = path.to_str().ok_or_else(|| format!("the path {path:?} is not UTF-8"))?;
-        Ok(Borrowed(text.as_bytes()))
-    }
-
-    fn to_value(&self, text: String) -> Result<PathBuf, String> {
-        Ok(text.into())
-    }
-
-    fn recycle(&self, path: &mut PathBuf) -> String {
-        std::mem::take(path).into_os_string().into_string().unwrap_or_default()
-    }
-}
-
-// SAFETY: the conversion is for this type.
-unsafe impl H5MpiType for PathBuf {
-    const LAYOUT: &'static Layout = variable!("PathBuf", Variable::converted(Self::new, &PathText));
 }

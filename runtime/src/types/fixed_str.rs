@@ -47,8 +47,8 @@ impl<const N: usize> FixedStr<N> {
 
     /// The text.
     pub fn as_str(&self) -> &str {
-        // SAFETY: `new` copies a `str`, and outside bytes are validated before they get here.
-        unsafe { str::from_utf8_unchecked(&self.bytes) }.trim_end_matches('\0')
+        let len = self.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        str::from_utf8(&self.bytes[..len]).expect("text that was validated")
     }
 }
 

@@ -3,11 +3,11 @@
 #[cfg(feature = "complex")]
 mod complex;
 mod containers;
+mod converted;
 mod fixed_str;
 mod fixed_vec;
 #[cfg(any(feature = "glam", feature = "nalgebra"))]
 mod linear;
-mod maps;
 mod primitive;
 
 pub use fixed_str::FixedStr;

@@ -149,7 +149,7 @@ impl Outline {
                 values.map_or(Ok(()), |values| values.find_cuts(len, cuts))?;
             }
             Self::Enum { tags, index, variants } => {
-                // A variant ends where the first of its values that go is.
+                // Each variant's columns are cut at the index of its first value that is removed.
                 let mut ends = std::collections::HashMap::new();
                 for first in (len..tags.len()).step_by(ROWS_PER_READ) {
                     let rows = first..tags.len().min(first + ROWS_PER_READ);

@@ -57,8 +57,9 @@ fn kind_of(shape: Shape) -> Option<Kind> {
 /// Creates the groups and the tables of a type. Its methods are collective.
 pub(super) struct Creator<'a> {
     pub(super) handle: &'a Handle,
-    /// The items of each array, and the storage for so many items of a size.
+    /// The number of items in each array, on all ranks together.
     pub(super) totals: &'a [usize],
+    /// Gives the storage for a table, from its number of rows and their size.
     pub(super) storage: &'a dyn Fn(usize, usize) -> Storage,
     pub(super) outputs: Vec<(Table, Output)>,
 }
@@ -163,7 +164,7 @@ pub(super) struct Opener<'a> {
     outputs: Vec<(Table, Output)>,
 }
 
-/// The rows of a part. It has none to count if it does not match.
+/// The number of rows in a part of the table, or `None` if it does not match the type.
 type Len = Option<usize>;
 
 impl<'a> Opener<'a> {

@@ -368,7 +368,7 @@ fn load(table: &Table, rows: &Positions, visit: Visit) -> Outcome {
     Ok(())
 }
 
-/// A range that covers the first so many of `rows`, which ascend within it.
+/// The range of the table for the next read, and how many of the first `rows` lie in it, ascending.
 fn next_window(table: &Table, rows: &Positions) -> Option<(Range<usize>, usize)> {
     let start = rows.runs().next()?.0;
     let mut limit = if table.format().has_pointers() { start + COPIED_TILE } else { usize::MAX };

@@ -115,6 +115,11 @@ struct Unpacker<'a> {
 }
 
 impl Source for Unpacker<'_> {
+    /// Every item takes at least one byte.
+    fn most_items(&self) -> Option<u64> {
+        Some(self.bytes.len() as u64)
+    }
+
     async fn get(&mut self, array: usize, slots: &mut Slots<'_>) -> Outcome {
         let unpack = &self.codec.packing(array).unpack;
         let size = unpack.source().size();

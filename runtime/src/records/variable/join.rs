@@ -3,13 +3,19 @@
 
 use super::shape::{Shape, StoredField};
 use super::split::TILE;
-use crate::convert::Outcome;
+use crate::convert::{Fault, Outcome};
+use crate::error::error;
 use crate::layout::{Exclusive, H5MpiType, Places, Tag};
 use crate::records::items::{Slots, refill_lists};
 use crate::records::slice::RecordsMut;
 
 /// Gives the items of the arrays.
 pub(super) trait Source {
+    /// At most how many items are left, if that is known. A damaged length then takes no memory.
+    fn most_items(&self) -> Option<u64> {
+        None
+    }
+
     /// Fills all the slots. A fault has the index of its slot.
     async fn get(&mut self, array: usize, slots: &mut Slots) -> Outcome;
 }
@@ -51,6 +57,7 @@ async fn parts(
         }
         Shape::List { item, .. } => {
             let lens = numbers::<u64>(places.len(), array, source).await?;
+            source.most_items().map_or(Ok(()), |most| check_lens(&lens, most))?;
             if item.is_plain_data() {
                 let fill = async |slots: &mut Slots| source.get(array + 1, slots).await;
                 return refill_lists(places, &lens, fill).await;
@@ -80,6 +87,14 @@ async fn parts(
             Ok(places.convert(incoming)?)
         }
     }
+}
+
+fn check_lens(lens: &[u64], mut most_items: u64) -> Outcome {
+    for (index, &len) in lens.iter().enumerate() {
+        let damaged = || error!(Format, "its length is {len}, but the data ends before that");
+        most_items = most_items.checked_sub(len).ok_or_else(|| Fault::of(index, damaged()))?;
+    }
+    Ok(())
 }
 
 /// The next `count` lengths or tags.

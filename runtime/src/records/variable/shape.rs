@@ -67,8 +67,8 @@ impl Shape {
         })
     }
 
-    /// Visits the item type of each array of `layout`, in the order of their numbers, with the
-    /// number of lists or variants whose sizes the items give: one for lengths, and those of an enum.
+    /// Visits the item type of each array of `layout`, in the order of their numbers. It comes with
+    /// how many running counts a file keeps for it: one for lengths, and one for each variant of an enum.
     pub(crate) fn visit_arrays(
         layout: &'static Layout,
         visit: &mut impl FnMut(&'static Layout, usize),

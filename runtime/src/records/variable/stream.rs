@@ -26,7 +26,7 @@ impl Codec {
         let (piece, scratch) = (Rc::<Piece>::default(), Scratch::default());
         let mut writer = Writer { codec: self.clone(), piece: piece.clone(), scratch };
         let rest = Box::pin(async move { split(records, &mut writer).await });
-        Encoder { walk: Walk { piece, rest: Some(rest) }, begun: Default::default() }
+        Encoder { walk: Walk { piece, rest: Some(rest) }, partial: Default::default() }
     }
 
     /// Overwrites `records`, reusing their allocations. They stay valid wherever the decoder stops
@@ -35,7 +35,7 @@ impl Codec {
         let piece = Rc::<Piece>::default();
         let mut reader = Reader { codec: self.clone(), piece: piece.clone() };
         let rest = Box::pin(async move { join(records, &mut reader).await });
-        Decoder { walk: Walk { piece, rest: Some(rest) }, begun: Vec::new() }
+        Decoder { walk: Walk { piece, rest: Some(rest) }, partial: Vec::new() }
     }
 
     /// Copies records into as many others of the same type, as if they were sent.
@@ -56,8 +56,8 @@ impl Codec {
 /// Writes a stream, a piece at a time.
 pub(crate) struct Encoder<'a> {
     walk: Walk<'a>,
-    /// An item that did not fit in its piece, and how many of its bytes have gone out.
-    begun: (Vec<MaybeUninit<u8>>, usize),
+    /// An item that lies across pieces, and how many of its bytes have been written.
+    partial: (Vec<MaybeUninit<u8>>, usize),
 }
 
 impl Encoder<'_> {
@@ -67,7 +67,7 @@ impl Encoder<'_> {
     }
 
     fn try_fill(&mut self, piece: &mut Bytes) -> Outcome<usize> {
-        let (mut len, (item, sent)) = (0, &mut self.begun);
+        let (mut len, (item, sent)) = (0, &mut self.partial);
         loop {
             let count = (item.len() - *sent).min(piece.len() - len);
             piece[len..][..count].copy_from_slice(&item[*sent..][..count]);
@@ -85,7 +85,7 @@ impl Encoder<'_> {
 
     /// Whether [`fill`](Self::fill) has written the last byte, or has failed.
     pub(crate) fn is_done(&self) -> bool {
-        self.walk.rest.is_none() && self.begun.1 == self.begun.0.len()
+        self.walk.rest.is_none() && self.partial.1 == self.partial.0.len()
     }
 }
 
@@ -93,7 +93,7 @@ impl Encoder<'_> {
 pub(crate) struct Decoder<'a> {
     walk: Walk<'a>,
     /// The start of an item that the last piece ended in.
-    begun: Vec<MaybeUninit<u8>>,
+    partial: Vec<MaybeUninit<u8>>,
 }
 
 impl Decoder<'_> {
@@ -105,19 +105,19 @@ impl Decoder<'_> {
     /// with a codec that was made with the same `is_verbatim`. If that is false, any initialised
     /// bytes will do.
     pub(crate) unsafe fn feed(&mut self, mut piece: &Bytes) -> Outcome {
-        if !self.begun.is_empty() {
+        if !self.partial.is_empty() {
             let wanted = self.walk.piece.wanted.get();
-            let (end, rest) = piece.split_at(piece.len().min(wanted - self.begun.len()));
-            self.begun.extend_from_slice(end);
-            let used = self.walk.resume(&raw mut self.begun[..])?;
-            self.begun.drain(..used);
+            let (end, rest) = piece.split_at(piece.len().min(wanted - self.partial.len()));
+            self.partial.extend_from_slice(end);
+            let used = self.walk.resume(&raw mut self.partial[..])?;
+            self.partial.drain(..used);
             piece = rest;
         }
         let used = self.walk.resume(std::ptr::from_ref(piece).cast_mut())?;
         if used < piece.len() && self.walk.rest.is_none() {
             return Err(too_long());
         }
-        self.begun.extend_from_slice(&piece[used..]);
+        self.partial.extend_from_slice(&piece[used..]);
         Ok(())
     }
 

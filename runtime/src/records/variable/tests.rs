@@ -162,6 +162,17 @@ fn packed_bytes_are_validated() {
 }
 
 #[test]
+fn a_damaged_length_in_packed_bytes_allocates_nothing() {
+    let codec = Codec::new(<Vec<String>>::LAYOUT, false).unwrap();
+    let mut received = [Vec::<String>::new()];
+    let outcome = codec.read_bytes(&1_000_000_u64.to_ne_bytes(), RecordsMut::of_any(&mut received));
+    assert_eq!(
+        (outcome.unwrap_err().alone().kind(), received[0].capacity()),
+        (ErrorKind::Format, 0)
+    );
+}
+
+#[test]
 fn skipped_fields_are_kept_and_a_panic_in_a_default_leaks_nothing() {
     thread_local!(static TOKEN: Rc<()> = Rc::new(()));
     fn token() -> Rc<()> {
