@@ -16,7 +16,6 @@ mod address;
 mod blocking;
 mod collective;
 mod handle;
-mod hash;
 mod matching;
 mod scope;
 pub(crate) mod transport;

@@ -20,8 +20,8 @@ pub(crate) const ATTACHED_BYTES: usize = 4096;
 #[repr(C, align(128))]
 pub(super) struct Slot {
     round: Counter,
-    attached_len: AtomicUsize,
     signature: [AtomicI64; Signature::LEN],
+    attached_bytes: AtomicUsize,
     attached: [AtomicU64; ATTACHED_BYTES / 8],
 }
 
@@ -31,8 +31,6 @@ pub(crate) struct SharedGather {
     slots: SharedSignals<Slot>,
     /// The last round that this rank has joined.
     round: AtomicU64,
-    /// The number of elements that are attached for the next.
-    attached_len: AtomicUsize,
     is_open: AtomicBool,
 }
 
@@ -40,7 +38,7 @@ impl SharedGather {
     pub(super) const SLOTS: usize = 2;
 
     pub(super) fn new(slots: SharedSignals<Slot>) -> Self {
-        Self { slots, round: 0.into(), attached_len: 0.into(), is_open: true.into() }
+        Self { slots, round: 0.into(), is_open: true.into() }
     }
 
     /// The least of the signatures of all `size` ranks, unless one has left the communicator or
@@ -54,17 +52,18 @@ impl SharedGather {
     ) -> Option<Signature> {
         let (round, rank) = (self.round.load(Relaxed) + 1, comm.own_rank());
         self.round.store(round, Relaxed);
-        let slot = self.slot(rank, round);
-        slot.signature.iter().zip(own.numbers()).for_each(|(to, &from)| to.store(from, Relaxed));
-        slot.attached_len.store(self.attached_len.load(Relaxed), Relaxed);
-        slot.round.publish(round);
-        self.attached_len.store(0, Relaxed);
-        (0..size).filter(|&other| other != rank).try_fold(own, |least, other| {
+        let ours = self.slot(rank, round);
+        ours.signature.iter().zip(own.numbers()).for_each(|(to, &from)| to.store(from, Relaxed));
+        let attached_bytes = ours.attached_bytes.load(Relaxed);
+        ours.round.publish(round);
+        let least = (0..size).filter(|&other| other != rank).try_fold(own, |least, other| {
             let slot = self.slot(other, round);
             slot.round.wait(round, comm, other)?;
             let numbers = slot.signature.each_ref().map(|number| number.load(Relaxed));
             Some(least.min(Signature::from_numbers(&numbers)))
-        })
+        })?;
+        self.slot(rank, round + 1).clear(attached_bytes);
+        Some(least)
     }
 
     /// Has `pack` write the `len` elements that this rank shows in the next round.
@@ -72,7 +71,7 @@ impl SharedGather {
     pub(crate) fn attach(&self, len: usize, element: Element, pack: impl FnOnce(RecordsMut)) {
         let slot = self.slot(self.slots.own_index() as Rank, self.round.load(Relaxed) + 1);
         pack(slot.attached(len, element, false));
-        self.attached_len.store(len, Relaxed);
+        slot.attached_bytes.store(len * element.size(), Relaxed);
     }
 
     /// The elements that `rank` has shown in the last round, if any.
@@ -83,7 +82,7 @@ impl SharedGather {
     #[inline]
     pub(crate) unsafe fn attached(&self, rank: Rank, element: Element) -> Records<'_> {
         let slot = self.slot(rank, self.round.load(Relaxed));
-        slot.attached(slot.attached_len.load(Relaxed), element, true).into_ref()
+        slot.attached(slot.attached_bytes.load(Relaxed) / element.size(), element, true).into_ref()
     }
 
     /// Tells the others that this rank joins no more rounds.
@@ -105,6 +104,16 @@ impl SharedGather {
 }
 
 impl Slot {
+    /// Detaches the elements. It writes to each cache line that a round with so many `attached_bytes`
+    /// needs, because taking them back from the readers now nearly halves the time of that round.
+    #[inline]
+    fn clear(&self, attached_bytes: usize) {
+        self.signature[0].store(0, Relaxed);
+        self.attached_bytes.store(0, Relaxed);
+        let words = &self.attached[..attached_bytes / 8];
+        words.iter().rev().step_by(8).for_each(|word| word.store(0, Relaxed));
+    }
+
     #[inline]
     fn attached(&self, len: usize, element: Element, are_written: bool) -> RecordsMut<'_> {
         assert!(len * element.size() <= ATTACHED_BYTES);

@@ -4,11 +4,11 @@ use std::fmt::{self, Display};
 
 use mpi::Rank;
 
-use crate::channel::hash::hash;
 use crate::channel::transport::{Link, Packer};
 use crate::comm::shared_gather::ATTACHED_BYTES;
 use crate::layout::digest;
 use crate::records::Records;
+use crate::scramble::hash;
 use crate::{Operation, Result};
 
 /// Memory for a result below this size is taken for granted, which saves a second agreement.

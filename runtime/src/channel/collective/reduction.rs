@@ -87,40 +87,49 @@ fn reduce_rows(
     }
     let Some(target) = target else { return Ok(()) };
     let (wire, ranks) = (&link.wire, goal.ranks(link.comm().rank(), link.comm().size()));
+    let attached = Attached { link, call, goal, own: records, combine };
     if wire.is_verbatim() {
-        return combine_attached(link, call, goal, ranks, target, combine).map(drop);
+        return attached.reduce(ranks, target).map(drop);
     }
     let mut rows = link.buffer(target.len())?;
-    let rows = combine_attached(link, call, goal, ranks, rows.uninit(0.., wire.row), combine)?;
-    wire.unpack(rows.as_ref(), target);
+    wire.unpack(attached.reduce(ranks, rows.uninit(0.., wire.row))?.as_ref(), target);
     Ok(())
 }
 
-/// Combines the rows that some ranks have attached, grouped as the steps would group them, and gives
-/// the filled `target`.
-fn combine_attached<'a>(
-    link: &Link,
+/// A reduction whose rows have come with the agreement.
+struct Attached<'a> {
+    link: &'a Link,
     call: Call,
     goal: Goal,
-    ranks: Range<Rank>,
-    target: RecordsMut<'a>,
-    combine: Combine,
-) -> Result<RecordsMut<'a>> {
-    if ranks.len() == 1 {
-        return Ok(copy(call.attached(link, ranks.start), target));
+    own: Records<'a>,
+    combine: Combine<'a>,
+}
+
+impl Attached<'_> {
+    /// Combines the rows of some ranks, grouped as the steps would group them, and gives the filled
+    /// `target`.
+    fn reduce<'t>(&self, ranks: Range<Rank>, target: RecordsMut<'t>) -> Result<RecordsMut<'t>> {
+        if ranks.len() == 1 {
+            return Ok(copy(self.rows_of(ranks.start), target));
+        }
+        let middle = self.goal.middle(&ranks, self.link.comm().size());
+        let mut lower = self.reduce(ranks.start..middle, target)?;
+        let mut rows;
+        let upper = if middle + 1 == ranks.end {
+            self.rows_of(middle)
+        } else {
+            rows = self.link.buffer(lower.len())?;
+            self.reduce(middle..ranks.end, rows.uninit(0.., self.link.wire.row))?.into_ref()
+        };
+        (self.combine)(Operands { result: lower.reborrow(), other: upper, is_other_lower: false })?;
+        Ok(lower)
     }
-    let middle = goal.middle(&ranks, link.comm().size());
-    let mut lower = combine_attached(link, call, goal, ranks.start..middle, target, combine)?;
-    let mut rows;
-    let upper = if middle + 1 == ranks.end {
-        call.attached(link, middle)
-    } else {
-        rows = link.buffer(lower.len())?;
-        let target = rows.uninit(0.., link.wire.row);
-        combine_attached(link, call, goal, middle..ranks.end, target, combine)?.into_ref()
-    };
-    combine(Operands { result: lower.reborrow(), other: upper, is_other_lower: false })?;
-    Ok(lower)
+
+    /// Reading back what this rank has attached would take the cache lines from the other readers.
+    fn rows_of(&self, rank: Rank) -> Records<'_> {
+        let is_at_hand = rank == self.link.comm().rank() && self.link.wire.is_verbatim();
+        if is_at_hand { self.own } else { self.call.attached(self.link, rank) }
+    }
 }
 
 /// Sends and combines the rows a cache-sized piece at a time.

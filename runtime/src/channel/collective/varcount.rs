@@ -83,7 +83,7 @@ pub(super) fn exchange(
     if is_uniform && is_small && Call::can_attach(link, least as usize * parts_of_sender) {
         if received > 0 {
             let target = call.allocated(link, true, to.reserve(least as usize * received))?;
-            take_attached(call, link, pattern, least as usize, target);
+            take_attached(call, link, pattern, parts, target)?;
         }
         return Ok(vec![least as usize; received]);
     }
@@ -146,18 +146,30 @@ fn bounds(numbers: impl IntoIterator<Item = usize>) -> [i64; 2] {
         .fold([i64::MAX; 2], |[least, not_most], number| [least.min(number), not_most.min(!number)])
 }
 
-/// Takes this rank's parts, of `len` records each, from those that came with the agreement.
-fn take_attached(call: Call, link: &Link, pattern: Pattern, len: usize, mut target: RecordsMut) {
+/// Fills `target` from this rank's own part and those that came with the agreement, all of one length.
+fn take_attached(
+    call: Call,
+    link: &Link,
+    pattern: Pattern,
+    own: &[Records],
+    mut target: RecordsMut,
+) -> Result<()> {
     let (rank, size) = (link.comm().rank(), link.comm().size());
     let (senders, part) = match pattern {
         Pattern::Gather(_) | Pattern::AllGather => (0..size, 0),
         Pattern::Scatter(root) => (root..root + 1, rank as usize),
         Pattern::AllToAll => (0..size, rank as usize),
     };
+    let len = target.len() / senders.len();
     let rows = |part: usize| part * len..(part + 1) * len;
     for (index, from) in senders.enumerate() {
-        link.wire.unpack(call.attached(link, from).slice(rows(part)), target.slice(rows(index)));
+        let target = target.slice(rows(index));
+        match from == rank {
+            true => link.wire.copy(own[part], target)?,
+            false => link.wire.unpack(call.attached(link, from).slice(rows(part)), target),
+        }
     }
+    Ok(())
 }
 
 /// A part that is sent or received.

@@ -10,12 +10,12 @@ use bytemuck::Zeroable;
 use mpi::Rank;
 
 use super::wire::{Packer, Unpacker, Wire};
-use crate::channel::hash::hash;
 use crate::comm::communicator::{Comm, departure};
 use crate::comm::counter::{Counter, Handshake};
 use crate::comm::shared::{Node, SharedSignals};
 use crate::error::Result;
 use crate::records::{Element, Records, RecordsMut};
+use crate::scramble::hash;
 
 const SLOT_BYTES: usize = 64 << 10;
 const SLOTS: usize = 4;
@@ -183,6 +183,10 @@ impl Ring {
             return None;
         }
         traffic.exchanges.set(turn + 1);
+        // The peer has finished with our other offer. Writing to it now takes its cache lines back.
+        let next = &self.signals(peer)[0].offers[1 - turn];
+        next.rows.store(0, Relaxed);
+        next.bytes[OFFER_BYTES / 8 - 1].store(0, Relaxed);
         traffic.messages.iter().for_each(|count| _ = increment(count));
         let coming = theirs.rows.load(Relaxed);
         let mut unpacker = wire.unpacker(target, coming);
