@@ -1,5 +1,7 @@
 //! Looking at stored values of any format, with no Rust type for them.
 #![forbid(unsafe_code)]
+// Only the command looks at text and at every value.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 use half::f16;
 

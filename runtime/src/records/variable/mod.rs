@@ -32,14 +32,16 @@ mod stream;
 mod tests;
 
 pub(crate) use codec::Codec;
+#[cfg(feature = "cli")]
+pub(crate) use formats::compound;
 pub(crate) use split::Outgoing;
 #[cfg(any(feature = "mpi", test))]
 pub(crate) use stream::{Decoder, Encoder};
 #[cfg(feature = "hdf5")]
 pub(crate) use {
     formats::{
-        TAGS, VALID, VALUES, VARIANTS, compound, has_variable_parts, inline_format, labels,
-        stored_name, stored_tag_format, tags, validity, wanted_format,
+        TAGS, VALID, VALUES, VARIANTS, has_variable_parts, inline_format, labels, stored_name,
+        stored_tag_format, tags, validity, wanted_format,
     },
     image::{Image, ImageBuilder},
     shape::{Shape, StoredField},
