@@ -1,10 +1,14 @@
 //! Pieces through shared memory, for a channel whose ranks are all on one node.
 //!
-//! Each rank has a ring of slots. It packs a piece into the next, and the receiver unpacks it
-//! from there. That saves a copy, and the system call that MPI makes for a long message.
+//! A rank packs a piece into one of its slots, and the receiver unpacks it from there. That saves a
+//! copy, and the system call that MPI makes for a long message.
+//!
+//! The receiver keeps the slot, which is now in its cache, and gives back the one that it has used
+//! least recently. When ranks both send and receive, each cache line so moves once for each piece.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 use mpi::Rank;
@@ -18,6 +22,7 @@ use crate::records::{Element, Records, RecordsMut};
 use crate::scramble::hash;
 
 const SLOT_BYTES: usize = 64 << 10;
+/// Each rank starts with so many in its own memory. Slots are numbered through all ranks.
 const SLOTS: usize = 4;
 const OFFER_BYTES: usize = 112;
 
@@ -27,9 +32,11 @@ const OFFER_BYTES: usize = 112;
 struct Signals {
     /// For even and odd exchanges.
     offers: [Offer; 2],
-    /// For each piece in flight, its rows times [`SLOTS`] plus its slot.
-    pieces: [AtomicUsize; SLOTS],
+    /// The slot and the number of rows of each piece in flight.
+    pieces: [[AtomicU32; 2]; SLOTS],
     sent: Counter,
+    /// The slot that is given back for each piece that has been taken.
+    given_back: [AtomicU32; SLOTS],
     taken: Counter,
 }
 
@@ -57,9 +64,10 @@ pub(crate) struct Ring {
     comm: Comm,
     row: Element,
     traffic: Vec<Traffic>,
-    next: Cell<usize>,
-    /// The receiver and the number of the last piece in each slot.
-    contents: [Cell<(Rank, u64)>; SLOTS],
+    /// The slots that this rank may write to, with the one that it has last read at the back.
+    free: RefCell<VecDeque<u32>>,
+    /// The receiver and the number of each piece for which no slot has come back, oldest first.
+    in_flight: RefCell<VecDeque<(Rank, u64)>>,
 }
 
 impl Ring {
@@ -70,25 +78,30 @@ impl Ring {
             return Ok(None);
         }
         Ok(node.allocate_signals(size, SLOTS * SLOT_BYTES)?.map(|memory| {
-            let (traffic, (next, contents)) = (vec![Traffic::default(); size], Default::default());
-            Self { memory, comm: comm.alias(), row: wire.row, traffic, next, contents }
+            let own = (0..SLOTS).map(|slot| (memory.own_index() * SLOTS + slot) as u32);
+            let (free, in_flight) = (RefCell::new(own.collect()), RefCell::default());
+            let traffic = vec![Traffic::default(); size];
+            Self { memory, comm: comm.alias(), row: wire.row, traffic, free, in_flight }
         }))
     }
 
     /// Has `pack` write a piece for `to`, once there is a free slot.
     #[inline]
     fn send(&self, to: Rank, rows: usize, pack: impl FnOnce(RecordsMut)) -> Result<()> {
-        let slot = self.next.replace((self.next.get() + 1) % SLOTS);
-        let number = increment(&self.traffic[to as usize].pieces[0]);
-        let (reader, last) = self.contents[slot].replace((to, number));
-        self.signals(reader)[1]
-            .taken
-            .wait(last, &self.comm, reader)
-            .ok_or_else(|| departure(reader))?;
-        pack(self.rows(self.slot(self.comm.rank(), slot), rows, false));
-        let [ours, _] = self.signals(to);
-        ours.pieces[number as usize % SLOTS].store(rows * SLOTS + slot, Relaxed);
+        if self.free.borrow().is_empty() {
+            let (reader, number) = self.in_flight.borrow()[0];
+            let [_, theirs] = self.signals(reader);
+            theirs.taken.wait(number, &self.comm, reader).ok_or_else(|| departure(reader))?;
+            self.reclaim_slots();
+        }
+        let slot = self.free.borrow_mut().pop_back().expect("a slot has come back");
+        pack(self.rows(self.slot(slot), rows, false));
+        let ([ours, _], number) =
+            (self.signals(to), increment(&self.traffic[to as usize].pieces[0]));
+        let piece = &ours.pieces[number as usize % SLOTS];
+        piece.iter().zip([slot, rows as u32]).for_each(|(to, value)| to.store(value, Relaxed));
         ours.sent.publish(number);
+        self.in_flight.borrow_mut().push_back((to, number));
         Ok(())
     }
 
@@ -98,10 +111,30 @@ impl Ring {
         let ([ours, theirs], number) =
             (self.signals(from), increment(&self.traffic[from as usize].pieces[1]));
         theirs.sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
-        let piece = theirs.pieces[number as usize % SLOTS].load(Relaxed);
-        unpack(self.rows(self.slot(from, piece % SLOTS), piece / SLOTS, true).as_ref());
+        let [slot, rows] =
+            theirs.pieces[number as usize % SLOTS].each_ref().map(|value| value.load(Relaxed));
+        self.reclaim_slots();
+        unpack(self.rows(self.slot(slot), rows as usize, true).as_ref());
+        let mut free = self.free.borrow_mut();
+        free.push_back(slot);
+        let coldest = free.pop_front().expect("one has just been added");
+        ours.given_back[number as usize % SLOTS].store(coldest, Relaxed);
         ours.taken.publish(number);
         Ok(())
+    }
+
+    /// Frees the slots that have been given back for the oldest pieces.
+    #[inline]
+    fn reclaim_slots(&self) {
+        let mut in_flight = self.in_flight.borrow_mut();
+        while let Some(&(reader, number)) = in_flight.front()
+            && let [_, theirs] = self.signals(reader)
+            && theirs.taken.get() >= number
+        {
+            let slot = theirs.given_back[number as usize % SLOTS].load(Relaxed);
+            self.free.borrow_mut().push_front(slot);
+            in_flight.pop_front();
+        }
     }
 
     /// Sends a piece, calls `meanwhile` and receives a piece, until both transfers are complete.
@@ -196,12 +229,12 @@ impl Ring {
         Some((unpacker, [is_long(rows), is_long(coming)]))
     }
 
-    /// Views a slot or an offer as `len` rows, to be written by its owner or read by the peer.
+    /// Views a slot or an offer as `len` rows, to be written by the sender or read by the receiver.
     #[inline]
     fn rows(&self, bytes: *mut [u8], len: usize, are_written: bool) -> RecordsMut<'_> {
         assert!(len * self.row.size() <= bytes.len());
-        // SAFETY: the rows fit. The owner writes them before it tells the peer, which alone reads
-        // them, and not again until the peer has taken the piece or begun its next exchange.
+        // SAFETY: the rows fit. One rank at a time holds a slot, and a counter hands it on. An offer is
+        // written before the peer is told, and not again until the peer has begun its next exchange.
         unsafe { RecordsMut::from_raw(bytes.cast(), len, self.row, are_written) }
     }
 
@@ -213,8 +246,9 @@ impl Ring {
     }
 
     #[inline]
-    fn slot(&self, rank: Rank, slot: usize) -> *mut [u8] {
-        let first = self.memory.bytes(rank as usize).cast::<u8>().wrapping_add(slot * SLOT_BYTES);
+    fn slot(&self, slot: u32) -> *mut [u8] {
+        let (home, place) = (slot as usize / SLOTS, slot as usize % SLOTS);
+        let first = self.memory.bytes(home).cast::<u8>().wrapping_add(place * SLOT_BYTES);
         std::ptr::slice_from_raw_parts_mut(first, SLOT_BYTES)
     }
 }

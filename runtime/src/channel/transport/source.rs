@@ -133,6 +133,8 @@ pub(crate) fn copy<'a>(from: Records, mut to: RecordsMut<'a>) -> RecordsMut<'a> 
     // written.
     unsafe {
         for start in (0..len).step_by(STEP) {
+            let next = len.min(start + STEP);
+            prefetch(from.as_ptr().add(next), STEP.min(len - next));
             let target = to.as_mut_ptr().add(start);
             from.as_ptr().add(start).copy_to_nonoverlapping(target, STEP.min(len - start));
         }
@@ -144,6 +146,7 @@ pub(crate) fn copy<'a>(from: Records, mut to: RecordsMut<'a>) -> RecordsMut<'a> 
 #[cfg(target_arch = "x86_64")]
 pub(super) fn copy_past_cache(from: Records, mut to: RecordsMut) {
     const LINE: usize = 64;
+    const AHEAD: usize = 2 << 10;
     let (source, target, len) = (from.as_ptr(), to.as_mut_ptr(), from.byte_len());
     assert_eq!(len, to.byte_len());
     let head = target.align_offset(LINE).min(len);
@@ -153,6 +156,7 @@ pub(super) fn copy_past_cache(from: Records, mut to: RecordsMut) {
     unsafe {
         source.copy_to_nonoverlapping(target, head);
         for at in (head..end).step_by(LINE) {
+            prefetch(source.add(end.min(at + AHEAD)), 1);
             std::arch::asm!(
                 ".irp part, 0, 16, 32, 48",
                 "movdqu {bytes}, [{source} + \\part]",
