@@ -234,7 +234,7 @@ fn a_long_exchange_fills_a_slice_at_any_address() {
         let channel = Channel::<[u8; 1001]>::new(world).unwrap();
         let of = |rank| Vec::from_iter((0..17_000).map(|index| [(index + rank) as u8; 1001]));
         let (outgoing, mut incoming) = (of(channel.rank()), vec![[7; 1001]; 17_002]);
-        // The transfer uses shared memory only if both ranks come at about the same time.
+        // The transfer does without headers only if both ranks come at about the same time.
         for _ in 0..3 {
             channel.all_gather([]).unwrap();
             channel.exchange(&outgoing, peer_of(&channel), &mut incoming[1..17_001]).unwrap();

@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use mpi::Rank;
 use mpi::traits::Communicator;
 
+use super::buckets::Buckets;
 use super::matching::Endpoint;
-use super::transport::{Buckets, Link};
+use super::transport::Link;
 use crate::H5MpiType;
 use crate::comm::communicator::Comm;
 use crate::comm::idle;

@@ -14,6 +14,7 @@
 
 mod address;
 mod blocking;
+mod buckets;
 mod collective;
 mod handle;
 mod matching;

@@ -9,6 +9,7 @@ mod conversion;
 mod element;
 mod items;
 mod slice;
+mod subset;
 mod transfer;
 #[cfg(feature = "hdf5")]
 mod value;
@@ -20,6 +21,7 @@ pub(crate) use conversion::{BATCH_BYTES, Conversion};
 pub(crate) use element::{Element, Projection};
 pub(crate) use items::{Items, Sequence, Slots, extract_column, refill_lists};
 pub(crate) use slice::{Records, RecordsMut};
+pub(crate) use subset::Subset;
 pub(crate) use transfer::{OPERATIONS, Transfer, Transfers, chosen_fields};
 #[cfg(feature = "hdf5")]
 pub(crate) use value::{Content, Value, Values};

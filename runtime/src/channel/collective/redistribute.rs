@@ -5,11 +5,12 @@ use mpi::Rank;
 
 use super::call::{Call, SMALL_BYTES};
 use crate::H5MpiType;
+use crate::channel::buckets::Buckets;
 use crate::channel::handle::Channel;
-use crate::channel::transport::{Buckets, Destination, Link, Source, fill_vec, transfer_all};
+use crate::channel::transport::{Destination, Link, fill_vec, transfer_all};
 use crate::error::{Result, ensure, error};
 use crate::prefetch::prefetch;
-use crate::records::Records;
+use crate::records::{Records, Subset};
 use crate::split::pieces;
 
 /// The hardware does not read ahead into the next page.
@@ -98,7 +99,7 @@ fn check_owners(first: usize, owners: &[Rank], size: Rank) -> Result<()> {
 fn deliver(
     link: &Link,
     len: usize,
-    parts: Result<Vec<(Rank, Source)>>,
+    parts: Result<Vec<(Rank, Subset)>>,
     to: &mut dyn Destination,
 ) -> Result<()> {
     let (call, wire, comm) = (Call::new("redistribute", None), &link.wire, link.comm());

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use mpi::{Rank, ffi};
 
 use super::buffer::Buffer;
+use super::copy::gather;
 use super::pieces::Pieces;
 use super::port::Port;
 use super::shared::Ring;
-use super::source::gather;
 use super::wire::Wire;
 use crate::channel::address::Tag;
 use crate::comm::communicator::Comm;

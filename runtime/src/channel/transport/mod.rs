@@ -1,17 +1,18 @@
 //! Moving records between two ranks that agree on their type and know how many there are.
 
 mod buffer;
+mod copy;
 mod destination;
 mod link;
 mod partners;
 mod pieces;
 mod port;
 mod shared;
-mod source;
 mod transfer;
 mod wire;
 
 pub(super) use buffer::Buffer;
+pub(super) use copy::copy;
 pub(crate) use destination::fill_vec;
 pub(super) use destination::{Destination, NewVec};
 pub(crate) use link::Link;
@@ -19,6 +20,5 @@ pub(super) use partners::exchange_at_once;
 pub(crate) use partners::transfer_all;
 pub(super) use pieces::{COLLECTIVE_TAG, Pieces};
 pub(super) use port::{InFlight, Port};
-pub(super) use source::{Buckets, Source, copy};
 pub(super) use transfer::{Posting, Receiving, Sending};
 pub(super) use wire::{Packer, Unpacker, Wire};

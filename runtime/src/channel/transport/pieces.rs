@@ -45,7 +45,7 @@ impl Pieces {
     pub(crate) fn of_body(wire: &Wire, len: usize, tag: Tag, tag_bound: usize) -> Self {
         let skipped = if i32::from(tag) < COLLECTIVE_TAG { 0 } else { RESERVED_TAGS };
         let mut plain = Self::with_tag(wire, len, false, i32::from(tag) + skipped);
-        if !wire.is_verbatim() && wire.layout.has_fixed_size() {
+        if !wire.is_verbatim() && !wire.is_stream() {
             plain.piece_len = wire.fit(CONVERTED_BODY_BYTES);
         }
 

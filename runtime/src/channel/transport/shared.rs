@@ -18,6 +18,7 @@ use crate::comm::communicator::{Comm, departure};
 use crate::comm::counter::{Counter, Handshake};
 use crate::comm::shared::{Node, SharedSignals};
 use crate::error::Result;
+use crate::prefetch::prefetch;
 use crate::records::{Element, Records, RecordsMut};
 use crate::scramble::hash;
 
@@ -113,8 +114,11 @@ impl Ring {
         theirs.sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
         let [slot, rows] =
             theirs.pieces[number as usize % SLOTS].each_ref().map(|value| value.load(Relaxed));
+        let rows = self.rows(self.slot(slot), rows as usize, true).into_ref();
+        // The hardware asks another core's cache for too few lines at a time.
+        prefetch(rows.as_ptr(), rows.byte_len());
         self.reclaim_slots();
-        unpack(self.rows(self.slot(slot), rows as usize, true).as_ref());
+        unpack(rows);
         let mut free = self.free.borrow_mut();
         free.push_back(slot);
         let coldest = free.pop_front().expect("one has just been added");
@@ -211,8 +215,9 @@ impl Ring {
             packer.pack(wire, 0..rows, self.rows(bytes(ours), rows, false));
         }
         ours.rows.store(rows, Relaxed);
-        // The wait is a few microseconds, and a fraction of what a long transfer takes.
-        if !ours.handshake.meet(&theirs.handshake, key, 256 + wire.bytes(rows) / 512) {
+        // The wait is a few microseconds, and about what the transfer takes if it has to pack.
+        let tries = 256 + wire.bytes(rows) / if wire.is_verbatim() { 512 } else { 64 };
+        if !ours.handshake.meet(&theirs.handshake, key, tries) {
             return None;
         }
         traffic.exchanges.set(turn + 1);

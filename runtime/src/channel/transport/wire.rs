@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::source::{Gather, Source, copy, copy_past_cache};
+use super::copy::{Gather, copy};
 use crate::comm::communicator::Comm;
 use crate::comm::datatype::Datatype;
 use crate::comm::runtime::end_job;
@@ -15,13 +15,10 @@ use crate::convert::{Format, Operation};
 use crate::error::{Result, ensure};
 use crate::layout::Layout;
 use crate::records::variable::{Codec, Decoder, Encoder};
-use crate::records::{Conversion, Element, Records, RecordsMut};
+use crate::records::{Conversion, Element, Records, RecordsMut, Subset};
 
 /// Records travel whole, so this bounds each message and each buffer.
 const MOST_RECORD_BYTES: usize = 64 << 20;
-
-/// Records that take more than this would not stay in the cache.
-const CACHE_BYTES: usize = 16 << 20;
 
 /// The form of records in a message, which is the same on all ranks, and the way to and from it.
 pub(crate) struct Wire {
@@ -114,12 +111,10 @@ impl Wire {
 
     /// It is an error if some value cannot be sent.
     #[inline]
-    pub(crate) fn packer<'a>(&self, source: impl Into<Source<'a>>) -> Result<Packer<'a>> {
+    pub(crate) fn packer<'a>(&self, source: impl Into<Subset<'a>>) -> Result<Packer<'a>> {
         let source = source.into();
         let (rows, encoder) = match &self.form {
-            Form::Stream(codec) => {
-                (codec.byte_len(source.into())?, Some(codec.encoder(source.into())))
-            }
+            Form::Stream(codec) => (codec.byte_len(source)?, Some(codec.encoder(source))),
             _ => (source.len(), None),
         };
         Ok(Packer { source, rows, encoder })
@@ -141,9 +136,9 @@ impl Wire {
     }
 
     /// Has the effect of packing and unpacking, for a rank's own records.
-    pub(crate) fn copy<'a>(&self, from: impl Into<Source<'a>>, to: RecordsMut) -> Result<()> {
+    pub(crate) fn copy<'a>(&self, from: impl Into<Subset<'a>>, to: RecordsMut) -> Result<()> {
         match &self.form {
-            Form::Stream(codec) => return codec.copy(from.into().into(), to),
+            Form::Stream(codec) => return codec.copy(from.into(), to),
             _ => self.convert(|packing| &packing.copy, from.into(), to),
         }
         Ok(())
@@ -151,7 +146,7 @@ impl Wire {
 
     /// From records of a fixed size to rows.
     #[inline]
-    pub(crate) fn pack(&self, from: Source, to: RecordsMut) {
+    pub(crate) fn pack(&self, from: Subset, to: RecordsMut) {
         self.convert(|packing| &packing.pack, from, to);
     }
 
@@ -162,7 +157,7 @@ impl Wire {
     }
 
     #[inline]
-    fn convert(&self, which: impl FnOnce(&Packing) -> &Conversion, from: Source, to: RecordsMut) {
+    fn convert(&self, which: impl FnOnce(&Packing) -> &Conversion, from: Subset, to: RecordsMut) {
         let converted = match (&self.form, from.positions) {
             (Form::Verbatim, None) => {
                 copy(from.records, to);
@@ -190,7 +185,7 @@ fn check_size(layout: &Layout) -> Result<()> {
 
 /// Makes the rows of some records, a range at a time and in order.
 pub(crate) struct Packer<'a> {
-    source: Source<'a>,
+    source: Subset<'a>,
     pub(crate) rows: usize,
     encoder: Option<Encoder<'a>>,
 }
@@ -246,9 +241,6 @@ impl<'a> Unpacker<'a> {
     #[inline]
     pub(crate) fn unpack(&mut self, wire: &Wire, rows: Range<usize>, from: Records) {
         let decoder = match &mut self.target {
-            Target::Records(target) if wire.is_verbatim() && target.byte_len() > CACHE_BYTES => {
-                return copy_past_cache(from, target.slice(rows));
-            }
             Target::Records(target) => return wire.unpack(from, target.slice(rows)),
             Target::Stream(decoder) => decoder,
             Target::Nothing(_) => return,

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::layout::Tag;
-use crate::records::variable::{Mask, Outgoing, Shape, Sink, run_now, split};
+use crate::records::variable::{Mask, Shape, Sink, run_now, split};
 use crate::records::{Items, Records, Scratch};
 
 /// Where this rank's items of one array go among those of all ranks.
@@ -44,7 +44,7 @@ pub(super) fn shares(
         }
     }
     let mut counter = Counter { arrays, scratch: Scratch::default() };
-    let outcome = run_now(split(Outgoing::all(records), &mut counter));
+    let outcome = run_now(split(records.into(), &mut counter));
     ranks.all_ok(outcome.map_err(|fault| fault.at_row(first_row)))?;
     let share = |Count { rows, inside, filler_tag, .. }| {
         let (rows, total) = ranks.share(rows)?;

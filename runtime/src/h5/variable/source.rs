@@ -17,7 +17,7 @@ use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::layout::Tag;
-use crate::records::variable::{Mask, Outgoing, Sink, masked_pieces, resume, split};
+use crate::records::variable::{Mask, Sink, masked_pieces, resume, split};
 use crate::records::{BATCH_BYTES, Conversion, Items, Records, RecordsMut, Scratch};
 use crate::staging::{Selection, Source};
 
@@ -59,7 +59,7 @@ pub(super) fn write_array(
         if writes_zero {
             packer.put(*array, Records::of(&[0_u64]).into(), None).await?;
         }
-        let outcome = split(Outgoing::all(records), &mut packer).await;
+        let outcome = split(records.into(), &mut packer).await;
         outcome.map_err(|fault| fault.renumbered(|row| first_row + row))
     });
     let mut source = Rows { walk: Some(walk), queue, taken: 0 };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::join::{Source, join};
 use super::shape::Shape;
-use super::split::{Mask, Outgoing, Sink, run_now, split};
+use super::split::{Mask, Sink, run_now, split};
 use crate::convert::{Fault, Format, Outcome};
 use crate::error::{Result, error};
 use crate::layout::Layout;
@@ -17,6 +17,7 @@ use crate::records::conversion::Conversion;
 use crate::records::element::Element;
 use crate::records::items::{Items, Slots};
 use crate::records::slice::{Records, RecordsMut};
+use crate::records::subset::Subset;
 
 /// How the records of one type lie in a stream. It is cheap to clone.
 #[derive(Clone)]
@@ -48,7 +49,7 @@ impl Codec {
     }
 
     /// The length of the stream of these records. It also finds any value that cannot be sent.
-    pub(crate) fn byte_len(&self, records: Outgoing) -> Result<usize> {
+    pub(crate) fn byte_len(&self, records: Subset) -> Result<usize> {
         let mut counter = Counter { codec: self, bytes: 0 };
         run_now(split(records, &mut counter)).map_err(|fault| fault.at_row(0))?;
         Ok(counter.bytes)
@@ -57,7 +58,7 @@ impl Codec {
     /// The whole stream of a few records. Not for a verbatim codec.
     pub(crate) fn to_bytes(&self, records: Records) -> Outcome<Vec<u8>> {
         let mut packer = Packer { codec: self, bytes: Vec::new(), scratch: Scratch::default() };
-        run_now(split(Outgoing::all(records), &mut packer)).map(|()| packer.bytes)
+        run_now(split(records.into(), &mut packer)).map(|()| packer.bytes)
     }
 
     /// The reverse of [`to_bytes`](Self::to_bytes). Every value is validated.

@@ -34,7 +34,6 @@ mod tests;
 pub(crate) use codec::Codec;
 #[cfg(feature = "cli")]
 pub(crate) use formats::compound;
-pub(crate) use split::Outgoing;
 #[cfg(any(feature = "mpi", test))]
 pub(crate) use stream::{Decoder, Encoder};
 #[cfg(feature = "hdf5")]

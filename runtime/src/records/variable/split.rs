@@ -14,6 +14,7 @@ use crate::convert::Outcome;
 use crate::layout::{H5MpiType, Places, Shared, Tag};
 use crate::records::items::Items;
 use crate::records::slice::Records;
+use crate::records::subset::Subset;
 use crate::split::pieces;
 
 /// The values in a tile. It decides the order of a stream, so it must be the same on all ranks.
@@ -38,27 +39,6 @@ pub(crate) trait Sink {
     /// A fault has the index of the item. Lengths and tags come with no mask, since their fillers
     /// are among the items.
     async fn put(&mut self, array: usize, items: Items, mask: Mask) -> Outcome;
-}
-
-/// Records to split: all of a slice, or some that are picked by position.
-#[derive(Clone, Copy)]
-pub(crate) struct Outgoing<'a> {
-    pub(super) records: Records<'a>,
-    positions: Option<&'a [u32]>,
-}
-
-impl<'a> Outgoing<'a> {
-    pub(crate) fn all(records: Records<'a>) -> Self {
-        Self { records, positions: None }
-    }
-
-    pub(crate) fn picked(records: Records<'a>, positions: &'a [u32]) -> Self {
-        Self { records, positions: Some(positions) }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.positions.map_or(self.records.len(), <[u32]>::len)
-    }
 }
 
 /// Runs a walk until it ends or is suspended.
@@ -90,12 +70,10 @@ fn count_values(mask: &[bool]) -> usize {
 }
 
 /// A fault has the position of its record.
-pub(crate) async fn split(from: Outgoing<'_>, sink: &mut impl Sink) -> Outcome {
+pub(crate) async fn split(from: Subset<'_>, sink: &mut impl Sink) -> Outcome {
     for tile in pieces(from.len(), TILE) {
-        let (places, picked) = match from.positions.map(|positions| &positions[tile.clone()]) {
-            Some(picked) => (from.records.places().picked(picked), Some(picked)),
-            None => (from.records.slice(tile.clone()).places(), None),
-        };
+        let Subset { records, positions: picked } = from.slice(tile.clone());
+        let places = picked.map_or(records.places(), |picked| records.places().picked(picked));
         let position = |index| picked.map_or(tile.start + index, |picked| picked[index] as usize);
         values(places, None, 0, sink).await.map_err(|fault| fault.renumbered(position))?;
     }

@@ -11,18 +11,19 @@ use std::task::Poll;
 
 use super::codec::{Codec, Packing, too_long, too_short};
 use super::join::{Source, join};
-use super::split::{Mask, Outgoing, Sink, resume, split};
+use super::split::{Mask, Sink, resume, split};
 use crate::convert::Outcome;
 use crate::error::Result;
 use crate::records::bytes::Scratch;
 use crate::records::conversion::BATCH_BYTES;
 use crate::records::items::{Items, Slots};
 use crate::records::slice::{Records, RecordsMut};
+use crate::records::subset::Subset;
 
 type Bytes = [MaybeUninit<u8>];
 
 impl Codec {
-    pub(crate) fn encoder<'a>(&self, records: Outgoing<'a>) -> Encoder<'a> {
+    pub(crate) fn encoder<'a>(&self, records: Subset<'a>) -> Encoder<'a> {
         let (piece, scratch) = (Rc::<Piece>::default(), Scratch::default());
         let mut writer = Writer { codec: self.clone(), piece: piece.clone(), scratch };
         let rest = Box::pin(async move { split(records, &mut writer).await });
@@ -39,7 +40,7 @@ impl Codec {
     }
 
     /// Copies records into as many others of the same type, as if they were sent.
-    pub(crate) fn copy(&self, from: Outgoing, to: RecordsMut) -> Result<()> {
+    pub(crate) fn copy(&self, from: Subset, to: RecordsMut) -> Result<()> {
         assert_eq!(from.len(), to.len());
         from.records.element().check_same(to.element());
         let (mut encoder, mut decoder) = (self.encoder(from), self.decoder(to));

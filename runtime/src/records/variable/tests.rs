@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Codec, Outgoing};
+use super::Codec;
+use crate::records::Subset;
 use crate::records::{Records, RecordsMut};
 use crate::{ErrorKind, FixedStr, H5MpiType, Result};
 
 fn encode<T: H5MpiType>(codec: &Codec, records: &[T], piece: usize) -> Vec<MaybeUninit<u8>> {
-    let records = Outgoing::all(Records::of_any(records));
+    let records = Records::of_any(records).into();
     let mut stream = vec![MaybeUninit::uninit(); codec.byte_len(records).unwrap()];
     let mut encoder = codec.encoder(records);
     for piece in stream.chunks_mut(piece) {
@@ -119,7 +120,7 @@ fn picked_records_are_copied_into_the_allocations_that_exist() {
     let mut received = vec![event(13), event(6)];
     let allocations = |events: &[Event]| Vec::from_iter(events.iter().map(|e| e.hits.as_ptr()));
     let before = allocations(&received);
-    let picked = Outgoing::picked(Records::of_any(&sent), &[19, 3]);
+    let picked = Subset { records: Records::of_any(&sent), positions: Some(&[19, 3]) };
     let codec = Codec::new(Event::LAYOUT, true).unwrap();
     codec.copy(picked, RecordsMut::of_any(&mut received)).unwrap();
     assert_eq!(received, [event(19), event(3)]);
