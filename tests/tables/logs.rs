@@ -150,6 +150,7 @@ fn a_reader_never_gets_the_text_of_a_replaced_attribute() {
     file.close().unwrap();
     let state = reader.read_attribute::<String>("/", "state");
     assert_eq!(assert_error!(state).kind(), ErrorKind::Locked);
+    assert_eq!(assert_error!(reader.read_axes::<1>("t")).kind(), ErrorKind::Locked);
     assert_eq!(reader.read::<i32>("t").unwrap(), [1]);
 }
 

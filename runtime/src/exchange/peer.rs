@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Strided;
 use crate::records::{Cells, CellsMut, RecordsMut, Transfer};
 
-/// The lowest bit of the number that stands for an array.
+/// Set in a header's second number if some records of the piece are to be read from the sender's array.
 const IS_LENT: u64 = 1;
 
 /// One call on the transport.
@@ -27,7 +27,7 @@ pub(super) struct Peer {
     pub(super) rank: Rank,
     pub(super) route: Route,
     link: Link,
-    /// The most records in a piece, for each direction.
+    /// The most records in a forward piece, and in a reverse one.
     limits: [usize; 2],
     /// How many selections the exchange has sent and received, unless it is over for this peer.
     progress: Option<[usize; 2]>,
@@ -48,8 +48,9 @@ impl Call<'_> {
 }
 
 impl Peer {
-    /// Pieces have at most `limit` records, or `small` if the link prefers that. Reverse ones set the
-    /// order of sums, which must not depend on the route, and so only forward ones can be small.
+    /// Pieces have at most `limit` records. If the link prefers it, its selections are cut to `small`,
+    /// and so are its forward pieces through shared memory. Reverse pieces set the order of sums, which
+    /// must not depend on the route, and so always join selections up to `limit`.
     pub(super) fn new(
         rank: Rank,
         mut link: Link,

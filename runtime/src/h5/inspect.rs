@@ -163,15 +163,15 @@ impl Object<'_> {
         visit: &mut dyn FnMut(usize, Values) -> Result<()>,
     ) -> Result<()> {
         let count = count.min(self.len());
-        self.file.call(Call::new("read", self.name), |_| match &self.source {
+        self.file.call(Call::new("read", self.name), |handle| match &self.source {
             Source::Table { outline: Outline::Table(table), .. } => {
                 visit_table(table, 0..count, visit)
             }
-            Source::Attribute(attribute) => {
+            Source::Attribute(attribute) => handle.read_attributes(|| {
                 attribute.read(&mut |_: Range<usize>, rows: Records| {
                     visit(0, Values::new(self.format(), rows.slice(0..count)))
                 })
-            }
+            }),
             _ => Ok(()),
         })
     }

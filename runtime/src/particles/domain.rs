@@ -221,6 +221,10 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
 
     /// [`ghosts`](Self::ghosts) with some fields only, usually the position among them. The others
     /// keep the values of `T::default()`, and may be lists or strings.
+    ///
+    /// # Errors
+    ///
+    /// Also if a chosen field has no fixed size. The domain then makes no more ghosts.
     pub fn ghost_fields(
         &mut self,
         particles: &[T],

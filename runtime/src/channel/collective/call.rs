@@ -47,7 +47,9 @@ impl Call {
         let operation = self.operation.map_or(0, |operation| operation as u64 + 1);
         let parts = [self.root.unwrap_or(0) as u64, self.len.unwrap_or(0) as u64, operation];
         let digest = hash(digest(self.name), parts);
-        comm.agree_and_min("a collective call", digest, self, local, numbers)
+        let agreed = comm.agree_and_min("a collective call", digest, self, local, numbers)?;
+        // A scope's receive may have failed during the wait, and this rank has then left.
+        link.unless_failed(|| Ok(agreed))
     }
 
     /// Whether so many rows of each rank can travel with an agreement, which is the same on all.

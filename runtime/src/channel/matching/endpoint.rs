@@ -68,7 +68,7 @@ impl Endpoint {
             }
             queue.to_self.push_back(to);
         }
-        self.link.ring.iter().for_each(|ring| ring.count_sent(to.rank));
+        self.link.slots.iter().for_each(|slots| slots.count_sent(to.rank));
         Outgoing::start(self.ports(), packer, (to, self.new_id()), expects, posting)
             // The message has been counted, and its header may have left.
             .map_err(|error| self.link.fail(error))
@@ -84,13 +84,13 @@ impl Endpoint {
         target: RecordsMut,
     ) -> Result<Option<Result<()>>> {
         let (link, wire) = (&self.link, &self.link.wire);
-        let Some(ring) = &link.ring else { return Ok(None) };
+        let Some(slots) = &link.slots else { return Ok(None) };
         self.check(peer.into())?;
         if peer.rank == link.comm().rank() || !self.queue.borrow().is_empty() {
             return Ok(None);
         }
         let packer = wire.packer(records)?;
-        link.abort_on_panic(|| exchange_at_once(link, ring, (peer.rank, peer.tag), packer, target))
+        link.abort_on_panic(|| exchange_at_once(link, slots, (peer.rank, peer.tag), packer, target))
     }
 
     /// Tells whether a send that has been waited for so long is complete.

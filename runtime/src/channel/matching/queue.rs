@@ -117,7 +117,7 @@ impl Queue {
                 .position(|&own| own == sender)
                 .map(|index| self.to_self.remove(index));
         }
-        link.ring.iter().for_each(|ring| ring.count_received(sender.rank));
+        link.slots.iter().for_each(|slots| slots.count_received(sender.rank));
         Message::new(link, sender, header)
     }
 

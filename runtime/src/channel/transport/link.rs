@@ -11,7 +11,7 @@ use super::buffer::Buffer;
 use super::copy::gather;
 use super::pieces::Pieces;
 use super::port::Port;
-use super::shared::Ring;
+use super::slot_pool::SlotPool;
 use super::wire::Wire;
 use crate::channel::address::Tag;
 use crate::comm::communicator::Comm;
@@ -26,7 +26,7 @@ use crate::layout::H5MpiType;
 pub(crate) struct Link {
     pub(crate) port: Port,
     pub(crate) wire: Wire,
-    pub(crate) ring: Option<Ring>,
+    pub(crate) slots: Option<SlotPool>,
     /// Pieces that went to a receive which was posted for another message, with their senders and
     /// tags. They are older than any that MPI still has.
     pub(super) misdirected: RefCell<VecDeque<(Rank, i32, Buffer)>>,
@@ -49,14 +49,14 @@ impl Link {
             if is_found != 0 { *bound as usize } else { 32_767 }
         };
         let (misdirected, failure) = Default::default();
-        Ok(Self { port: Port::new(comm), wire, ring: None, misdirected, tag_bound, failure })
+        Ok(Self { port: Port::new(comm), wire, slots: None, misdirected, tag_bound, failure })
     }
 
     /// Adds shared memory if all ranks are on one node, which pays for many calls. Collective.
     pub(crate) fn with_shared_memory(self) -> Result<Self> {
         let node = Node::new(self.comm(), None)?;
         node.share_agreements(self.comm())?;
-        Ok(Self { ring: Ring::new(self.comm(), &node, &self.wire)?, ..self })
+        Ok(Self { slots: SlotPool::new(self.comm(), &node, &self.wire)?, ..self })
     }
 
     #[inline]
@@ -118,11 +118,11 @@ impl Link {
     }
 
     /// Makes the channel unusable, after a step that the other ranks rely on has failed. Their
-    /// collective calls then fail too.
+    /// later collective calls then fail too.
     #[cold]
     pub(crate) fn fail(&self, error: Error) -> Error {
         self.port.stop_counting();
-        self.ring.iter().for_each(Ring::close);
+        self.slots.iter().for_each(SlotPool::close);
         if ready().is_ok() {
             self.comm().leave();
         }

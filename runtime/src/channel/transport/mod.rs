@@ -7,7 +7,7 @@ mod link;
 mod partners;
 mod pieces;
 mod port;
-mod shared;
+mod slot_pool;
 mod transfer;
 mod wire;
 

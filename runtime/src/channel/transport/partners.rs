@@ -7,7 +7,7 @@ use mpi::Rank;
 
 use super::link::Link;
 use super::pieces::{COLLECTIVE_TAG, Pieces};
-use super::shared::Ring;
+use super::slot_pool::SlotPool;
 use super::transfer::{Receiving, Sending};
 use super::wire::{Packer, Unpacker};
 use crate::error::Result;
@@ -16,22 +16,23 @@ use crate::records::RecordsMut;
 /// So many sends, and so many receives, are under way at a time. Each has a tag of its own.
 const AT_A_TIME: usize = 16;
 
-/// MPI copies so many bytes once, if they need no packing. The ring copies them twice, which is
-/// slower between cores that share no cache.
+/// MPI copies so many bytes once, if they need no packing. Through slots they are copied twice,
+/// which is slower between cores that share no cache.
 const LEAST_SINGLE_COPY_BYTES: usize = 16 << 10;
 
-/// Makes an exchange if the two ranks meet in the ring. The inner error is that of a value which this
-/// rank refused.
+/// Makes an exchange if the two ranks meet in shared memory. The inner error is that of a value
+/// which this rank refused.
 #[inline]
 pub(crate) fn exchange_at_once(
     link: &Link,
-    ring: &Ring,
+    slots: &SlotPool,
     (peer, tag): (Rank, u16),
     mut packer: Packer,
     target: RecordsMut,
 ) -> Result<Option<Result<()>>> {
     let wire = &link.wire;
-    let Some((mut unpacker, [sends, receives])) = ring.meet(wire, (peer, tag), &mut packer, target)
+    let Some((mut unpacker, [sends, receives])) =
+        slots.meet(wire, (peer, tag), &mut packer, target)
     else {
         return Ok(None);
     };
@@ -45,7 +46,7 @@ pub(crate) fn exchange_at_once(
     }
     if sends || receives {
         let (send, receive) = ((peer, &mut packer), (peer, &mut unpacker));
-        ring.swap(wire, sends.then_some(send), receives.then_some(receive), || ())?;
+        slots.swap(wire, sends.then_some(send), receives.then_some(receive), || ())?;
     }
     Ok(Some(unpacker.finish()))
 }
@@ -62,8 +63,8 @@ pub(crate) fn transfer_all(
     are_gathered: bool,
     mut meanwhile: impl FnMut() -> bool,
 ) -> Result<Result<()>> {
-    if let Some(ring) = &link.ring {
-        return through_ring(link, ring, sends, receives, meanwhile);
+    if let Some(slots) = &link.slots {
+        return through_slots(link, slots, sends, receives, meanwhile);
     }
     let (rank, size) = (link.comm().rank(), link.comm().size());
     let pieces = |rows, number: usize| {
@@ -100,9 +101,9 @@ pub(crate) fn transfer_all(
 }
 
 /// All ranks go through the distances in order, and send a piece before they wait for one.
-fn through_ring(
+fn through_slots(
     link: &Link,
-    ring: &Ring,
+    slots: &SlotPool,
     sends: Vec<(Rank, Packer)>,
     receives: Vec<(Rank, Unpacker)>,
     mut meanwhile: impl FnMut() -> bool,
@@ -124,7 +125,7 @@ fn through_ring(
         let mut receive = receives.next_if(|receive| behind(receive.0) == distance);
         let send = send.as_mut().map(|(to, _, packer)| (*to, packer));
         let coming = receive.as_mut().map(|(from, _, unpacker)| (*from, unpacker));
-        ring.swap(wire, send, coming, || _ = meanwhile())?;
+        slots.swap(wire, send, coming, || _ = meanwhile())?;
         outcome = outcome.and(receive.map_or(Ok(()), |(.., unpacker)| unpacker.finish()));
     }
     while !meanwhile() {}

@@ -4,7 +4,6 @@ use hdf5::Location;
 
 use crate::convert::NewRecords;
 use crate::error::Result;
-use crate::fs::generation::Freed;
 use crate::h5::attributes::read::{read_each, read_fields, read_one};
 use crate::h5::attributes::write::{Existing, write_fields, write_one};
 use crate::h5::attributes::{AnyValue, AttributeValue};
@@ -105,8 +104,7 @@ impl File {
     ) -> Result<Vec<T>> {
         let mut values = NewRecords::new(0)?;
         self.call(Call::new(verb, object).of(T::LAYOUT).leaving_rows_alone(), |handle| {
-            let read = handle.read_metadata(|| read(&find(handle.raw(), object)?, &mut values));
-            handle.ranks().all_ok(handle.check_generation(Freed::Attribute).and(read))
+            handle.read_attributes(|| read(&find(handle.raw(), object)?, &mut values))
         })?;
         // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
         Ok(unsafe { values.finish() })

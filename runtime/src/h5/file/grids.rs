@@ -114,7 +114,7 @@ impl File {
     pub fn read_axes<const D: usize>(&self, name: &str) -> Result<[Axis; D]> {
         const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
         let axes = self.call(Call::new("read the axes of", name), |handle| {
-            handle.ranks().all_ok(handle.read_metadata(|| read_axes(&find(handle.raw(), name)?, D)))
+            handle.read_attributes(|| read_axes(&find(handle.raw(), name)?, D))
         })?;
         Ok(axes.try_into().expect("one for each dimension"))
     }

@@ -1,4 +1,5 @@
-//! The last steps of a new file, on a thread that makes no MPI or HDF5 call.
+//! The last steps of a new file. A thread does those that need no MPI or HDF5 call, and the program's
+//! own thread does the others between them.
 
 #![forbid(unsafe_code)]
 
@@ -35,15 +36,16 @@ impl Background {
 
     /// Puts a file that HDF5 has closed in storage. It gets its name once all ranks have done so.
     pub(super) fn store(ranks: ProcessGroup, disk: Disk, mut temp_file: Option<TempFile>) -> Self {
-        let own = temp_file.take_if(|_| ranks.size() == 1);
+        // With no other rank to wait for, the thread gives the file its name too.
+        let unshared = temp_file.take_if(|_| ranks.size() == 1);
         let store = move || {
             let stored = disk.store(&[]);
-            own.map_or(stored.clone(), |temp_file| settle(temp_file, stored))
+            unshared.map_or(stored.clone(), |temp_file| publish_or_discard(temp_file, stored))
         };
         Self::start(store, move |stored| {
             let stored = ranks.all_ok(stored);
-            let settled = temp_file.map(|file| settle(file, stored.clone()));
-            ranks.all_ok(settled.unwrap_or(Ok(()))).and(stored).and(Ok(None))
+            let published = temp_file.map(|file| publish_or_discard(file, stored.clone()));
+            ranks.all_ok(published.unwrap_or(Ok(()))).and(stored).and(Ok(None))
         })
     }
 
@@ -58,7 +60,7 @@ impl Background {
     }
 }
 
-fn settle(temp_file: TempFile, stored: Result<()>) -> Result<()> {
+fn publish_or_discard(temp_file: TempFile, stored: Result<()>) -> Result<()> {
     if let Err(error) = stored {
         temp_file.discard();
         return Err(error.within("a write failed, so any earlier file stays as it was"));

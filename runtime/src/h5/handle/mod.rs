@@ -118,8 +118,14 @@ impl Handle {
         self.check_generation(Freed::Anything).and(opened)
     }
 
+    /// [`read_metadata`](Self::read_metadata) for the values of attributes, with an agreement.
+    pub(crate) fn read_attributes<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let read = self.read_metadata(read);
+        self.ranks.all_ok(self.check_generation(Freed::Attribute).and(read))
+    }
+
     /// An error if a writer has freed room of this kind since the file was opened. Not collective.
-    pub(crate) fn check_generation(&self, kind: Freed) -> Result<()> {
+    fn check_generation(&self, kind: Freed) -> Result<()> {
         self.generation().map_or(Ok(()), |generation| generation.check(kind))
     }
 

@@ -1,6 +1,6 @@
 //! Pieces through shared memory, for a channel whose ranks are all on one node.
 //!
-//! A rank packs a piece into one of its slots, and the receiver unpacks it from there. That saves a
+//! A rank packs a piece into a slot that it holds, and the receiver unpacks it from there. That saves a
 //! copy, and the system call that MPI makes for a long message.
 //!
 //! The receiver keeps the slot, which is now in its cache, and gives back the one that it has used
@@ -53,14 +53,16 @@ struct Offer {
 /// What has passed between this rank and one other.
 #[derive(Clone, Default)]
 struct Traffic {
-    /// Pieces sent and taken.
-    pieces: [Cell<u64>; 2],
+    pieces_sent: Cell<u64>,
+    pieces_taken: Cell<u64>,
     /// Point-to-point messages sent and matched, whichever way they went.
     messages: [Cell<u64>; 2],
-    exchanges: Cell<usize>,
+    /// Which of the two offers the next exchange uses.
+    turn: Cell<usize>,
 }
 
-pub(crate) struct Ring {
+/// One rank's end of the shared memory of a channel.
+pub(crate) struct SlotPool {
     memory: SharedSignals<Signals>,
     comm: Comm,
     row: Element,
@@ -71,7 +73,7 @@ pub(crate) struct Ring {
     in_flight: RefCell<VecDeque<(Rank, u64)>>,
 }
 
-impl Ring {
+impl SlotPool {
     /// Collective. Either all ranks get one, or none does.
     pub(super) fn new(comm: &Comm, node: &Node, wire: &Wire) -> Result<Option<Self>> {
         let size = comm.size() as usize;
@@ -98,7 +100,7 @@ impl Ring {
         let slot = self.free.borrow_mut().pop_back().expect("a slot has come back");
         pack(self.rows(self.slot(slot), rows, false));
         let ([ours, _], number) =
-            (self.signals(to), increment(&self.traffic[to as usize].pieces[0]));
+            (self.signals(to), increment(&self.traffic[to as usize].pieces_sent));
         let piece = &ours.pieces[number as usize % SLOTS];
         piece.iter().zip([slot, rows as u32]).for_each(|(to, value)| to.store(value, Relaxed));
         ours.sent.publish(number);
@@ -110,7 +112,7 @@ impl Ring {
     #[inline]
     fn receive(&self, from: Rank, unpack: impl FnOnce(Records)) -> Result<()> {
         let ([ours, theirs], number) =
-            (self.signals(from), increment(&self.traffic[from as usize].pieces[1]));
+            (self.signals(from), increment(&self.traffic[from as usize].pieces_taken));
         theirs.sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
         let [slot, rows] =
             theirs.pieces[number as usize % SLOTS].each_ref().map(|value| value.load(Relaxed));
@@ -203,8 +205,7 @@ impl Ring {
         if peer < self.comm.rank() {
             sides.reverse();
         }
-        let (key, turn) =
-            (hash(tag.into(), sides.into_iter().flatten()), traffic.exchanges.get() % 2);
+        let (key, turn) = (hash(tag.into(), sides.into_iter().flatten()), traffic.turn.get());
         let [ours, theirs] = self.signals(peer).map(|signals| &signals.offers[turn]);
         let bytes = |offer: &Offer| {
             std::ptr::slice_from_raw_parts_mut(offer.bytes.as_ptr().cast_mut().cast(), OFFER_BYTES)
@@ -220,7 +221,7 @@ impl Ring {
         if !ours.handshake.meet(&theirs.handshake, key, tries) {
             return None;
         }
-        traffic.exchanges.set(turn + 1);
+        traffic.turn.set(1 - turn);
         // The peer has finished with our other offer. Writing to it now takes its cache lines back.
         let next = &self.signals(peer)[0].offers[1 - turn];
         next.rows.store(0, Relaxed);
