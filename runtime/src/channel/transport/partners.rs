@@ -8,7 +8,7 @@ use mpi::Rank;
 use super::link::Link;
 use super::pieces::{COLLECTIVE_TAG, Pieces};
 use super::slot_pool::SlotPool;
-use super::transfer::{Receiving, Sending};
+use super::transfer::{Posting, Receiving, Sending};
 use super::wire::{Packer, Unpacker};
 use crate::error::Result;
 use crate::records::RecordsMut;
@@ -41,6 +41,7 @@ pub(crate) fn exchange_at_once(
             .map(|rows| Pieces::with_tag(wire, rows, false, COLLECTIVE_TAG));
         let mut sending = Sending::new(packer, peer, sent);
         let mut receiving = Receiving::new(Some(peer), got, Some(unpacker));
+        receiving.start(link, Posting::Windowed, false)?;
         link.wait_until(|_| Ok(sending.advance(link)? & receiving.advance(link)?))?;
         return Ok(Some(receiving.finish()));
     }
