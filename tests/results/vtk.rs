@@ -266,3 +266,31 @@ fn a_step_that_does_not_fit_is_refused_on_every_rank() {
     });
     readers(&format!("{READ}assert times('t.vtkhdf') == [1, 2] and read('t.vtkhdf', 2)"), &[]);
 }
+
+#[test]
+fn a_step_sees_what_other_calls_did_since_the_last() {
+    #[derive(H5MpiType)]
+    struct Point {
+        pos: [f64; 3],
+    }
+    on_ranks([2], |world| {
+        let file = File::create_parallel(world, scratch().join("t.vtkhdf")).unwrap();
+        let steps = |times: [f64; 2]| {
+            for time in times {
+                let points = [Point { pos: [time; 3] }];
+                file.append_vtk(time, VtkStep::points(&points, fields!(Point: pos))).unwrap();
+            }
+        };
+        steps([5.0, 6.0]);
+        file.remove("VTKHDF").unwrap();
+        steps([3.0, 4.0]);
+        file.hdf5().unlink("VTKHDF").unwrap();
+        steps([1.0, 2.0]);
+        file.close().unwrap();
+    });
+    let check = "
+import h5py
+assert times('t.vtkhdf') == [1, 2]
+assert list(h5py.File('t.vtkhdf')['VTKHDF/Points'][:, 0]) == [1, 1, 2, 2]";
+    readers(&format!("{READ}{check}"), &[]);
+}

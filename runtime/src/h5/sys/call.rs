@@ -1,6 +1,7 @@
 //! Raw HDF5 calls, and HDF5's errors in one line.
 
 use std::ffi::CString;
+use std::sync::OnceLock;
 
 use hdf5::{ErrorFrame, MinorErrorCode};
 
@@ -15,6 +16,19 @@ macro_rules! h5call {
     };
 }
 pub(crate) use h5call;
+
+/// A property list that never changes, and so is made once. That happens outside the cell's lock,
+/// for which a thread that holds HDF5's may wait.
+pub(crate) fn constant_list<T: Clone>(
+    cell: &OnceLock<T>,
+    make: impl FnOnce() -> hdf5::Result<T>,
+) -> Result<T> {
+    if let Some(list) = cell.get() {
+        return Ok(list.clone());
+    }
+    let list = make()?;
+    Ok(cell.get_or_init(|| list).clone())
+}
 
 /// The name of an object, a member or a label, as HDF5 takes it.
 pub(crate) fn c_text(name: &str) -> Result<CString> {

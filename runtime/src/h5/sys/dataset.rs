@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_int};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
 use hdf5::dataset::{DatasetAccess, DatasetCreate};
 use hdf5::plist::{CharEncoding, LinkCreate};
@@ -16,7 +17,7 @@ use hdf5_sys::h5p::{
 use hdf5_sys::h5s::H5S_seloper_t::{H5S_SELECT_OR, H5S_SELECT_SET};
 use hdf5_sys::h5s::{H5Smodify_select, H5Sselect_hyperslab, H5Sselect_none};
 
-use super::call::{c_name, h5call};
+use super::call::{c_name, constant_list, h5call};
 use crate::error::Result;
 use crate::staging::Hyperslab;
 
@@ -40,7 +41,10 @@ impl OpenDataset {
         creation: &DatasetCreate,
         access: &DatasetAccess,
     ) -> Result<Self> {
-        let link = LinkCreate::build().char_encoding(CharEncoding::Utf8).finish()?;
+        static LINK: OnceLock<LinkCreate> = OnceLock::new();
+        let link = constant_list(&LINK, || {
+            LinkCreate::build().char_encoding(CharEncoding::Utf8).finish()
+        })?;
         let (name, parent, datatype, space) =
             (c_name(name)?, parent.id(), datatype.id(), space.id());
         let (name, link, creation, access) = (name.as_ptr(), link.id(), creation.id(), access.id());

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use hdf5::dataset::{AllocTime, DatasetAccess, DatasetCreate, Layout};
 use hdf5::{Dataspace, Datatype, Extent, Extents, Group};
@@ -11,6 +12,7 @@ use super::storage::{Storage, chunk_count};
 use crate::convert::Format;
 use crate::error::{Result, ensure, error};
 use crate::h5::filters::{self, FilteredDataset};
+use crate::h5::sys::call::constant_list;
 use crate::h5::sys::collective::Collective;
 use crate::h5::sys::dataset::{Filter, OpenDataset, filters, select};
 use crate::h5::types::schema::Values;
@@ -236,5 +238,7 @@ fn cache_bytes(is_box: bool) -> usize {
 }
 
 fn access_list(cache_bytes: usize) -> Result<DatasetAccess> {
-    Ok(DatasetAccess::build().chunk_cache(521, cache_bytes, 1.0).finish()?)
+    static UNCACHED: OnceLock<DatasetAccess> = OnceLock::new();
+    let make = || DatasetAccess::build().chunk_cache(521, cache_bytes, 1.0).finish();
+    if cache_bytes == 0 { constant_list(&UNCACHED, make) } else { Ok(make()?) }
 }

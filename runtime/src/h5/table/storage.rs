@@ -1,11 +1,13 @@
 //! How a new table is stored.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use hdf5::dataset::{AllocTime, ChunkOpts, DatasetCreate, FillTime};
 
 use crate::error::{Result, ensure};
 use crate::h5::filters;
+use crate::h5::sys::call::constant_list;
 
 /// Bounds on a default chunk: small enough to rewrite or skip, and few enough to index.
 const DEFAULT_CHUNK_BYTES: (usize, usize) = (256 << 10, 4 << 20);
@@ -198,12 +200,15 @@ impl Storage {
         chunk: Option<&[usize]>,
         grows: bool,
     ) -> Result<DatasetCreate> {
+        static CONTIGUOUS: OnceLock<DatasetCreate> = OnceLock::new();
         let mut list = DatasetCreate::build();
         // Ranks can write only storage that is allocated, also in a table that one process began.
         list.obj_track_times(false).fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early));
         if self.variable_length {
             // HDF5 frees the old value that a write replaces, so it must know that there is none.
             list.fill_time(FillTime::IfSet);
+        } else if chunk.is_none() {
+            return constant_list(&CONTIGUOUS, || list.finish());
         }
         if let Some(chunk) = chunk {
             list.chunk(chunk.to_vec());
