@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::undo_log::{UndoLog, recover};
 use crate::fs::generation::{self, Freed};
 use crate::fs::ranges::{PendingWrites, RangeSet, span};
+use crate::fs::system;
 
 /// Overwrites wait in memory up to this size, so that one sync of the log serves them all.
 const MAX_PENDING_BYTES: usize = if cfg!(test) { 4 << 10 } else { 16 << 20 };
@@ -24,6 +25,8 @@ pub(crate) struct Journal {
     committed_len: u64,
     /// Where the contents end, or may soon.
     end: u64,
+    /// Storage has been set aside up to here.
+    reserved: u64,
     /// What may be overwritten at once: it is in the log, or held nothing at the last commit.
     unprotected: RangeSet,
     pending: PendingWrites,
@@ -38,7 +41,7 @@ impl Journal {
         let (mut unprotected, pending) = (RangeSet::default(), PendingWrites::default());
         unprotected.insert(committed_len..u64::MAX);
         let (end, log, freed) = (committed_len, None, BTreeSet::new());
-        Self { file, header, committed_len, end, unprotected, pending, log, freed }
+        Self { file, header, committed_len, end, reserved: end, unprotected, pending, log, freed }
     }
 
     /// Must come before committed room is freed, which other data may then take.
@@ -80,9 +83,14 @@ impl Journal {
         self.pending.apply_to(offset, bytes);
     }
 
-    /// About how much room past the contents the next commit needs for its log.
-    pub(crate) fn room_needed(&self) -> u64 {
-        self.pending.bytes() as u64
+    /// Sets storage aside for `len` bytes and the log of the next commit, where the file system can.
+    pub(crate) fn reserve(&mut self, len: u64) -> io::Result<()> {
+        let end = len.saturating_add(self.pending.bytes() as u64);
+        if end > self.reserved {
+            system::allocate(&self.file, self.reserved, end - self.reserved)?;
+            self.reserved = end;
+        }
+        Ok(())
     }
 
     /// Lets other processes overwrite `ranges` directly.
@@ -113,8 +121,11 @@ impl Journal {
         if self.log.is_some() {
             self.file.sync_data()?;
         }
-        self.file.set_len(len)?;
-        (self.log, self.committed_len, self.end) = (None, len, len);
+        // Even a cut at the file's end is slow: ext4 writes the last block again.
+        if self.reserved > 0 || self.file.metadata()?.len() != len {
+            self.file.set_len(len)?;
+        }
+        (self.log, self.committed_len, self.end, self.reserved) = (None, len, len, len);
         self.freed.clear();
         self.unprotected = unused.iter().cloned().chain(std::iter::once(len..u64::MAX)).collect();
         self.file.sync_data()

@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -35,8 +35,6 @@ pub(super) struct Disk {
     /// The bytes before HDF5's own.
     user_block: u64,
     write_back: WriteBack,
-    /// The file has storage up to here.
-    reserved: Cell<u64>,
     writes: Arc<Mutex<Writes>>,
     /// None if the file is only read, and by few ranks.
     driver: Option<Driver>,
@@ -88,7 +86,6 @@ impl Disk {
         let mut writes = lock(&self.writes);
         let committed = if is_new { 0 } else { writes.end };
         writes.journal = Some(Journal::new(self.file()?.clone(), self.user_block, committed));
-        self.reserved.set(committed);
         Ok(())
     }
 
@@ -201,13 +198,7 @@ impl Disk {
 
     /// Sets storage aside for a file of `len` bytes and its journal, where the file system can.
     pub(super) fn reserve(&self, len: u64) -> io::Result<()> {
-        let Some(journal) = &lock(&self.writes).journal else { return Ok(()) };
-        let (start, end) = (self.reserved.get(), len.saturating_add(journal.room_needed()));
-        if end > start {
-            system::allocate(self.file()?, start, end - start)?;
-            self.reserved.set(end);
-        }
-        Ok(())
+        lock(&self.writes).journal.as_mut().map_or(Ok(()), |journal| journal.reserve(len))
     }
 
     /// Lets all ranks overwrite `ranges` and write up to `end`. No rank may be writing meanwhile.
@@ -256,7 +247,6 @@ impl Disk {
         writes.snapshot(|snapshot| snapshot.write_out(system::open_direct(&self.path).as_ref()));
         let end = writes.end;
         writes.snapshot = None;
-        self.reserved.set(end);
         if writes.journal.is_none() {
             // `MPI_File_sync` is not enough: in MPICH 4 and 5 it does nothing after a write by the
             // Lustre driver.
