@@ -16,13 +16,12 @@ pub(crate) struct Call<'a> {
     detail: &'a dyn Display,
     layout: Option<&'a Layout>,
     pub(super) touches_rows: bool,
-    pub(super) is_step: bool,
 }
 
 impl<'a> Call<'a> {
     /// Its errors begin "cannot `verb` `name` in the file".
     pub(crate) fn new(verb: &'a str, name: &'a str) -> Self {
-        Self { verb, name, detail: &"", layout: None, touches_rows: true, is_step: false }
+        Self { verb, name, detail: &"", layout: None, touches_rows: true }
     }
 
     /// With records of this type.
@@ -38,11 +37,6 @@ impl<'a> Call<'a> {
     /// It neither reads nor changes rows that exist, so those of a background file can stay in memory.
     pub(crate) fn leaving_rows_alone(self) -> Self {
         Self { touches_rows: false, ..self }
-    }
-
-    /// It adds a step, so the tables that the last step left open stay open.
-    pub(super) fn adding_step(self) -> Self {
-        Self { is_step: true, ..self }
     }
 
     /// Fails together unless all ranks make this call. The type is spelled out only if they differ.

@@ -25,7 +25,6 @@ use crate::error::{Error, Result, error};
 use crate::exit::report;
 use crate::h5::reader::Readers;
 use crate::h5::table::append::Appends;
-use crate::h5::table::kept::OpenTables;
 use crate::sync::lock;
 
 /// An HDF5 file of tables, held by one process or by the ranks of a communicator.
@@ -69,8 +68,6 @@ struct Shared(Mutex<Option<State>>);
 pub(crate) struct State {
     pub(crate) handle: Handle,
     pub(crate) appends: Appends,
-    /// Those of the last call, if it added a step.
-    tables: OpenTables,
     pub(crate) readers: Readers,
     /// Whether the last call returned an error, which would explain why the file is dropped.
     has_failed: bool,
@@ -82,8 +79,7 @@ impl File {
         #[cfg(feature = "parallel")]
         let (comm, access) = (handle.ranks().comm().map(|comm| comm.alias()), handle.access());
         let (appends, readers) = Default::default();
-        let state =
-            State { handle, appends, tables: OpenTables::default(), readers, has_failed: false };
+        let state = State { handle, appends, readers, has_failed: false };
         let shared = Arc::new(Shared(Mutex::new(Some(state))));
         Self {
             #[cfg(feature = "parallel")]
@@ -108,11 +104,9 @@ impl File {
     /// after you write rows.
     pub fn hdf5(&self) -> &hdf5::File {
         self.is_exposed.set(true);
-        if let Some(Some(State { handle, appends, tables, .. })) =
-            self.shared.try_lock().as_deref_mut()
+        if let Some(Some(State { handle, appends, .. })) = self.shared.try_lock().as_deref_mut()
             && !handle.ranks().is_parallel()
         {
-            tables.close();
             // The handle keeps a failure of this, and the next write or `close` reports it.
             let _ = appends.finish(handle).and(handle.stop_queueing());
         }
@@ -210,9 +204,6 @@ impl File {
         let state = state.as_mut().ok_or_else(ended)?;
         let outcome = call.agree(state.handle.ranks()).and_then(|()| {
             let _exclusive = state.handle.exclude_other_threads()?;
-            if !call.is_step {
-                state.tables.close();
-            }
             state.handle.check_readable()?;
             self.guarded(|| work(state))
         });
@@ -262,9 +253,8 @@ impl Shared {
 
 impl State {
     fn end(self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
-        let Self { handle, mut appends, tables, readers, .. } = self;
+        let Self { handle, mut appends, readers, .. } = self;
         let (_exclusive, path) = (handle.exclude_other_threads()?, handle.path().to_owned());
-        drop(tables);
         if ending != Ending::Discard {
             // The handle keeps a failure of this, and reports it below.
             let _ = appends.finish(&handle);

@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use crate::error::Result;
-use crate::h5::file::{Call, File, State};
+use crate::h5::file::{Call, File};
 use crate::h5::vtk::link::{link_grid, link_points};
 use crate::h5::vtk::root::{ROOT, truncate};
 use crate::h5::vtk::{AnyStep, VtkStep};
@@ -70,15 +70,8 @@ impl File {
 
     fn append_any_step(&self, time: f64, step: AnyStep) -> Result<()> {
         let detail = format!("the time {time}\n{step}");
-        let call = Call::new("add a step to", ROOT).of(step.layout()).with(&detail).adding_step();
-        self.enter(call, |State { handle, appends, tables, .. }| {
-            appends.finish(handle)?;
-            handle.write_snapshots()?;
-            // The `hdf5` crate may have changed the tables.
-            if handle.ranks().greatest(self.is_exposed.get().into())? > 0 {
-                tables.close();
-            }
-            step.append(handle, tables, time).inspect_err(|_| tables.close())
+        self.call(Call::new("add a step to", ROOT).of(step.layout()).with(&detail), |handle| {
+            step.append(handle, time)
         })
     }
 }

@@ -10,7 +10,6 @@ use crate::convert::Format;
 use crate::error::{Result, ensure};
 use crate::grid::Axis;
 use crate::h5::handle::Handle;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::names::{create_object, exists, find};
 use crate::h5::table::storage::Storage;
 use crate::h5::table::write::append_at;
@@ -55,8 +54,7 @@ pub(crate) fn append_grid(
     let (conversion, mut table) = ranks.all_ok(open())?;
     let step = table.shape()[0];
     tile.append_to(handle, &mut table, &conversion)?;
-    append_at(handle, &OpenTables::default(), &times, step, &[time])
-        .inspect_err(|_| handle.undo(|| table.resize(step)))
+    append_at(handle, &times, step, &[time]).inspect_err(|_| handle.undo(|| table.resize(step)))
 }
 
 impl Tile<'_> {

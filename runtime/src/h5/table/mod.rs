@@ -7,7 +7,6 @@ pub(crate) mod column;
 pub(crate) mod contents;
 pub(crate) mod create;
 mod grow;
-pub(crate) mod kept;
 pub(crate) mod names;
 mod open;
 mod sources;

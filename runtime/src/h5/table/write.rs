@@ -1,6 +1,5 @@
 //! Writing a slice of records as a new table, or over rows that exist.
 
-use super::kept::OpenTables;
 use super::names::{Vacancy, exists};
 use super::storage::Storage;
 use super::stored::Table;
@@ -36,7 +35,6 @@ pub(crate) fn write_new(
 /// The table is created if need be. Collective.
 pub(crate) fn append_at<T: H5MpiType>(
     handle: &Handle,
-    tables: &OpenTables,
     name: &str,
     start: usize,
     values: &[T],
@@ -44,12 +42,12 @@ pub(crate) fn append_at<T: H5MpiType>(
     let (ranks, layout) = (handle.ranks(), T::LAYOUT);
     let records = Records::of(if ranks.rank() == 0 { values } else { &[] });
     let open = || {
-        let table = tables.take(handle, name, &Format::memory(layout))?;
+        let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
         table.check_writable(handle, true).and(table.max_len())?;
         Ok((Conversion::pack(layout, Conversion::ALL, table.format())?, table))
     };
-    let is_old = if start > 0 || tables.has(name) { Ok(true) } else { exists(handle.raw(), name) };
-    let found = is_old.and_then(|is_old| is_old.then(open).transpose());
+    let found =
+        exists(handle.raw(), name).and_then(|exists| (exists || start > 0).then(open).transpose());
     let Some((conversion, mut table)) = ranks.all_ok(found)? else {
         return write_new(
             handle,
@@ -60,13 +58,12 @@ pub(crate) fn append_at<T: H5MpiType>(
         );
     };
     table.truncate(handle, start)?;
-    if !values.is_empty() {
-        let selection = Selection::rows(&[start + values.len()], start..start + records.len());
-        let mut source = Pack { records, conversion: &conversion, first_row: start };
-        table.grow(handle, values.len(), |table| table.write(handle, &selection, &mut source))?;
+    if values.is_empty() {
+        return Ok(());
     }
-    tables.keep(name, table);
-    Ok(())
+    let selection = Selection::rows(&[start + values.len()], start..start + records.len());
+    let mut source = Pack { records, conversion: &conversion, first_row: start };
+    table.grow(handle, values.len(), |table| table.write(handle, &selection, &mut source))
 }
 
 /// Overwrites the `fields` of the rows from `first_row` on, which differs between ranks. Collective.

@@ -16,7 +16,6 @@ use crate::geometry::Axes;
 use crate::grid::Axis;
 use crate::h5::blocks::arrays::{Located, concatenation};
 use crate::h5::handle::Handle;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::names::{create_group, create_object, exists, find};
 use crate::h5::table::storage::Storage;
 use crate::h5::table::text::write_list;
@@ -53,7 +52,6 @@ struct Level<'a> {
 /// Collective.
 pub(super) fn append(
     handle: &Handle,
-    tables: &OpenTables,
     time: f64,
     patches: Result<Vec<Patch>>,
     axes: &[Axis],
@@ -73,7 +71,7 @@ pub(super) fn append(
     let origin = (0..3).map(|index| axes.get(index).map_or(0.0, corner)).collect();
     let header =
         Header { kind: "OverlappingAMR", extent: None, geometry: vec![("Origin", origin)] };
-    let step = header.begin_step(handle, tables, time, |_| Ok(()))?;
+    let step = header.begin_step(handle, time, |_| Ok(()))?;
     let count_levels = || {
         let mut count = 0;
         while exists(handle.raw(), &format!("{ROOT}/Level{count}"))? {
@@ -82,8 +80,7 @@ pub(super) fn append(
                 "Spacing",
                 &spacing(axes, count),
             )?;
-            let name = format!("{ROOT}/Level{count}/{CELL_DATA}");
-            tables.keep(&name, open_same(handle, tables, &name, &stored)?);
+            open_same(handle, &format!("{ROOT}/Level{count}/{CELL_DATA}"), &stored)?;
             count += 1;
         }
         Ok(count)
@@ -102,26 +99,17 @@ pub(super) fn append(
                 let group = handle.changed(create_level(parent, name, &spacing(axes, index)))?;
                 create_columns(handle, &group, "AMRBox", &corners, &Storage::new(), 0)?;
                 create_columns(handle, &group, CELL_DATA, &stored, &chosen.storage, all_cells)?;
-                create_steps(handle, tables, &steps, step, &stored)
+                create_steps(handle, &steps, step, &stored)
             })?;
         }
         // The zeros of a new level may still be in a snapshot, where no read finds them.
         let [first_box, first_cell] =
-            if is_new { [0; 2] } else { ranks.all_ok(ends(handle, tables, &steps, step))? };
+            if is_new { [0; 2] } else { ranks.all_ok(ends(handle, &steps, step))? };
         let mut source = Records::bytes(bytemuck::cast_slice(&level.boxes), corners.size);
-        append_share(
-            handle,
-            tables,
-            &format!("{name}/AMRBox"),
-            &corners,
-            first_box,
-            boxes,
-            &mut source,
-        )?;
+        append_share(handle, &format!("{name}/AMRBox"), &corners, first_box, boxes, &mut source)?;
         let (_, mut source) = concatenation(&conversion, &level.cells);
         append_share(
             handle,
-            tables,
             &format!("{name}/{CELL_DATA}"),
             &stored,
             first_cell,
@@ -130,10 +118,10 @@ pub(super) fn append(
         )?;
         for (table, number) in STEP_TABLES.iter().zip([first_box, all_boxes, first_cell, all_cells])
         {
-            append_at(handle, tables, &format!("{steps}/{table}"), step, &[number as i64])?;
+            append_at(handle, &format!("{steps}/{table}"), step, &[number as i64])?;
         }
     }
-    commit_step(handle, tables, step, time)
+    commit_step(handle, step, time)
 }
 
 fn by_level(patches: Vec<Patch>) -> Result<Vec<Level>> {
@@ -175,15 +163,9 @@ fn create_level(root: &Group, name: &str, spacing: &[f64]) -> Result<Group> {
 }
 
 /// Creates the group `name` for a level that had no blocks in the `earlier` steps. Collective.
-fn create_steps(
-    handle: &Handle,
-    tables: &OpenTables,
-    name: &str,
-    earlier: usize,
-    stored: &Format,
-) -> Result<()> {
+fn create_steps(handle: &Handle, name: &str, earlier: usize, stored: &Format) -> Result<()> {
     for table in STEP_TABLES {
-        append_at(handle, tables, &format!("{name}/{table}"), 0, &vec![0_i64; earlier])?;
+        append_at(handle, &format!("{name}/{table}"), 0, &vec![0_i64; earlier])?;
     }
     let create = || {
         let group = handle.raw().group(name)?;
@@ -196,10 +178,9 @@ fn create_steps(
 }
 
 /// Where a level's boxes and cells end before `step`.
-fn ends(handle: &Handle, tables: &OpenTables, steps: &str, step: usize) -> Result<[usize; 2]> {
+fn ends(handle: &Handle, steps: &str, step: usize) -> Result<[usize; 2]> {
     let Some(last) = step.checked_sub(1) else { return Ok([0; 2]) };
-    let read = |table: usize| {
-        read_row::<usize>(handle, tables, &format!("{steps}/{}", STEP_TABLES[table]), last)
-    };
+    let read =
+        |table: usize| read_row::<usize>(handle, &format!("{steps}/{}", STEP_TABLES[table]), last);
     Ok([read(0)?.saturating_add(read(1)?), read(2)?.saturating_add(read(3)?)])
 }

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use crate::convert::{Class, Format, Member, Order, Role};
 use crate::error::{Result, ensure, error};
 use crate::h5::handle::Handle;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::{Table, VALUES};
 use crate::layout::{Layout, Paths, Scalar};
@@ -92,13 +91,8 @@ impl Arrays {
 }
 
 /// Opens a table that earlier steps wrote, which must have exactly the arrays of this one.
-pub(super) fn open_same(
-    handle: &Handle,
-    tables: &OpenTables,
-    name: &str,
-    stored: &Format,
-) -> Result<Table> {
-    let table = tables.take(handle, name, stored)?;
+pub(super) fn open_same(handle: &Handle, name: &str, stored: &Format) -> Result<Table> {
+    let table = Table::open(handle, name, Some(stored))?;
     let describe = |format: &Format| match format.members() {
         [] => format.to_string(),
         members => Vec::from_iter(

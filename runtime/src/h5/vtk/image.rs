@@ -10,7 +10,6 @@ use crate::grid::Axis;
 use crate::h5::grid::source::AnyGrid;
 use crate::h5::grid::write::Tile;
 use crate::h5::handle::Handle;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::write::append_at;
 
 pub(super) const CELL_DATA: &str = "CellData";
@@ -18,29 +17,23 @@ pub(super) const CELL_DATA: &str = "CellData";
 const OFFSETS: &str = "VTKHDF/Steps/CellOffsets";
 
 /// Collective.
-pub(super) fn append(
-    handle: &Handle,
-    tables: &OpenTables,
-    time: f64,
-    grid: AnyGrid,
-    chosen: &Chosen,
-) -> Result<()> {
+pub(super) fn append(handle: &Handle, time: f64, grid: AnyGrid, chosen: &Chosen) -> Result<()> {
     let tile = Tile::new(handle.ranks(), grid)?;
     let (stored, conversion) = chosen.cell_arrays(tile.shape.len())?;
     let header = header(&tile.shape, &Axis::or_default(tile.axes, tile.shape.len()))?;
-    let step = header.begin_step(handle, tables, time, |root| {
+    let step = header.begin_step(handle, time, |root| {
         tile.create_series(handle, root, CELL_DATA, &stored, &chosen.storage)?;
-        append_at::<i64>(handle, tables, OFFSETS, 0, &[])?;
+        append_at::<i64>(handle, OFFSETS, 0, &[])?;
         link_offsets(handle, root, "Steps/CellOffsets", "Steps/CellDataOffsets", &stored)
     })?;
-    let table = open_same(handle, tables, "VTKHDF/CellData", &stored)
+    let table = open_same(handle, "VTKHDF/CellData", &stored)
         .and_then(|table| tile.check_series(handle, &table).and(Ok(table)));
     let mut table = handle.ranks().all_ok(table)?;
     table.truncate(handle, step)?;
     tile.append_to(handle, &mut table, &conversion)?;
-    append_at(handle, tables, OFFSETS, step, &[step as i64])?;
-    commit_step(handle, tables, step, time)?;
-    if step == 0 { repeat_first_step(handle, tables) } else { Ok(()) }
+    append_at(handle, OFFSETS, step, &[step as i64])?;
+    commit_step(handle, step, time)?;
+    if step == 0 { repeat_first_step(handle) } else { Ok(()) }
 }
 
 pub(super) fn header(shape: &[usize], axes: &[Axis]) -> Result<Header> {

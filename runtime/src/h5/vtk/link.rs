@@ -13,7 +13,6 @@ use crate::error::{Result, ensure, error};
 use crate::h5::grid::axes::read_axes;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::names::{create_group, find, others};
 use crate::h5::table::storage::Storage;
 use crate::records::{Conversion, RecordsMut};
@@ -80,8 +79,8 @@ pub(crate) fn link_points(handle: &Handle, name: &str, position: &[&str]) -> Res
     points::HEADER.create(handle, |root| {
         stored.add(handle, root, POINTS, &points.filled, &points.stored)?;
         stored.add_fields(handle, root, POINT_DATA, ndim)?;
-        points::create_vertices(handle, &OpenTables::default(), root, stored.table.len())?;
-        points::set_part(handle, &OpenTables::default(), 0, stored.table.len())
+        points::create_vertices(handle, root, stored.table.len())?;
+        points::set_part(handle, 0, stored.table.len())
     })
 }
 

@@ -15,7 +15,6 @@ use crate::convert::Format;
 use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::names::exists;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::write::append_at;
@@ -40,7 +39,6 @@ const CELL_STARTS: &str = "VTKHDF/Steps/CellOffsets";
 /// Collective.
 pub(super) fn append(
     handle: &Handle,
-    tables: &OpenTables,
     time: f64,
     records: Records,
     position: Paths,
@@ -54,20 +52,20 @@ pub(super) fn append(
         numbers
             .retain(|number| coordinates.iter().all(|coordinate| coordinate.name != number.name));
     }
-    let mut arrays = vec![(POINTS, chosen.pack(points)?)];
+    let mut tables = vec![(POINTS, chosen.pack(points)?)];
     if !numbers.is_empty() {
-        arrays.push((POINT_DATA, chosen.pack(Arrays::of_fields(&numbers, ndim)?)?));
+        tables.push((POINT_DATA, chosen.pack(Arrays::of_fields(&numbers, ndim)?)?));
     }
     let (own, total) = handle.ranks().share(records.len())?;
 
-    let step = HEADER.begin_step(handle, tables, time, |root| {
-        for (name, (stored, _)) in &arrays {
+    let step = HEADER.begin_step(handle, time, |root| {
+        for (name, (stored, _)) in &tables {
             create_columns(handle, root, name, stored, &chosen.storage, total)?;
         }
-        create_vertices(handle, tables, root, total)?;
-        append_at::<i64>(handle, tables, STARTS, 0, &[])?;
-        append_at::<[i64; 4]>(handle, tables, CELL_STARTS, 0, &[])?;
-        for (_, (stored, _)) in &arrays {
+        create_vertices(handle, root, total)?;
+        append_at::<i64>(handle, STARTS, 0, &[])?;
+        append_at::<[i64; 4]>(handle, CELL_STARTS, 0, &[])?;
+        for (_, (stored, _)) in &tables {
             link_offsets(handle, root, "Steps/PointOffsets", "Steps/PointDataOffsets", stored)?;
         }
         link(handle, root, &[("Steps/CellOffsets".into(), "Steps/ConnectivityIdOffsets".into())])
@@ -81,18 +79,17 @@ pub(super) fn append(
             "the earlier steps have {earlier}, but this one has {ours}"
         );
         let Some(last) = step.checked_sub(1) else { return Ok((0, true, 0)) };
-        let part: usize = read_row(handle, tables, PARTS, last)?;
+        let part: usize = read_row(handle, PARTS, last)?;
         let (start, count): (usize, usize) =
-            (read_row(handle, tables, STARTS, last)?, read_row(handle, tables, COUNTS, part)?);
+            (read_row(handle, STARTS, last)?, read_row(handle, COUNTS, part)?);
         let is_new = count != total;
         Ok((part + usize::from(is_new), is_new, start.saturating_add(count)))
     };
     let (part, is_new_part, start) = handle.ranks().all_ok(place())?;
-    for (name, (stored, conversion)) in &arrays {
+    for (name, (stored, conversion)) in &tables {
         let mut source = Pack { records, conversion, first_row: own.start };
         append_share(
             handle,
-            tables,
             &format!("VTKHDF/{name}"),
             stored,
             start,
@@ -101,27 +98,22 @@ pub(super) fn append(
         )?;
     }
     if is_new_part {
-        set_part(handle, tables, part, total)?;
+        set_part(handle, part, total)?;
     } else {
         // Steps that were dropped may have left later parts.
         [COUNTS, NO_CELLS]
             .iter()
-            .try_for_each(|name| append_at::<i64>(handle, tables, name, part + 1, &[]))?;
+            .try_for_each(|name| append_at::<i64>(handle, name, part + 1, &[]))?;
     }
     for (name, number) in [(PARTS, part), (STARTS, start), (PART_COUNTS, 1)] {
-        append_at(handle, tables, name, step, &[number as i64])?;
+        append_at(handle, name, step, &[number as i64])?;
     }
-    append_at(handle, tables, CELL_STARTS, step, &[[0_i64; 4]])?;
-    commit_step(handle, tables, step, time)
+    append_at(handle, CELL_STARTS, step, &[[0_i64; 4]])?;
+    commit_step(handle, step, time)
 }
 
 /// Creates the tables of cells, with no part yet, for about so many `points`. Collective.
-pub(super) fn create_vertices(
-    handle: &Handle,
-    tables: &OpenTables,
-    root: &Group,
-    points: usize,
-) -> Result<()> {
+pub(super) fn create_vertices(handle: &Handle, root: &Group, points: usize) -> Result<()> {
     let vertices = handle.changed(root.create_group("Vertices").map_err(Into::into))?;
     create_columns(
         handle,
@@ -131,8 +123,8 @@ pub(super) fn create_vertices(
         &Storage::new(),
         points,
     )?;
-    append_at::<i64>(handle, tables, COUNTS, 0, &[])?;
-    append_at::<i64>(handle, tables, NO_CELLS, 0, &[])?;
+    append_at::<i64>(handle, COUNTS, 0, &[])?;
+    append_at::<i64>(handle, NO_CELLS, 0, &[])?;
     let links = [
         ("Vertices/Offsets", "Vertices/Connectivity"),
         ("NumberOfPoints", "Vertices/NumberOfCells"),
@@ -147,17 +139,11 @@ pub(super) fn create_vertices(
 }
 
 /// Makes `part` the last, with so many `points`. Collective.
-pub(super) fn set_part(
-    handle: &Handle,
-    tables: &OpenTables,
-    part: usize,
-    points: usize,
-) -> Result<()> {
-    append_at(handle, tables, COUNTS, part, &[points as i64])?;
-    append_at(handle, tables, NO_CELLS, part, &[0_i64])?;
+pub(super) fn set_part(handle: &Handle, part: usize, points: usize) -> Result<()> {
+    append_at(handle, COUNTS, part, &[points as i64])?;
+    append_at(handle, NO_CELLS, part, &[0_i64])?;
     let (stored, ranks) = (Format::stored(i64::LAYOUT), handle.ranks());
-    let mut indices: Table =
-        ranks.all_ok(super::arrays::open_same(handle, tables, INDICES, &stored))?;
+    let mut indices: Table = ranks.all_ok(super::arrays::open_same(handle, INDICES, &stored))?;
     let (len, copy) = (indices.len(), Conversion::verbatim(stored.size));
     let Some(more) = (points + 1).checked_sub(len).filter(|&more| more > 0) else { return Ok(()) };
     let own = ranks.even_share(more);

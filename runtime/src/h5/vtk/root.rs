@@ -14,15 +14,15 @@ use super::arrays::open_same;
 use crate::convert::Format;
 use crate::error::{Error, Result, ensure, error};
 use crate::h5::handle::Handle;
+use crate::h5::reader::Reader;
 use crate::h5::table::Table;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::names::{create_group, create_object, exists, find};
 use crate::h5::table::storage::Storage;
 use crate::h5::table::text::{read_list, read_text, write_ascii, write_list};
 use crate::h5::table::write::append_at;
 use crate::layout::H5MpiType;
-use crate::records::{Conversion, RecordsMut};
-use crate::staging::{Selection, Source, Unpack};
+use crate::records::RecordsMut;
+use crate::staging::{Selection, Source};
 
 pub(crate) const ROOT: &str = "VTKHDF";
 const STEPS: &str = "VTKHDF/Steps";
@@ -71,7 +71,6 @@ impl Header {
     pub(super) fn begin_step(
         &self,
         handle: &Handle,
-        tables: &OpenTables,
         time: f64,
         fill: impl FnOnce(&Group) -> Result<()>,
     ) -> Result<usize> {
@@ -84,11 +83,9 @@ impl Header {
                 handle.changed(steps).and_then(|()| fill(root))
             })?;
         }
-        let next = self.check(handle).and_then(|()| step_count(handle, tables)).and_then(|step| {
-            let last: Option<f64> = step
-                .checked_sub(1)
-                .map(|last| read_row(handle, tables, TIMES, last))
-                .transpose()?;
+        let next = self.check(handle).and_then(|()| step_count(handle)).and_then(|step| {
+            let last: Option<f64> =
+                step.checked_sub(1).map(|last| read_row(handle, TIMES, last)).transpose()?;
             match last.filter(|&last| last >= time) {
                 Some(last) => Err(error!(
                     Input,
@@ -130,18 +127,13 @@ pub(super) fn check_same(owner: &hdf5::Location, name: &str, ours: &[f64]) -> Re
 }
 
 /// Makes `step` count. Collective.
-pub(super) fn commit_step(
-    handle: &Handle,
-    tables: &OpenTables,
-    step: usize,
-    time: f64,
-) -> Result<()> {
-    append_at(handle, tables, TIMES, step, &[time])?;
+pub(super) fn commit_step(handle: &Handle, step: usize, time: f64) -> Result<()> {
+    append_at(handle, TIMES, step, &[time])?;
     set_step_count(handle, step + 1)
 }
 
 /// Lists the only step twice. Collective.
-pub(super) fn repeat_first_step(handle: &Handle, tables: &OpenTables) -> Result<()> {
+pub(super) fn repeat_first_step(handle: &Handle) -> Result<()> {
     fn add_datasets(
         group: &Group,
         names: &mut Vec<(String, usize, LocationToken)>,
@@ -157,33 +149,20 @@ pub(super) fn repeat_first_step(handle: &Handle, tables: &OpenTables) -> Result<
         let inner = if depth > 0 { group.groups()? } else { Vec::new() };
         inner.iter().try_for_each(|inner| add_datasets(inner, names, depth - 1))
     }
-    // The tables are opened here under other names.
-    tables.close();
     handle.write_snapshots()?;
     let mut names = Vec::new();
     let listed = handle.raw().group(STEPS).and_then(|steps| add_datasets(&steps, &mut names, 2));
     handle.ranks().all_ok(listed.map_err(Error::from))?;
     names.iter().try_for_each(|(name, ndim, _)| match ndim {
-        2 => repeat_first_row::<[i64; 4]>(handle, tables, name),
-        _ if name.ends_with(TIMES) => repeat_first_row::<f64>(handle, tables, name),
-        _ => repeat_first_row::<i64>(handle, tables, name),
+        2 => repeat_first_row::<[i64; 4]>(handle, name),
+        _ if name.ends_with(TIMES) => repeat_first_row::<f64>(handle, name),
+        _ => repeat_first_row::<i64>(handle, name),
     })?;
-    tables.close();
     set_step_count(handle, 2)
 }
 
-fn repeat_first_row<T: H5MpiType + Default>(
-    handle: &Handle,
-    tables: &OpenTables,
-    name: &str,
-) -> Result<()> {
-    append_at(
-        handle,
-        tables,
-        name,
-        1,
-        &[handle.ranks().all_ok(read_row::<T>(handle, tables, name, 0))?],
-    )
+fn repeat_first_row<T: H5MpiType + Default>(handle: &Handle, name: &str) -> Result<()> {
+    append_at(handle, name, 1, &[handle.ranks().all_ok(read_row::<T>(handle, name, 0))?])
 }
 
 /// Drops the steps after `time`. Collective.
@@ -193,14 +172,13 @@ pub(crate) fn truncate(handle: &Handle, time: f64) -> Result<()> {
     if !handle.ranks().all_ok(exists(handle.raw(), ROOT))? {
         return Ok(());
     }
-    let tables = &OpenTables::default();
     let count = || {
         // The times ascend, so this is a binary search.
-        let count = step_count(handle, tables)?;
+        let count = step_count(handle)?;
         let (mut kept, mut end) = (0, count);
         while kept < end {
             let middle = kept + (end - kept) / 2;
-            (kept, end) = if read_row::<f64>(handle, tables, TIMES, middle)? <= time {
+            (kept, end) = if read_row::<f64>(handle, TIMES, middle)? <= time {
                 (middle + 1, end)
             } else {
                 (kept, middle)
@@ -210,19 +188,19 @@ pub(crate) fn truncate(handle: &Handle, time: f64) -> Result<()> {
     };
     match handle.ranks().all_ok(count())? {
         (kept, count) if kept == count => Ok(()),
-        (1, _) => repeat_first_step(handle, tables),
+        (1, _) => repeat_first_step(handle),
         (kept, _) => set_step_count(handle, kept),
     }
 }
 
-fn step_count(handle: &Handle, tables: &OpenTables) -> Result<usize> {
+fn step_count(handle: &Handle) -> Result<usize> {
     ensure!(
         exists(handle.raw(), STEPS)?,
         Exists,
         "it holds a single snapshot, which cannot have steps"
     );
     let listed = read_list(&find(handle.raw(), STEPS)?, STEP_COUNT, 1)?[0];
-    let time = |step| read_row::<f64>(handle, tables, TIMES, step);
+    let time = |step| read_row::<f64>(handle, TIMES, step);
     Ok(if listed == 2 && time(0)? == time(1)? { 1 } else { listed })
 }
 
@@ -234,19 +212,11 @@ fn set_step_count(handle: &Handle, count: usize) -> Result<()> {
 /// One row of a table. It involves no other rank.
 pub(super) fn read_row<T: H5MpiType + Default>(
     handle: &Handle,
-    tables: &OpenTables,
     name: &str,
     row: usize,
 ) -> Result<T> {
-    let (table, mut value) = (tables.take(handle, name, &Format::memory(T::LAYOUT))?, T::default());
-    let conversion = &Conversion::unpack(table.format(), T::LAYOUT)?;
-    let (rows, records) =
-        (row..row.saturating_add(1), RecordsMut::of(std::slice::from_mut(&mut value)));
-    let read = table.check_rows(&rows).and_then(|()| {
-        let mut sink = Unpack { records, conversion, first_row: row };
-        table.read(&Selection::rows(table.shape(), rows), &mut sink)
-    });
-    tables.keep(name, table);
+    let (reader, mut value) = (Reader::open(handle, name, T::LAYOUT, None)?, T::default());
+    let read = reader.read(row..row + 1, &mut RecordsMut::of(std::slice::from_mut(&mut value)));
     read.map_err(|error| error.within(format_args!("`{name}`"))).and(Ok(value))
 }
 
@@ -297,17 +267,14 @@ pub(super) fn create_columns(
 /// Collective.
 pub(super) fn append_share(
     handle: &Handle,
-    tables: &OpenTables,
     name: &str,
     stored: &Format,
     start: usize,
     (own, total): (Range<usize>, usize),
     source: &mut dyn Source,
 ) -> Result<()> {
-    let mut table = handle.ranks().all_ok(open_same(handle, tables, name, stored))?;
+    let mut table = handle.ranks().all_ok(open_same(handle, name, stored))?;
     table.truncate(handle, start)?;
     let rows = Selection::region(&[start + own.start], &[own.len()]);
-    table.grow(handle, total, |table| table.write(handle, &rows, source))?;
-    tables.keep(name, table);
-    Ok(())
+    table.grow(handle, total, |table| table.write(handle, &rows, source))
 }

@@ -11,7 +11,6 @@ use crate::grid::{Axis, Block, Blocks, GridView};
 use crate::h5::grid::GridSource;
 use crate::h5::grid::source::AnyGrid;
 use crate::h5::handle::Handle;
-use crate::h5::table::kept::OpenTables;
 use crate::h5::table::storage::Storage;
 use crate::layout::{Fields, H5MpiType, Layout, Paths};
 use crate::records::Records;
@@ -97,17 +96,15 @@ impl AnyStep<'_> {
     }
 
     /// Collective.
-    pub(crate) fn append(self, handle: &Handle, tables: &OpenTables, time: f64) -> Result<()> {
+    pub(crate) fn append(self, handle: &Handle, time: f64) -> Result<()> {
         handle.check_writable()?;
         let chosen = &self.chosen;
         match self.content {
-            Content::Grid(grid) => image::append(handle, tables, time, grid, chosen),
+            Content::Grid(grid) => image::append(handle, time, grid, chosen),
             Content::Points { records, position } => {
-                points::append(handle, tables, time, records, position, chosen)
+                points::append(handle, time, records, position, chosen)
             }
-            Content::Blocks { patches, axes } => {
-                amr::append(handle, tables, time, patches, &axes, chosen)
-            }
+            Content::Blocks { patches, axes } => amr::append(handle, time, patches, &axes, chosen),
         }
     }
 }
