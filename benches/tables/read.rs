@@ -162,19 +162,21 @@ pub(crate) fn column_read(team: Team) {
         let [mut twins, mut records] = [(); 2].map(|()| vec![Particle::default(); share.len()]);
         let mut buffer = vec![[0.0_f64; 3]; share.len()];
         macro_rules! column_reader {
-            ($($field:ident: $type:ty),*) => {{
-                $(let $field = Datatype::from_type::<$type>().unwrap();)*
+            ($($field:ident: $number:ty $([$width:literal])?),*) => {{
+                $(let $field = Datatype::from_type::<$number>().unwrap();)*
                 let (theirs, share, twins, buffer) = (&theirs, &share, &mut twins, &mut buffer);
                 move || {$(
+                    let name = concat!("t/", stringify!($field));
+                    let (part, shape) = ((share.clone(), $(0..$width)?), [share.len(), $($width)?]);
                     // SAFETY: the buffer has room for the widest field of each row.
-                    unsafe { read_slice(theirs, concat!("t/", stringify!($field)), &$field, share, buffer.as_mut_ptr().cast()) };
-                    let values = bytemuck::cast_slice::<_, $type>(buffer);
+                    unsafe { read_part(theirs, name, &$field, part, &shape, buffer.as_mut_ptr().cast()) };
+                    let values = bytemuck::cast_slice(buffer);
                     twins.iter_mut().zip(values).for_each(|(twin, value)| twin.$field = *value);
                 )*}
             }};
         }
         let mut baseline =
-            column_reader!(kind: u8, pos: [f64; 3], mass: f32, vel: [f64; 3], flags: u16, id: i64);
+            column_reader!(kind: u8, pos: f64[3], mass: f32, vel: f64[3], flags: u16, id: i64);
         row.compare(
             "hdf5-columns",
             |timer| timer.batch(&mut baseline),
@@ -198,12 +200,27 @@ pub(crate) unsafe fn read_slice(
     rows: &Range<usize>,
     to: *mut u8,
 ) {
+    // SAFETY: the part has as many values as `rows`.
+    unsafe { read_part(file, name, datatype, rows.clone(), &[rows.len()], to) }
+}
+
+/// # Safety
+///
+/// `to` must have room for an array of `datatype` with the `shape` of the `part`.
+unsafe fn read_part(
+    file: &hdf5::File,
+    name: &str,
+    datatype: &Datatype,
+    part: impl Into<hdf5::Selection>,
+    shape: &[usize],
+    to: *mut u8,
+) {
     let dataset = file.dataset(name).unwrap();
-    let selected = dataset.space().unwrap().select(rows.clone()).unwrap();
-    let memory = Dataspace::try_new(rows.len()).unwrap();
+    let selected = dataset.space().unwrap().select(part.into()).unwrap();
+    let memory = Dataspace::try_new(shape).unwrap();
     let (dataset, datatype, memory, selected) =
         (dataset.id(), datatype.id(), memory.id(), selected.id());
-    // SAFETY: passed on from the caller.
+    // SAFETY: the ids are live, and `to` has room for the memory space.
     let status = unsafe {
         hdf5_sys::h5d::H5Dread(dataset, datatype, memory, selected, H5P_DEFAULT, to.cast())
     };
