@@ -22,11 +22,16 @@ CHARTED = {
     "redistribute": "rsmpi-derive",
     "all-reduce": "rsmpi-derive",
     "table-write": "hdf5-packed",
+    "checkpoint-stall": "hdf5-packed",
+    "deflated-write": "hdf5-padded",
     "table-read": "hdf5-packed",
     "subset-read": "hdf5-packed",
     "foreign-read": "hdf5-packed",
     "halo": "subarray",
     "halo-remote": "hand-pack",
+    "index-exchange": "petsc-sf",
+    "ghost-particles": "hand-pack",
+    "block-halo": "hand-pack",
     "grid-write": "hyperslab-packed",
     "blocks-write": "dataset-per-block",
     "record-file": "struct-type",
@@ -57,7 +62,7 @@ def print_table(heading: list[str], rows: list[list[str]]) -> None:
 
 
 def draw(ratios: Ratios, path: str) -> None:
-    figure, axes = plt.subplots(figsize=(7.2, 4.4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.2, 5.4), layout="constrained")
     for shape, shift in zip(TUNED, (-0.15, 0.15), strict=True):
         points = [
             (ratio, line + shift)
@@ -101,7 +106,7 @@ def print_untuned(stacks: dict[str, Ratios]) -> None:
                 cases[case, baseline].setdefault(shape, []).extend(ratios)
 
     def span(ratios: list[float]) -> str:
-        return cell([min(ratios), max(ratios)] if ratios else [], "–")
+        return cell(sorted({min(ratios), max(ratios)}) if ratios else [], "–")
 
     print_table(
         ["Case", "Baseline", *UNTUNED],
