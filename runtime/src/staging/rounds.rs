@@ -41,7 +41,8 @@ impl Rounds<'_> {
 
     /// Gives each selected row to `sink` once.
     pub(crate) fn read(&self, store: &dyn Store, sink: &mut dyn Sink) -> Result<()> {
-        let (mut columns, mut tile) = (ReadBuffers::new(store), Scratch::default());
+        let (mut columns, mut tile) =
+            (ReadBuffers::new(widths(&store.elements())), Scratch::default());
         let row_size = columns.widths.iter().sum();
         self.iter().try_for_each(|round| {
             if let ([_], Some(span)) = (&columns.widths[..], round.only_span())
@@ -72,9 +73,9 @@ impl Rounds<'_> {
         source: &mut dyn Source,
         keeps_rest: bool,
     ) -> Result<()> {
-        let (mut old, mut new) =
-            (keeps_rest.then(|| ReadBuffers::new(store)), WriteBuffers::new(store));
         let elements = store.elements();
+        let mut old = keeps_rest.then(|| ReadBuffers::new(widths(&elements)));
+        let mut new = WriteBuffers::new(widths(&elements));
         self.iter().try_for_each(|round| {
             if let ([_], Some(span), false) = (&new.widths[..], round.only_span(), keeps_rest)
                 && let Some(rows) = source.as_rows()
@@ -120,14 +121,17 @@ fn tiles(
     })
 }
 
+fn widths(elements: &[Element]) -> Vec<usize> {
+    elements.iter().map(|element| element.size()).collect()
+}
+
 struct ReadBuffers {
     widths: Vec<usize>,
     columns: Vec<Scratch>,
 }
 
 impl ReadBuffers {
-    fn new(store: &dyn Store) -> Self {
-        let widths = Vec::from_iter(store.elements().into_iter().map(Element::size));
+    fn new(widths: Vec<usize>) -> Self {
         Self { columns: widths.iter().map(|_| Scratch::default()).collect(), widths }
     }
 
@@ -150,8 +154,7 @@ struct WriteBuffers {
 }
 
 impl WriteBuffers {
-    fn new(store: &dyn Store) -> Self {
-        let widths = Vec::from_iter(store.elements().into_iter().map(Element::size));
+    fn new(widths: Vec<usize>) -> Self {
         Self { columns: vec![Vec::new(); widths.len()], widths, tile: Vec::new() }
     }
 

@@ -111,22 +111,21 @@ impl Handle {
     /// Runs `open`, which reads the same metadata on all ranks and involves no other. On many ranks
     /// of a file that is only read, rank 0 reads it for all. It does not agree on errors.
     pub(crate) fn read_metadata<T>(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
-        let opened = match self.access == Access::Read && self.ranks.size() > FEW_RANKS {
-            true => shared_reads::share(self.driver(), &self.ranks, open),
-            false => open(),
-        };
-        self.check_generation(Freed::Anything).and(opened)
+        self.read_unless_freed(Freed::Anything, open)
     }
 
     /// [`read_metadata`](Self::read_metadata) for the values of attributes, with an agreement.
     pub(crate) fn read_attributes<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let read = self.read_metadata(read);
-        self.ranks.all_ok(self.check_generation(Freed::Attribute).and(read))
+        self.ranks.all_ok(self.read_unless_freed(Freed::Attribute, read))
     }
 
-    /// An error if a writer has freed room of this kind since the file was opened. Not collective.
-    fn check_generation(&self, kind: Freed) -> Result<()> {
-        self.generation().map_or(Ok(()), |generation| generation.check(kind))
+    /// It is an error if a writer has freed room of this kind since the file was opened.
+    fn read_unless_freed<T>(&self, kind: Freed, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outcome = match self.access == Access::Read && self.ranks.size() > FEW_RANKS {
+            true => shared_reads::share(self.driver(), &self.ranks, read),
+            false => read(),
+        };
+        self.generation().map_or(Ok(()), |generation| generation.check(kind)).and(outcome)
     }
 
     /// What tells a read whether it was overtaken by a writer. There is none if this is the writer.
