@@ -3,6 +3,7 @@
 
 pub(crate) mod append;
 pub(crate) mod attribute;
+mod calls;
 pub(crate) mod column;
 pub(crate) mod contents;
 pub(crate) mod create;
