@@ -32,13 +32,17 @@ fn the_fewest_tags_that_mpi_may_have_are_enough() {
         let peer = peer_of(channel);
         for len in [1, 1000, LONG] {
             let mut incoming = blank::<T>(len);
-            channel.exchange(records::<T>(1, len), (peer, 32_703), &mut incoming).unwrap();
+            channel.exchange(records::<T>(1, len), (peer, 32_767), &mut incoming).unwrap();
             check(&incoming, &values(1, len));
-            let refused = channel.send(&incoming, (peer, 32_704));
-            assert_eq!(assert_error!(refused, "tag 32704", 32_703).kind(), ErrorKind::Limit);
+            let refused = channel.send(&incoming, (peer, 32_768));
+            assert_eq!(assert_error!(refused, "tag 32768", 32_767).kind(), ErrorKind::Limit);
         }
     }
-    watched(2, 1).on_world(|world| on_each_channel!(world, greatest_tag)).succeeded();
+    let outcome = watched(2, 1).on_world(|world| {
+        on_each_channel!(world, greatest_tag);
+        crate::progress::every_tag_and_length_makes_progress(world);
+    });
+    outcome.succeeded();
 }
 
 /// The other of a pair of ranks. One that is left over pairs with itself.

@@ -11,7 +11,7 @@ use crate::records::*;
 fn a_send_and_its_posted_receive_complete_while_either_rank_is_in_a_plain_barrier() {
     fn both_ways<T: Record>(world: &SimpleCommunicator, channel: &Channel<T>) {
         let origins =
-            [(0.into(), 0), ((0, 77).into(), 77), (Origin::any_rank(9), 9), (Origin::ANY, 0)];
+            [(0.into(), 0), ((0, 77).into(), 77), (Origin::any_rank(9), 9), (Origin::ANY, 5)];
         for (len, (from, tag)) in
             [3, 400, LONG].into_iter().flat_map(|len| origins.map(|from| (len, from)))
         {
@@ -38,6 +38,7 @@ fn a_send_and_its_posted_receive_complete_while_either_rank_is_in_a_plain_barrie
     on_ranks([2], |world| {
         both_ways(world, &open::<Padded>(world, false));
         both_ways(world, &open::<Noted>(world, true));
+        every_tag_and_length_makes_progress(world);
 
         // More than is staged, so that MPI unpacks it.
         let (channel, mut pages) =
@@ -63,6 +64,30 @@ fn a_send_and_its_posted_receive_complete_while_either_rank_is_in_a_plain_barrie
         });
         assert!(received.unwrap().is_none_or(|(received, _)| received == [text]));
     });
+}
+
+/// Bodies of less than a piece, of whole pieces and of both, with tags that can and cannot tell
+/// their length.
+pub fn every_tag_and_length_makes_progress(world: &SimpleCommunicator) {
+    let channel = Channel::<u8>::new(world).unwrap();
+    let bytes = Vec::from_iter(0..251).repeat(10_000);
+    for tag in [0, 3, 32_767] {
+        for from in origins_of(0, tag) {
+            for len in [5000, 2 << 20, bytes.len()] {
+                let mut incoming = vec![0; len];
+                let done = channel.scope(|scope| {
+                    match world.rank() {
+                        0 => channel.send(&bytes[..len], (1, tag))?,
+                        _ => drop(scope.receive_into(from, &mut incoming)?),
+                    }
+                    world.barrier();
+                    Ok(())
+                });
+                done.unwrap();
+                assert!(world.rank() == 0 || incoming == bytes[..len]);
+            }
+        }
+    }
 }
 
 #[test]
@@ -108,11 +133,7 @@ fn posted_receives_of_every_kind_get_each_message_once_and_whole() {
     const LENS: [usize; 3] = [2, 400, 11_000];
     fn mix<T: Record>(channel: &Channel<T>) {
         for seed in 0..24u8 {
-            let mut state = u64::from(seed);
-            let mut below = |end: usize| {
-                state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(0x9e37_79b9);
-                (state >> 33) as usize % end
-            };
+            let mut below = random_below(seed);
             // Rank, tag and length. With few lengths, many bodies have the same tag.
             let sent = Vec::from_iter((0..10).map(|_| {
                 (1 + below(2) as i32, below(2) as u16, LENS[below(2 + usize::from(seed % 2))])
@@ -135,13 +156,7 @@ fn posted_receives_of_every_kind_get_each_message_once_and_whole() {
                     sent.iter().zip(&mut rooms).filter(|_| channel.rank() == 0)
                 {
                     // All receives of a round have the same wildcards, so each finds a message.
-                    let from = [
-                        (rank, tag).into(),
-                        Origin::any_rank(tag),
-                        Origin::any_tag(rank),
-                        Origin::ANY,
-                    ];
-                    let from = from[usize::from(seed / 2 % 4)];
+                    let from = origins_of(rank, tag)[usize::from(seed / 2 % 4)];
                     if below(4) == 0 {
                         let receive = scope.receive(from)?;
                         waits.push(Box::new(|| {
@@ -187,5 +202,98 @@ fn posted_receives_of_every_kind_get_each_message_once_and_whole() {
             }
         }
     }
-    on_ranks([3], |world| on_each_channel!(world, mix));
+    on_ranks([3], |world| {
+        on_each_channel!(world, mix);
+        bodies_that_went_to_other_receives_keep_their_order(world);
+        mixed_wildcards(world);
+    });
+}
+
+/// The body for the `receive` goes to the last request, and the second body of rank 1 is then
+/// taken back from the third before the first request has been looked at.
+fn bodies_that_went_to_other_receives_keep_their_order(world: &SimpleCommunicator) {
+    let channel = Channel::<[u8; 5000]>::new(world).unwrap();
+    let [mut first, mut third, mut fourth] = [[[0; 5000]]; 3];
+    let done = channel.scope(|scope| {
+        let mut second = None;
+        if world.rank() == 0 {
+            scope.receive_into(1, &mut first)?;
+            second = Some(scope.receive(2)?);
+            scope.receive_into(Origin::any_rank(0), &mut third)?;
+            scope.receive_into(Origin::any_rank(0), &mut fourth)?;
+        }
+        for (sender, byte) in [(1, 1), (1, 3), (2, 2)] {
+            world.barrier();
+            if world.rank() == sender {
+                channel.send([[byte; 5000]], 0)?;
+            }
+        }
+        world.barrier();
+        if let Some(second) = second {
+            assert!(second.wait()?.0 == [[2; 5000]]);
+        }
+        // The last request has lost a body, and must still take its own.
+        if world.rank() == 2 {
+            channel.send([[4; 5000]], 0)?;
+        }
+        world.barrier();
+        Ok(())
+    });
+    done.unwrap();
+    assert!(world.rank() != 0 || [first, third, fourth] == [1, 3, 4].map(|byte| [[byte; 5000]]));
+}
+
+/// Each receive has wildcards of its own. The messages come one at a time, so that each meets the
+/// receive in its place, while their bodies go wherever MPI finds room.
+fn mixed_wildcards(world: &SimpleCommunicator) {
+    const LENS: [usize; 4] = [5000, 5000, 1 << 20, (1 << 20) + 5000];
+    let channel = Channel::<u8>::new(world).unwrap();
+    for seed in 0..40 {
+        let mut below = random_below(seed);
+        let sent = Vec::from_iter(
+            (1..=8).map(|byte| (1 + below(2) as i32, below(2) as u16, vec![byte; LENS[below(4)]])),
+        );
+        let mut rooms = Vec::from_iter(sent.iter().map(|(.., bytes)| vec![0; bytes.len()]));
+        let done = channel.scope(|scope| {
+            let mut waits = Vec::<Box<dyn FnOnce() -> bool>>::new();
+            let own = sent.iter().zip(&mut rooms).filter(|_| world.rank() == 0);
+            for (&(rank, tag, ref bytes), room) in own {
+                let from = origins_of(rank, tag)[below(4)];
+                if below(4) == 0 {
+                    let receive = scope.receive(from)?;
+                    waits.push(Box::new(|| receive.wait().unwrap().0 == *bytes));
+                } else {
+                    let receive = scope.receive_into(from, room)?;
+                    waits.push(Box::new(|| receive.wait().unwrap().0 == *bytes));
+                }
+            }
+            for (rank, tag, bytes) in &sent {
+                world.barrier();
+                if world.rank() == *rank {
+                    scope.send(bytes, (0, *tag))?;
+                    world.process_at_rank(0).send(&0u8);
+                } else if world.rank() == 0 {
+                    world.process_at_rank(*rank).receive::<u8>();
+                }
+            }
+            while !waits.is_empty() {
+                assert!(waits.swap_remove(below(waits.len()))(), "seed {seed}");
+            }
+            Ok(())
+        });
+        done.unwrap();
+    }
+}
+
+/// Every way to accept a message.
+fn origins_of(rank: i32, tag: u16) -> [Origin; 4] {
+    [(rank, tag).into(), Origin::any_rank(tag), Origin::any_tag(rank), Origin::ANY]
+}
+
+fn random_below(seed: u8) -> impl FnMut(usize) -> usize {
+    let mut state = u64::from(seed);
+    move |end| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(0x9e37_79b9);
+        (state >> 33) as usize % end
+    }
 }

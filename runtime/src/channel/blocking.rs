@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::address::{Address, Envelope, Origin};
 use super::handle::Channel;
-use super::matching::{Delivery, Endpoint, Message};
+use super::matching::{Endpoint, Message};
 use super::transport::{Destination, Posting, fill_vec};
 use crate::H5MpiType;
 use crate::error::{Error, Result, error};
@@ -76,17 +76,17 @@ impl<T: H5MpiType> Channel<T> {
 }
 
 fn send(endpoint: &Endpoint, records: Records, to: Address) -> Result<()> {
-    endpoint.link.unless_failed(|| {
+    endpoint.link().unless_failed(|| {
         let mut outgoing = endpoint.start_send(records, to, None, Posting::Windowed)?;
         if outgoing.is_complete() {
             return Ok(());
         }
-        endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited))
+        endpoint.wait_until(|waited| outgoing.advance(&endpoint.ports, waited))
     })
 }
 
 fn receive(endpoint: &Endpoint, from: Origin, to: &mut dyn Destination) -> Result<Envelope> {
-    endpoint.link.unless_failed(|| {
+    endpoint.link().unless_failed(|| {
         endpoint.with_next_message(from, do_nothing, |message, _| {
             let envelope = message.envelope;
             accept(endpoint, message, Some(to), do_nothing).map(|()| envelope)
@@ -95,7 +95,7 @@ fn receive(endpoint: &Endpoint, from: Origin, to: &mut dyn Destination) -> Resul
 }
 
 fn probe(endpoint: &Endpoint, from: Origin) -> Result<Envelope> {
-    endpoint.link.unless_failed(|| {
+    endpoint.link().unless_failed(|| {
         endpoint.with_next_message(from, do_nothing, |message, _| {
             let envelope = message.envelope;
             endpoint.put_back(message, false).map(|()| envelope)
@@ -113,24 +113,27 @@ fn exchange(
     peer: Address,
     mut target: RecordsMut,
 ) -> Result<()> {
-    endpoint.link.unless_failed(|| {
+    endpoint.link().unless_failed(|| {
         if let Some(outcome) = endpoint.exchange_at_once(records, peer, target.reborrow())? {
             return outcome;
         }
         let ours = [records.len(), target.len()];
         let mut outgoing =
             endpoint.start_send(records, peer, Some(target.len()), Posting::Windowed)?;
-        let send = |waited| endpoint.is_sent(&mut outgoing, waited).map(drop);
+        let send = |waited| outgoing.advance(&endpoint.ports, waited).map(drop);
         let received = endpoint.with_next_message(peer.into(), send, |message, send| {
             match (message.envelope.len, message.expects) {
                 (len, Some(expects)) if [expects, len] != ours => {
                     accept(endpoint, message, None, send)?;
-                    Err(uneven([(endpoint.link.comm().rank(), ours), (peer.rank, [len, expects])]))
+                    Err(uneven([
+                        (endpoint.link().comm().rank(), ours),
+                        (peer.rank, [len, expects]),
+                    ]))
                 }
                 _ => accept(endpoint, message, Some(&mut target), send),
             }
         });
-        endpoint.wait_until(|waited| endpoint.is_sent(&mut outgoing, waited)).and(received)
+        endpoint.wait_until(|waited| outgoing.advance(&endpoint.ports, waited)).and(received)
     })
 }
 
@@ -142,7 +145,6 @@ fn accept(
     to: Option<&mut dyn Destination>,
     mut meanwhile: impl FnMut(Duration) -> Result<()>,
 ) -> Result<()> {
-    let link = &endpoint.link;
     let target = match to.map(|to| to.reserve(message.envelope.len)).transpose() {
         Ok(target) => target,
         Err(cause) => {
@@ -150,11 +152,11 @@ fn accept(
             return endpoint.put_back(message, true).and(Err(refusal));
         }
     };
-    let mut delivery = message.deliver(link, target);
-    if let Delivery::Started(body) = &mut delivery {
-        endpoint
-            .wait_until(|waited| Ok(body.advance(link)? || meanwhile(waited).map(|()| false)?))?;
-    }
+    let mut delivery = message.deliver(&endpoint.ports, target, Posting::Windowed)?;
+    endpoint.wait_until(|waited| match delivery.advance(&endpoint.ports)? {
+        true => Ok(true),
+        false => meanwhile(waited).map(|()| false),
+    })?;
     delivery.finish()
 }
 

@@ -73,24 +73,24 @@ impl<T: H5MpiType> Channel<T> {
 impl<T> Channel<T> {
     /// This process's rank.
     pub fn rank(&self) -> Rank {
-        self.endpoint.link.comm().rank()
+        self.endpoint.link().comm().rank()
     }
 
     /// The number of ranks.
     pub fn size(&self) -> Rank {
-        self.endpoint.link.comm().size()
+        self.endpoint.link().comm().size()
     }
 
     /// Whether records are packed and unpacked on their way, because the type has skipped fields or
     /// a variable size, or the ranks lay it out differently. Otherwise they travel as they are.
     pub fn converts(&self) -> bool {
-        !self.endpoint.link.wire.is_verbatim()
+        !self.endpoint.link().wire.is_verbatim()
     }
 
     /// Runs a collective call. If the user's code panics in it, the job ends.
     #[inline]
     pub(super) fn collective<R>(&self, call: impl FnOnce(&Link) -> Result<R>) -> Result<R> {
-        let (link, is_inside) = (&self.endpoint.link, &self.is_in_collective);
+        let (link, is_inside) = (self.endpoint.link(), &self.is_in_collective);
         link.unless_failed(|| {
             ensure!(
                 !is_inside.replace(true),

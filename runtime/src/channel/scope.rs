@@ -137,7 +137,9 @@ impl<R> Request<'_, R> {
     #[doc(alias = "MPI_Test")]
     pub fn is_complete(&self) -> bool {
         idle::run_tasks();
-        self.endpoint.link.unless_failed(|| self.endpoint.is_complete(self.posted, Duration::ZERO))
+        self.endpoint
+            .link()
+            .unless_failed(|| self.endpoint.is_complete(self.posted, Duration::ZERO))
             != Ok(false)
     }
 }

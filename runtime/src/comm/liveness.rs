@@ -20,7 +20,6 @@ use super::idle;
 use super::request::Request;
 use super::runtime::{call, ready};
 use crate::error::Result;
-use crate::records::Records;
 use crate::sync::lock;
 
 /// Each lasts as long as the job, and an MPI may have room for only 2,000 communicators.
@@ -99,9 +98,7 @@ impl Monitor {
         }
         let question = match self.questions.entry(here) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                entry.insert(self.comm.start_send(Records::bytes(&[], 1), None, here, 0, true)?)
-            }
+            Entry::Vacant(entry) => entry.insert(self.comm.issend(&[], here, 0)?),
         };
         Ok(Some(question.test()?.is_some()))
     }

@@ -19,32 +19,33 @@ impl Comm {
         to: Rank,
         tag: i32,
     ) -> Result<Request<'a>> {
-        self.start_send(records, None, to, tag, false)
+        self.isend_as(records, None, to, tag)
     }
 
-    /// Starts to send the bytes of `records`, or what `datatype` takes of each. A send that
-    /// `is_synchronous` is complete only once a receive has matched it.
+    /// Starts to send what `datatype` takes of each record, or without one their bytes.
     #[inline]
-    pub(crate) fn start_send<'a>(
+    pub(crate) fn isend_as<'a>(
         &self,
         records: Records<'a>,
         datatype: Option<&Datatype>,
         to: Rank,
         tag: i32,
-        is_synchronous: bool,
     ) -> Result<Request<'a>> {
         let (len, element) = count_and_type(records.len(), records.element(), datatype)?;
         let (start, comm) = (records.as_ptr().cast(), self.raw());
         // SAFETY: the count and the type cover exactly the records, which are borrowed for `'a`.
-        unsafe {
-            Request::start(|raw| match is_synchronous {
-                true => call!(MPI_Issend(start, len, element, to, tag, comm, raw)),
-                false => call!(MPI_Isend(start, len, element, to, tag, comm, raw)),
-            })
-        }
+        unsafe { Request::start(|raw| call!(MPI_Isend(start, len, element, to, tag, comm, raw))) }
     }
 
-    /// The reverse of [`start_send`](Self::start_send). `None` stands for any rank, or any tag.
+    /// Starts a synchronous send, which is complete only once a receive has matched it.
+    pub(super) fn issend<'a>(&self, bytes: &'a [u8], to: Rank, tag: i32) -> Result<Request<'a>> {
+        let (len, byte) = count_and_type(bytes.len(), Element::Bytes(1), None)?;
+        let (start, comm) = (bytes.as_ptr().cast(), self.raw());
+        // SAFETY: the count covers exactly the bytes, which are borrowed for `'a`.
+        unsafe { Request::start(|raw| call!(MPI_Issend(start, len, byte, to, tag, comm, raw))) }
+    }
+
+    /// The reverse of [`isend_as`](Self::isend_as). `None` stands for any rank, or any tag.
     ///
     /// # Safety
     ///

@@ -79,6 +79,18 @@ fn first_use() -> Result<()> {
     Ok(())
 }
 
+/// `MPI_TAG_UB`, which is at least 32,767.
+pub(crate) fn greatest_tag() -> Result<usize> {
+    ready()?;
+    let (mut bound, mut is_found) = (std::ptr::null::<c_int>(), 0);
+    // SAFETY: MPI is running, and this attribute points to an `int`.
+    unsafe {
+        let (key, place) = (ffi::MPI_TAG_UB as c_int, (&raw mut bound).cast());
+        call!(MPI_Comm_get_attr(ffi::RSMPI_COMM_WORLD, key, place, &mut is_found))?;
+        Ok(if is_found != 0 { *bound as usize } else { 32_767 })
+    }
+}
+
 /// Call it once MPI has opened a file. ROMIO shuts down through an attribute that it sets then, and
 /// the newest goes first, so ours must be set again for handles to be freed while files still work.
 pub(crate) fn end_before_mpi_io() {

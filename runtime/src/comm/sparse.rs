@@ -90,10 +90,9 @@ impl Comm {
     }
 
     fn notify_by_messages<P: Pod>(&self, outgoing: &[(Rank, P)]) -> Result<Vec<(Rank, P)>> {
-        let sends = outgoing.iter().map(|(to, value)| {
-            let notice = Records::bytes(bytemuck::bytes_of(value), 1);
-            self.start_send(notice, None, *to, NOTICE_TAG, true)
-        });
+        let sends = outgoing
+            .iter()
+            .map(|(to, value)| self.issend(bytemuck::bytes_of(value), *to, NOTICE_TAG));
         let mut sends = sends.collect::<Result<Vec<_>>>()?;
         let (mut incoming, mut barrier) = (Vec::new(), None::<Request>);
         loop {

@@ -110,7 +110,7 @@ fn broadcast_pieces(link: &Link, root: Rank, rows: usize, end: &mut End) -> Resu
         End::Other(unpacker) => unpacker.in_place().map(RecordsMut::as_mut_ptr),
     };
     let first = first.filter(|_| wire.is_verbatim());
-    for (rows, _) in Pieces::with_tag(wire, rows, false, 0) {
+    for (rows, _) in Pieces::contiguous(wire, rows, 0) {
         let mut buffer = link.buffer(if first.is_some() { 0 } else { rows.len() })?;
         if let (None, End::Root(packer)) = (first, &mut *end) {
             packer.pack(wire, rows.clone(), buffer.uninit(0.., wire.row));

@@ -12,12 +12,12 @@ use super::combine::{
     Combine, Operands, Reduction, apply, combine_fields, combine_packed, combine_records,
 };
 use super::schedule::{Goal, Step, steps};
-use crate::channel::transport::{COLLECTIVE_TAG, Destination, Link, copy, fill_vec, transfer_all};
+use crate::channel::transport::{Destination, FIRST_FREE_TAG, Link, copy, fill_vec, transfer_all};
 use crate::records::{Records, RecordsMut};
 use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
 
-const TAG: i32 = COLLECTIVE_TAG + 32;
+const TAG: i32 = FIRST_FREE_TAG;
 /// Longer slices are worth twice the steps, for moving less. That takes at least four ranks.
 const LEAST_HALVED_BYTES: usize = 32 << 10;
 

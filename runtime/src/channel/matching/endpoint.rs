@@ -5,21 +5,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mpi::Rank;
-
-use super::message::{self, Message, Outgoing};
-use super::queue::{Id, Queue, Received};
+use super::Id;
+use super::deadlock::Watch;
+use super::message::{Message, Outgoing, receive_header};
+use super::ports::{Ports, sender_of};
+use super::queue::{Queue, Received};
 use crate::channel::address::{Address, Origin};
-use crate::channel::transport::{Destination, Link, Port, Posting, exchange_at_once};
-use crate::comm::communicator::departure;
-use crate::comm::counter::Peers;
+use crate::channel::transport::{Destination, Link, Posting, exchange_at_once};
 use crate::comm::idle;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result};
 use crate::records::{Records, RecordsMut};
-
-/// After so long a wait, a receive asks whether its sender has ended. If so, it waits as long again
-/// for a message that was still on its way.
-const LONG_WAIT: Duration = Duration::from_millis(500);
 
 /// A send or a receive of a scope.
 #[derive(Clone, Copy)]
@@ -37,16 +32,19 @@ pub(crate) struct Endpoint {
     next_id: Cell<Id>,
     /// What the blocking receive that is under way accepts.
     blocking: Cell<Option<Origin>>,
-    headers: Port,
-    pub(crate) link: Link,
+    pub(crate) ports: Ports,
 }
 
 impl Endpoint {
     /// Collective.
     pub(crate) fn new(link: Link) -> Result<Self> {
-        let headers = Port::new(link.comm().try_clone()?);
         let (queue, sends, cursor, next_id, blocking) = Default::default();
-        Ok(Self { queue, sends, cursor, next_id, blocking, headers, link })
+        Ok(Self { queue, sends, cursor, next_id, blocking, ports: Ports::new(link)? })
+    }
+
+    #[inline]
+    pub(crate) fn link(&self) -> &Link {
+        &self.ports.link
     }
 
     /// Starts a send. One to this rank is copied, so that it is complete at once, unless it is half
@@ -60,18 +58,20 @@ impl Endpoint {
         mut posting: Posting,
     ) -> Result<Outgoing<'a>> {
         self.check(to.into())?;
-        let packer = self.link.wire.packer(records)?;
-        if to.rank == self.link.comm().rank() {
+        let packer = self.link().wire.packer(records)?;
+        if to.rank == self.link().comm().rank() {
             let mut queue = self.queue.borrow_mut();
             if expects.is_none() || !queue.is_empty() {
                 posting = Posting::Buffered;
             }
             queue.to_self.push_back(to);
         }
-        self.link.slots.iter().for_each(|slots| slots.count_sent(to.rank));
-        Outgoing::start(self.ports(), packer, (to, self.new_id()), expects, posting)
+        if let Some(slots) = &self.link().slots {
+            slots.count_sent(to.rank);
+        }
+        Outgoing::start(&self.ports, packer, to, self.new_id(), expects, posting)
             // The message has been counted, and its header may have left.
-            .map_err(|error| self.link.fail(error))
+            .map_err(|error| self.link().fail(error))
     }
 
     /// Makes an exchange without headers, if the peer is on this node and makes the same at about this time.
@@ -83,7 +83,7 @@ impl Endpoint {
         peer: Address,
         target: RecordsMut,
     ) -> Result<Option<Result<()>>> {
-        let (link, wire) = (&self.link, &self.link.wire);
+        let (link, wire) = (self.link(), &self.link().wire);
         let Some(slots) = &link.slots else { return Ok(None) };
         self.check(peer.into())?;
         if peer.rank == link.comm().rank() || !self.queue.borrow().is_empty() {
@@ -91,12 +91,6 @@ impl Endpoint {
         }
         let packer = wire.packer(records)?;
         link.abort_on_panic(|| exchange_at_once(link, slots, (peer.rank, peer.tag), packer, target))
-    }
-
-    /// Tells whether a send that has been waited for so long is complete.
-    #[inline]
-    pub(crate) fn is_sent(&self, outgoing: &mut Outgoing, waited: Duration) -> Result<bool> {
-        outgoing.advance(self.ports(), waited)
     }
 
     /// Waits for the next message that `from` accepts, and has `take` receive it or put it back.
@@ -121,38 +115,39 @@ impl Endpoint {
         mut meanwhile: impl FnMut(Duration) -> Result<()>,
     ) -> Result<Message> {
         self.check(from)?;
-        if let Some(message) = self.queue.borrow_mut().take_held(self.ports(), from)? {
+        if let Some(message) = self.queue.borrow_mut().take_held(&self.ports, from)? {
             return Ok(message);
         }
-        let mut header = message::receive_header(&self.headers, from)?;
+        let mut header = receive_header(&self.ports, from)?;
         let (mut sender, mut watch) = (None, Watch::default());
         self.wait_until(|waited| {
-            sender = message::sender_of(&mut header)?;
+            sender = header.request.test()?.map(sender_of);
             if let Some(sender) = sender
-                && self.queue.borrow_mut().match_earlier_receives(&self.link, sender)?
+                && self.queue.borrow_mut().match_earlier_receives(&self.ports, sender)?
             {
                 return Ok(true);
             }
-            match watch.deadlock(self, || Some(from), waited) {
-                Some(error) if self.headers.cancel(&mut header)?.is_none() => Err(error),
+            match self.deadlock(&mut watch, from, waited) {
+                Some(error) if self.ports.headers.cancel(&mut header)?.is_none() => Err(error),
                 _ => meanwhile(waited).map(|()| false),
             }
         })?;
         let mut queue = self.queue.borrow_mut();
-        let message = queue.open(&self.link, sender.expect("the header has come"), header)?;
+        let message =
+            queue.open(&self.ports, sender.expect("the header has come"), header, None)?;
         // An earlier receive of the wrong length may have put an older message back meanwhile.
         if queue.first_held(from).is_none() {
             return Ok(message);
         }
         queue.hold(message);
-        Ok(queue.take_held(self.ports(), from)?.expect("it has just been held"))
+        Ok(queue.take_held(&self.ports, from)?.expect("it has just been held"))
     }
 
     /// Puts back what [`with_next_message`](Self::with_next_message) gave. It `is_refused` if the
     /// receive had a slice of another length: its body is then copied, so that the sender can go on.
     pub(crate) fn put_back(&self, mut message: Message, is_refused: bool) -> Result<()> {
         if is_refused {
-            message.buffer(&self.link)?;
+            message.buffer(&self.ports)?;
         }
         self.queue.borrow_mut().hold(message);
         Ok(())
@@ -161,7 +156,7 @@ impl Endpoint {
     /// [`Link::wait_until`] that also advances this channel's posted receives.
     #[inline]
     pub(crate) fn wait_until(&self, is_done: impl FnMut(Duration) -> Result<bool>) -> Result<()> {
-        idle::with_task(self, || self.link.wait_until(is_done))
+        idle::with_task(self, || self.link().wait_until(is_done))
     }
 
     /// A number for a new scope, request or message.
@@ -175,7 +170,7 @@ impl Endpoint {
         records: Records<'static>,
         to: Address,
     ) -> Result<Posted> {
-        self.link.unless_failed(|| {
+        self.link().unless_failed(|| {
             let (outgoing, id) =
                 (self.start_send(records, to, None, Posting::AllAtOnce)?, self.new_id());
             if !outgoing.is_complete() {
@@ -203,9 +198,9 @@ impl Endpoint {
         destination: Box<dyn Destination>,
     ) -> Result<Posted> {
         let id = self.new_id();
-        self.link.unless_failed(|| {
+        self.link().unless_failed(|| {
             self.check(from)?;
-            self.queue.borrow_mut().post(self.ports(), (scope, id), from, destination)
+            self.queue.borrow_mut().post(&self.ports, scope, id, from, destination)
         })?;
         Ok(Posted::Receive(id))
     }
@@ -213,12 +208,12 @@ impl Endpoint {
     /// Advances a request, and tells whether it is complete.
     pub(crate) fn is_complete(&self, posted: Posted, waited: Duration) -> Result<bool> {
         let id = match posted {
-            Posted::Receive(id) => return self.queue.borrow_mut().is_complete(&self.link, id),
+            Posted::Receive(id) => return self.queue.borrow_mut().is_complete(&self.ports, id),
             Posted::Send(id) => id,
         };
         let mut sends = self.sends.borrow_mut();
         let is_sent =
-            sends.get_mut(&id).map_or(Ok(true), |(_, send)| self.is_sent(send, waited))?;
+            sends.get_mut(&id).map_or(Ok(true), |(_, send)| send.advance(&self.ports, waited))?;
         if is_sent {
             sends.remove(&id);
         }
@@ -228,14 +223,15 @@ impl Endpoint {
     /// Waits for a request and forgets it. Even after an error, MPI has let go of its records.
     pub(crate) fn wait(&self, posted: Posted) -> Result<Option<Received>> {
         let (mut watch, mut deadlock) = (Watch::default(), None);
-        let waited = self.link.unless_failed(|| {
+        let waited = self.link().unless_failed(|| {
             self.wait_until(|waited| {
                 if let Posted::Receive(id) = posted
-                    && let Some(error) =
-                        watch.deadlock(self, || self.queue.borrow_mut().awaited(id), waited)
+                    && !waited.is_zero()
+                    && let Some(from) = { self.queue.borrow().awaited(id) }
+                    && let Some(error) = self.deadlock(&mut watch, from, waited)
                 {
                     deadlock = Some(error);
-                    self.queue.borrow_mut().withdraw(self.ports(), id)?;
+                    self.queue.borrow_mut().withdraw(&self.ports, &[id])?;
                 }
                 self.is_complete(posted, waited)
             })
@@ -256,26 +252,28 @@ impl Endpoint {
             let sends = self.sends.borrow();
             sends.range(last + 1..).find(|(_, send)| send.0 == scope).map(|(&id, _)| id)
         });
-        let withdraw = |id| self.queue.borrow_mut().withdraw(self.ports(), id);
-        let outcome = match has_failed {
-            true => self.link.unless_failed(|| receives().try_for_each(withdraw)),
-            false => Ok(()),
-        };
+        let mut outcome = Ok(());
+        if has_failed {
+            let ids = Vec::from_iter(receives());
+            outcome =
+                self.link().unless_failed(|| self.queue.borrow_mut().withdraw(&self.ports, &ids));
+        }
         let all = receives().map(Posted::Receive).chain(sends.map(Posted::Send));
         all.fold(outcome, |outcome, posted| outcome.and(self.wait(posted).map(drop)))
     }
 
     #[inline]
     fn check(&self, address: Origin) -> Result<()> {
-        self.link.port.reap()?;
-        self.headers.reap()?;
-        address.rank.map_or(Ok(()), |rank| self.link.comm().check_rank("rank", rank))?;
-        address.tag.map_or(Ok(()), |tag| self.link.check_tag(tag))
+        self.ports.reap()?;
+        self.ports.check(address)
     }
 
     #[inline]
-    fn ports(&self) -> (&Link, &Port) {
-        (&self.link, &self.headers)
+    fn deadlock(&self, watch: &mut Watch, from: Origin, waited: Duration) -> Option<Error> {
+        if waited.is_zero() {
+            return None;
+        }
+        watch.deadlock(self.link().comm(), &self.queue.borrow(), from, waited)
     }
 }
 
@@ -289,63 +287,19 @@ impl idle::Task for Endpoint {
         if let Ok(mut queue) = self.queue.try_borrow_mut()
             && !queue.is_idle()
             && let Err(error) =
-                self.link.unless_failed(|| queue.advance(self.ports(), self.blocking.get()))
+                self.link().unless_failed(|| queue.advance(&self.ports, self.blocking.get()))
         {
-            self.link.fail(error);
+            self.link().fail(error);
         }
     }
 }
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        if self.link.unless_failed(|| self.queue.borrow_mut().discard_held(&self.link)).is_err() {
-            // Some headers may be unaccounted for, and the teardown must not wait for them.
-            self.headers.stop_counting();
-        }
-    }
-}
-
-/// Finds out that a receive waits for a message which nobody is left to send.
-#[derive(Default)]
-struct Watch {
-    /// How many of the possible senders are known to have ended.
-    ended: Rank,
-    /// How long the wait had lasted when the last of them was found.
-    since: Duration,
-}
-
-impl Watch {
-    /// `awaited` tells what the receive accepts, unless it has had its message.
-    #[inline]
-    fn deadlock(
-        &mut self,
-        endpoint: &Endpoint,
-        awaited: impl FnOnce() -> Option<Origin>,
-        waited: Duration,
-    ) -> Option<Error> {
-        if waited.is_zero() { None } else { self.check(endpoint, awaited()?, waited) }
-    }
-
-    fn check(&mut self, endpoint: &Endpoint, from: Origin, waited: Duration) -> Option<Error> {
-        let comm = endpoint.link.comm();
-        let (rank, size) = (comm.rank(), comm.size());
-        let others = from.rank.map_or(size - 1, |sender| (sender != rank).into());
-        let other = |index| from.rank.unwrap_or((rank + 1 + index) % size);
-        while self.ended < others {
-            if waited < LONG_WAIT || !comm.has_ended(other(self.ended)) {
-                return None;
-            }
-            (self.ended, self.since) = (self.ended + 1, waited);
-        }
-        if endpoint.queue.borrow().to_self.iter().any(|&own| from.accepts(own)) {
-            return None;
-        }
-        match others {
-            0 => Some(error!(
-                Deadlock,
-                "rank {rank} would wait for ever for a message from itself, which it has not sent"
-            )),
-            _ => (waited > self.since + LONG_WAIT).then(|| departure(other(0))),
+        if self.link().unless_failed(|| self.queue.borrow_mut().cancel_held(&self.ports)).is_err() {
+            // Some messages may be unaccounted for, and the teardown must not wait for them.
+            self.ports.headers.stop_counting();
+            self.ports.bodies.stop_counting();
         }
     }
 }

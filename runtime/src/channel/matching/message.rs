@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::channel::address::{Address, Envelope, Origin, Tag};
-use crate::channel::transport::{
-    Buffer, InFlight, Link, Packer, Port, Posting, Receiving, Sending, copy,
-};
-use crate::comm::request::Status;
+use super::Id;
+use super::early::EarlyReceives;
+use super::ports::{EAGER_BYTES, Ports};
+use crate::channel::address::{Address, Envelope, Origin};
+use crate::channel::transport::{Buffer, InFlight, Packer, Posting, Receiving, Sending, copy};
 use crate::error::{Error, Result};
 use crate::records::{Element, Records, RecordsMut};
 
@@ -27,77 +27,58 @@ struct Header {
 const HEADER_BYTES: usize = size_of::<Header>();
 /// What a message expects unless it is half of an exchange.
 const NO_REPLY: usize = usize::MAX;
-/// Records of up to so many bytes are sent with the header, which MPI then still sends eagerly.
-const EAGER_BYTES: usize = 4000;
 
 /// A send that has waited for so long completes as a buffered one, if its records have been copied
 /// anyway or still need to be.
 const BUFFER_AFTER: Duration = Duration::from_millis(5);
 const MOST_BUFFERED_BYTES: usize = 16 << 20;
 
-/// Whether a message of so many rows has a body.
 #[inline]
-pub(super) fn is_long(link: &Link, rows: usize) -> bool {
-    link.wire.bytes(rows) > EAGER_BYTES
-}
-
-#[inline]
-pub(super) fn receive_header(headers: &Port, from: Origin) -> Result<InFlight<'static>> {
-    headers.receive(Buffer::new(HEADER_BYTES + EAGER_BYTES)?, from.rank, from.tag.map(i32::from))
-}
-
-/// The sender and the tag of a header, once it has come.
-#[inline]
-pub(super) fn sender_of(header: &mut InFlight) -> Result<Option<Address>> {
-    Ok(header.request.test()?.map(address_of))
-}
-
-/// The same for the first header that `from` accepts and that no receive has matched.
-pub(super) fn probe_header(headers: &Port, from: Origin) -> Result<Option<Address>> {
-    Ok(headers.comm.iprobe(from.rank, from.tag.map(i32::from))?.map(address_of))
-}
-
-#[inline]
-fn address_of(status: Status) -> Address {
-    Address { rank: status.source(), tag: status.tag() as Tag }
+pub(super) fn receive_header(ports: &Ports, from: Origin) -> Result<InFlight> {
+    let buffer = Buffer::new(HEADER_BYTES + EAGER_BYTES)?;
+    ports.headers.receive(buffer, from.rank, from.tag.map(i32::from))
 }
 
 /// The parts of a message that MPI has not finished sending.
 pub(crate) struct Outgoing<'a> {
-    header: Option<Box<InFlight<'static>>>,
+    header: Option<Box<InFlight>>,
     body: Option<Box<Sending<'a>>>,
 }
 
 impl<'a> Outgoing<'a> {
     #[inline]
     pub(super) fn start(
-        (link, headers): (&Link, &Port),
+        ports: &Ports,
         mut packer: Packer<'a>,
-        (to, number): (Address, usize),
+        to: Address,
+        number: usize,
         expects: Option<usize>,
         posting: Posting,
     ) -> Result<Self> {
-        let (wire, rows, is_long) = (&link.wire, packer.rows, is_long(link, packer.rows));
+        let (wire, rows, is_long) = (&ports.link.wire, packer.rows, ports.is_long(packer.rows));
         let mut buffer = Buffer::new(HEADER_BYTES + if is_long { 0 } else { wire.bytes(rows) })?;
-        let header =
-            Header { number, len: packer.len(), rows, expects: expects.unwrap_or(NO_REPLY) };
-        copy(
-            Records::bytes(bytemuck::bytes_of(&header), 1),
-            buffer.uninit(..HEADER_BYTES, Element::Bytes(1)),
-        );
+        let expects = expects.unwrap_or(NO_REPLY);
+        let header = Header { number, len: packer.len(), rows, expects };
+        let room = buffer.uninit(..HEADER_BYTES, Element::Bytes(1));
+        copy(Records::bytes(bytemuck::bytes_of(&header), 1), room);
         if !is_long {
             packer.pack(wire, 0..rows, buffer.uninit(HEADER_BYTES.., wire.row));
         }
-        let mut header = headers.send(buffer, to.rank, to.tag.into())?;
-        // MPI has usually copied a short message by now.
-        let mut header = header.request.test()?.is_none().then(|| Box::new(header));
-        if let Some(send) = header.take_if(|_| posting == Posting::Buffered) {
-            headers.detach(*send);
+
+        let mut outgoing = Self { header: None, body: None };
+        let mut header = ports.headers.send(buffer, to.rank, to.tag.into())?;
+        if is_long {
+            let body = Box::new(Sending::new(packer, to.rank, ports.pieces(rows, to.tag)));
+            outgoing.body.insert(body).start(&ports.link, &ports.bodies, posting)?;
         }
-        let mut body =
-            is_long.then(|| Box::new(Sending::new(packer, to.rank, link.pieces(rows, to.tag))));
-        body.iter_mut().try_for_each(|body| body.start(link, posting))?;
-        Ok(Self { header, body })
+        // MPI has usually copied the header by now.
+        if header.request.test()?.is_none() {
+            match posting {
+                Posting::Buffered => ports.headers.detach(header),
+                _ => outgoing.header = Some(Box::new(header)),
+            }
+        }
+        Ok(outgoing)
     }
 
     #[inline]
@@ -107,16 +88,16 @@ impl<'a> Outgoing<'a> {
 
     /// Tells whether the records may be changed again.
     #[inline]
-    pub(super) fn advance(
-        &mut self,
-        (link, headers): (&Link, &Port),
-        waited: Duration,
-    ) -> Result<bool> {
+    pub(crate) fn advance(&mut self, ports: &Ports, waited: Duration) -> Result<bool> {
         if waited > BUFFER_AFTER
-            && let Some(most) = MOST_BUFFERED_BYTES.checked_sub(link.port.reap()? + headers.reap()?)
+            && let Some(most) = MOST_BUFFERED_BYTES.checked_sub(ports.reap()?)
         {
-            self.header.take().into_iter().for_each(|header| headers.detach(*header));
-            self.body.iter_mut().try_for_each(|body| body.detach(link, most))?;
+            if let Some(header) = self.header.take() {
+                ports.headers.detach(*header);
+            }
+            if let Some(body) = &mut self.body {
+                body.detach(&ports.link, &ports.bodies, most)?;
+            }
         }
         if let Some(header) = &mut self.header
             && header.request.test()?.is_some()
@@ -124,7 +105,7 @@ impl<'a> Outgoing<'a> {
             self.header = None;
         }
         if let Some(body) = &mut self.body
-            && body.advance(link)?
+            && body.advance(&ports.link, &ports.bodies)?
         {
             self.body = None;
         }
@@ -138,7 +119,7 @@ pub(crate) struct Message {
     /// The length that the sender expects in return, if this is half of an exchange.
     pub(crate) expects: Option<usize>,
     pub(super) number: usize,
-    pub(super) rows: usize,
+    rows: usize,
     payload: Payload,
 }
 
@@ -148,6 +129,7 @@ enum Payload {
     Body(Box<Receiving<'static>>),
 }
 
+/// Records on their way into a target.
 pub(crate) enum Delivery<'a> {
     /// The error is that of a value which was refused.
     Done(Result<()>),
@@ -155,7 +137,16 @@ pub(crate) enum Delivery<'a> {
 }
 
 impl Delivery<'_> {
-    /// The outcome, once the transfer is complete.
+    /// Does what can be done without waiting, and tells whether all records have come.
+    #[inline]
+    pub(crate) fn advance(&mut self, ports: &Ports) -> Result<bool> {
+        match self {
+            Self::Done(_) => Ok(true),
+            Self::Started(body) => body.advance(&ports.link, &ports.bodies),
+        }
+    }
+
+    /// The outcome, once all records have come.
     #[inline]
     pub(crate) fn finish(self) -> Result<()> {
         match self {
@@ -166,16 +157,31 @@ impl Delivery<'_> {
 }
 
 impl Message {
+    /// Reads a header, and takes over the pieces of the body that early receives have. `owner` is
+    /// the request that has matched the header, unless a blocking call has.
     #[inline]
-    pub(super) fn new(link: &Link, sender: Address, header: InFlight) -> Result<Self> {
-        let (buffer, mut header) =
-            (header.finish()?.expect("a header has a buffer"), Header::zeroed());
+    pub(super) fn new(
+        ports: &Ports,
+        sender: Address,
+        header: InFlight,
+        early: &mut EarlyReceives,
+        owner: Option<Id>,
+    ) -> Result<Self> {
+        let buffer = header.finish()?.expect("a header has a buffer");
+        let mut header = Header::zeroed();
         let target = RecordsMut::bytes(bytemuck::bytes_of_mut(&mut header), 1);
         copy(buffer.records(..HEADER_BYTES, Element::Bytes(1)), target);
         let (Header { number, len, rows, expects }, Address { rank, tag }) = (header, sender);
-        let payload = match is_long(link, rows) {
-            true => Payload::Body(Receiving::new(Some(rank), link.pieces(rows, tag), None).into()),
-            false => Payload::Eager(buffer),
+
+        let payload = if ports.is_long(rows) {
+            let pieces = ports.pieces(rows, tag);
+            let claimed = early.claim(ports, owner, sender, pieces.clone())?;
+            Payload::Body(Box::new(Receiving::resume(rank, pieces, claimed)))
+        } else {
+            if let Some(id) = owner {
+                early.withdraw(ports, id)?;
+            }
+            Payload::Eager(buffer)
         };
         let expects = (expects != NO_REPLY).then_some(expects);
         Ok(Self { envelope: Envelope { rank, tag, len }, expects, number, rows, payload })
@@ -183,25 +189,42 @@ impl Message {
 
     /// Starts to put the records into `target`, or to discard them.
     #[inline]
-    pub(crate) fn deliver<'a>(self, link: &Link, target: Option<RecordsMut<'a>>) -> Delivery<'a> {
-        let (wire, rows) = (&link.wire, self.rows);
+    pub(crate) fn deliver<'a>(
+        self,
+        ports: &Ports,
+        target: Option<RecordsMut<'a>>,
+        posting: Posting,
+    ) -> Result<Delivery<'a>> {
+        let (wire, rows) = (&ports.link.wire, self.rows);
         let mut unpacker = match target {
             Some(target) => wire.unpacker(target, rows),
             None => wire.discarder(rows),
         };
         match self.payload {
-            Payload::Body(body) => Delivery::Started(body.with(unpacker).into()),
             Payload::Eager(buffer) => {
                 unpacker.unpack(wire, 0..rows, buffer.records(HEADER_BYTES.., wire.row));
-                Delivery::Done(unpacker.finish())
+                Ok(Delivery::Done(unpacker.finish()))
+            }
+            Payload::Body(body) => {
+                let mut body = Box::new(body.with(unpacker));
+                body.start(&ports.link, &ports.bodies, posting)?;
+                Ok(Delivery::Started(body))
             }
         }
     }
 
     /// Has the body received into buffers, so that the sender can go on.
-    pub(super) fn buffer(&mut self, link: &Link) -> Result<()> {
+    pub(super) fn buffer(&mut self, ports: &Ports) -> Result<()> {
         match &mut self.payload {
-            Payload::Body(body) => body.start(link, Posting::Buffered, true),
+            Payload::Body(body) => body.start(&ports.link, &ports.bodies, Posting::Buffered),
+            Payload::Eager(_) => Ok(()),
+        }
+    }
+
+    /// Cancels the receives of the body, whose rest the teardown then discards.
+    pub(super) fn cancel(self, ports: &Ports) -> Result<()> {
+        match self.payload {
+            Payload::Body(body) => body.cancel(&ports.bodies),
             Payload::Eager(_) => Ok(()),
         }
     }

@@ -1,33 +1,33 @@
-//! The receives that a scope has posted, and the messages that wait for a receive.
+//! The receives that scopes have posted, and the messages that wait for a receive.
 //!
 //! MPI has decided which header belongs to which receive. What is left is to ask for the bodies from
-//! one sender with one tag in the order of their headers, since their tags may be equal.
+//! one sender with one tag in the order of their headers, since their pieces may look alike.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::message::{self, Delivery, Message};
+use super::Id;
+use super::early::EarlyReceives;
+use super::message::{Delivery, Message, receive_header};
+use super::ports::{Ports, sender_of};
 use crate::channel::address::{Address, Envelope, Origin};
-use crate::channel::transport::{Destination, InFlight, Link, Pieces, Port, Posting, Receiving};
+use crate::channel::transport::{Destination, InFlight, Posting};
 use crate::error::{Error, Result};
 use crate::records::RecordsMut;
 
-/// Numbers the sends and receives of a channel, in the order that they were started.
-pub(crate) type Id = usize;
-
 #[derive(Default)]
 pub(super) struct Queue {
+    // Declared before `receives`, whose destinations it may write to.
+    early: EarlyReceives,
     receives: BTreeMap<Id, Box<Receive>>,
     /// The receives that have no message yet, by what they accept.
     pending: BTreeSet<(Origin, Id)>,
-    /// The receives that have asked for a body early, by its first tag.
-    early: BTreeSet<(i32, Id)>,
     /// Messages that were probed or refused. Those of each sender are in order.
     held: VecDeque<Message>,
     /// What the receives of failed scopes were waiting for. Those messages are held when they come.
     abandoned: Vec<Origin>,
     /// The messages that this rank has sent to itself, and not yet matched.
     pub(super) to_self: VecDeque<Address>,
-    /// Where the round of [`advance`](Self::advance) has got to.
+    /// The pending receive that [`advance`](Self::advance) has last looked at.
     cursor: Option<(Origin, Id)>,
 }
 
@@ -41,15 +41,18 @@ struct Receive {
 }
 
 enum Stage {
-    Posted { header: InFlight<'static>, early: Option<Box<Receiving<'static>>> },
-    Matched { envelope: Envelope, delivery: Delivery<'static> },
-    Refused(Option<Error>),
+    /// It waits for this header.
+    Pending(InFlight),
+    Matched(Envelope, Delivery<'static>),
+    /// It has ended without a message: with an error, unless it was withdrawn.
+    Ended(Option<Error>),
 }
 
 /// What a receive that has succeeded gives.
 pub(crate) type Received = (Box<dyn Destination>, Envelope);
 
 impl Queue {
+    /// Whether [`advance`](Self::advance) has nothing to do.
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
         self.pending.is_empty() && self.abandoned.is_empty()
@@ -68,16 +71,12 @@ impl Queue {
 
     /// The next message for `from`, if one that it accepts is held.
     #[inline]
-    pub(super) fn take_held(
-        &mut self,
-        ports: (&Link, &Port),
-        from: Origin,
-    ) -> Result<Option<Message>> {
+    pub(super) fn take_held(&mut self, ports: &Ports, from: Origin) -> Result<Option<Message>> {
         let Some(first) = self.first_held(from) else { return Ok(None) };
         // MPI may still have an older one with another tag.
+        let same_rank = Origin::any_tag(self.held[first].envelope.rank);
         if from.tag.is_none()
-            && let Some(sender) =
-                message::probe_header(ports.1, Origin::any_tag(self.held[first].envelope.rank))?
+            && let Some(sender) = ports.probe_header(same_rank)?
         {
             self.hold_arrived(ports, sender)?;
         }
@@ -93,192 +92,179 @@ impl Queue {
     }
 
     /// Holds the next message of `sender`, whose header MPI has.
-    fn hold_arrived(&mut self, (link, headers): (&Link, &Port), sender: Address) -> Result<()> {
-        while !self.match_earlier_receives(link, sender)? {}
-        let message = self.open(link, sender, message::receive_header(headers, sender.into())?)?;
+    fn hold_arrived(&mut self, ports: &Ports, sender: Address) -> Result<()> {
+        while !self.match_earlier_receives(ports, sender)? {}
+        let message = self.open(ports, sender, receive_header(ports, sender.into())?, None)?;
         self.hold(message);
         Ok(())
     }
 
-    /// Takes note of a header that has come.
+    /// Takes note of a header that has come, for the posted receive `owner` or for a blocking call.
     #[inline]
     pub(super) fn open(
         &mut self,
-        link: &Link,
+        ports: &Ports,
         sender: Address,
         header: InFlight,
+        owner: Option<Id>,
     ) -> Result<Message> {
         if let Some(index) = self.abandoned.iter().position(|from| from.accepts(sender)) {
             self.abandoned.swap_remove(index);
         }
-        if sender.rank == link.comm().rank() {
-            self.to_self
-                .iter()
-                .position(|&own| own == sender)
-                .map(|index| self.to_self.remove(index));
+        if let Some(index) = self.to_self.iter().position(|&own| own == sender) {
+            self.to_self.remove(index);
         }
-        link.slots.iter().for_each(|slots| slots.count_received(sender.rank));
-        Message::new(link, sender, header)
+        if let Some(slots) = &ports.link.slots {
+            slots.count_received(sender.rank);
+        }
+        Message::new(ports, sender, header, &mut self.early, owner)
     }
 
     pub(super) fn post(
         &mut self,
-        (link, headers): (&Link, &Port),
-        (scope, id): (Id, Id),
+        ports: &Ports,
+        scope: Id,
+        id: Id,
         from: Origin,
         destination: Box<dyn Destination>,
     ) -> Result<()> {
-        let (stage, destination) = (Stage::Refused(None), Some(destination));
+        let (stage, destination) = (Stage::Ended(None), Some(destination));
         let mut receive = Box::new(Receive { scope, from, stage, destination });
-        match self.take_held((link, headers), from)? {
-            Some(message) => {
-                receive.accept(link, message)?.into_iter().for_each(|refused| self.hold(refused));
+        if let Some(message) = self.take_held(ports, from)? {
+            if let Some(refused) = receive.accept(ports, message)? {
+                self.hold(refused);
             }
-            None => {
-                let header = message::receive_header(headers, from)?;
-                receive.stage = Stage::Posted { header, early: None };
-                self.early.extend(receive.post_early(link)?.map(|tag| (tag, id)));
-                self.pending.insert((from, id));
+        } else {
+            receive.stage = Stage::Pending(receive_header(ports, from)?);
+            if let Some(target) = receive.early_target(ports)? {
+                self.early.post(ports, id, from, target)?;
             }
+            self.pending.insert((from, id));
         }
         self.receives.insert(id, receive);
         Ok(())
     }
 
-    /// Gives their messages to the pending receives that accept `sender`, and tells
-    /// whether that is done. A header from `sender` has got past them, so they have theirs.
-    /// Serving them first keeps the bodies in the order in which they were sent.
+    /// Gives their messages to the pending receives that accept `sender`, and tells whether that is
+    /// done. A header from `sender` has got past them, so they have theirs. Serving them first keeps
+    /// the bodies in the order in which they were sent.
     #[inline]
-    pub(super) fn match_earlier_receives(&mut self, link: &Link, sender: Address) -> Result<bool> {
+    pub(super) fn match_earlier_receives(
+        &mut self,
+        ports: &Ports,
+        sender: Address,
+    ) -> Result<bool> {
         while let Some(id) = self.first_pending(sender) {
-            if !self.match_first(link, id)? {
+            if !self.try_match(ports, id)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// Gives its message to the pending receive `id`, or to an earlier one that must have its own
-    /// first. Tells whether any has come.
-    fn match_first(&mut self, link: &Link, mut id: Id) -> Result<bool> {
-        loop {
-            let Stage::Posted { header, .. } = &mut self.receive(id).stage else {
-                return Ok(false);
-            };
-            let Some(sender) = message::sender_of(header)? else { return Ok(false) };
+    /// Gives the receive `id` its message if that has come, and tells whether it is pending no more.
+    fn try_match(&mut self, ports: &Ports, id: Id) -> Result<bool> {
+        let is_matched = self.match_in_order(ports, id)?;
+        self.post_early_again(ports)?;
+        Ok(is_matched)
+    }
+
+    /// Serves the earlier receives that accept the same sender first, and then the receive `id`.
+    fn match_in_order(&mut self, ports: &Ports, id: Id) -> Result<bool> {
+        let mut next = id;
+        while let Stage::Pending(header) = &mut self.receive(next).stage {
+            let Some(sender) = header.request.test()?.map(sender_of) else { return Ok(false) };
             let first = (self.pending.len() > 1).then(|| self.first_pending(sender)).flatten();
-            match first.filter(|&first| first < id) {
-                Some(first) => id = first,
-                None => return self.match_one(link, id, sender).map(|()| true),
+            match first.filter(|&first| first < next) {
+                Some(first) => next = first,
+                None => {
+                    self.give_message(ports, next, sender)?;
+                    next = id;
+                }
             }
         }
+        Ok(true)
     }
 
-    fn match_one(&mut self, link: &Link, id: Id, sender: Address) -> Result<()> {
+    /// Opens the header that the receive `id` has. The message is held if there is no room for it.
+    fn give_message(&mut self, ports: &Ports, id: Id, sender: Address) -> Result<()> {
         let receive = self.receive(id);
-        let (from, early_pieces) = (receive.from, receive.early_pieces(link));
-        let Stage::Posted { header, mut early } =
-            std::mem::replace(&mut receive.stage, Stage::Refused(None))
-        else {
-            unreachable!("the receive is pending")
-        };
+        let (from, stage) =
+            (receive.from, std::mem::replace(&mut receive.stage, Stage::Ended(None)));
+        let Stage::Pending(header) = stage else { unreachable!("the receive is pending") };
         self.pending.remove(&(from, id));
-        early_pieces.iter().for_each(|pieces| _ = self.early.remove(&(pieces.tags[0], id)));
-        let message = self.open(link, sender, header)?;
-        if early.is_none() && self.early.is_empty() {
-            return self.accept(link, id, message);
+        let message = self.open(ports, sender, header, Some(id))?;
+        if let Some(refused) = self.receive(id).accept(ports, message)? {
+            self.hold(refused);
         }
-        let (envelope, pieces) = (message.envelope, link.pieces(message.rows, sender.tag));
+        Ok(())
+    }
 
-        if let Some(body) = &mut early
-            && early_pieces.as_ref() == Some(&pieces)
-            && !link.has_misdirected(sender.rank, &pieces)
-            && (from.rank.is_some() || body.came_from(link, sender.rank)?)
-        {
-            self.receive(id).stage = Stage::Matched {
-                envelope,
-                delivery: Delivery::Started(early.expect("it is there")),
-            };
-            return Ok(());
-        }
-        // This body may have gone to a later receive, or be about to.
-        early.map(|early| early.cancel(link)).transpose()?;
-        let later = self.early.range((pieces.tags[0], id)..=(pieces.tags[0], Id::MAX));
-        let mut unused = Vec::new();
-        for later in Vec::from_iter(later.map(|&(_, later)| later)) {
-            if self.receive(later).from.accepts(sender) && !self.cancel_early(link, later)? {
-                unused.push(later);
+    /// Replaces the early receives that were cancelled. Requests whose headers have come are served
+    /// first, or each of them could cancel all the others again.
+    #[inline]
+    fn post_early_again(&mut self, ports: &Ports) -> Result<()> {
+        let mut unmatched = BTreeSet::new();
+        while let Some(id) = self.early.cancelled.pop_first() {
+            if !self.match_in_order(ports, id)? {
+                unmatched.insert(id);
             }
         }
-        self.accept(link, id, message)?;
-        unused.into_iter().try_for_each(|id| {
-            let tag = self.receive(id).post_early(link)?;
-            self.early.extend(tag.map(|tag| (tag, id)));
-            Ok(())
-        })
-    }
-
-    /// Gives a receive its message, which is held if there is no room for it.
-    fn accept(&mut self, link: &Link, id: Id, message: Message) -> Result<()> {
-        let refused = self.receive(id).accept(link, message)?;
-        refused.into_iter().for_each(|refused| self.hold(refused));
-        Ok(())
-    }
-
-    /// Tells whether the receive had been given some piece.
-    fn cancel_early(&mut self, link: &Link, id: Id) -> Result<bool> {
-        let pieces = self.receive(id).early_pieces(link);
-        pieces.iter().for_each(|pieces| _ = self.early.remove(&(pieces.tags[0], id)));
-        let Stage::Posted { early, .. } = &mut self.receive(id).stage else { return Ok(false) };
-        early.take().map_or(Ok(false), |early| early.cancel(link))
-    }
-
-    /// Ends a receive that has not been given a message. If MPI has matched one, that will be held.
-    pub(super) fn withdraw(&mut self, (link, headers): (&Link, &Port), id: Id) -> Result<()> {
-        self.cancel_early(link, id)?;
-        let receive = self.receive(id);
-        let Stage::Posted { header, .. } = &mut receive.stage else { return Ok(()) };
-        let from = receive.from;
-        receive.destination = None;
-        if headers.cancel(header)?.is_none() {
-            receive.stage = Stage::Refused(None);
-            self.pending.remove(&(from, id));
-            self.abandoned.push(from);
+        for id in unmatched {
+            let receive = self.receives.get_mut(&id).expect("a live receive");
+            if let Some(target) = receive.early_target(ports)? {
+                self.early.post(ports, id, receive.from, target)?;
+            }
         }
         Ok(())
+    }
+
+    /// Ends those of some receives that have not been given a message. If MPI has matched one, that
+    /// will be held.
+    pub(super) fn withdraw(&mut self, ports: &Ports, ids: &[Id]) -> Result<()> {
+        for &id in ids {
+            self.early.withdraw(ports, id)?;
+            let receive = self.receive(id);
+            let Stage::Pending(header) = &mut receive.stage else { continue };
+            let from = receive.from;
+            receive.destination = None;
+            if ports.headers.cancel(header)?.is_none() {
+                receive.stage = Stage::Ended(None);
+                self.pending.remove(&(from, id));
+                self.abandoned.push(from);
+            }
+        }
+        self.post_early_again(ports)
     }
 
     /// Advances one receive, and tells whether it is complete.
-    pub(super) fn is_complete(&mut self, link: &Link, id: Id) -> Result<bool> {
-        loop {
-            match &mut self.receive(id).stage {
-                Stage::Posted { .. } => {}
-                Stage::Matched { delivery: Delivery::Started(body), .. } => {
-                    return body.advance(link);
-                }
-                _ => return Ok(true),
-            }
-            if !self.match_first(link, id)? {
-                return Ok(false);
-            }
+    pub(super) fn is_complete(&mut self, ports: &Ports, id: Id) -> Result<bool> {
+        if !self.try_match(ports, id)? {
+            return Ok(false);
+        }
+        match &mut self.receive(id).stage {
+            Stage::Matched(_, delivery) => delivery.advance(ports),
+            _ => Ok(true),
         }
     }
 
     /// What the receive waits for, if it has no message yet.
-    pub(super) fn awaited(&mut self, id: Id) -> Option<Origin> {
-        let receive = self.receive(id);
-        matches!(receive.stage, Stage::Posted { .. }).then_some(receive.from)
+    pub(super) fn awaited(&self, id: Id) -> Option<Origin> {
+        let receive = &self.receives[&id];
+        matches!(receive.stage, Stage::Pending(_)).then_some(receive.from)
     }
 
     /// Forgets a receive. It gives nothing unless it has had a message.
     pub(super) fn remove(&mut self, id: Id) -> Result<Option<Received>> {
+        self.early.forget(id);
         let Receive { from, stage, destination, .. } =
             *self.receives.remove(&id).expect("a live receive");
         match stage {
-            Stage::Matched { envelope, delivery } => {
-                delivery.finish().map(|()| destination.map(|filled| (filled, envelope)))
+            Stage::Matched(envelope, delivery) => {
+                delivery.finish()?;
+                Ok(destination.map(|filled| (filled, envelope)))
             }
-            Stage::Refused(Some(error)) => Err(error),
+            Stage::Ended(Some(error)) => Err(error),
             _ => {
                 self.pending.remove(&(from, id));
                 Ok(None)
@@ -288,46 +274,37 @@ impl Queue {
 
     /// The first receive of `scope` that was posted after `last`.
     pub(super) fn next_of_scope(&self, scope: Id, last: Id) -> Option<Id> {
-        self.receives
-            .range(last + 1..)
-            .find(|(_, receive)| receive.scope == scope)
-            .map(|(&id, _)| id)
+        let mut later = self.receives.range(last + 1..);
+        later.find(|(_, receive)| receive.scope == scope).map(|(&id, _)| id)
     }
 
-    /// Looks at the next pending receive in turn, so that its sender need not wait for a call on it.
+    /// Looks at the next pending receive in turn, so that its sender need not wait for a call on it,
+    /// and likewise for a message that a failed scope has left.
     ///
     /// A `blocking` receive may still have to ask for a body. A later one from the same sender must
     /// not be asked for before it.
-    pub(super) fn advance(
-        &mut self,
-        (link, headers): (&Link, &Port),
-        blocking: Option<Origin>,
-    ) -> Result<()> {
+    pub(super) fn advance(&mut self, ports: &Ports, blocking: Option<Origin>) -> Result<()> {
         let after =
             self.cursor.and_then(|last| self.pending.range(last..).find(|&&next| next > last));
         self.cursor = after.or(self.pending.first()).copied();
         if let Some((_, id)) = self.cursor {
-            self.match_first(link, id)?;
+            self.try_match(ports, id)?;
         }
+
         let Some(&from) = self.abandoned.first() else { return Ok(()) };
         self.abandoned.rotate_left(1);
         let is_free = |&sender: &Address| blocking.is_none_or(|from| !from.accepts(sender));
-        let Some(sender) = message::probe_header(headers, from)?.filter(is_free) else {
-            return Ok(());
-        };
-        self.hold_arrived((link, headers), sender)?;
+        let Some(sender) = ports.probe_header(from)?.filter(is_free) else { return Ok(()) };
+        self.hold_arrived(ports, sender)?;
         let mut same = self.held.iter_mut().filter(|held| Address::from(held.envelope) == sender);
-        same.try_for_each(|held| held.buffer(link))
+        same.try_for_each(|held| held.buffer(ports))
     }
 
-    /// Cancels the receives of the held messages, whose rest the teardown then discards.
-    pub(super) fn discard_held(&mut self, link: &Link) -> Result<()> {
-        self.held.drain(..).try_for_each(|message| match message.deliver(link, None) {
-            Delivery::Started(body) => body.cancel(link).map(drop),
-            Delivery::Done(_) => Ok(()),
-        })
+    pub(super) fn cancel_held(&mut self, ports: &Ports) -> Result<()> {
+        self.held.drain(..).try_for_each(|message| message.cancel(ports))
     }
 
+    /// The first pending receive that accepts `sender`.
     #[inline]
     fn first_pending(&self, Address { rank, tag }: Address) -> Option<Id> {
         self.pending.first()?;
@@ -343,60 +320,39 @@ impl Queue {
 }
 
 impl Receive {
-    /// The pieces that can be asked for before the header has come. Any tag is taken to be tag 0.
-    fn early_pieces(&self, link: &Link) -> Option<Pieces> {
-        let len = self
-            .destination
-            .as_ref()?
-            .fixed_len()
-            .filter(|&len| message::is_long(link, len) && !link.wire.is_stream())?;
-        Some(link.pieces(len, self.from.tag.unwrap_or(0))).filter(|pieces| pieces.are_sized())
-    }
-
-    /// Gives the first tag of the pieces, if it has asked for any.
-    fn post_early(&mut self, link: &Link) -> Result<Option<i32>> {
-        let Some(pieces) = self.early_pieces(link) else { return Ok(None) };
-        let (tag, target) = (pieces.tags[0], self.reserve(pieces.rows())?);
-        let unpacker = target.map(|target| link.wire.unpacker(target, pieces.rows()));
-        let mut body = Receiving::new(self.from.rank, pieces, unpacker);
-        body.start(link, Posting::AllAtOnce, false)?;
-        if let Stage::Posted { early, .. } = &mut self.stage {
-            *early = Some(body.into());
+    /// The place for a body that can be asked for before its header has come.
+    #[inline]
+    fn early_target(&mut self, ports: &Ports) -> Result<Option<RecordsMut<'static>>> {
+        let is_early = matches!(self.stage, Stage::Pending(_)) && !ports.link.wire.is_stream();
+        match self.destination.as_ref().and_then(|destination| destination.fixed_len()) {
+            Some(len) if is_early && ports.is_long(len) => self.reserve(len),
+            _ => Ok(None),
         }
-        Ok(Some(tag))
     }
 
     /// Starts to receive the records, or gives the message back if there is no room for them.
-    fn accept(&mut self, link: &Link, mut message: Message) -> Result<Option<Message>> {
+    fn accept(&mut self, ports: &Ports, mut message: Message) -> Result<Option<Message>> {
         let envelope = message.envelope;
         match self.reserve(envelope.len) {
             Ok(Some(target)) => {
-                let mut delivery = link.abort_on_panic(|| message.deliver(link, Some(target)));
-                if let Delivery::Started(body) = &mut delivery {
-                    body.start(link, Posting::AllAtOnce, true)?;
-                }
-                self.stage = Stage::Matched { envelope, delivery };
+                let deliver = || message.deliver(ports, Some(target), Posting::AllAtOnce);
+                self.stage = Stage::Matched(envelope, ports.link.abort_on_panic(deliver)?);
                 Ok(None)
             }
             refused => {
-                self.stage = Stage::Refused(refused.err().map(|cause| message.refusal(cause)));
-                message.buffer(link).map(|()| Some(message))
+                self.stage = Stage::Ended(refused.err().map(|cause| message.refusal(cause)));
+                message.buffer(ports)?;
+                Ok(Some(message))
             }
         }
     }
 
     fn reserve(&mut self, len: usize) -> Result<Option<RecordsMut<'static>>> {
-        let target =
-            self.destination.as_mut().map(|destination| destination.reserve(len)).transpose()?;
-        // SAFETY: the records are on the heap or in the scope's slice, and so stay where they are. They
-        // go into `stage`, which holds one such slice at a time and is dropped before the destination.
-        Ok(target.map(|mut target| unsafe {
-            RecordsMut::from_raw(
-                target.as_mut_ptr(),
-                len,
-                target.element(),
-                target.is_initialized(),
-            )
-        }))
+        let Some(destination) = &mut self.destination else { return Ok(None) };
+        let mut target = destination.reserve(len)?;
+        let (element, is_initialized) = (target.element(), target.is_initialized());
+        // SAFETY: the records are on the heap or in the scope's slice, and so stay where they are.
+        // Either the early receives or `stage` use them, and both end before the destination does.
+        Ok(Some(unsafe { RecordsMut::from_raw(target.as_mut_ptr(), len, element, is_initialized) }))
     }
 }

@@ -49,7 +49,7 @@ impl Buffer {
     }
 
     /// Whether only the buffers that a transfer cannot do without should be taken.
-    pub(super) fn are_scarce() -> bool {
+    pub(crate) fn are_scarce() -> bool {
         lock(&POOL).used_bytes >= BUDGET_BYTES
     }
 

@@ -1,55 +1,36 @@
 //! What all calls on one channel share.
+#![forbid(unsafe_code)]
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::VecDeque;
-use std::ffi::c_int;
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
-
-use mpi::{Rank, ffi};
 
 use super::buffer::Buffer;
 use super::copy::gather;
-use super::pieces::Pieces;
 use super::port::Port;
 use super::slot_pool::SlotPool;
 use super::wire::Wire;
-use crate::channel::address::Tag;
 use crate::comm::communicator::Comm;
 use crate::comm::idle;
-use crate::comm::runtime::{call, on_unwind, ready};
+use crate::comm::runtime::{on_unwind, ready};
 use crate::comm::shared::Node;
-use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::layout::H5MpiType;
 
 /// A communicator whose ranks have agreed on a record type, with the means to move such records
 /// between any two of them.
 pub(crate) struct Link {
+    /// It carries the collective calls, and the other transfers that need no header.
     pub(crate) port: Port,
     pub(crate) wire: Wire,
     pub(crate) slots: Option<SlotPool>,
-    /// Pieces that went to a receive which was posted for another message, with their senders and
-    /// tags. They are older than any that MPI still has.
-    pub(super) misdirected: RefCell<VecDeque<(Rank, i32, Buffer)>>,
-    tag_bound: usize,
     failure: OnceCell<Error>,
 }
 
 impl Link {
     /// Collective.
     pub(crate) fn new<T: H5MpiType>(comm: Comm) -> Result<Self> {
-        Wire::agree(&comm, T::LAYOUT, gather::<T>).and_then(|wire| Self::with_wire(comm, wire))
-    }
-
-    fn with_wire(comm: Comm, wire: Wire) -> Result<Self> {
-        let (mut bound, mut is_found) = (std::ptr::null::<c_int>(), 0);
-        // SAFETY: the agreement has found MPI running, and this attribute points to an `int`.
-        let tag_bound = unsafe {
-            let (key, place) = (ffi::MPI_TAG_UB as c_int, (&raw mut bound).cast());
-            call!(MPI_Comm_get_attr(ffi::RSMPI_COMM_WORLD, key, place, &mut is_found))?;
-            if is_found != 0 { *bound as usize } else { 32_767 }
-        };
-        let (misdirected, failure) = Default::default();
-        Ok(Self { port: Port::new(comm), wire, slots: None, misdirected, tag_bound, failure })
+        let wire = Wire::agree(&comm, T::LAYOUT, gather::<T>)?;
+        Ok(Self { port: Port::new(comm), wire, slots: None, failure: OnceCell::new() })
     }
 
     /// Adds shared memory if all ranks are on one node, which pays for many calls. Collective.
@@ -62,33 +43,6 @@ impl Link {
     #[inline]
     pub(crate) fn comm(&self) -> &Comm {
         &self.port.comm
-    }
-
-    #[inline]
-    pub(crate) fn check_tag(&self, tag: Tag) -> Result<()> {
-        let most = Pieces::greatest_tag(self.tag_bound);
-        ensure!(tag <= most, Limit, "tag {tag} is too great: this MPI has room for up to {most}");
-        Ok(())
-    }
-
-    /// How the body of a message is cut.
-    pub(crate) fn pieces(&self, len: usize, tag: Tag) -> Pieces {
-        Pieces::of_body(&self.wire, len, tag, self.tag_bound)
-    }
-
-    /// Whether one of these pieces from `rank` may have gone to another receive.
-    pub(crate) fn has_misdirected(&self, rank: Rank, pieces: &Pieces) -> bool {
-        self.misdirected
-            .borrow()
-            .iter()
-            .any(|(from, tag, _)| *from == rank && pieces.tags.contains(tag))
-    }
-
-    #[inline]
-    pub(super) fn take_misdirected(&self, rank: Rank, tag: i32) -> Option<Buffer> {
-        let mut misdirected = self.misdirected.borrow_mut();
-        let index = misdirected.iter().position(|piece| (piece.0, piece.1) == (rank, tag))?;
-        misdirected.remove(index).map(|(.., buffer)| buffer)
     }
 
     /// A buffer for some rows of a transfer that has begun, and so cannot do without it.
@@ -112,9 +66,13 @@ impl Link {
     #[inline]
     pub(crate) fn unless_failed<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<R> {
         ready()?;
-        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))?;
-        call()
-            .map_err(|error| if error.kind() == ErrorKind::Mpi { self.fail(error) } else { error })
+        if let Some(error) = self.failure.get() {
+            return Err(error.clone());
+        }
+        call().map_err(|error| match error.kind() {
+            ErrorKind::Mpi => self.fail(error),
+            _ => error,
+        })
     }
 
     /// Makes the channel unusable, after a step that the other ranks rely on has failed. Their
@@ -122,7 +80,9 @@ impl Link {
     #[cold]
     pub(crate) fn fail(&self, error: Error) -> Error {
         self.port.stop_counting();
-        self.slots.iter().for_each(SlotPool::close);
+        if let Some(slots) = &self.slots {
+            slots.close();
+        }
         if ready().is_ok() {
             self.comm().leave();
         }

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use mpi::Rank;
 
 use super::link::Link;
-use super::pieces::{COLLECTIVE_TAG, Pieces};
+use super::pieces::Pieces;
 use super::slot_pool::SlotPool;
 use super::transfer::{Posting, Receiving, Sending};
 use super::wire::{Packer, Unpacker};
@@ -15,6 +15,8 @@ use crate::records::RecordsMut;
 
 /// So many sends, and so many receives, are under way at a time. Each has a tag of its own.
 const AT_A_TIME: usize = 16;
+/// The least tag on the link's communicator that these transfers leave unused.
+pub(crate) const FIRST_FREE_TAG: i32 = AT_A_TIME as i32;
 
 /// MPI copies so many bytes once, if they need no packing. Through slots they are copied twice,
 /// which is slower between cores that share no cache.
@@ -30,19 +32,19 @@ pub(crate) fn exchange_at_once(
     mut packer: Packer,
     target: RecordsMut,
 ) -> Result<Option<Result<()>>> {
-    let wire = &link.wire;
+    let Link { wire, port, .. } = link;
     let Some((mut unpacker, [sends, receives])) =
         slots.meet(wire, (peer, tag), &mut packer, target)
     else {
         return Ok(None);
     };
     if wire.is_verbatim() && wire.bytes(packer.rows.min(unpacker.rows)) >= LEAST_SINGLE_COPY_BYTES {
-        let [sent, got] = [packer.rows, unpacker.rows]
-            .map(|rows| Pieces::with_tag(wire, rows, false, COLLECTIVE_TAG));
+        let [sent, got] =
+            [packer.rows, unpacker.rows].map(|rows| Pieces::contiguous(wire, rows, 0));
         let mut sending = Sending::new(packer, peer, sent);
-        let mut receiving = Receiving::new(Some(peer), got, Some(unpacker));
-        receiving.start(link, Posting::Windowed, false)?;
-        link.wait_until(|_| Ok(sending.advance(link)? & receiving.advance(link)?))?;
+        let mut receiving = Receiving::new(peer, got, unpacker);
+        receiving.start(link, port, Posting::Windowed)?;
+        link.wait_until(|_| Ok(sending.advance(link, port)? & receiving.advance(link, port)?))?;
         return Ok(Some(receiving.finish()));
     }
     if sends || receives {
@@ -67,15 +69,9 @@ pub(crate) fn transfer_all(
     if let Some(slots) = &link.slots {
         return through_slots(link, slots, sends, receives, meanwhile);
     }
-    let (rank, size) = (link.comm().rank(), link.comm().size());
-    let pieces = |rows, number: usize| {
-        Pieces::with_tag(
-            &link.wire,
-            rows,
-            are_gathered,
-            COLLECTIVE_TAG + (number % AT_A_TIME) as i32,
-        )
-    };
+    let (port, rank, size) = (&link.port, link.comm().rank(), link.comm().size());
+    let cut = if are_gathered { Pieces::gathered } else { Pieces::contiguous };
+    let pieces = |rows, number: usize| cut(&link.wire, rows, (number % AT_A_TIME) as i32);
     // All ranks start their transfers by distance. So the first that is unfinished anywhere has
     // been started at both its ends, and the ranks cannot all be waiting.
     let mut sends =
@@ -84,16 +80,16 @@ pub(crate) fn transfer_all(
             Sending::new(packer, to, pieces)
         });
     let mut receives = by_distance(receives, |from| (rank - from).rem_euclid(size))
-        .map(|(from, number, to)| Receiving::new(Some(from), pieces(to.rows, number), Some(to)));
+        .map(|(from, number, to)| Receiving::new(from, pieces(to.rows, number), to));
 
     let (mut sending, mut receiving, mut outcome) = (VecDeque::new(), VecDeque::new(), Ok(()));
     link.wait_until(|_| {
         sending.extend(sends.by_ref().take(AT_A_TIME - sending.len()));
         receiving.extend(receives.by_ref().take(AT_A_TIME - receiving.len()));
         let is_idle = sending.is_empty() && receiving.is_empty();
-        advance_each(&mut sending, |send| send.advance(link))?.for_each(drop);
+        advance_each(&mut sending, |send| send.advance(link, port))?.for_each(drop);
         let is_done = meanwhile();
-        for receive in advance_each(&mut receiving, |receive| receive.advance(link))? {
+        for receive in advance_each(&mut receiving, |receive| receive.advance(link, port))? {
             outcome = std::mem::replace(&mut outcome, Ok(())).and(receive.finish());
         }
         Ok(is_idle && is_done)

@@ -12,12 +12,12 @@ use std::time::Duration;
 use mpi::Rank;
 
 use super::buffer::Buffer;
+use super::wire::Wire;
 use crate::comm::communicator::Comm;
-use crate::comm::datatype::Datatype;
 use crate::comm::request::{Request, Status};
 use crate::comm::teardown::Teardown;
 use crate::error::Result;
-use crate::records::{Element, Records};
+use crate::records::{Element, Records, RecordsMut};
 use crate::sync::lock;
 
 pub(crate) struct Port {
@@ -33,22 +33,24 @@ struct Outstanding {
     /// How many more sends than receives this rank has started.
     balance: AtomicI64,
     /// Sends from our own buffers that no call waits for, as with `MPI_Bsend`.
-    buffered: Mutex<VecDeque<InFlight<'static>>>,
+    buffered: Mutex<VecDeque<InFlight>>,
 }
 
-/// One MPI send or receive, which owns its buffer unless it works on records in place.
-pub(crate) struct InFlight<'a> {
+/// One MPI send or receive, which owns its buffer unless it receives records in place.
+pub(crate) struct InFlight {
     // Declared first, so that it is complete before the buffer is freed.
-    pub(crate) request: Request<'a>,
-    pub(super) buffer: Option<Buffer>,
+    pub(crate) request: Request<'static>,
+    pub(crate) buffer: Option<Buffer>,
 }
 
-impl InFlight<'_> {
+impl InFlight {
     /// Waits for a receive, and gives the bytes that came unless they went into place.
     #[inline]
     pub(crate) fn finish(mut self) -> Result<Option<Buffer>> {
         let status = self.request.wait()?;
-        self.buffer.iter_mut().for_each(|buffer| buffer.truncate(status.bytes()));
+        if let Some(buffer) = &mut self.buffer {
+            buffer.truncate(status.bytes());
+        }
         Ok(self.buffer)
     }
 
@@ -76,25 +78,27 @@ impl Port {
     }
 
     #[inline]
-    pub(crate) fn send(&self, mut buffer: Buffer, to: Rank, tag: i32) -> Result<InFlight<'static>> {
+    pub(crate) fn send(&self, mut buffer: Buffer, to: Rank, tag: i32) -> Result<InFlight> {
         // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
         let bytes =
             unsafe { Records::from_raw(buffer.as_mut_ptr(), buffer.len(), Element::Opaque(1)) };
-        Ok(InFlight { buffer: Some(buffer), ..self.send_in_place(bytes, None, to, tag)? })
+        let request = self.comm.isend(bytes, to, tag)?;
+        self.outstanding.count(1);
+        Ok(InFlight { request, buffer: Some(buffer) })
     }
 
-    /// Sends the bytes of `records`, or what `datatype` takes of each.
+    /// Sends the rows of `records` with no buffer of ours. If they need packing, MPI does it.
     #[inline]
-    pub(super) fn send_in_place<'a>(
+    pub(super) fn send_rows<'a>(
         &self,
+        wire: &Wire,
         records: Records<'a>,
-        datatype: Option<&Datatype>,
         to: Rank,
         tag: i32,
-    ) -> Result<InFlight<'a>> {
-        let request = self.comm.start_send(records, datatype, to, tag, false)?;
+    ) -> Result<Request<'a>> {
+        let request = self.comm.isend_as(records, wire.datatype()?, to, tag)?;
         self.outstanding.count(1);
-        Ok(InFlight { request, buffer: None })
+        Ok(request)
     }
 
     /// Receives a message that fits the buffer. `None` is a wildcard.
@@ -104,24 +108,41 @@ impl Port {
         buffer: Buffer,
         from: Option<Rank>,
         tag: Option<i32>,
-    ) -> Result<InFlight<'static>> {
+    ) -> Result<InFlight> {
         self.outstanding.receive(&self.comm, buffer, from, tag)
     }
 
-    /// Counts a receive that has been started on this port's communicator, straight into records.
+    /// The reverse of [`send_rows`](Self::send_rows).
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may use `target` while the receive lasts. Every message that can match must
+    /// consist of at most as many rows of `wire`.
     #[inline]
-    pub(super) fn receiving_in_place(&self, request: Request<'static>) -> InFlight<'static> {
+    pub(crate) unsafe fn receive_rows(
+        &self,
+        wire: &Wire,
+        target: RecordsMut,
+        from: Option<Rank>,
+        tag: Option<i32>,
+    ) -> Result<InFlight> {
+        // SAFETY: rows of the wire are whole, valid records, or what its datatype takes of them.
+        let request = unsafe { self.comm.irecv(target, wire.datatype()?, from, tag) }?;
         self.outstanding.count(-1);
-        InFlight { request, buffer: None }
+        Ok(InFlight { request, buffer: None })
     }
 
     /// Ends a receive. Gives the status of its message, if it had already matched one.
     pub(crate) fn cancel(&self, receive: &mut InFlight) -> Result<Option<Status>> {
-        receive.request.cancel().inspect(|matched| self.outstanding.count(matched.is_none().into()))
+        let matched = receive.request.cancel()?;
+        if matched.is_none() {
+            self.outstanding.count(1);
+        }
+        Ok(matched)
     }
 
     /// Lets a send from one of our buffers finish in the background.
-    pub(crate) fn detach(&self, send: InFlight<'static>) {
+    pub(crate) fn detach(&self, send: InFlight) {
         self.buffered_bytes.set(self.buffered_bytes.get() + send.bytes());
         lock(&self.outstanding.buffered).push_back(send);
     }
@@ -160,7 +181,7 @@ impl Outstanding {
         mut buffer: Buffer,
         from: Option<Rank>,
         tag: Option<i32>,
-    ) -> Result<InFlight<'static>> {
+    ) -> Result<InFlight> {
         // SAFETY: the result owns the buffer, whose bytes do not move, until the request is complete.
         // A buffer takes any bytes.
         let request =
@@ -182,13 +203,8 @@ impl Outstanding {
 
     fn discard_arrived(&self, comm: &Comm) -> Result<()> {
         while let Some(message) = comm.iprobe(None, None)? {
-            self.receive(
-                comm,
-                Buffer::new(message.bytes())?,
-                Some(message.source()),
-                Some(message.tag()),
-            )?
-            .finish()?;
+            let buffer = Buffer::new(message.bytes())?;
+            self.receive(comm, buffer, Some(message.source()), Some(message.tag()))?.finish()?;
         }
         Ok(())
     }

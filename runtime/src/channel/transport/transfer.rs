@@ -8,8 +8,9 @@ use mpi::Rank;
 use super::buffer::Buffer;
 use super::link::Link;
 use super::pieces::Pieces;
-use super::port::InFlight;
+use super::port::{InFlight, Port};
 use super::wire::{Packer, Unpacker};
+use crate::comm::request::Request;
 use crate::error::Result;
 
 /// The number of staged pieces that a windowed transfer has in flight.
@@ -43,8 +44,8 @@ pub(crate) struct Sending<'a> {
     packer: Packer<'a>,
     to: Rank,
     pieces: Pieces,
-    staged: VecDeque<InFlight<'static>>,
-    in_place: Vec<InFlight<'a>>,
+    staged: VecDeque<InFlight>,
+    in_place: Vec<Request<'a>>,
 }
 
 impl<'a> Sending<'a> {
@@ -54,43 +55,37 @@ impl<'a> Sending<'a> {
     }
 
     /// Starts the pieces that `posting` allows.
-    pub(crate) fn start(&mut self, link: &Link, posting: Posting) -> Result<()> {
-        let (Link { port, wire, .. }, in_place) = (link, self.packer.in_place());
-        while let Some(stages) =
-            posting.stages(!wire.is_verbatim() || in_place.is_none(), self.staged.len())
+    pub(crate) fn start(&mut self, link: &Link, port: &Port, posting: Posting) -> Result<()> {
+        let (wire, in_place) = (&link.wire, self.packer.in_place());
+        let needs_staging = !wire.is_verbatim() || in_place.is_none();
+        while let Some(stages) = posting.stages(needs_staging, self.staged.len())
             && let Some((rows, tag)) = self.pieces.next()
         {
             if let Some(records) = in_place.filter(|_| !stages) {
-                self.in_place.push(port.send_in_place(
-                    records.slice(rows),
-                    wire.datatype()?,
-                    self.to,
-                    tag,
-                )?);
+                self.in_place.push(port.send_rows(wire, records.slice(rows), self.to, tag)?);
                 continue;
             }
             let mut buffer = link.buffer(rows.len())?;
             link.abort_on_panic(|| self.packer.pack(wire, rows, buffer.uninit(0.., wire.row)));
             let send = port.send(buffer, self.to, tag)?;
-            if posting == Posting::Buffered {
-                port.detach(send)
-            } else {
-                self.staged.push_back(send)
+            match posting {
+                Posting::Buffered => port.detach(send),
+                _ => self.staged.push_back(send),
             }
         }
         Ok(())
     }
 
     /// Does what can be done without waiting, and tells whether the transfer is complete.
-    pub(crate) fn advance(&mut self, link: &Link) -> Result<bool> {
+    pub(crate) fn advance(&mut self, link: &Link, port: &Port) -> Result<bool> {
         while let Some(piece) = self.staged.front_mut()
             && piece.request.test()?.is_some()
         {
             self.staged.pop_front();
         }
-        self.start(link, Posting::Windowed)?;
+        self.start(link, port, Posting::Windowed)?;
         while let Some(piece) = self.in_place.last_mut()
-            && piece.request.test()?.is_some()
+            && piece.test()?.is_some()
         {
             self.in_place.pop();
         }
@@ -99,93 +94,81 @@ impl<'a> Sending<'a> {
 
     /// Copies the rest to buffers and lets it finish in the background, unless that takes more than
     /// `most_bytes` or MPI reads some records in place.
-    pub(crate) fn detach(&mut self, link: &Link, most_bytes: usize) -> Result<()> {
+    pub(crate) fn detach(&mut self, link: &Link, port: &Port, most_bytes: usize) -> Result<()> {
         if self.in_place.is_empty() && link.wire.bytes(self.pieces.rows()) <= most_bytes {
-            self.staged.drain(..).for_each(|piece| link.port.detach(piece));
-            self.start(link, Posting::Buffered)?;
+            self.staged.drain(..).for_each(|piece| port.detach(piece));
+            self.start(link, port, Posting::Buffered)?;
         }
         Ok(())
     }
 }
 
 pub(crate) struct Receiving<'a> {
-    /// `None` is any rank, for pieces that are asked for before their header has come.
-    from: Option<Rank>,
+    from: Rank,
     pieces: Pieces,
-    /// The rows and the tag of each. Declared before `unpacker`, whose records they may write to.
-    started: VecDeque<(Range<usize>, i32, Piece)>,
+    /// For the next pieces in turn, the receive that was posted before the transfer began, if any.
+    early: VecDeque<Option<InFlight>>,
+    /// Like `early`, it is declared before `unpacker`, whose records it may write to.
+    started: VecDeque<(Range<usize>, InFlight)>,
     /// Without one, pieces stay in their buffers.
     unpacker: Option<Unpacker<'a>>,
 }
 
-enum Piece {
-    InFlight(InFlight<'static>),
-    Arrived(Buffer),
-}
-
 impl<'a> Receiving<'a> {
     #[inline]
-    pub(crate) fn new(from: Option<Rank>, pieces: Pieces, unpacker: Option<Unpacker<'a>>) -> Self {
-        Self { from, pieces, started: VecDeque::new(), unpacker }
+    pub(crate) fn new(from: Rank, pieces: Pieces, unpacker: Unpacker<'a>) -> Self {
+        Self::resume(from, pieces, VecDeque::new()).with(unpacker)
+    }
+
+    /// A transfer that has no unpacker yet. Those of the `early` receives that have no buffer must
+    /// write to the records of the unpacker that it gets.
+    #[inline]
+    pub(crate) fn resume(from: Rank, pieces: Pieces, early: VecDeque<Option<InFlight>>) -> Self {
+        Self { from, pieces, early, started: VecDeque::new(), unpacker: None }
     }
 
     /// Gives a transfer that had no unpacker the one for all its rows.
     #[inline]
     pub(crate) fn with<'b>(self, unpacker: Unpacker<'b>) -> Receiving<'b> {
-        assert!(self.unpacker.is_none());
-        Receiving {
-            from: self.from,
-            pieces: self.pieces,
-            started: self.started,
-            unpacker: Some(unpacker),
-        }
+        let Self { from, pieces, early, started, unpacker: old } = self;
+        assert!(old.is_none());
+        Receiving { from, pieces, early, started, unpacker: Some(unpacker) }
     }
 
-    /// Starts the pieces that `posting` allows. If `has_header`, it first takes those that have come
-    /// to other receives.
-    pub(crate) fn start(&mut self, link: &Link, posting: Posting, has_header: bool) -> Result<()> {
-        let (Link { port, wire, .. }, from) = (link, self.from);
+    /// Starts the pieces that `posting` allows.
+    pub(crate) fn start(&mut self, link: &Link, port: &Port, posting: Posting) -> Result<()> {
+        let (wire, from) = (&link.wire, Some(self.from));
         let mut in_place = self.unpacker.as_mut().and_then(Unpacker::in_place);
-        while let Some(stages) =
-            posting.stages(!wire.is_verbatim() || in_place.is_none(), self.started.len())
+        let needs_staging = !wire.is_verbatim() || in_place.is_none();
+        while let Some(stages) = posting.stages(needs_staging, self.started.len())
             && let Some((rows, tag)) = self.pieces.next()
         {
-            let arrived =
-                from.filter(|_| has_header).and_then(|from| link.take_misdirected(from, tag));
-            let piece = match (arrived, &mut in_place) {
-                (Some(buffer), _) => Piece::Arrived(buffer),
-                (None, Some(target)) if !stages => {
-                    let (target, datatype) = (target.slice(rows.clone()), wire.datatype()?);
-                    // SAFETY: no other piece has these rows, and the request ends before they are
-                    // used. The sender has given the length in a header, or the tag determines it.
-                    let request = unsafe { port.comm.irecv(target, datatype, from, tag) }?;
-                    Piece::InFlight(port.receiving_in_place(request))
-                }
-                _ => Piece::InFlight(port.receive(link.buffer(rows.len())?, from, Some(tag))?),
+            let piece = match (self.early.pop_front().flatten(), &mut in_place) {
+                (Some(piece), _) => piece,
+                // SAFETY: no other piece has these rows, and the receive ends before they are used.
+                // Both ranks know the length of the transfer, and cut it in the same way.
+                (None, Some(target)) if !stages => unsafe {
+                    port.receive_rows(wire, target.slice(rows.clone()), from, Some(tag))?
+                },
+                (None, _) => port.receive(link.buffer(rows.len())?, from, Some(tag))?,
             };
-            self.started.push_back((rows, tag, piece));
+            self.started.push_back((rows, piece));
         }
         Ok(())
     }
 
     /// Does what can be done without waiting, and tells whether the transfer is complete.
-    pub(crate) fn advance(&mut self, link: &Link) -> Result<bool> {
+    pub(crate) fn advance(&mut self, link: &Link, port: &Port) -> Result<bool> {
         loop {
-            self.start(link, Posting::Windowed, true)?;
-            if let Some((.., Piece::InFlight(piece))) = self.started.front_mut()
-                && piece.request.test()?.is_none()
-            {
+            self.start(link, port, Posting::Windowed)?;
+            let Some((_, piece)) = self.started.front_mut() else { return Ok(true) };
+            if piece.request.test()?.is_none() {
                 return Ok(false);
             }
-            let (rows, buffer) = match self.started.pop_front() {
-                None => return Ok(true),
-                Some((rows, _, Piece::InFlight(piece))) => (rows, piece.finish()?),
-                Some((rows, _, Piece::Arrived(buffer))) => (rows, Some(buffer)),
-            };
-            if let Some((buffer, unpacker)) = buffer.zip(self.unpacker.as_mut()) {
-                link.abort_on_panic(|| {
-                    unpacker.unpack(&link.wire, rows, buffer.records(0.., link.wire.row))
-                });
+            let (rows, piece) = self.started.pop_front().expect("it has just been tested");
+            if let (Some(buffer), Some(unpacker)) = (piece.finish()?, &mut self.unpacker) {
+                let staged = buffer.records(0.., link.wire.row);
+                link.abort_on_panic(|| unpacker.unpack(&link.wire, rows, staged));
             }
         }
     }
@@ -196,42 +179,8 @@ impl<'a> Receiving<'a> {
         self.unpacker.map_or(Ok(()), Unpacker::finish)
     }
 
-    /// Whether the pieces that were asked of any rank have all come from `rank`, which has sent such.
-    pub(crate) fn came_from(&mut self, link: &Link, rank: Rank) -> Result<bool> {
-        for (.., piece) in &mut self.started {
-            let Piece::InFlight(InFlight { request, .. }) = piece else { continue };
-            // A sender starts pieces that need no staging all at once, so these are sure to come.
-            let status =
-                if link.wire.is_verbatim() { Some(request.wait()?) } else { request.test()? };
-            if status.is_none_or(|status| status.source() != rank) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Cancels the pieces, and keeps those that have come for the receive that they belong to. Tells
-    /// whether there were any.
-    pub(crate) fn cancel(mut self, link: &Link) -> Result<bool> {
-        let mut have_any = false;
-        while let Some((rows, tag, piece)) = self.started.pop_front() {
-            let Piece::InFlight(mut piece) = piece else { continue };
-            let Some(status) = link.port.cancel(&mut piece)? else { continue };
-            let buffer =
-                match (piece.finish()?, self.unpacker.as_mut().and_then(Unpacker::in_place)) {
-                    (None, Some(target)) => {
-                        let mut buffer = link.buffer(rows.len())?;
-                        link.wire.pack(
-                            target.slice(rows).as_ref().into(),
-                            buffer.uninit(0.., link.wire.row),
-                        );
-                        buffer
-                    }
-                    (buffer, _) => buffer.expect("a piece goes to a buffer or into place"),
-                };
-            link.misdirected.borrow_mut().push_back((status.source(), tag, buffer));
-            have_any = true;
-        }
-        Ok(have_any)
+    /// Cancels the pieces that have been started, and discards those that have come.
+    pub(crate) fn cancel(mut self, port: &Port) -> Result<()> {
+        self.started.iter_mut().try_for_each(|(_, piece)| port.cancel(piece).map(drop))
     }
 }
