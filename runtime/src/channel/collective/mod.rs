@@ -2,13 +2,10 @@
 
 mod broadcast;
 mod call;
-mod combine;
 mod redistribute;
 mod reduce;
-mod reduction;
-mod schedule;
 mod shares;
 mod varcount;
 
-pub use combine::Reduction;
+pub use reduce::Reduction;
 pub use shares::Shares;

@@ -1,15 +1,25 @@
-//! The calls that reduce and scan.
-#![forbid(unsafe_code)]
+//! Reductions and scans.
+//!
+//! Records are combined between messages and never inside MPI, whose operations refuse structs and
+//! leave the order open.
 
+mod attached;
+mod combine;
+mod fixed;
+mod schedule;
+mod variable;
+
+use attached::Attached;
+pub use combine::Reduction;
+use combine::{Combine, combine_fields, combine_packed, combine_records};
 use mpi::Rank;
+use schedule::Goal;
 
-use super::combine::Reduction;
-use super::reduction::reduce;
-use super::schedule::Goal;
+use super::call::Call;
 use crate::channel::handle::Channel;
-use crate::channel::transport::fill_vec;
-use crate::records::RecordsMut;
-use crate::{H5MpiType, Result};
+use crate::channel::transport::{Destination, Link, fill_vec};
+use crate::records::{Records, RecordsMut};
+use crate::{H5MpiType, Operation, Result};
 
 impl<T: H5MpiType> Channel<T> {
     /// Gives every rank all ranks' records combined, position by position. Collective.
@@ -126,4 +136,71 @@ impl<T: H5MpiType> Channel<T> {
     ) -> Result<()> {
         self.collective(|link| reduce(link, goal, records, how, &mut RecordsMut::of_any(to)))
     }
+}
+
+fn reduce<T: H5MpiType>(
+    link: &Link,
+    goal: Goal,
+    records: &[T],
+    how: impl Reduction<T>,
+    to: &mut dyn Destination,
+) -> Result<()> {
+    let (function, wire, records) = (how.function(), &link.wire, Records::of_any(records));
+    let (call, target) = agree(link, goal, records, function.as_ref().err().copied(), to)?;
+    match function {
+        Ok(function) if const { !T::LAYOUT.has_fixed_size() } => {
+            call.all_ok(link, variable::reduce(link, goal, records, function, target)?)
+        }
+        Ok(function) => reduce_rows(link, call, goal, records, target, &|operands| {
+            // A type with skipped fields never travels verbatim, so it needs no code for that.
+            if const { T::LAYOUT.is_plain_data() } && wire.is_verbatim() {
+                combine_records(&function, operands);
+                return Ok(());
+            }
+            combine_packed(&function, wire, operands)
+        }),
+        Err(operation) => reduce_rows(link, call, goal, records, target, &|operands| {
+            combine_fields(link, operation, operands)
+        }),
+    }
+}
+
+/// Compares the call between the ranks, and gives the place for the result if this rank gets one.
+fn agree<'a>(
+    link: &Link,
+    goal: Goal,
+    records: Records,
+    operation: Option<Operation>,
+    to: &'a mut dyn Destination,
+) -> Result<(Call, Option<RecordsMut<'a>>)> {
+    let call = match goal {
+        Goal::AllReduce => Call::new("all_reduce", None),
+        Goal::Reduce(root) => Call::new("reduce", Some(root)),
+        Goal::Scan => Call::new("scan", None),
+        Goal::ExclusiveScan => Call::new("exclusive_scan", None),
+    };
+    let call = Call { len: Some(records.len()), operation, ..call };
+    let possible = operation.map(|operation| link.wire.combination(operation)).transpose();
+    let has_result = goal.has_result_on(link.comm().rank());
+    let target = possible.and_then(|_| has_result.then(|| to.reserve(records.len())).transpose());
+    if !link.wire.is_stream() {
+        Call::attach(link, &mut [link.wire.packer(records)?]);
+    }
+    call.agree(link, target.map(|target| (target, []))).map(|(target, [])| (call, target))
+}
+
+/// Reduces records of a fixed size.
+#[inline]
+fn reduce_rows(
+    link: &Link,
+    call: Call,
+    goal: Goal,
+    own: Records,
+    target: Option<RecordsMut>,
+    combine: Combine,
+) -> Result<()> {
+    if !Call::can_attach(link, own.len()) {
+        return fixed::reduce(link, goal, own, target, combine);
+    }
+    target.map_or(Ok(()), |target| Attached { link, call, goal, own, combine }.reduce(target))
 }

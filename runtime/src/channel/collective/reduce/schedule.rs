@@ -47,7 +47,7 @@ impl Goal {
 }
 
 /// Some records, and the rank that they go to or come from.
-pub(super) type Transfer = Option<(Range<usize>, Rank)>;
+type Transfer = Option<(Range<usize>, Rank)>;
 
 /// A send and a receive that are made at once.
 pub(super) struct Step {
@@ -55,6 +55,18 @@ pub(super) struct Step {
     pub(super) receive: Transfer,
     /// Whether the records that come are combined with this rank's, or replace them.
     pub(super) combines: bool,
+}
+
+impl Step {
+    /// The records that are sent, and those that are received.
+    pub(super) fn rows(&self) -> [Range<usize>; 2] {
+        [&self.send, &self.receive].map(|part| part.clone().map_or(0..0, |(rows, _)| rows))
+    }
+
+    /// Whether the records that come to `rank` stand for lower ranks than its own.
+    pub(super) fn receives_from_below(&self, rank: Rank) -> bool {
+        self.receive.as_ref().is_some_and(|&(_, from)| from < rank)
+    }
 }
 
 /// The steps of `rank` for `len` records.

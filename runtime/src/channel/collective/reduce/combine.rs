@@ -96,10 +96,9 @@ pub(super) fn combine_packed<T: H5MpiType>(
     pieces(other.len(), (TILE_BYTES / size_of::<T>().max(1)).max(1)).try_for_each(|tile| {
         let (rows, others) = (result.slice(tile.clone()), unpack(other.slice(tile))?);
         let mut records = unpack(rows.as_ref())?;
-        records
-            .iter_mut()
-            .zip(&others)
-            .for_each(|(own, other)| apply(&function, own, other, is_other_lower));
+        for (own, other) in records.iter_mut().zip(&others) {
+            apply(&function, own, other, is_other_lower);
+        }
         wire.pack(Records::of_any(&records).into(), rows);
         Ok(())
     })
