@@ -105,23 +105,15 @@ impl MpiFile {
         unsafe {
             let (byte, mut status) = (ffi::RSMPI_UINT8_T, std::mem::zeroed());
             match buffer {
-                Buffer::From(from) => call!(MPI_File_write_at(
-                    file,
-                    at,
-                    from.as_ptr().cast(),
-                    count,
-                    byte,
-                    &mut status
-                )),
-                Buffer::To(to) => call!(MPI_File_read_at(
-                    file,
-                    at,
-                    to.as_mut_ptr().cast(),
-                    count,
-                    byte,
-                    &mut status
-                )),
-            }?;
+                Buffer::From(bytes) => {
+                    let from = bytes.as_ptr().cast();
+                    call!(MPI_File_write_at(file, at, from, count, byte, &mut status))?;
+                }
+                Buffer::To(bytes) => {
+                    let to = bytes.as_mut_ptr().cast();
+                    call!(MPI_File_read_at(file, at, to, count, byte, &mut status))?;
+                }
+            }
             call!(MPI_Get_count(&status, byte, &mut moved))?;
         }
         Ok(if (0..=count).contains(&moved) { moved as usize } else { 0 })

@@ -80,6 +80,10 @@ pub(super) fn readable_len(path: &Path, file: &File) -> Result<u64> {
     };
     // A writer may begin between the look at the lock and the look at the file.
     let mut len = look()?;
-    while std::mem::replace(&mut len, look()?) != len {}
-    Ok(len)
+    loop {
+        match look()? {
+            again if again == len => return Ok(len),
+            again => len = again,
+        }
+    }
 }

@@ -43,8 +43,7 @@ impl<T: H5MpiType> RecordFile<T> {
     /// If it fails, the file is cut back to what it was, and a new file will not be published.
     #[doc(alias = "MPI_File_write_at")]
     pub fn append(&self, records: impl AsRef<[T]>) -> Result<()> {
-        let records = Records::of(records.as_ref());
-        self.untyped.call("append to", "append", || self.untyped.write(records))
+        self.untyped.append(Records::of(records.as_ref()))
     }
 
     /// Reads an even share of the records. Each value is validated.
@@ -57,26 +56,22 @@ impl<T: H5MpiType> RecordFile<T> {
     ///
     /// After an error each field holds a valid value.
     pub fn read_into(&self, records: &mut [T]) -> Result<()> {
-        let read = || self.fill(self.untyped.start_of_share(records.len())?, records);
-        self.untyped.call("read", "read_into", read)
+        self.untyped.read_share(RecordsMut::of(records))
     }
 
     /// [`read`](Self::read) of a range of rows. Each rank passes its own.
     #[doc(alias = "MPI_File_read_at")]
     pub fn read_rows(&self, rows: Range<usize>) -> Result<Vec<T>> {
-        let read = || {
-            self.untyped.check_rows(&rows)?;
-            let mut records = NewRecords::new(rows.len())?;
-            self.untyped.read(rows.start, RecordsMut::uninit(records.room()))?;
-            // SAFETY: a read that succeeds has filled every stored field of every record.
-            Ok(without_unwinding(|| unsafe { records.finish() }))
-        };
-        self.untyped.call("read", "read_rows", || self.untyped.comm.all_ok(read()))
+        let mut records = NewRecords::new(0)?;
+        self.untyped.read_rows(rows, &mut records)?;
+        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
+        Ok(without_unwinding(|| unsafe { records.finish() }))
     }
 
     /// [`read_into`](Self::read_into) of the rows from `first_row` on. Each rank passes its own.
     pub fn read_rows_into(&self, first_row: usize, records: &mut [T]) -> Result<()> {
-        self.untyped.call("read", "read_rows", || self.fill(first_row, records))
+        let rows = first_row..first_row.saturating_add(records.len());
+        self.untyped.read_rows(rows, &mut RecordsMut::of(records))
     }
 
     /// Adds the interiors of all ranks after the last record, as one global array in row-major
@@ -99,7 +94,7 @@ impl<T: H5MpiType> RecordFile<T> {
         &self,
         cells: impl Into<GridView<'a, T, D>>,
     ) -> Result<()> {
-        self.untyped.write_grid(cells.into().interior())
+        self.untyped.append_grid(cells.into().interior())
     }
 
     /// Fills each rank's interior from a file that is one global array, on any decomposition.
@@ -120,12 +115,6 @@ impl<T: H5MpiType> RecordFile<T> {
     ) -> Result<()> {
         self.untyped.read_grid(Some(first_row), cells.into().into_interior())
     }
-
-    fn fill(&self, first_row: usize, records: &mut [T]) -> Result<()> {
-        let rows = first_row..first_row.saturating_add(records.len());
-        let read = |()| self.untyped.read(first_row, RecordsMut::of(records));
-        self.untyped.comm.all_ok(self.untyped.check_rows(&rows).and_then(read))
-    }
 }
 
 impl<T> RecordFile<T> {
@@ -141,7 +130,7 @@ impl<T> RecordFile<T> {
 
     /// The bytes that a record takes in the file. Not collective.
     pub fn record_size(&self) -> usize {
-        self.untyped.record_size()
+        self.untyped.handle.record_size
     }
 
     /// Puts all that was written so far into storage, where it survives a crash.
@@ -169,7 +158,7 @@ impl<T> RecordFile<T> {
 impl<T> fmt::Debug for RecordFile<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RecordFile")
-            .field("path", &self.untyped.path())
+            .field("path", &self.untyped.path)
             .field("len", &self.len())
             .field("record_size", &self.record_size())
             .finish()

@@ -8,6 +8,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use rustix::io::pread;
@@ -18,7 +19,7 @@ use crate::comm::io::MpiFile;
 use crate::error::{Result, ensure, error};
 use crate::fs::write_back::WriteBack;
 use crate::records::{Element, Loaded, Records, RecordsMut};
-use crate::staging::{Round, Rounds, Selection, Store};
+use crate::staging::{Round, Rounds, Selection, Sink, Source, Store};
 
 /// What is packed for one call of MPI-IO: still in the cache, and a whole stripe on most systems.
 const ROUND_BYTES: usize = 1 << 20;
@@ -27,7 +28,7 @@ pub(super) struct Handle {
     mpi: Option<MpiFile>,
     /// The same file, for errors that name their cause, and for what MPI has no call for.
     pub(super) file: File,
-    record_size: usize,
+    pub(super) record_size: usize,
     write_back: WriteBack,
 }
 
@@ -52,10 +53,17 @@ impl Handle {
         Ok(Self { mpi, file, record_size, write_back: WriteBack::default() })
     }
 
-    /// Records that need no buffer are read in one round.
-    pub(super) fn rounds<'a>(&self, selection: &'a Selection, is_one_round: bool) -> Rounds<'a> {
-        let limit = if is_one_round { usize::MAX } else { ROUND_BYTES.div_ceil(self.record_size) };
-        Rounds { selection, unit: vec![1], limit }
+    pub(super) fn write_rows(&self, rows: Range<usize>, source: &mut dyn Source) -> Result<()> {
+        let (selection, limit) =
+            (&Selection::ranges([rows]), ROUND_BYTES.div_ceil(self.record_size));
+        Rounds { selection, unit: vec![1], limit }.write(self, source)
+    }
+
+    pub(super) fn read_rows(&self, rows: Range<usize>, sink: &mut dyn Sink) -> Result<()> {
+        // Records that need no buffer are read in one round.
+        let bytes = if sink.as_rows().is_some() { usize::MAX } else { ROUND_BYTES };
+        let (selection, limit) = (&Selection::ranges([rows]), bytes.div_ceil(self.record_size));
+        Rounds { selection, unit: vec![1], limit }.read(self, sink)
     }
 
     pub(super) fn write_at(&self, row: usize, records: Records) -> Result<()> {

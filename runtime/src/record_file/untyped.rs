@@ -14,6 +14,7 @@ use super::settings::{Access, Settings, count_records};
 use crate::comm::communicator::Comm;
 use crate::comm::info::Hints;
 use crate::comm::io::restripe;
+use crate::comm::scalar::Share;
 use crate::error::{Error, Result, ensure, error};
 use crate::fs::leftovers;
 use crate::fs::names::leads_to;
@@ -21,14 +22,14 @@ use crate::fs::temp_file::TempFile;
 use crate::layout::Layout;
 use crate::records::{Conversion, Records, RecordsMut};
 use crate::split::{check_rows, even_part};
-use crate::staging::{Pack, Selection, Sink, Unpack};
+use crate::staging::{Destination, Pack, Unpack};
 
 pub(super) struct UntypedFile {
     pub(super) handle: Handle,
     pub(super) comm: Comm,
     pub(super) pack: Conversion,
     pub(super) unpack: Conversion,
-    path: PathBuf,
+    pub(super) path: PathBuf,
     access: Access,
     /// On rank 0, for a new file.
     temp_file: Option<TempFile>,
@@ -58,54 +59,41 @@ impl UntypedFile {
 
         let is_first_for = |wanted| access == wanted && comm.rank() == 0;
         let temp_file = is_first_for(Access::Create).then(|| TempFile::begin(path)).transpose();
-        let (temp_file, size) = (comm.all_ok(temp_file)?, pack.target().size());
+        let (mut temp_file, size) = (comm.all_ok(temp_file)?, pack.target().size());
         let open = || {
             if access == Access::Create {
                 return Ok((open_new(&comm, temp_file.as_ref(), &settings.hints, size)?, None, 0));
             }
             let appender = is_first_for(Access::Change).then(|| Appender::open(path)).transpose();
-            let appender = comm.all_ok(appender)?;
-            let handle =
-                Handle::open(&comm, path, access == Access::Change, &settings.hints, size)?;
+            let (appender, writable) = (comm.all_ok(appender)?, access == Access::Change);
+            let handle = Handle::open(&comm, path, writable, &settings.hints, size)?;
             let len = count_records(agree_on_len(&comm, path, &handle)?, size, layout)?;
-            Ok::<_, Error>((handle, appender, len))
+            Ok((handle, appender, len))
         };
-        match open() {
-            Ok((handle, appender, len)) => {
-                let (path, len, flushed, failure) =
-                    (path.into(), len.into(), len.into(), None.into());
-                Ok(Self {
-                    handle,
-                    comm,
-                    pack,
-                    unpack,
-                    path,
-                    access,
-                    temp_file,
-                    appender,
-                    len,
-                    flushed,
-                    failure,
-                })
+        let (handle, appender, len) = open().map_err(|error| {
+            if let Some(temp_file) = temp_file.take() {
+                temp_file.discard();
             }
-            Err(error) => {
-                temp_file.into_iter().for_each(TempFile::discard);
-                Err(leftovers::mention(error, path)
-                    .within(format_args!("cannot open {}", path.display())))
-            }
-        }
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
+            leftovers::mention(error, path).within(format_args!("cannot open {}", path.display()))
+        })?;
+        let (path, len, flushed, failure) = (path.into(), len.into(), len.into(), None.into());
+        Ok(Self {
+            handle,
+            comm,
+            pack,
+            unpack,
+            path,
+            access,
+            temp_file,
+            appender,
+            len,
+            flushed,
+            failure,
+        })
     }
 
     pub(super) fn len(&self) -> usize {
         self.len.get()
-    }
-
-    pub(super) fn record_size(&self) -> usize {
-        self.pack.target().size()
     }
 
     /// Runs `body` if all ranks are in the same call, and says in an error what could not be done.
@@ -123,16 +111,25 @@ impl UntypedFile {
         even_part(self.len(), self.comm.size() as usize, self.comm.rank() as usize)
     }
 
-    /// The first row of this rank's `count`, if those of all ranks make up the file. Collective.
-    pub(super) fn start_of_share(&self, count: usize) -> Result<usize> {
-        let (share, len) = (self.comm.share(count)?, self.len());
-        ensure!(
-            share.total == len,
-            Input,
-            "it has {len} rows, but there is room for {}",
-            share.total
-        );
-        Ok(share.rows.start)
+    /// Fills the `records` of all ranks, which must make up the file. Collective.
+    pub(super) fn read_share(&self, mut records: RecordsMut) -> Result<()> {
+        self.call("read", "read_into", || {
+            let (Share { rows, total }, len) = (self.comm.share(records.len())?, self.len());
+            ensure!(total == len, Input, "it has {len} rows, but there is room for {total}");
+            self.comm.all_ok(self.read(rows, &mut records))
+        })
+    }
+
+    /// Collective.
+    pub(super) fn read_rows(&self, rows: Range<usize>, to: &mut dyn Destination) -> Result<()> {
+        self.call("read", "read_rows", || self.comm.all_ok(self.read(rows, to)))
+    }
+
+    /// Collective, but it does not agree on errors.
+    fn read(&self, rows: Range<usize>, to: &mut dyn Destination) -> Result<()> {
+        self.check_rows(&rows)?;
+        let (records, first_row) = (to.reserve(rows.len())?, rows.start);
+        self.handle.read_rows(rows, &mut Unpack { records, conversion: &self.unpack, first_row })
     }
 
     /// Every read starts here, on all ranks, which lets each see what the others have written.
@@ -141,20 +138,15 @@ impl UntypedFile {
         check_rows(rows, self.len())
     }
 
-    /// Fills `records` from `first_row` on. Not collective.
-    pub(super) fn read(&self, first_row: usize, records: RecordsMut) -> Result<()> {
-        let rows = Selection::region(&[first_row], &[records.len()]);
-        let mut sink = Unpack { records, conversion: &self.unpack, first_row };
-        self.handle.rounds(&rows, sink.as_rows().is_some()).read(&self.handle, &mut sink)
-    }
-
     /// Collective.
-    pub(super) fn write(&self, records: Records) -> Result<()> {
-        let share = self.comm.share(records.len())?;
-        self.extend(share.total, |end| {
-            let rows = end + share.rows.start..end + share.rows.end;
-            let mut source = Pack { records, conversion: &self.pack, first_row: rows.start };
-            self.handle.rounds(&Selection::ranges([rows]), false).write(&self.handle, &mut source)
+    pub(super) fn append(&self, records: Records) -> Result<()> {
+        self.call("append to", "append", || {
+            let Share { rows, total } = self.comm.share(records.len())?;
+            self.extend(total, |end| {
+                let (rows, first_row) = (end + rows.start..end + rows.end, end + rows.start);
+                self.handle
+                    .write_rows(rows, &mut Pack { records, conversion: &self.pack, first_row })
+            })
         })
     }
 
@@ -170,7 +162,7 @@ impl UntypedFile {
             Input,
             "it is open for reading: use `open_rw_parallel` to add records"
         );
-        let most = isize::MAX as usize / self.record_size();
+        let most = isize::MAX as usize / self.handle.record_size;
         ensure!(total <= most - end, Limit, "a file holds at most {most} such records");
         self.with_appender(|appender| appender.begin(self.bytes(end), self.bytes(end + total)))?;
         self.comm.all_ok(write(end)).map_err(|error| self.cut_back(end, error))?;
@@ -201,7 +193,7 @@ impl UntypedFile {
     }
 
     fn bytes(&self, rows: usize) -> u64 {
-        (rows * self.record_size()) as u64
+        (rows * self.handle.record_size) as u64
     }
 
     /// Collective. A new file needs no appender, since nobody else knows its name.

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::endpoints::{Sink, Source};
+use super::selection::leading_box;
 use crate::error::Result;
 use crate::geometry::{Axes, Region};
 use crate::records::{Cells, CellsMut, Conversion, Records, RecordsMut};
@@ -90,17 +91,12 @@ fn each_box(
     if positions.len() == shape.iter().product::<usize>() {
         return visit(&Region::whole(shape), 0..positions.len());
     }
-    let (strides, mut next) = (shape.row_major_strides(1), positions.start);
-    while next < positions.end {
-        let (start, left) = (shape.position_of(next), positions.end - next);
-        let is_whole = |&axis: &usize| next.is_multiple_of(strides[axis]) && strides[axis] <= left;
-        let outer = (0..shape.len()).find(is_whole).expect("the last axis has a stride of 1");
-        let mut region = Region { start, shape };
-        region.shape[..outer].fill(1);
-        region.shape[outer] = (left / strides[outer]).min(shape[outer] - start[outer]);
-        let done = next - positions.start;
-        visit(&region, done..done + region.cells())?;
-        next += region.cells();
+    let mut done = 0;
+    while done < positions.len() {
+        let (mut region, left) = (Region::whole(shape), positions.start + done..positions.end);
+        let count = leading_box(&shape, &left, &mut region.start, &mut region.shape);
+        visit(&region, done..done + count)?;
+        done += count;
     }
     Ok(())
 }

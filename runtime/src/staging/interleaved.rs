@@ -37,6 +37,7 @@ impl<'a> Interleaved<'a> {
         ranges: &[Range<usize>],
         row_size: usize,
     ) -> Result<Option<Self>> {
+        // The start is reflected, so that one maximum finds the least start and the greatest end.
         let own = ranges.first().zip(ranges.last());
         let own = own.map_or([0; 2], |(first, last)| [isize::MAX as usize - first.start, last.end]);
         let ((), [before_limit, end]) = ranks.greatest_if_ok(Ok(()), own)?;
@@ -47,7 +48,8 @@ impl<'a> Interleaved<'a> {
         for Range { mut start, end } in ranges.iter().cloned() {
             while start < end {
                 let stop = end.min(this.block(this.block_of(start)).end);
-                this.pieces.push(std::mem::replace(&mut start, stop)..stop);
+                this.pieces.push(start..stop);
+                start = stop;
             }
         }
         let window = |piece: &Range<usize>| this.block_of(piece.start) / ranks.size();

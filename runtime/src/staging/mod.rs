@@ -18,7 +18,7 @@ pub(crate) use endpoints::{Destination, Pack, Sink, Source, Unpack};
 #[cfg(feature = "hdf5")]
 pub(crate) use interleaved::Interleaved;
 pub(crate) use rounds::{Rounds, Store};
-pub(crate) use selection::{Hyperslab, Round, Selection};
+pub(crate) use selection::{Hyperslab, Round, Selection, last_partial_axis, run_starts};
 #[cfg(feature = "mpi")]
 pub(crate) use slab::Slab;
 pub(crate) use tiling::check_tiling;

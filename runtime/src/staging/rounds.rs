@@ -41,24 +41,26 @@ impl Rounds<'_> {
 
     /// Gives each selected row to `sink` once.
     pub(crate) fn read(&self, store: &dyn Store, sink: &mut dyn Sink) -> Result<()> {
-        let (mut columns, mut tile) =
-            (ReadBuffers::new(widths(&store.elements())), Scratch::default());
-        let row_size = columns.widths.iter().sum();
-        self.iter().try_for_each(|round| {
-            if let ([_], Some(span)) = (&columns.widths[..], round.only_span())
+        let elements = store.elements();
+        let size = row_size(&elements);
+        let (mut buffers, mut tile) = (Vec::new(), Scratch::default());
+        for round in self.iter() {
+            if let ([_], Some(span)) = (&elements[..], round.only_span())
                 && let Some(mut rows) = sink.as_rows()
             {
-                return store.read(0, &round, rows.slice(span)).map(drop);
+                store.read(0, &round, rows.slice(span))?;
+                continue;
             }
-            let loaded = columns.load(store, &round)?;
-            tiles(&round, loaded.len(), row_size).try_for_each(|(positions, staged)| {
-                let rows = match &loaded[..] {
+            let columns = load(store, &elements, &round, &mut buffers)?;
+            for (positions, staged) in tiles(&round, &elements) {
+                let rows = match &columns[..] {
                     [only] => only.rows().slice(staged),
-                    _ => Loaded::interleave(&loaded, staged, tile.room(positions.len(), row_size)?),
+                    _ => Loaded::interleave(&columns, staged, tile.room(positions.len(), size)?),
                 };
-                sink.unpack(positions, rows)
-            })
-        })
+                sink.unpack(positions, rows)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes each selected row from `source` once. Bytes that it leaves alone are zero.
@@ -74,24 +76,23 @@ impl Rounds<'_> {
         keeps_rest: bool,
     ) -> Result<()> {
         let elements = store.elements();
-        let mut old = keeps_rest.then(|| ReadBuffers::new(widths(&elements)));
-        let mut new = WriteBuffers::new(widths(&elements));
-        self.iter().try_for_each(|round| {
-            if let ([_], Some(span), false) = (&new.widths[..], round.only_span(), keeps_rest)
+        let (mut buffers, mut tile) = (vec![Vec::new(); elements.len()], Vec::new());
+        let mut old_buffers = Vec::new();
+        for round in self.iter() {
+            if let ([_], Some(span), false) = (&elements[..], round.only_span(), keeps_rest)
                 && let Some(rows) = source.as_rows()
             {
-                return store.write(0, &round, rows.slice(span));
+                store.write(0, &round, rows.slice(span))?;
+                continue;
             }
-            let old = old.as_mut().map(|old| old.load(store, &round)).transpose()?;
-            let packed = new.pack(&round, &mut |positions, staged, mut rows| {
-                if let Some(old) = &old {
-                    Loaded::interleave(old, staged, rows.reborrow());
-                }
-                source.pack(positions, rows)
-            })?;
-            packed.into_iter().enumerate().try_for_each(|(column, mut values)| {
-                if let element @ Element::WithPointers(..) = elements[column] {
-                    if old.is_none() {
+            let old = keeps_rest.then(|| load(store, &elements, &round, &mut old_buffers));
+            let old = old.transpose()?;
+            pack(source, old.as_deref(), &elements, &round, &mut buffers, &mut tile)?;
+            for (column, &element) in elements.iter().enumerate() {
+                let width = element.size();
+                let mut values = Records::bytes(&buffers[column][..round.count * width], width);
+                if let Element::WithPointers(..) = element {
+                    if !keeps_rest {
                         let rows = source.as_rows().expect("rows that hold the pointers");
                         rows.element().check_same(Element::row(elements.iter().copied()));
                     }
@@ -99,19 +100,19 @@ impl Rounds<'_> {
                     // which are still alive. No conversion for an update writes to a pointer.
                     values = unsafe { Records::from_raw(values.as_ptr(), values.len(), element) };
                 }
-                store.write(column, &round, values)
-            })
-        })
+                store.write(column, &round, values)?;
+            }
+        }
+        Ok(())
     }
 }
 
 /// The pieces in which a round is converted: their positions, and their place in the buffers.
-fn tiles(
-    round: &Round,
-    columns: usize,
-    row_size: usize,
-) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-    let most = if columns > 1 { (TILE_BYTES / row_size).max(MIN_TILE_ROWS) } else { round.count };
+fn tiles(round: &Round, columns: &[Element]) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+    let most = match columns {
+        [] | [_] => round.count,
+        _ => (TILE_BYTES / row_size(columns)).max(MIN_TILE_ROWS),
+    };
     let tiles = round.spans().flat_map(move |span| {
         span.clone().step_by(most).map(move |first| first..span.end.min(first + most))
     });
@@ -121,69 +122,56 @@ fn tiles(
     })
 }
 
-fn widths(elements: &[Element]) -> Vec<usize> {
-    elements.iter().map(|element| element.size()).collect()
+fn row_size(columns: &[Element]) -> usize {
+    columns.iter().map(|element| element.size()).sum()
 }
 
-struct ReadBuffers {
-    widths: Vec<usize>,
-    columns: Vec<Scratch>,
+/// Reads a round of each column into a buffer of its own.
+fn load<'a>(
+    store: &'a dyn Store,
+    columns: &[Element],
+    round: &Round,
+    buffers: &'a mut Vec<Scratch>,
+) -> Result<Vec<Loaded<'a>>> {
+    buffers.resize_with(columns.len(), Scratch::default);
+    let loaded = buffers.iter_mut().enumerate().map(|(column, buffer)| {
+        store.read(column, round, buffer.room(round.count, columns[column].size())?)
+    });
+    loaded.collect()
 }
 
-impl ReadBuffers {
-    fn new(widths: Vec<usize>) -> Self {
-        Self { columns: widths.iter().map(|_| Scratch::default()).collect(), widths }
+/// Fills a buffer for each column with a round from `source`, which writes over any `old` values.
+fn pack(
+    source: &mut dyn Source,
+    old: Option<&[Loaded]>,
+    columns: &[Element],
+    round: &Round,
+    buffers: &mut [Vec<u8>],
+    tile: &mut Vec<u8>,
+) -> Result<()> {
+    let size = row_size(columns);
+    for (buffer, column) in buffers.iter_mut().zip(columns) {
+        grow(buffer, round.count, column.size())?;
     }
-
-    fn load<'a>(&'a mut self, store: &'a dyn Store, round: &Round) -> Result<Vec<Loaded<'a>>> {
-        let columns = self.columns.iter_mut().zip(&self.widths).enumerate();
-        let read = |(column, (buffer, &width)): (_, (&'a mut Scratch, _))| {
-            store.read(column, round, buffer.room(round.count, width)?)
+    for (positions, staged) in tiles(round, columns) {
+        let bytes = |width: usize| staged.start * width..staged.end * width;
+        let rows = match buffers {
+            [only] => &mut only[bytes(size)],
+            _ => grow(tile, staged.len(), size)?,
         };
-        columns.map(read).collect()
-    }
-}
-
-/// Is given positions, their place in the round, and the rows to fill.
-type Fill<'a> = &'a mut dyn FnMut(Range<usize>, Range<usize>, RecordsMut) -> Result<()>;
-
-struct WriteBuffers {
-    widths: Vec<usize>,
-    columns: Vec<Vec<u8>>,
-    tile: Vec<u8>,
-}
-
-impl WriteBuffers {
-    fn new(widths: Vec<usize>) -> Self {
-        Self { columns: vec![Vec::new(); widths.len()], widths, tile: Vec::new() }
-    }
-
-    /// Gives the values of each column.
-    fn pack(&mut self, round: &Round, fill: Fill) -> Result<Vec<Records<'_>>> {
-        let Self { widths, columns, tile } = self;
-        let (row_size, count) = (widths.iter().sum(), round.count);
-        let bytes = |rows: &Range<usize>, width: usize| rows.start * width..rows.end * width;
-        for (column, &width) in columns.iter_mut().zip(&*widths) {
-            grow(column, count, width)?;
+        if let Some(old) = old {
+            Loaded::interleave(old, staged.clone(), RecordsMut::bytes(rows, size));
         }
-        for (positions, staged) in tiles(round, widths.len(), row_size) {
-            if let [only] = &mut columns[..] {
-                let rows = RecordsMut::bytes(&mut only[bytes(&staged, row_size)], row_size);
-                fill(positions, staged, rows)?;
-                continue;
-            }
-            let (rows, mut offset) = (grow(tile, staged.len(), row_size)?, 0);
-            fill(positions, staged.clone(), RecordsMut::bytes(rows, row_size))?;
-            for (column, &width) in columns.iter_mut().zip(&*widths) {
-                extract_column(rows, row_size, offset, &mut column[bytes(&staged, width)]);
-                offset += width;
+        source.pack(positions, RecordsMut::bytes(rows, size))?;
+        if columns.len() > 1 {
+            let (rows, mut offset) = (&tile[..staged.len() * size], 0);
+            for (buffer, column) in buffers.iter_mut().zip(columns) {
+                extract_column(rows, size, offset, &mut buffer[bytes(column.size())]);
+                offset += column.size();
             }
         }
-        let columns = columns.iter().zip(&*widths);
-        Ok(columns
-            .map(move |(column, &width)| Records::bytes(&column[..count * width], width))
-            .collect())
     }
+    Ok(())
 }
 
 /// The first `count` rows of `buffer`, which is replaced if it has fewer.

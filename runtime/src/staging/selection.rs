@@ -14,7 +14,7 @@ pub(crate) struct Hyperslab {
 }
 
 /// Some rows of a table of any shape. Their *positions* count from zero, in row-major order.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Selection(Vec<Hyperslab>);
 
 /// What one I/O call moves: a box, or several ranges of a one-dimensional table.
@@ -27,7 +27,7 @@ pub(crate) struct Round {
 }
 
 impl Hyperslab {
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
@@ -39,7 +39,11 @@ impl Hyperslab {
 
     /// Cuts it into boxes of at most `limit` rows, or of one `unit` if that is more, along the
     /// table's grid of units. Each comes with the position of its first row.
-    fn tiles(&self, unit: &[usize], limit: usize) -> impl Iterator<Item = (usize, Self)> {
+    pub(crate) fn tiles(
+        &self,
+        unit: &[usize],
+        limit: usize,
+    ) -> impl Iterator<Item = (usize, Self)> {
         let Self { start, shape } = self;
         let axes = 0..shape.len();
         let mut step = unit.to_vec();
@@ -80,10 +84,14 @@ impl Selection {
     }
 
     /// A range of the rows of a table of `shape`, counted in row-major order.
-    pub(crate) fn rows(shape: &[usize], rows: Range<usize>) -> Self {
-        let mut selection = Self::default();
-        selection.add_rows(&[], shape, rows);
-        selection
+    pub(crate) fn rows(shape: &[usize], mut rows: Range<usize>) -> Self {
+        let mut regions = Vec::new();
+        while !rows.is_empty() {
+            let mut region = Hyperslab { start: shape.to_vec(), shape: shape.to_vec() };
+            rows.start += leading_box(shape, &rows, &mut region.start, &mut region.shape);
+            regions.push(region);
+        }
+        Self(regions)
     }
 
     /// Ascending, disjoint ranges of a one-dimensional table.
@@ -98,34 +106,6 @@ impl Selection {
             }
         }
         Self(regions)
-    }
-
-    /// Adds `rows` of the slab of `shape` at the leading indices `outer`: the end of one plane,
-    /// whole planes, and the start of another.
-    fn add_rows(&mut self, outer: &[usize], shape: &[usize], rows: Range<usize>) {
-        if rows.is_empty() {
-            return;
-        }
-        let Some((_, inner)) = shape.split_first() else {
-            return self.0.push(Hyperslab { start: Vec::new(), shape: Vec::new() });
-        };
-        let plane: usize = inner.iter().product();
-        let (first, last) = (rows.start.div_ceil(plane), rows.end / plane);
-        let add_part = |this: &mut Self, index: usize, rows: Range<usize>| {
-            let rows = rows.start - index * plane..rows.end - index * plane;
-            this.add_rows(&[outer, &[index]].concat(), inner, rows);
-        };
-        if first > last {
-            return add_part(self, last, rows);
-        }
-        add_part(self, rows.start / plane, rows.start..first * plane);
-        if first < last {
-            self.0.push(Hyperslab {
-                start: [outer, &[first], &vec![0; inner.len()]].concat(),
-                shape: [&vec![1; outer.len()], &[last - first][..], inner].concat(),
-            });
-        }
-        add_part(self, last, last * plane..rows.end);
     }
 
     /// The number of rows.
@@ -199,18 +179,9 @@ impl Round {
     /// The positions of the rows, as runs in the order in which they are in the file.
     pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         let shape = &self.tiles[0].shape;
-        let outer = last_partial_axis(shape, &self.within);
-        let count: usize = shape[..outer].iter().product();
-        let (len, plane) = (self.count / count, self.within[outer..].iter().product());
-        (0..count).map(move |mut index| {
-            let (mut first, mut stride): (usize, usize) = (self.first, plane);
-            for axis in (0..outer).rev() {
-                first += index % shape[axis] * stride;
-                stride *= self.within[axis];
-                index /= shape[axis];
-            }
-            first..first + len
-        })
+        let starts = run_starts(&shape[..last_partial_axis(shape, &self.within)], &self.within);
+        let len = self.count / starts.len();
+        starts.map(move |start| self.first + start..self.first + start + len)
     }
 
     /// The positions of the rows, if they are one run.
@@ -219,7 +190,46 @@ impl Round {
     }
 }
 
-fn last_partial_axis(part: &[usize], whole: &[usize]) -> usize {
+/// Sets `start` and `lens` to the largest box with which the row-major `rows` of an array of `shape`
+/// begin, and gives the number of its rows. `rows` must not be empty.
+pub(super) fn leading_box(
+    shape: &[usize],
+    rows: &Range<usize>,
+    start: &mut [usize],
+    lens: &mut [usize],
+) -> usize {
+    let (mut count, mut stride) = (1, 1);
+    for axis in (0..shape.len()).rev() {
+        start[axis] = rows.start / stride % shape[axis];
+        // The box extends along an axis only if it has the whole of all later axes.
+        let most = if count == stride { rows.len() / stride } else { 1 };
+        lens[axis] = most.min(shape[axis] - start[axis]);
+        count *= lens[axis];
+        stride *= shape[axis];
+    }
+    count
+}
+
+/// A box has one run for each index into its `leading` axes. Gives the distance of each run from the
+/// first, in a row-major array of shape `whole`.
+pub(crate) fn run_starts(
+    leading: &[usize],
+    whole: &[usize],
+) -> impl ExactSizeIterator<Item = usize> {
+    let plane: usize = whole[leading.len()..].iter().product();
+    (0..leading.iter().product()).map(move |mut index: usize| {
+        let (mut start, mut stride) = (0, plane);
+        for axis in (0..leading.len()).rev() {
+            start += index % leading[axis] * stride;
+            stride *= whole[axis];
+            index /= leading[axis];
+        }
+        start
+    })
+}
+
+/// The axis at which the runs of a box of shape `part` begin, in an array of shape `whole`.
+pub(crate) fn last_partial_axis(part: &[usize], whole: &[usize]) -> usize {
     part.iter().zip(whole).rposition(|(part, whole)| part != whole).unwrap_or(0)
 }
 

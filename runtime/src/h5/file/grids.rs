@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-#[cfg(feature = "parallel")]
-use crate::comm::group::ProcessGroup;
 use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::grid::partition::Partition;
@@ -106,8 +104,7 @@ impl File {
         step: usize,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        let part = cells.into().into_interior();
-        self.read_cells(name, T::LAYOUT, (D, Some(step)), Target::Part { part, start: None })
+        self.read_cells(name, T::LAYOUT, D, Target::Step(cells.into().into_interior(), step))
     }
 
     /// The axes that a grid or a series was written with, or else the default ones.
@@ -147,7 +144,7 @@ impl File {
         let mut grid = Grid::new(decomposition, ghosts);
         let part = grid.as_mut().map_err(|error| error.clone());
         let part = part.and_then(|grid| GridViewMut::from(grid).into_interior());
-        self.read_cells(name, T::LAYOUT, (D, None), Target::Part { part, start: None }).and(grid)
+        self.read_cells(name, T::LAYOUT, D, Target::Whole(part)).and(grid)
     }
 
     /// [`read_grid`](Self::read_grid) into the interior of a grid or a view, whose global shape must
@@ -159,8 +156,7 @@ impl File {
         name: &str,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        let part = cells.into().into_interior();
-        self.read_cells(name, T::LAYOUT, (D, None), Target::Part { part, start: None })
+        self.read_cells(name, T::LAYOUT, D, Target::Whole(cells.into().into_interior()))
     }
 
     /// Reads a box of a stored grid, in row-major order. Each rank passes its own, which may be empty.
@@ -172,12 +168,7 @@ impl File {
         const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
         let mut cells = NewRecords::new(0)?;
         const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        self.read_cells(
-            name,
-            T::LAYOUT,
-            (D, None),
-            Target::Region { ranges: &region, to: &mut cells },
-        )?;
+        self.read_cells(name, T::LAYOUT, D, Target::Region(&region, &mut cells))?;
         // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
         Ok(unsafe { cells.finish() })
     }
@@ -190,8 +181,8 @@ impl File {
         start: [usize; D],
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        let (part, start) = (cells.into().into_interior(), Some(start.into()));
-        self.read_cells(name, T::LAYOUT, (D, None), Target::Part { part, start })
+        let part = cells.into().into_interior();
+        self.read_cells(name, T::LAYOUT, D, Target::BoxAt(part, start.into()))
     }
 
     /// Making a grid is an agreement among the file's ranks for all of them, or for none. Otherwise
@@ -200,7 +191,7 @@ impl File {
     fn check_decomposition(&self, name: &str, partition: &Partition) -> Result<()> {
         self.call(Call::new("read the grid", name).with(&"a new grid"), |handle| {
             #[cfg(feature = "parallel")]
-            if let ProcessGroup::Ranks(comm) = handle.ranks() {
+            if let Some(comm) = handle.ranks().comm() {
                 let is_alike =
                     partition.processes().group.comm().is_some_and(|of| of.has_ranks_of(comm));
                 let text =
@@ -220,11 +211,11 @@ impl File {
         &self,
         name: &str,
         layout: &'static Layout,
-        which: (usize, Option<usize>),
+        ndim: usize,
         to: Target,
     ) -> Result<()> {
         self.call(Call::new("read the grid", name).of(layout), |handle| {
-            read_grid(handle, name, layout, which, to)
+            read_grid(handle, name, layout, ndim, to)
         })
     }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use hdf5::types::VarLenArray;
 use hdf5::{Group, H5Type, Location, ObjectReference1};
 
-use crate::convert::{Class, Format, Role};
-use crate::error::{Result, ensure};
+use crate::convert::{Class, Format, Member, Role};
+use crate::error::{Result, ensure, error};
 use crate::grid::Axis;
 use crate::h5::handle::Handle;
 use crate::h5::sys::dataset::has_attribute;
@@ -19,7 +19,7 @@ use crate::h5::table::text::{
 use crate::h5::table::units::UNITS;
 use crate::h5::table::{DIMENSIONS_ATTRIBUTE, TIME, Table, VALUES};
 use crate::layout::{H5MpiType, Layout};
-use crate::records::{Conversion, Records, RecordsMut};
+use crate::records::RecordsMut;
 use crate::staging::Selection;
 
 const NAMES: &str = "axes";
@@ -92,23 +92,29 @@ impl Dimensions<'_> {
                 "the axis `{name}` has the name of a field or of another dimension: rename it"
             );
         }
-        if let Some(member) = stored.members().iter().find(|member| is_reserved(&member.name)) {
-            let name = &member.name;
-            let error = crate::error::error!(
-                Input,
-                "the field `{name}` has the name of a dimension: `rename` it"
-            );
+        if let Some(Member { name, .. }) = stored.members().iter().find(|it| is_reserved(&it.name))
+        {
+            let error =
+                error!(Input, "the field `{name}` has the name of a dimension: `rename` it");
             return Err(error.with_field(name));
         }
         Ok(stored)
     }
 
-    /// Creates a dimension scale for each axis of the columns of `table`, in its `group`. Collective.
-    pub(super) fn attach(&self, handle: &Handle, group: &Group, table: &Table) -> Result<()> {
+    /// Describes the axes of the new `table`, which is the group `name`: with attributes, and with a
+    /// dimension scale for each axis of its columns. Collective.
+    pub(super) fn attach(
+        &self,
+        handle: &Handle,
+        parent: &Group,
+        name: &str,
+        table: &Table,
+    ) -> Result<()> {
+        let group = &handle.ranks().all_ok(parent.group(name).map_err(Into::into))?;
+        write_axes(handle, group, self.axes)?;
         let time = self.has_time.then(|| Axis::new(TIME, 0.0, 1.0));
-        let of_table = Vec::from_iter(
-            time.into_iter().chain(self.axes.iter().cloned()).zip(table.shape().iter().copied()),
-        );
+        let axes = time.into_iter().chain(self.axes.iter().cloned());
+        let of_table = Vec::from_iter(axes.zip(table.shape().iter().copied()));
         let of_columns = table.columns.iter().map(|column| {
             let components = column.contents.trailing.iter().enumerate().map(|(index, &len)| {
                 // xarray needs different names for the axes of a matrix.
@@ -123,10 +129,8 @@ impl Dimensions<'_> {
         for (axis, len) in of_columns.iter().flatten() {
             if !scales.contains_key(&axis.name) {
                 let grows = self.has_time && axis.name == TIME;
-                scales.insert(
-                    &axis.name,
-                    (create_scale(handle, group, axis, *len, grows)?, Vec::new()),
-                );
+                let scale = create_scale(handle, group, axis, *len, grows)?;
+                scales.insert(&axis.name, (scale, Vec::new()));
             }
         }
         handle.reserve(of_columns.iter().map(|dimensions| 64 * dimensions.len()).sum(), 1)?;
@@ -137,12 +141,10 @@ impl Dimensions<'_> {
             for (column, dimensions) in table.columns.iter().zip(&of_columns) {
                 let (dataset, mut list) = (group.reference(&column.path)?, Vec::new());
                 for (dimension, (axis, _)) in (0..).zip(dimensions) {
-                    list.push(VarLenArray::from_slice(&[
-                        group.reference::<ObjectReference1>(&axis.name)?
-                    ]));
-                    scales
-                        .entry(&axis.name)
-                        .and_modify(|(_, users)| users.push(User { dataset, dimension }));
+                    let scale: ObjectReference1 = group.reference(&axis.name)?;
+                    list.push(VarLenArray::from_slice(&[scale]));
+                    let (_, users) = scales.get_mut(&axis.name).expect("a scale for each axis");
+                    users.push(User { dataset, dimension });
                 }
                 write_list(&column.dataset, "DIMENSION_LIST", &list)?;
             }
@@ -165,15 +167,7 @@ fn create_scale(
     let storage = if grows { Storage::new().chunk(TIME_CHUNK) } else { Storage::new() };
     let scale =
         Table::create(handle, group, &axis.name, &Format::stored(f64::LAYOUT), &[len], &storage)?;
-    let (own, copy) = (handle.ranks().even_share(len), Conversion::verbatim(size_of::<f64>()));
-    scale.write(
-        handle,
-        &Selection::ranges([own.clone()]),
-        &mut |at: Range<usize>, rows: RecordsMut| {
-            let positions = Vec::from_iter(at.map(|index| axis.position(own.start + index)));
-            copy.run(Records::bytes(bytemuck::cast_slice(&positions), size_of::<f64>()), rows, 0)
-        },
-    )?;
+    write_numbers(handle, &scale, 0..len, |index| axis.position(index).to_ne_bytes())?;
     let dataset = &scale.columns[0].dataset;
     let describe = || {
         write_ascii(dataset, "CLASS", "DIMENSION_SCALE\0")?;
@@ -181,4 +175,22 @@ fn create_scale(
         if axis.units.is_empty() { Ok(()) } else { write_text(dataset, UNITS, &axis.units) }
     };
     handle.changed(describe()).and(Ok(scale))
+}
+
+/// Writes new `rows` of a table of 64-bit numbers, which are a function of the row. Collective.
+pub(crate) fn write_numbers(
+    handle: &Handle,
+    table: &Table,
+    rows: Range<usize>,
+    number: impl Fn(usize) -> [u8; 8],
+) -> Result<()> {
+    let share = handle.ranks().even_share(rows.len());
+    let first = rows.start + share.start;
+    let mut source = |at: Range<usize>, room: RecordsMut| {
+        for (to, position) in room.into_bytes().as_chunks_mut().0.iter_mut().zip(at) {
+            *to = number(first + position);
+        }
+        Ok(())
+    };
+    table.write(handle, &Selection::region(&[first], &[share.len()]), &mut source)
 }

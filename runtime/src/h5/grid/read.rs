@@ -12,28 +12,30 @@ use crate::layout::Layout;
 use crate::records::{CellsMut, Conversion};
 use crate::staging::{Destination, Selection, UnpackArray};
 
+/// A rank's part of a global array, or why it has none.
+type Part<'a> = Result<(CellsMut<'a>, Placement)>;
+
 /// Which cells a rank reads, and where they go.
-#[expect(clippy::large_enum_variant, reason = "there is one for each call")]
 pub(crate) enum Target<'a> {
-    /// A rank's part of an array, which is the whole grid or the box of it from `start` on.
-    Part {
-        part: Result<(CellsMut<'a>, Placement)>,
-        start: Option<Axes>,
-    },
-    Region {
-        ranges: &'a [Range<usize>],
-        to: &'a mut dyn Destination,
-    },
+    /// The global array is the stored grid.
+    Whole(Part<'a>),
+    /// It is this step of a series.
+    Step(Part<'a>, usize),
+    /// It is the box of the stored grid that begins at this cell.
+    BoxAt(Part<'a>, Axes),
+    /// A box of the rank's own choice, in row-major order.
+    Region(&'a [Range<usize>], &'a mut dyn Destination),
 }
 
-/// Reads cells of `layout` from a grid of `ndim` dimensions, or from one `step` of a series of them. Collective.
+/// Reads cells of `layout` from a grid of `ndim` dimensions. Collective.
 pub(crate) fn read_grid(
     handle: &Handle,
     name: &str,
     layout: &'static Layout,
-    (ndim, step): (usize, Option<usize>),
+    ndim: usize,
     target: Target,
 ) -> Result<()> {
+    let step = if let Target::Step(_, step) = target { Some(step) } else { None };
     let prepare = || {
         let table =
             handle.read_metadata(|| Table::open(handle, name, Some(&Format::memory(layout))))?;
@@ -45,12 +47,8 @@ pub(crate) fn read_grid(
             "its shape {shape:?} does not have {stored_ndim} axes"
         );
         if let Some(step) = step {
-            ensure!(
-                step < shape[0],
-                Input,
-                "it has {} steps, so there is no step {step}",
-                shape[0]
-            );
+            let steps = shape[0];
+            ensure!(step < steps, Input, "it has {steps} steps, so there is no step {step}");
         }
         let shape = &shape[stored_ndim - ndim..];
         let conversion = Conversion::unpack(table.format(), layout)?;
@@ -67,17 +65,18 @@ pub(crate) fn read_grid(
 impl<'a> Target<'a> {
     fn resolve(self, stored: Axes) -> Result<(Region, CellsMut<'a>)> {
         match self {
-            Self::Part { part, start } => {
+            Self::Whole(part) | Self::Step(part, _) => {
                 let (cells, Placement { region, global_shape: shape, .. }) = part?;
-                let Some(start) = start else {
-                    ensure!(shape == stored, Input, "it has the shape {stored:?}, not {shape:?}");
-                    return Ok((region, cells));
-                };
+                ensure!(shape == stored, Input, "it has the shape {stored:?}, not {shape:?}");
+                Ok((region, cells))
+            }
+            Self::BoxAt(part, start) => {
+                let (cells, Placement { region, global_shape: shape, .. }) = part?;
                 let range = |axis: usize| start[axis]..start[axis].saturating_add(shape[axis]);
                 Region::checked(&Vec::from_iter((0..shape.len()).map(range)), stored)?;
                 Ok((region.shifted(start), cells))
             }
-            Self::Region { ranges, to } => {
+            Self::Region(ranges, to) => {
                 let region = Region::checked(ranges, stored)?;
                 Ok((region, CellsMut::row_major(to.reserve(region.cells())?, region.shape)))
             }

@@ -2,7 +2,7 @@
 
 use hdf5::Group;
 
-use super::axes::{Dimensions, read_axes, write_axes};
+use super::axes::{Dimensions, read_axes};
 use super::chunks;
 use super::source::AnyGrid;
 use super::write::Tile;
@@ -33,9 +33,7 @@ pub(crate) fn append_grid(
         let stored = dimensions.columns_for(tile.layout)?;
         create_object(handle, name, |parent, name| {
             let table = tile.create_series(handle, parent, name, &stored, storage)?;
-            let group = ranks.all_ok(parent.group(name).map_err(Into::into))?;
-            write_axes(handle, &group, &axes)?;
-            dimensions.attach(handle, &group, &table)
+            dimensions.attach(handle, parent, name, &table)
         })?;
     }
     let times = format!("{name}/{TIME}");

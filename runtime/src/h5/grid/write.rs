@@ -6,7 +6,7 @@ use super::source::AnyGrid;
 use crate::comm::group::ProcessGroup;
 use crate::convert::Format;
 use crate::error::Result;
-use crate::geometry::{Axes, Region};
+use crate::geometry::{Axes, MAX_AXES, Region};
 use crate::grid::Axis;
 use crate::grid::placement::Placement;
 use crate::h5::handle::Handle;
@@ -46,37 +46,23 @@ pub(crate) fn write_grid(
         dimensions.as_ref().map_or(Ok(stored), |dimensions| dimensions.columns_for(tile.layout))?;
     create_object(handle, name, |parent, name| {
         let table = Table::create(handle, parent, name, &stored, &tile.shape, &storage)?;
-        if !tile.axes.is_empty() {
+        if let Some(dimensions) = dimensions {
+            dimensions.attach(handle, parent, name, &table)?;
+        } else if !tile.axes.is_empty() {
             write_axes(handle, &handle.ranks().all_ok(find(parent, name))?, tile.axes)?;
         }
-        if let Some(dimensions) = dimensions {
-            dimensions.attach(
-                handle,
-                &handle.ranks().all_ok(parent.group(name).map_err(Into::into))?,
-                &table,
-            )?;
-        }
-        match handle.ranks() {
-            #[cfg(feature = "parallel")]
-            ProcessGroup::Ranks(comm) if is_two_phase => {
-                let mut slab =
-                    crate::staging::Slab::new(comm, tile.region, tile.shape, stored.size)?;
-                table.write_each(handle, |write| {
-                    slab.gather(&source, &mut |block, mut rows| {
-                        write(&selection(&block), &mut rows)
-                    })
+        #[cfg(feature = "parallel")]
+        if let Some(comm) = handle.ranks().comm().filter(|_| is_two_phase) {
+            let slab = crate::staging::Slab::new(comm, tile.region, tile.shape, stored.size)?;
+            return table.write_each(handle, |write| {
+                slab.gather(&source, &mut |block, mut rows| {
+                    write(&Selection::rows(&tile.shape, block), &mut rows)
                 })
-            }
-            _ => {
-                debug_assert!(!is_two_phase);
-                table.write(handle, &selection(&tile.region), &mut source)
-            }
+            });
         }
+        debug_assert!(!is_two_phase);
+        table.write(handle, &Selection::region(&tile.region.start, &tile.region.shape), &mut source)
     })
-}
-
-fn selection(region: &Region) -> Selection {
-    Selection::region(&region.start, &region.shape)
 }
 
 impl<'a> Tile<'a> {
@@ -84,11 +70,8 @@ impl<'a> Tile<'a> {
     pub(crate) fn new(ranks: &ProcessGroup, grid: AnyGrid<'a>) -> Result<Self> {
         let AnyGrid { layout, interior, axes } = grid;
         let shape = interior.as_ref().map(|(_, at)| at.global_shape).unwrap_or_default();
-        let (cells, Placement { region, .. }) = ranks.agree(
-            "the grid",
-            &format_args!("the global shape {shape:?}\nthe axes {axes:?}"),
-            interior,
-        )?;
+        let text = format_args!("the global shape {shape:?}\nthe axes {axes:?}");
+        let (cells, Placement { region, .. }) = ranks.agree("the grid", &text, interior)?;
         shape.checked_cells(layout.packed_size())?;
         check_tiling(region, shape, &|numbers| ranks.sums(numbers))?;
         Ok(Self { cells, layout, region, shape, axes })
@@ -96,9 +79,10 @@ impl<'a> Tile<'a> {
 
     /// The greatest length of any rank's part along each axis. Collective.
     pub(crate) fn largest_part(&self, ranks: &ProcessGroup) -> Result<Axes> {
-        let own = self.region.shape.iter().copied().filter(|_| self.region.cells() > 0);
-        let mut lens = own.chain(std::iter::repeat(0));
-        let lens = [(); crate::geometry::MAX_AXES].map(|()| lens.next().unwrap_or(0));
+        let mut lens = [0; MAX_AXES];
+        if self.region.cells() > 0 {
+            lens[..self.shape.len()].copy_from_slice(&self.region.shape);
+        }
         let ((), largest) = ranks.greatest_if_ok(Ok(()), lens)?;
         Ok(Axes::from_fn(self.shape.len(), |axis| largest[axis]))
     }
@@ -117,11 +101,11 @@ impl<'a> Tile<'a> {
         }
         let share = self.largest_part(ranks)?;
         let size = chunks::chunked_size(stored, &storage);
-        if storage.is_filtered() {
-            storage.chunk = Some(chunks::following(shape, share, size, true).to_vec());
-        } else if chunks::has_short_runs(shape, share, stored.size) {
-            let chunk = chunks::following(shape, share, size, false);
-            if ranks.greatest(chunks::has_short_runs_in(chunk, self.region, size).into())? > 0 {
+        let is_filtered = storage.is_filtered();
+        if is_filtered || chunks::has_short_runs(shape, share, stored.size) {
+            let chunk = chunks::following(shape, share, size, is_filtered);
+            let is_ragged = chunks::has_short_runs_in(chunk, self.region, size);
+            if !is_filtered && ranks.greatest(is_ragged.into())? > 0 {
                 return Ok((storage, true));
             }
             storage.chunk = Some(chunk.to_vec());
