@@ -4,10 +4,10 @@
 //! filter of a dataset, it runs them itself and hands HDF5 the stored bytes. For any other dataset
 //! the same codecs are registered with HDF5.
 
+mod chunks;
 mod codecs;
 mod dataset;
 mod index;
-mod pieces;
 mod pipeline;
 mod queue;
 mod read;

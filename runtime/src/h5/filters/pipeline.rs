@@ -42,9 +42,8 @@ pub(super) struct Pipeline(Vec<Step>);
 pub(super) struct Context {
     scratch: Vec<u8>,
     spare: Vec<u8>,
-    /// Each with its level.
-    deflate: Option<(u32, deflate::Encoder)>,
-    zstd: Option<(u32, zstd::Encoder)>,
+    deflate: Option<deflate::Encoder>,
+    zstd: Option<zstd_safe::CCtx<'static>>,
 }
 
 impl Pipeline {
@@ -80,17 +79,15 @@ impl Pipeline {
                 }
                 H5Z_FILTER_FLETCHER32 => fletcher32::encode(from, to),
                 H5Z_FILTER_DEFLATE => {
-                    let encoder = at_level(
-                        &mut context.deflate,
-                        parameter.unwrap_or(6),
-                        deflate::Encoder::new,
-                    );
+                    let level = parameter.unwrap_or(6);
+                    context.deflate.take_if(|encoder| encoder.level != level);
+                    let encoder =
+                        context.deflate.get_or_insert_with(|| deflate::Encoder::new(level));
                     encoder.encode(from, planes, to)?;
                 }
                 ZSTD => {
-                    let encoder =
-                        at_level(&mut context.zstd, parameter.unwrap_or(3), zstd::Encoder::new);
-                    encoder.encode(from, planes, to)?;
+                    let tables = context.zstd.get_or_insert_default();
+                    zstd::encode(tables, parameter.unwrap_or(3), from, planes, to)?;
                 }
                 _ => return Err(error!(Input, "h5mpi cannot write filter {id}")),
             }
@@ -123,11 +120,8 @@ impl Pipeline {
                     continue;
                 }
                 H5Z_FILTER_SHUFFLE => resize(to, bytes.len(), usize::MAX).map(|to| {
-                    shuffle::unshuffle(
-                        parameters.first().map_or(1, |&size| size as usize),
-                        bytes,
-                        to,
-                    );
+                    let size = parameters.first().map_or(1, |&size| size as usize);
+                    shuffle::unshuffle(size, bytes, to);
                 }),
                 H5Z_FILTER_DEFLATE => deflate::decode(bytes, to, limit),
                 ZSTD => zstd::decode(bytes, to, limit),
@@ -158,9 +152,4 @@ impl Pipeline {
         ensure!(bytes.len() == len, Format, "it holds {} bytes, not {len}", bytes.len());
         Ok(())
     }
-}
-
-fn at_level<E>(kept: &mut Option<(u32, E)>, level: u32, new: fn(u32) -> E) -> &mut E {
-    kept.take_if(|(kept, _)| *kept != level);
-    &mut kept.get_or_insert_with(|| (level, new(level))).1
 }

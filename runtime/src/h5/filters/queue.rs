@@ -12,14 +12,13 @@ use std::sync::Arc;
 
 use hdf5::Dataset;
 
-use super::dataset::ChunkFormat;
+use super::chunks::{ChunkFormat, ChunkGrid};
 use super::index::{allocate_only, in_rank_order};
 use super::pipeline::Context;
 use super::threads::Workers;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Result, ensure};
 use crate::fs::snapshot::Buffer;
-use crate::h5::sys::chunk;
 use crate::h5::sys::dataset::OpenDataset;
 use crate::h5::sys::driver::Driver;
 
@@ -150,10 +149,8 @@ impl Datasets {
         Chunks(mut batches): Chunks,
         write: &dyn Fn(Buffer),
     ) -> Result<()> {
-        let grids = Vec::from_iter(self.0.iter().map(|(dataset, format)| format.grid(dataset)));
-        let enter = |[dataset, number]: [usize; 2], bytes: &[u8]| {
-            chunk::write(&self.0[dataset].0, &grids[dataset].start_of(number), bytes)
-        };
+        let grids = Vec::from_iter(self.0.iter().map(|(set, format)| ChunkGrid::new(set, format)));
+        let enter = |[set, number]: [usize; 2], bytes: &[u8]| grids[set].write(number, bytes);
         batches.resize_with(ranks.greatest(batches.len())?, Batch::default);
         for Batch { bytes, slots, .. } in batches {
             let own = Vec::from_iter(slots.iter().map(|it| ([it.dataset, it.number], it.len)));

@@ -4,8 +4,8 @@
 
 use hdf5::Dataset;
 
-use super::dataset::{Chunk, FilteredDataset};
-use super::pieces::Piece;
+use super::chunks::{Chunk, ChunkGrid, Piece};
+use super::dataset::FilteredDataset;
 use super::threads::{Workers, batch_len};
 use crate::error::Result;
 use crate::staging::Hyperslab;
@@ -19,36 +19,32 @@ impl FilteredDataset {
         to: &mut [u8],
         workers: &mut Workers,
     ) -> Result<()> {
-        let (grid, format, mut cache) =
-            (self.format.grid(dataset), &self.format, self.cache.borrow_mut());
-        let (mut pieces, chunk_bytes) = (grid.cut(tiles), grid.chunk_bytes());
+        let (grid, mut cache) = (ChunkGrid::new(dataset, &self.format), self.cache.borrow_mut());
+        let (mut pieces, chunk_bytes) = (grid.cut(tiles), grid.chunk_bytes);
         let mut copy = |chunk: &[u8], pieces: &[Piece]| {
-            for piece in pieces {
-                piece.each_run(|in_chunk, in_buffer| {
-                    to[in_buffer].copy_from_slice(&chunk[in_chunk])
-                });
+            for (in_chunk, in_buffer) in pieces.iter().flat_map(|piece| grid.runs(piece)) {
+                to[in_buffer].copy_from_slice(&chunk[in_chunk]);
             }
         };
         for (number, bytes) in cache.iter() {
             copy(bytes, &pieces.remove(number).unwrap_or_default());
         }
-        for batch in Vec::from_iter(pieces).chunks(batch_len(chunk_bytes)) {
-            let load = |&(number, _): &(usize, _)| {
-                let mut chunk = Chunk { number, bytes: workers.buffer(), skipped: None };
-                chunk.load(dataset, &grid).map(|()| chunk)
-            };
-            let mut chunks = batch.iter().map(load).collect::<Result<Vec<_>>>()?;
-            workers.run(&mut chunks, chunk_bytes, |chunk, context| {
-                chunk.decode(format, &grid, context)
-            })?;
-            for (Chunk { number, bytes, .. }, (_, pieces)) in chunks.into_iter().zip(batch) {
-                copy(&bytes, pieces);
-                if grid.is_covered(number, pieces) {
-                    workers.recycle(bytes);
+        let mut left = pieces.into_iter().map(Chunk::new);
+        while left.len() > 0 {
+            let mut batch = Vec::from_iter(left.by_ref().take(batch_len(chunk_bytes)));
+            for chunk in &mut batch {
+                chunk.bytes = workers.buffer();
+                grid.load(chunk)?;
+            }
+            workers.run(&mut batch, chunk_bytes, |chunk, context| grid.decode(chunk, context))?;
+            for chunk in batch {
+                copy(&chunk.bytes, &chunk.pieces);
+                if grid.is_covered(&chunk) {
+                    workers.recycle(chunk.bytes);
                     continue;
                 }
                 // The next read is likely to want the rest.
-                cache.push_back((number, bytes));
+                cache.push_back((chunk.number, chunk.bytes));
                 let excess = cache.len().saturating_sub(self.cache_bytes / chunk_bytes);
                 cache.drain(..excess).for_each(|(_, bytes)| workers.recycle(bytes));
             }

@@ -137,11 +137,8 @@ impl Header {
                 NONE | TRUNCATE => {}
                 SHUFFLE => {
                     block.clone_into(scratch);
-                    shuffle::unshuffle(
-                        if parameter == 0 { size } else { parameter.into() },
-                        scratch,
-                        block,
-                    );
+                    let size = if parameter == 0 { size } else { parameter.into() };
+                    shuffle::unshuffle(size, scratch, block);
                 }
                 // Blosc 1 leaves a block alone unless its elements come in eights.
                 BIT_SHUFFLE if !self.is_blosc2 && !(block.len() / size).is_multiple_of(8) => {}

@@ -18,6 +18,7 @@ const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
 
 /// A compressor for one level, which keeps its tables from chunk to chunk.
 pub(crate) struct Encoder {
+    pub(crate) level: u32,
     full: Deflate,
     huffman_only: Deflate,
 }
@@ -25,18 +26,12 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub(crate) fn new(level: u32) -> Self {
         // Level 1 of zlib-rs has only the fixed Huffman code. Its level 2 is what zlib calls 1.
-        let level = if level == 1 { 2 } else { level.min(9).cast_signed() };
-        let [full, huffman_only] = [Strategy::Default, Strategy::HuffmanOnly].map(|strategy| {
-            // A negative window leaves out the header and the checksum.
-            let window_bits = -i32::from(WINDOW_BITS);
-            Deflate::new_with_config(DeflateConfig {
-                level,
-                window_bits,
-                strategy,
-                ..Default::default()
-            })
-        });
-        Self { full, huffman_only }
+        let own_level = if level == 1 { 2 } else { level.min(9).cast_signed() };
+        // A negative window leaves out the header and the checksum.
+        let window_bits = -i32::from(WINDOW_BITS);
+        let config = DeflateConfig { level: own_level, window_bits, ..Default::default() };
+        let stream = |strategy| Deflate::new_with_config(DeflateConfig { strategy, ..config });
+        Self { level, full: stream(Strategy::Default), huffman_only: stream(Strategy::HuffmanOnly) }
     }
 
     /// `input` consists of so many `planes`.

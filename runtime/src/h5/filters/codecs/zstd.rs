@@ -7,44 +7,33 @@ use super::input::{check_filled, damaged, resize};
 use super::noise;
 use crate::error::{Error, Result, ensure, error};
 
-/// A compressor for one level, which keeps its tables from chunk to chunk.
-pub(crate) struct Encoder {
-    context: CCtx<'static>,
-    level: i32,
-}
-
-impl Encoder {
-    /// Negative levels wrap around, as they do among a filter's parameters.
-    pub(crate) fn new(level: u32) -> Self {
-        Self { context: CCtx::create(), level: level.cast_signed() }
+/// `input` consists of so many `planes`. `context` keeps its tables from chunk to chunk.
+pub(crate) fn encode(
+    context: &mut CCtx,
+    level: u32,
+    input: &[u8],
+    planes: usize,
+    output: &mut Vec<u8>,
+) -> Result<()> {
+    // zstd looks for repeats across blocks by itself.
+    let runs = noise::runs(input, planes, 0);
+    output.clear();
+    output.reserve(zstd_safe::compress_bound(input.len()) + 16 * runs.len());
+    context.reset(ResetDirective::SessionOnly).map_err(failed)?;
+    // Negative levels wrap around among a filter's parameters.
+    context.set_parameter(CParameter::CompressionLevel(level.cast_signed())).map_err(failed)?;
+    // Noise is stored as it is, so nothing else would show that it was damaged.
+    context.set_parameter(CParameter::ChecksumFlag(true)).map_err(failed)?;
+    context.set_pledged_src_size(Some(input.len() as u64)).map_err(failed)?;
+    let mut output = OutBuffer::around(output);
+    // A block has one Huffman code, which noise would spoil, so each run ends a block.
+    for run in runs {
+        let ending = if run.bytes.end == input.len() { ZSTD_e_end } else { ZSTD_e_flush };
+        let mut bytes = InBuffer::around(&input[run.bytes]);
+        let unwritten = context.compress_stream2(&mut output, &mut bytes, ending);
+        ensure!(unwritten.map_err(failed)? == 0, Hdf5, "zstd has exceeded its own bound");
     }
-
-    /// `input` consists of so many `planes`.
-    pub(crate) fn encode(
-        &mut self,
-        input: &[u8],
-        planes: usize,
-        output: &mut Vec<u8>,
-    ) -> Result<()> {
-        // zstd looks for repeats across blocks by itself.
-        let runs = noise::runs(input, planes, 0);
-        output.clear();
-        output.reserve(zstd_safe::compress_bound(input.len()) + 16 * runs.len());
-        self.context.reset(ResetDirective::SessionOnly).map_err(failed)?;
-        self.context.set_parameter(CParameter::CompressionLevel(self.level)).map_err(failed)?;
-        // Noise is stored as it is, so nothing else would show that it was damaged.
-        self.context.set_parameter(CParameter::ChecksumFlag(true)).map_err(failed)?;
-        self.context.set_pledged_src_size(Some(input.len() as u64)).map_err(failed)?;
-        let mut output = OutBuffer::around(output);
-        // A block has one Huffman code, which noise would spoil, so each run ends a block.
-        for run in runs {
-            let ending = if run.bytes.end == input.len() { ZSTD_e_end } else { ZSTD_e_flush };
-            let mut bytes = InBuffer::around(&input[run.bytes]);
-            let unwritten = self.context.compress_stream2(&mut output, &mut bytes, ending);
-            ensure!(unwritten.map_err(failed)? == 0, Hdf5, "zstd has exceeded its own bound");
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 fn failed(code: usize) -> Error {
