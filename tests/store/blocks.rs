@@ -270,6 +270,9 @@ fn metadata_is_optional_and_types_may_change() {
     let only = less.get(9).unwrap();
     assert_eq!((&only.metadata, &only[[1]]), (&Level { level: 9 }, &Energy { energy: 10 }));
     assert_eq!(file.read_blocks::<Cell, 1, ()>("full").unwrap().len(), 1);
+    let wide = [(3, 1), (5, 2), (8, 300)].map(|(id, n)| block(id, [2], [0]).with_metadata(n));
+    file.write_blocks("wide", &Blocks::from_iter(wide)).unwrap();
+    assert_error!(file.read_blocks_by_id::<Cell, 1, u8>("wide", [3, 8]), "metadata", "block 8");
 
     let plain =
         Blocks::from_iter([Block::from_vec(4, [3, 2], [0, 0], Skipping::samples(0..6)).unwrap()]);

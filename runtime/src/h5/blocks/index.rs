@@ -31,9 +31,23 @@ const ROWS_PER_READ: usize = 1 << 20;
 pub(super) struct Index {
     table: Table,
     conversion: Conversion,
-    axes: usize,
+    pub(super) axes: usize,
     /// The length of the table of cells.
     cells: usize,
+}
+
+/// The block's row of the index and of the metadata.
+pub(super) fn own_row(entry: &Entry) -> Range<usize> {
+    entry.row as usize..entry.row as usize + 1
+}
+
+/// The rows that the blocks have in the table of cells.
+pub(super) fn cell_rows(entries: &[Entry], axes: usize) -> Selection {
+    Selection::ranges(
+        entries
+            .iter()
+            .map(|entry| entry.offset as usize..entry.offset as usize + entry.shape(axes).cells()),
+    )
 }
 
 pub(super) fn mark_version(group: Group) -> Result<Group> {
@@ -42,12 +56,9 @@ pub(super) fn mark_version(group: Group) -> Result<Group> {
 }
 
 pub(super) fn check_version(handle: &Handle, name: &str) -> Result<()> {
-    let Ok(attribute) = find(handle.raw(), name)?.attr(VERSION_ATTRIBUTE) else {
-        return Err(error!(
-            Format,
-            "it holds no blocks: it has no attribute `{VERSION_ATTRIBUTE}`"
-        ));
-    };
+    let attribute = find(handle.raw(), name)?.attr(VERSION_ATTRIBUTE).map_err(|_| {
+        error!(Format, "it holds no blocks: it has no attribute `{VERSION_ATTRIBUTE}`")
+    })?;
     let version = attribute.read_scalar::<i64>().ok().filter(|&version| version > 0);
     let version =
         version.ok_or_else(|| error!(Format, "`{VERSION_ATTRIBUTE}` is not a version"))?;
@@ -78,12 +89,7 @@ fn entry_format(axes: usize) -> Format {
         ("shape", offset_of!(Entry, shape), Format::array(&[axes], number())),
         ("ghosts", offset_of!(Entry, ghosts), Format::array(&[axes], number())),
     ];
-    let member = |(name, offset, format): (&str, _, _)| Member {
-        name: name.into(),
-        offset,
-        format,
-        field: None,
-    };
+    let member = |(name, offset, format)| Member { offset, ..Member::named(name, format) };
     let class = Class::Struct { members: members.map(member).into(), role: Role::Plain };
     Format { size: size_of::<Entry>(), class }
 }
@@ -115,21 +121,12 @@ impl Index {
             ensure!(stored == axes, Input, "the blocks have {stored} axes, not {axes}");
         }
         let conversion = Conversion::between(table.format(), &entry_format(axes));
-        Ok(Self {
-            conversion: conversion.map_err(|error| error.within("the index"))?,
-            table,
-            axes,
-            cells,
-        })
+        let conversion = conversion.map_err(|error| error.within("the index"))?;
+        Ok(Self { table, conversion, axes, cells })
     }
 
     pub(super) fn len(&self) -> usize {
         self.table.len()
-    }
-
-    /// The number of cells in a checked entry.
-    pub(super) fn cells_of(&self, entry: &Entry) -> usize {
-        entry.shape(self.axes).iter().product()
     }
 
     /// Shows each of the `rows` to `visit`, once it is checked against the cells and the row before.

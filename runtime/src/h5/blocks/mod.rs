@@ -2,11 +2,10 @@
 //!
 //! Each rank handles an even part of the index, and only entries travel between ranks. Cells and
 //! metadata go straight between their blocks and the file.
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 pub(crate) mod arrays;
 mod index;
-#[allow(unsafe_code)]
 mod metadata;
 mod order;
 pub(crate) mod read;

@@ -12,8 +12,6 @@ const LEAST_ROWS_PER_SORTER: usize = 1024;
 
 /// The order of all blocks, as far as one rank knows it.
 pub(super) struct Order {
-    /// For each of this rank's blocks, its row of the index and the offset of its cells.
-    pub(super) places: Vec<[u64; 2]>,
     /// The adjacent rows of the index that this rank writes.
     pub(super) rows: Vec<Entry>,
     pub(super) blocks: usize,
@@ -21,8 +19,8 @@ pub(super) struct Order {
 }
 
 impl Order {
-    /// Each rank has sorted its `entries` by id. Collective.
-    pub(super) fn find(ranks: &ProcessGroup, entries: Vec<Entry>, ndim: usize) -> Result<Self> {
+    /// Sets the row and the offset of this rank's `entries`, which are sorted by id. Collective.
+    pub(super) fn find(ranks: &ProcessGroup, entries: &mut [Entry], ndim: usize) -> Result<Self> {
         let (size, [blocks]) = (ranks.size(), ranks.sums([entries.len() as u64])?);
         let sorters = (blocks as usize / LEAST_ROWS_PER_SORTER).clamp(1, size);
         // Chosen by a hash, the samples follow no pattern that the ids have.
@@ -36,7 +34,7 @@ impl Order {
             // They are spread over the ranks, and so over the nodes.
             below * sorters / (samples.len() + 1) * size / sorters
         };
-        let mut received = ranks.sparse_exchange(by_rank(&entries, sorter))?;
+        let mut received = ranks.sparse_exchange(by_rank(entries, sorter))?;
 
         let each = received
             .iter_mut()
@@ -47,7 +45,7 @@ impl Order {
         let unique = twins
             .map_or(Ok(()), |pair| Err(Entry::duplicate(pair[0].1.id, [pair[0].0, pair[1].0])));
 
-        let len = |entry: &Entry| entry.shape(ndim).iter().product::<usize>();
+        let len = |entry: &Entry| entry.shape(ndim).cells();
         let own_cells = sorted.iter().map(|(_, entry)| len(entry)).sum();
         let (first_row, mut offset) = (ranks.sum_below(sorted.len())?, ranks.sum_below(own_cells)?);
         let ((), [cells]) = ranks.greatest_if_ok(unique, [offset + own_cells])?;
@@ -61,7 +59,10 @@ impl Order {
             (rank, entries.iter().map(|entry| [entry.row, entry.offset]).collect())
         });
         let places = concatenated(ranks.sparse_exchange(places.collect())?);
-        Ok(Self { places, rows, blocks: blocks as usize, cells })
+        for (entry, [row, offset]) in entries.iter_mut().zip(places) {
+            (entry.row, entry.offset) = (row, offset);
+        }
+        Ok(Self { rows, blocks: blocks as usize, cells })
     }
 }
 

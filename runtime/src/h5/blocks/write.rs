@@ -1,7 +1,7 @@
 //! Storing blocks.
 
-use super::arrays::{self, Located};
-use super::index::{self, CELLS, METADATA};
+use super::arrays;
+use super::index::{self, CELLS, METADATA, cell_rows, own_row};
 use super::order::Order;
 use crate::convert::Format;
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::h5::table::names::{create_group, create_object};
 use crate::h5::table::storage::Storage;
 use crate::layout::Layout;
 use crate::records::{Cells, Conversion, Records};
-use crate::staging::Destination;
+use crate::staging::{Destination, Selection};
 
 /// What the blocks of a collection have in common.
 #[derive(Clone, Copy)]
@@ -22,54 +22,46 @@ pub(crate) struct BlockType {
     pub(crate) metadata: &'static Layout,
 }
 
-/// A borrowed block with its types erased.
-pub(crate) struct AnyBlock<'a> {
-    pub(crate) interior: Cells<'a>,
-    pub(crate) metadata: Records<'a>,
+/// The borrowed blocks of one rank, in the order of their ids, with their types erased.
+#[derive(Default)]
+pub(crate) struct AnyBlocks<'a> {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) interiors: Vec<Cells<'a>>,
+    pub(crate) metadata: Vec<Records<'a>>,
 }
 
-/// Creates the group `name` with the blocks of all ranks, which each has sorted by id. Collective.
+/// Creates the group `name` with the blocks of all ranks. Collective.
 pub(crate) fn write_blocks(
     handle: &Handle,
     name: &str,
-    (entries, blocks): (Vec<Entry>, Vec<AnyBlock>),
-    BlockType { ndim, cell, metadata }: BlockType,
+    AnyBlocks { mut entries, interiors, metadata }: AnyBlocks,
+    kind: BlockType,
     room: &mut dyn Destination,
     storage: &Storage,
 ) -> Result<()> {
-    let ids = Vec::from_iter(entries.iter().map(|entry| entry.id));
-    let Order { places, rows, blocks: len, cells } = Order::find(handle.ranks(), entries, ndim)?;
+    let Order { rows, blocks, cells } = Order::find(handle.ranks(), &mut entries, kind.ndim)?;
     // The filters suit any table, but the layout and the chunks were chosen for the cells.
     let mut of_rows = storage.clone();
     (of_rows.columns, of_rows.chunk) = (false, None);
-    let each = || ids.iter().zip(&places).zip(&blocks);
 
-    let of_metadata = format!("{name}/{METADATA}");
-    create_object(handle, name, |parent, name| {
-        let group = handle.changed(create_group(parent, name).and_then(index::mark_version))?;
-        index::write(handle, &group, ndim, rows, len, &of_rows)?;
-        let write = |name, layout, len, storage, arrays: Vec<_>| {
+    create_object(handle, name, |parent, last| {
+        let group = handle.changed(create_group(parent, last).and_then(index::mark_version))?;
+        index::write(handle, &group, kind.ndim, rows, blocks, &of_rows)?;
+        let write = |name, layout, len, storage, selection, arrays: &[Cells]| {
             let stored = Format::stored(layout);
             let conversion = Conversion::pack(layout, Conversion::ALL, &stored)?;
             let table = Table::create(handle, &group, name, &stored, &[len], storage)?;
-            arrays::write(handle, &table, &conversion, &arrays)
+            table.write(handle, &selection, &mut arrays::source(&conversion, arrays))
         };
-        if !metadata.has_fixed_size() {
-            let own = each().map(|((_, &[row, _]), block)| (row as usize, block.metadata));
-            super::metadata::write(handle, (&of_metadata, len), own, (room, metadata), &of_rows)?;
-        } else if metadata.packed_size() > 0 {
-            let records = each().map(|((&id, &[first_row, _]), block)| Located {
-                id,
-                first_row,
-                cells: Cells::row_major(block.metadata, [1].into()),
-            });
-            write(METADATA, metadata, len, &of_rows, records.collect())?;
+        if !kind.metadata.has_fixed_size() {
+            let own = entries.iter().map(|entry| entry.row as usize).zip(metadata);
+            let name = format!("{name}/{METADATA}");
+            super::metadata::write(handle, (&name, blocks), own, (room, kind.metadata), &of_rows)?;
+        } else if kind.metadata.packed_size() > 0 {
+            let records = metadata.into_iter().map(|record| Cells::row_major(record, [1].into()));
+            let rows = Selection::ranges(entries.iter().map(own_row));
+            write(METADATA, kind.metadata, blocks, &of_rows, rows, &Vec::from_iter(records))?;
         }
-        let interiors = each().map(|((&id, &[_, first_row]), block)| Located {
-            id,
-            first_row,
-            cells: block.interior,
-        });
-        write(CELLS, cell, cells, storage, interiors.collect())
+        write(CELLS, kind.cell, cells, storage, cell_rows(&entries, kind.ndim), &interiors)
     })
 }

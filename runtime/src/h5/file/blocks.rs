@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::grid::blocks::{Block, Blocks};
 use crate::grid::{GridView, GridViewMut};
 use crate::h5::blocks::read::StoredBlocks;
-use crate::h5::blocks::write::{AnyBlock, BlockType, write_blocks};
+use crate::h5::blocks::write::{AnyBlocks, BlockType, write_blocks};
 use crate::h5::file::{Call, File};
 use crate::h5::table::storage::Storage;
 use crate::layout::H5MpiType;
@@ -46,17 +46,20 @@ impl File {
         let mut blocks = Vec::from_iter(blocks);
         // They are in order, unless one was overwritten with another.
         blocks.sort_unstable_by_key(|block| block.id());
-        let erased = blocks.into_iter().map(|block| {
-            let (interior, _) = GridView::from(block).interior()?;
-            let metadata = Records::of_any(std::slice::from_ref(&block.metadata));
-            Ok((block.entry(), AnyBlock { interior, metadata }))
-        });
-        let (erased, kind) =
-            (erased.collect(), BlockType { ndim: D, cell: T::LAYOUT, metadata: M::LAYOUT });
+        let erase = || {
+            let mut erased = AnyBlocks::default();
+            for block in blocks {
+                erased.entries.push(block.entry());
+                erased.interiors.push(GridView::from(block).interior()?.0);
+                erased.metadata.push(Records::of_any(std::slice::from_ref(&block.metadata)));
+            }
+            Ok(erased)
+        };
+        let kind = BlockType { ndim: D, cell: T::LAYOUT, metadata: M::LAYOUT };
         let detail = format!("{D} axes\n{}{}", M::LAYOUT.schema_lines(), storage.line());
         let call = Call::new("write the blocks", name).of(T::LAYOUT).leaving_rows_alone();
         self.call(call.with(&detail), |handle| {
-            let (erased, room) = (handle.ranks().all_ok(erased)?, &mut NewRecords::<M>::new(0)?);
+            let (erased, room) = (handle.ranks().all_ok(erase())?, &mut NewRecords::<M>::new(0)?);
             write_blocks(handle, name, erased, kind, room, storage)
         })
     }
@@ -94,15 +97,15 @@ impl File {
         let mut metadata = NewRecords::<M>::new(0)?;
         let call = Call::new("read the blocks", name).of(T::LAYOUT).with(&detail);
         let blocks = self.call(call, |handle| {
-            let stored = StoredBlocks::open(handle, name, kind, ids)?;
+            let stored = handle.read_metadata(|| StoredBlocks::open(handle, name, kind));
+            let stored = handle.ranks().all_ok(stored)?;
+            let entries = stored.entries(handle, ids)?;
             let mut read = || {
-                let mut blocks = Block::<T, D>::all_like(&stored.entries)?;
+                let mut blocks = Block::<T, D>::all_like(&entries)?;
                 let interiors =
                     blocks.iter_mut().map(|block| Ok(GridViewMut::from(block).into_interior()?.0));
-                stored.read(
-                    interiors.collect::<Result<_>>()?,
-                    metadata.reserve(stored.entries.len())?,
-                )?;
+                stored.read_metadata(&entries, metadata.reserve(entries.len())?)?;
+                stored.read_cells(&entries, interiors.collect::<Result<_>>()?)?;
                 Ok(blocks)
             };
             handle.ranks().all_ok(read())

@@ -14,7 +14,7 @@ use crate::convert::Format;
 use crate::error::{Result, ensure};
 use crate::geometry::Axes;
 use crate::grid::Axis;
-use crate::h5::blocks::arrays::{Located, concatenation};
+use crate::h5::blocks;
 use crate::h5::handle::Handle;
 use crate::h5::table::names::{create_group, create_object, exists, find};
 use crate::h5::table::storage::Storage;
@@ -45,8 +45,7 @@ pub(super) struct Patch<'a> {
 #[derive(Default)]
 struct Level<'a> {
     boxes: Vec<Corners>,
-    cells: Vec<Located<Cells<'a>>>,
-    len: usize,
+    cells: Vec<Cells<'a>>,
 }
 
 /// Collective.
@@ -74,16 +73,15 @@ pub(super) fn append(
     let step = header.begin_step(handle, time, |_| Ok(()))?;
     let count_levels = || {
         let mut count = 0;
-        while exists(handle.raw(), &format!("{ROOT}/Level{count}"))? {
-            check_same(
-                &find(handle.raw(), &format!("{ROOT}/Level{count}"))?,
-                "Spacing",
-                &spacing(axes, count),
-            )?;
-            open_same(handle, &format!("{ROOT}/Level{count}/{CELL_DATA}"), &stored)?;
+        loop {
+            let name = format!("{ROOT}/Level{count}");
+            if !exists(handle.raw(), &name)? {
+                return Ok(count);
+            }
+            check_same(&find(handle.raw(), &name)?, "Spacing", &spacing(axes, count))?;
+            open_same(handle, &format!("{name}/{CELL_DATA}"), &stored)?;
             count += 1;
         }
-        Ok(count)
     };
     let stored_depth = ranks.all_ok(count_levels())?;
     own.resize_with(depth.max(stored_depth).max(1), Level::default);
@@ -92,7 +90,8 @@ pub(super) fn append(
     for (index, level) in own.iter().enumerate() {
         let (name, steps) = (format!("{ROOT}/Level{index}"), format!("{ROOT}/Steps/Level{index}"));
         let boxes @ (_, all_boxes) = ranks.share(level.boxes.len())?;
-        let cells @ (_, all_cells) = ranks.share(level.len)?;
+        let own_cells = level.cells.iter().map(|block| block.shape().cells()).sum();
+        let cells @ (_, all_cells) = ranks.share(own_cells)?;
         let is_new = index >= stored_depth;
         if is_new {
             create_object(handle, &name, |parent, name| {
@@ -107,17 +106,10 @@ pub(super) fn append(
             if is_new { [0; 2] } else { ranks.all_ok(ends(handle, &steps, step))? };
         let mut source = Records::bytes(bytemuck::cast_slice(&level.boxes), corners.size);
         append_share(handle, &format!("{name}/AMRBox"), &corners, first_box, boxes, &mut source)?;
-        let (_, mut source) = concatenation(&conversion, &level.cells);
-        append_share(
-            handle,
-            &format!("{name}/{CELL_DATA}"),
-            &stored,
-            first_cell,
-            cells,
-            &mut source,
-        )?;
-        for (table, number) in STEP_TABLES.iter().zip([first_box, all_boxes, first_cell, all_cells])
-        {
+        let source = &mut blocks::arrays::source(&conversion, &level.cells);
+        append_share(handle, &format!("{name}/{CELL_DATA}"), &stored, first_cell, cells, source)?;
+        let numbers = [first_box, all_boxes, first_cell, all_cells];
+        for (table, number) in STEP_TABLES.iter().zip(numbers) {
             append_at(handle, &format!("{steps}/{table}"), step, &[number as i64])?;
         }
     }
@@ -138,14 +130,12 @@ fn by_level(patches: Vec<Patch>) -> Result<Vec<Level>> {
             continue;
         }
         for axis in 0..shape.len() {
-            (corners[2 * axis], corners[2 * axis + 1]) =
-                (start[axis] as i32, (start[axis] + shape[axis] - 1) as i32);
+            corners[2 * axis] = start[axis] as i32;
+            corners[2 * axis + 1] = (start[axis] + shape[axis] - 1) as i32;
         }
         levels.resize_with(levels.len().max(level + 1), Level::default);
-        let level = &mut levels[level];
-        level.boxes.push(corners);
-        level.cells.push(Located { id, first_row: level.len as u64, cells: cells.transposed() });
-        level.len += shape.iter().product::<usize>();
+        levels[level].boxes.push(corners);
+        levels[level].cells.push(cells.transposed());
     }
     Ok(levels)
 }
@@ -158,7 +148,8 @@ fn spacing(axes: &[Axis], level: usize) -> [f64; 3] {
 fn create_level(root: &Group, name: &str, spacing: &[f64]) -> Result<Group> {
     let level = create_group(root, name)?;
     write_list(&level, "Spacing", spacing)?;
-    ["PointData", "FieldData"].iter().try_for_each(|name| create_group(&level, name).map(drop))?;
+    create_group(&level, "PointData")?;
+    create_group(&level, "FieldData")?;
     Ok(level)
 }
 
@@ -169,9 +160,8 @@ fn create_steps(handle: &Handle, name: &str, earlier: usize, stored: &Format) ->
     }
     let create = || {
         let group = handle.raw().group(name)?;
-        ["PointDataOffsets", "FieldDataOffsets"]
-            .iter()
-            .try_for_each(|name| create_group(&group, name).map(drop))?;
+        create_group(&group, "PointDataOffsets")?;
+        create_group(&group, "FieldDataOffsets")?;
         Ok(group)
     };
     link_offsets(handle, &handle.changed(create())?, "CellOffsets", "CellDataOffsets", stored)

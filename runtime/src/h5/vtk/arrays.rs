@@ -60,11 +60,12 @@ impl Arrays {
             let (scalar, len) = components(format);
             let is_planar = ndim == 2 && len == Some(2) && scalar.is_float();
             let column = vector(scalar, if is_planar { Some(3) } else { len });
-            filled.push(member(path, size, vector(scalar, len)));
-            stored.push(member(&name, size, column.clone()));
+            filled.push(Member { offset: size, ..Member::named(path, vector(scalar, len)) });
             size += column.size;
+            stored.push(Member::named(&name, column));
         }
-        Ok(Self { filled: structure(filled, size), stored: structure(stored, size) })
+        let filled = Format { size, class: Class::Struct { members: filled, role: Role::Plain } };
+        Ok(Self { filled, stored: Format::structure(Role::Plain, stored) })
     }
 
     /// One column of three coordinates, from `numbers` that have up to three floats between them.
@@ -79,39 +80,33 @@ impl Arrays {
             Vec::from_iter(numbers.iter().map(|number| number.format.to_string())).join(", ")
         );
         let is_wide = parts.iter().any(|&(scalar, _)| scalar == Scalar::F64);
-        let (scalar, mut offset) = (if is_wide { Scalar::F64 } else { Scalar::F32 }, 0);
-        let filled = numbers.iter().zip(parts).map(|(number, (_, len))| {
-            let part = member(&number.name, offset, vector(scalar, len));
-            offset += part.format.size;
-            part
-        });
+        let scalar = if is_wide { Scalar::F64 } else { Scalar::F32 };
+        let members = (numbers.iter().zip(parts))
+            .map(|(number, (_, len))| Member::named(&number.name, vector(scalar, len)));
         let stored = vector(scalar, Some(3));
-        Ok((Self { filled: structure(filled.collect(), stored.size), stored }, ndim))
+        let filled = Format { size: stored.size, ..Format::structure(Role::Plain, members) };
+        Ok((Self { filled, stored }, ndim))
     }
 }
 
 /// Opens a table that earlier steps wrote, which must have exactly the arrays of this one.
 pub(super) fn open_same(handle: &Handle, name: &str, stored: &Format) -> Result<Table> {
     let table = Table::open(handle, name, Some(stored))?;
-    let describe = |format: &Format| match format.members() {
-        [] => format.to_string(),
-        members => Vec::from_iter(
-            members.iter().map(|member| format!("{}: {}", member.name, member.format)),
-        )
-        .join(", "),
-    };
-    let is_same = describe(table.format()) == describe(stored)
-        && Conversion::between(table.format(), stored)?.is_verbatim();
-    if !is_same {
-        let (earlier, ours) =
-            (describe(Table::open(handle, name, None)?.format()), describe(stored));
-        return Err(error!(
-            Schema,
-            "the earlier steps have ({earlier}), but this one has ({ours})"
-        ));
-    }
+    ensure!(
+        describe(table.format()) == describe(stored)
+            && Conversion::between(table.format(), stored)?.is_verbatim(),
+        Schema,
+        "the earlier steps have ({}), but this one has ({})",
+        describe(Table::open(handle, name, None)?.format()),
+        describe(stored)
+    );
     table.check_writable(handle, true)?;
     table.max_len().and(Ok(table))
+}
+
+fn describe(format: &Format) -> String {
+    let members = format.members().iter().map(|it| format!("{}: {}", it.name, it.format));
+    if members.len() == 0 { format.to_string() } else { Vec::from_iter(members).join(", ") }
 }
 
 /// The type in which VTK gets a flattened member's numbers, and how many there are if it is an array.
@@ -130,12 +125,4 @@ fn vector(scalar: Scalar, len: Option<usize>) -> Format {
         Some(len) => Format::array(&[len], number),
         None => number,
     }
-}
-
-fn member(name: &str, offset: usize, format: Format) -> Member {
-    Member { name: name.into(), offset, format, field: None }
-}
-
-fn structure(members: Vec<Member>, size: usize) -> Format {
-    Format { size, class: Class::Struct { members, role: Role::Plain } }
 }

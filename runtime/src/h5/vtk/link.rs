@@ -53,21 +53,13 @@ pub(crate) fn link_points(handle: &Handle, name: &str, position: &[&str]) -> Res
         );
         let mut coordinates = Vec::new();
         for path in position {
-            let is_within = |number: &mut Member| {
-                number
-                    .name
-                    .strip_prefix(path)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            };
+            let inner = format!("{path}.");
+            let is_within = |it: &mut Member| it.name == *path || it.name.starts_with(&inner);
             let found = Vec::from_iter(stored.numbers.extract_if(.., is_within));
             if found.is_empty() {
                 let names = Vec::from_iter(stored.numbers.iter().map(|number| number.name.clone()));
-                return Err(error!(
-                    NotFound,
-                    "it has no `{path}`: it has {}",
-                    others(path, &names)
-                )
-                .with_field(path));
+                let error = error!(NotFound, "it has no `{path}`: it has {}", others(path, &names));
+                return Err(error.with_field(path));
             }
             coordinates.extend(found);
         }
@@ -127,7 +119,7 @@ impl<'a> Stored<'a> {
         });
         if let Some(column) = linkable {
             let target = format!("/{}/{}", self.name.trim_matches('/'), column.path);
-            return link(handle, group, &[(target.trim_end_matches('/').into(), name.into())]);
+            return link(handle, group, &[(target.trim_end_matches('/'), name)]);
         }
         let conversion =
             &handle.ranks().all_ok(Conversion::between_flattened(self.table.format(), filled))?;

@@ -3,24 +3,22 @@
 //! Both the offsets and the connectivity of such vertices are 0, 1, 2 and so on. So all steps share one
 //! table of those numbers, and steps with equally many particles share one *part*, which holds the count.
 
-use std::ops::Range;
-
 use hdf5::Group;
 
-use super::arrays::{Arrays, Chosen};
+use super::arrays::{Arrays, Chosen, open_same};
 use super::root::{
-    Header, append_share, commit_step, create_columns, link, link_offsets, read_row,
+    Header, ROOT, append_share, commit_step, create_columns, link, link_offsets, read_row,
 };
 use crate::convert::Format;
 use crate::error::{Result, ensure};
+use crate::h5::grid::axes::write_numbers;
 use crate::h5::handle::Handle;
-use crate::h5::table::Table;
 use crate::h5::table::names::exists;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::write::append_at;
 use crate::layout::{H5MpiType, Paths};
-use crate::records::{Conversion, Records, RecordsMut};
-use crate::staging::{Pack, Selection};
+use crate::records::{Conversion, Records};
+use crate::staging::Pack;
 
 pub(super) const HEADER: Header = Header { kind: "PolyData", extent: None, geometry: Vec::new() };
 pub(super) const POINTS: &str = "Points";
@@ -68,7 +66,7 @@ pub(super) fn append(
         for (_, (stored, _)) in &tables {
             link_offsets(handle, root, "Steps/PointOffsets", "Steps/PointDataOffsets", stored)?;
         }
-        link(handle, root, &[("Steps/CellOffsets".into(), "Steps/ConnectivityIdOffsets".into())])
+        link(handle, root, &[("Steps/CellOffsets", "Steps/ConnectivityIdOffsets")])
     })?;
     let place = || {
         let has_fields = exists(handle.raw(), "VTKHDF/PointData")?;
@@ -87,23 +85,22 @@ pub(super) fn append(
     };
     let (part, is_new_part, start) = handle.ranks().all_ok(place())?;
     for (name, (stored, conversion)) in &tables {
-        let mut source = Pack { records, conversion, first_row: own.start };
+        let source = &mut Pack { records, conversion, first_row: own.start };
         append_share(
             handle,
-            &format!("VTKHDF/{name}"),
+            &format!("{ROOT}/{name}"),
             stored,
             start,
             (own.clone(), total),
-            &mut source,
+            source,
         )?;
     }
     if is_new_part {
         set_part(handle, part, total)?;
     } else {
         // Steps that were dropped may have left later parts.
-        [COUNTS, NO_CELLS]
-            .iter()
-            .try_for_each(|name| append_at::<i64>(handle, name, part + 1, &[]))?;
+        append_at::<i64>(handle, COUNTS, part + 1, &[])?;
+        append_at::<i64>(handle, NO_CELLS, part + 1, &[])?;
     }
     for (name, number) in [(PARTS, part), (STARTS, start), (PART_COUNTS, 1)] {
         append_at(handle, name, step, &[number as i64])?;
@@ -115,14 +112,8 @@ pub(super) fn append(
 /// Creates the tables of cells, with no part yet, for about so many `points`. Collective.
 pub(super) fn create_vertices(handle: &Handle, root: &Group, points: usize) -> Result<()> {
     let vertices = handle.changed(root.create_group("Vertices").map_err(Into::into))?;
-    create_columns(
-        handle,
-        &vertices,
-        "Offsets",
-        &Format::stored(i64::LAYOUT),
-        &Storage::new(),
-        points,
-    )?;
+    let index = Format::stored(i64::LAYOUT);
+    create_columns(handle, &vertices, "Offsets", &index, &Storage::new(), points)?;
     append_at::<i64>(handle, COUNTS, 0, &[])?;
     append_at::<i64>(handle, NO_CELLS, 0, &[])?;
     let links = [
@@ -135,27 +126,20 @@ pub(super) fn create_vertices(handle: &Handle, root: &Group, points: usize) -> R
         ("Lines", "Polygons"),
         ("Lines", "Strips"),
     ];
-    link(handle, root, &links.map(|(target, name)| (target.into(), name.into())))
+    link(handle, root, &links)
 }
 
 /// Makes `part` the last, with so many `points`. Collective.
 pub(super) fn set_part(handle: &Handle, part: usize, points: usize) -> Result<()> {
     append_at(handle, COUNTS, part, &[points as i64])?;
     append_at(handle, NO_CELLS, part, &[0_i64])?;
-    let (stored, ranks) = (Format::stored(i64::LAYOUT), handle.ranks());
-    let mut indices: Table = ranks.all_ok(super::arrays::open_same(handle, INDICES, &stored))?;
-    let (len, copy) = (indices.len(), Conversion::verbatim(stored.size));
-    let Some(more) = (points + 1).checked_sub(len).filter(|&more| more > 0) else { return Ok(()) };
-    let own = ranks.even_share(more);
-    let own = len + own.start..len + own.end;
-    indices.grow(handle, more, |indices| {
-        indices.write(
-            handle,
-            &Selection::ranges([own.clone()]),
-            &mut |at: Range<usize>, rows: RecordsMut| {
-                let numbers = Vec::from_iter(at.map(|index| (own.start + index) as i64));
-                copy.run(Records::bytes(bytemuck::cast_slice(&numbers), stored.size), rows, 0)
-            },
-        )
+    let indices = open_same(handle, INDICES, &Format::stored(i64::LAYOUT));
+    let mut indices = handle.ranks().all_ok(indices)?;
+    let missing = indices.len()..points + 1;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    indices.grow(handle, missing.len(), |indices| {
+        write_numbers(handle, indices, missing, |row| (row as i64).to_ne_bytes())
     })
 }

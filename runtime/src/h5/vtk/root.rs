@@ -12,7 +12,7 @@ use hdf5::{Group, LocationToken};
 
 use super::arrays::open_same;
 use crate::convert::Format;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::reader::Reader;
 use crate::h5::table::Table;
@@ -53,12 +53,12 @@ impl Header {
                 let root = create_group(parent, name)?;
                 write_list(&root, "Version", &VERSION)?;
                 write_ascii(&root, "Type", self.kind)?;
-                self.extent
-                    .iter()
-                    .try_for_each(|extent| write_list(&root, "WholeExtent", extent))?;
-                self.geometry
-                    .iter()
-                    .try_for_each(|(name, numbers)| write_list(&root, name, numbers))?;
+                if let Some(extent) = &self.extent {
+                    write_list(&root, "WholeExtent", extent)?;
+                }
+                for (name, numbers) in &self.geometry {
+                    write_list(&root, name, numbers)?;
+                }
                 Ok(root)
             };
             handle.reserve(0, 1)?;
@@ -83,19 +83,22 @@ impl Header {
                 handle.changed(steps).and_then(|()| fill(root))
             })?;
         }
-        let next = self.check(handle).and_then(|()| step_count(handle)).and_then(|step| {
-            let last: Option<f64> =
-                step.checked_sub(1).map(|last| read_row(handle, TIMES, last)).transpose()?;
-            match last.filter(|&last| last >= time) {
-                Some(last) => Err(error!(
+        let next = || {
+            self.check(handle)?;
+            let step = step_count(handle)?;
+            if step > 0 {
+                let last: f64 = read_row(handle, TIMES, step - 1)?;
+                let is_later = time > last;
+                ensure!(
+                    is_later,
                     Input,
                     "the time {time} is not after {last}, that of the last step: to write steps \
                      again, call `truncate_vtk` first"
-                )),
-                None => Ok(step),
+                );
             }
-        });
-        handle.ranks().all_ok(next)
+            Ok(step)
+        };
+        handle.ranks().all_ok(next())
     }
 
     fn check(&self, handle: &Handle) -> Result<()> {
@@ -106,12 +109,10 @@ impl Header {
             Input,
             "it holds {kind:?}, and this step is {ours:?}: use a file for each"
         );
-        let extent =
-            self.extent.map(|extent| ("WholeExtent", extent.map(|end| end as f64).to_vec()));
-        extent
-            .iter()
-            .chain(&self.geometry)
-            .try_for_each(|(name, ours)| check_same(&root, name, ours))
+        if let Some(extent) = self.extent {
+            check_same(&root, "WholeExtent", &extent.map(|end| end as f64))?;
+        }
+        self.geometry.iter().try_for_each(|(name, ours)| check_same(&root, name, ours))
     }
 }
 
@@ -178,11 +179,10 @@ pub(crate) fn truncate(handle: &Handle, time: f64) -> Result<()> {
         let (mut kept, mut end) = (0, count);
         while kept < end {
             let middle = kept + (end - kept) / 2;
-            (kept, end) = if read_row::<f64>(handle, TIMES, middle)? <= time {
-                (middle + 1, end)
-            } else {
-                (kept, middle)
-            };
+            match read_row::<f64>(handle, TIMES, middle)? <= time {
+                true => kept = middle + 1,
+                false => end = middle,
+            }
         }
         Ok((kept, count))
     };
@@ -220,11 +220,11 @@ pub(super) fn read_row<T: H5MpiType + Default>(
     read.map_err(|error| error.within(format_args!("`{name}`"))).and(Ok(value))
 }
 
-/// Gives the objects at `targets` further names in `group`, and creates the groups on the way.
-pub(super) fn link(handle: &Handle, group: &Group, links: &[(String, String)]) -> Result<()> {
-    let link = |(target, name): &(String, String)| {
-        if let Some((parent, _)) =
-            name.rsplit_once('/').filter(|(parent, _)| !group.link_exists(parent))
+/// Gives each target a further name in `group`, and creates the groups on the way. Collective.
+pub(super) fn link(handle: &Handle, group: &Group, links: &[(&str, &str)]) -> Result<()> {
+    let link = |&(target, name): &(&str, &str)| {
+        if let Some((parent, _)) = name.rsplit_once('/')
+            && !group.link_exists(parent)
         {
             group.create_group(parent)?;
         }
@@ -242,9 +242,8 @@ pub(super) fn link_offsets(
     group: &str,
     columns: &Format,
 ) -> Result<()> {
-    let links =
-        columns.members().iter().map(|column| (offsets.into(), format!("{group}/{}", column.name)));
-    link(handle, parent, &Vec::from_iter(links))
+    let names = Vec::from_iter(columns.members().iter().map(|it| format!("{group}/{}", it.name)));
+    link(handle, parent, &Vec::from_iter(names.iter().map(|name| (offsets, name.as_str()))))
 }
 
 /// Creates a table of columns with no rows, whose chunks suit steps of `rows` rows. Collective.
