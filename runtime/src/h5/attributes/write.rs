@@ -47,36 +47,40 @@ pub(crate) fn write_one(
     existing: Existing,
 ) -> Result<()> {
     handle.check_writable()?;
+    if existing == Existing::Overwrite {
+        return update_one(handle, object, name, value);
+    }
+    let format = with_variable_text(inline_format(value.layout));
     let prepare = || {
-        let (owner, ours) = (find(handle.raw(), object)?, inline_format(value.layout));
+        let owner = find(handle.raw(), object)?;
         let is_refused = existing == Existing::Refuse && has_attribute(&owner, name)?;
         ensure!(!is_refused, Exists, "the name is taken: use `set_attribute`");
-        let (format, target) = match existing {
-            Existing::Overwrite => match Stored::open(&owner, name, &ours)? {
-                Stored::Whole(attribute) => {
-                    (Format::clone(&attribute.contents.format), Some(attribute))
-                }
-                Stored::Empty(..) => {
-                    return Err(error!(NotFound, "it has no value to update: use `set_attribute`"));
-                }
-            },
-            Existing::Refuse | Existing::Replace => (with_variable_text(ours), None),
-        };
-        Ok((convert(value, &format)?, format, owner, target))
+        Ok((convert(value, &format)?, owner))
     };
-    let (image, format, owner, target) = handle.ranks().all_ok(prepare())?;
+    let (image, owner) = handle.ranks().all_ok(prepare())?;
     let values = Values::new(&format, image.rows());
-    let entry = match (&target, value.is_list) {
-        (Some(_), _) => Ok(None),
-        (None, true) => Entry::new(name, values, &[value.records.len()]).map(Some),
-        (None, false) => Entry::of_value(name, values.get(0)).map(Some),
+    let entry = match value.is_list {
+        true => Entry::new(name, values, &[value.records.len()]),
+        false => Entry::of_value(name, values.get(0)),
     };
     let entry = agree(handle, value, [(name, values)], entry)?;
     handle.reserve(stored_bytes(&image) + name.len(), 1)?;
-    handle.changed(match (entry, target) {
-        (Some(entry), _) => entry.write(handle, &owner),
-        (None, target) => target.map_or(Ok(()), |old| overwrite(handle, &old, values)),
-    })
+    handle.changed(entry.write(handle, &owner))
+}
+
+fn update_one(handle: &Handle, object: &str, name: &str, value: AnyValue) -> Result<()> {
+    let ours = inline_format(value.layout);
+    let prepare = || match Stored::open(&find(handle.raw(), object)?, name, &ours)? {
+        Stored::Whole(attribute) => Ok((convert(value, &attribute.contents.format)?, attribute)),
+        Stored::Empty(..) => {
+            Err(error!(NotFound, "it has no value to update: use `set_attribute`"))
+        }
+    };
+    let (image, attribute) = handle.ranks().all_ok(prepare())?;
+    let values = Values::new(&attribute.contents.format, image.rows());
+    agree(handle, value, [(name, values)], Ok(()))?;
+    handle.reserve(stored_bytes(&image) + name.len(), 1)?;
+    handle.changed(overwrite(handle, &attribute, values))
 }
 
 fn convert(value: AnyValue, format: &Format) -> Result<Image> {

@@ -34,12 +34,12 @@ impl File {
         name: &str,
         value: &(impl AttributeValue + ?Sized),
     ) -> Result<()> {
-        value.visit(|value| self.store_attribute("set", object, name, value, Existing::Replace))
+        value.visit(|value| self.store_attribute(object, name, value, Existing::Replace))
     }
 
     /// [`set_attribute`](Self::set_attribute) for which it is an error if the name is taken.
     pub fn write_attribute<T: H5MpiType>(&self, object: &str, name: &str, value: &T) -> Result<()> {
-        value.visit(|value| self.store_attribute("write", object, name, value, Existing::Refuse))
+        value.visit(|value| self.store_attribute(object, name, value, Existing::Refuse))
     }
 
     /// Gives an attribute a new value, which its stored type and shape must hold exactly.
@@ -49,8 +49,7 @@ impl File {
         name: &str,
         value: &T,
     ) -> Result<()> {
-        value
-            .visit(|value| self.store_attribute("update", object, name, value, Existing::Overwrite))
+        value.visit(|value| self.store_attribute(object, name, value, Existing::Overwrite))
     }
 
     /// Sets one attribute for each field of a struct, as in the header of a Gadget snapshot. If there
@@ -112,16 +111,17 @@ impl File {
 
     fn store_attribute(
         &self,
-        verb: &str,
         object: &str,
         name: &str,
         value: AnyValue,
         existing: Existing,
     ) -> Result<()> {
-        let (verb, form) = (
-            format!("{verb} attribute `{name}` of"),
-            if value.is_list { "a slice" } else { "a value" },
-        );
+        let verb = match existing {
+            Existing::Replace => format!("set attribute `{name}` of"),
+            Existing::Refuse => format!("write attribute `{name}` of"),
+            Existing::Overwrite => format!("update attribute `{name}` of"),
+        };
+        let form = if value.is_list { "a slice" } else { "a value" };
         let call = Call::new(&verb, object).of(value.layout).leaving_rows_alone();
         self.call(call.with(&form), |handle| write_one(handle, object, name, value, existing))
     }
