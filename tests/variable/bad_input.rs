@@ -83,13 +83,17 @@ fn a_value_that_cannot_be_stored_fails_on_every_rank_and_leaves_nothing() {
 }
 
 #[test]
-fn nothing_is_appended_after_part_of_an_array() {
+fn nothing_is_appended_after_part_of_an_array_or_a_list() {
     let pair = [(1, [Some(2_u8), None])];
     let file = File::create(path()).unwrap();
     file.append("t", pair).unwrap();
+    file.append("lists", [(vec![1_u8],)]).unwrap();
     file.close().unwrap();
     python("for part in h5py.File('t.h5', 'a')['t/1/values'].values(): part.resize((3,))", &[]);
+    python("h5py.File('t.h5', 'a')['lists/0/values'].resize((2,))", &[]);
     let file = File::open_rw(path()).unwrap();
+    let after_stray_item = failure(file.append("lists", [(vec![1_u8],)]));
+    assert_eq!(after_stray_item, (ErrorKind::Format, "0".into(), None));
     assert_eq!(failure(file.append("t", pair)), (ErrorKind::Format, "1".into(), None));
     file.close().unwrap();
 }

@@ -1,5 +1,6 @@
 //! Reading and appending with another type than the one that was written.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use h5mpi::{FixedStr, FixedVec, Storage};
@@ -167,6 +168,28 @@ fn an_append_converts_exactly_or_changes_nothing() {
     long[1].name = "xenon".into();
     assert_eq!(failure(file.append("fixed", long)), (ErrorKind::Value, "name".into(), Some(5)));
     assert_eq!(file.read::<Old>("fixed").unwrap(), [old(), old()].concat());
+    file.close().unwrap();
+}
+
+#[test]
+fn maps_and_sets_are_appended_to_columns_and_to_variable_length_rows() {
+    type Record = (BTreeMap<u8, f64>, BTreeSet<u8>, Option<Box<u8>>);
+    let record = |n: u8| (BTreeMap::from([(n, 0.5)]), BTreeSet::from([n, 9]), Some(Box::new(n)));
+    let file = File::create(path()).unwrap();
+    for (name, storage) in [("columns", Storage::new()), ("rows", Storage::new().variable_length())]
+    {
+        file.write_with(name, [record(1)], &storage.appendable()).unwrap();
+        file.append(name, [record(2)]).unwrap();
+        // A read would allow each of these changes.
+        let (map, set, option) = record(3);
+        let refusals = [
+            file.append(name, [(map.clone(), set.clone(), 3_u8)]),
+            file.append(name, [(map.clone(), set, Some(()))]),
+            file.append(name, [(map, String::new(), option)]),
+        ];
+        assert_eq!(refusals.map(|it| failure(it).0), [ErrorKind::Schema; 3], "{name}");
+        assert_eq!(file.read::<Record>(name).unwrap(), [record(1), record(2)]);
+    }
     file.close().unwrap();
 }
 

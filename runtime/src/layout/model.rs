@@ -131,12 +131,8 @@ pub(crate) enum Form {
     Union { variants: &'static [Variant], is_option: bool, access: &'static dyn UnionAccess },
     /// A pointer to one value.
     Pointer(&'static Layout),
-    /// A value that is stored as another. The two layouts have the same schema.
-    Converted {
-        outgoing: &'static Layout,
-        incoming: &'static Layout,
-        access: &'static dyn ConvertAccess,
-    },
+    /// A value that is stored as another. What is sent has the same schema as `incoming`.
+    Converted { incoming: &'static Layout, access: &'static dyn ConvertAccess },
 }
 
 /// A batch (a *tile*) of values of one type, at any addresses: many `&'a T` or `&'a mut T`, with `T` erased.

@@ -126,8 +126,7 @@ impl Variable {
         placeholder: fn() -> C::Value,
         access: &'static C,
     ) -> Self {
-        let (outgoing, incoming) = (C::Outgoing::LAYOUT, C::Incoming::LAYOUT);
-        Self::new(placeholder, Form::Converted { outgoing, incoming, access })
+        Self::new(placeholder, Form::Converted { incoming: C::Incoming::LAYOUT, access })
     }
 
     #[doc(hidden)]

@@ -56,6 +56,7 @@ impl Conversion {
     ) -> Result<Self> {
         let (memory, record) = in_memory(layout);
         let plan = matcher.element(&memory, stored, path, false)?;
+        let plan = if layout.is_plain_data() { plan.reading_gaps() } else { plan };
         Ok(Self::new(plan, record, Element::Bytes(stored.size)))
     }
 
@@ -77,7 +78,8 @@ impl Conversion {
         matcher: &mut Matcher,
         stored: &Format,
         layout: &'static Layout,
-        (path, lossy): (&str, bool),
+        path: &str,
+        lossy: bool,
     ) -> Result<Self> {
         let (memory, record) = in_memory(layout);
         let plan = matcher.element(stored, &memory, path, lossy)?;

@@ -146,6 +146,10 @@ impl Projection {
         Self { whole, offset, len, part: Element::stored(part) }
     }
 
+    pub(crate) fn offset(self) -> usize {
+        self.offset
+    }
+
     /// The offset, the number and the element of the parts. Panics unless it starts from `whole`.
     pub(super) fn apply(self, whole: Element) -> (usize, usize, Element) {
         self.whole.check_same(whole);

@@ -6,7 +6,8 @@ use crate::convert::{Class, Format, Role};
 use crate::error::{Result, ensure};
 use crate::h5::sys::dataset::has_attribute;
 use crate::h5::table::attribute::OpenAttribute;
-use crate::records::variable::{Image, VALUES, validity};
+use crate::h5::variable::Image;
+use crate::records::variable::{VALUES, validity};
 
 pub(super) enum Stored {
     /// All of its axes are part of its one row.

@@ -16,8 +16,9 @@ use crate::h5::sys::dataset::has_attribute;
 use crate::h5::table::attribute::OpenAttribute;
 use crate::h5::table::contents::{storable_type, trailing_axes};
 use crate::h5::table::names::{create_group, create_object, exists, find};
+use crate::h5::variable::{Image, ImageBuilder};
 use crate::layout::{Field, Scalar, digest};
-use crate::records::variable::{Codec, Image, ImageBuilder, inline_format};
+use crate::records::variable::{Codec, inline_format};
 use crate::records::{Content, Value, Values};
 
 /// What to do about an attribute of the same name.

@@ -7,6 +7,8 @@ use crate::convert::Member;
 use crate::error::{Error, Result, ensure, error};
 use crate::h5::sys::dataset::has_attribute;
 use crate::h5::table::names::{create_group, find};
+use crate::layout::Layout;
+use crate::records::variable::Shape;
 pub(crate) use crate::records::variable::{TAGS, VALID, VALUES, VARIANTS};
 
 /// Where each list starts among the values, and then where the last one ends.
@@ -35,6 +37,20 @@ pub(crate) enum Kind {
 impl Kind {
     const ALL: [Self; 6] =
         [Self::Struct, Self::List, Self::Text, Self::Option, Self::Enum, Self::Array(0)];
+
+    /// The kind of group that values of `layout` are stored in, unless they are an ordinary table.
+    pub(super) fn of(layout: &Layout) -> Option<Self> {
+        Some(match Shape::of(layout) {
+            Shape::Fixed => return None,
+            Shape::Pointer(inner) | Shape::Converted(inner) => return Self::of(inner),
+            Shape::Struct(_) => Self::Struct,
+            Shape::Array { len, .. } => Self::Array(len),
+            Shape::List { is_text: true, .. } => Self::Text,
+            Shape::List { .. } => Self::List,
+            Shape::Union { is_option: true, .. } => Self::Option,
+            Shape::Union { .. } => Self::Enum,
+        })
+    }
 
     /// The attribute that marks it. Its value is the version of the format.
     fn attribute(self) -> &'static str {
@@ -135,28 +151,6 @@ pub(super) fn create(parent: &Group, name: &str, kind: Kind) -> Result<Group> {
         group.new_attr::<u64>().create(LENGTH)?.write_scalar(&(len as u64))?;
     }
     Ok(group)
-}
-
-/// The length of two parts of the field at `path` that must have the same, if either has one.
-pub(super) fn same_len(
-    path: &str,
-    one: Option<usize>,
-    other: Option<usize>,
-) -> Result<Option<usize>> {
-    match (one, other) {
-        (Some(one), Some(other)) if one != other => {
-            Err(damaged(path, format_args!("it has {other} rows beside a column of {one}")))
-        }
-        _ => Ok(one.or(other)),
-    }
-}
-
-/// The number of arrays of `len` that so many `values` of the field at `path` make.
-pub(super) fn whole_arrays(path: &str, values: usize, len: usize) -> Result<usize> {
-    match values % len {
-        0 => Ok(values / len),
-        _ => Err(damaged(path, format_args!("its values are not arrays of {len}"))),
-    }
 }
 
 pub(super) fn damaged(path: &str, problem: std::fmt::Arguments) -> Error {

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use super::image::{Image, ImageBuilder};
 use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::h5::table::names::create_object;
 use crate::h5::table::storage::Storage;
 use crate::layout::Layout;
-use crate::records::variable::{Image, ImageBuilder, inline_format, wanted_format};
+use crate::records::variable::{inline_format, wanted_format};
 use crate::records::{Records, RecordsMut};
 use crate::staging::{Selection, Source};
 

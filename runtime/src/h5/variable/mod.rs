@@ -7,30 +7,38 @@
 //! groups     the marked groups of the format
 //! outline    opens them with no record type
 //! describe   tells the command what they hold
-//! planner    pairs what is stored with a type, which gives a tree of steps
-//! steps      runs those steps
+//! steps      the tree of steps that pairs what is stored with a type
+//! sides      the two sides of such a pair
+//! planner    makes the steps, for a read or a write
+//! read       runs those of a read
 //! reader     holds them for an open table
 //! outputs    creates or opens the table of each array of a type, to write it
 //! shares     counts the items of each array, on all ranks
 //! source     makes and writes the rows of one array
 //! write      writes and appends columns, from all ranks
-//! inline     writes and appends rows of HDF5's own variable-length types
+//! image      makes rows with pointers, for HDF5's own variable-length types
+//! inline     writes and appends such rows
 //! ```
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 #[cfg(feature = "cli")]
 mod describe;
 pub(crate) mod groups;
+#[expect(unsafe_code)]
+mod image;
 mod inline;
 mod outline;
 mod outputs;
 mod planner;
+mod read;
 mod reader;
 mod shares;
+mod sides;
 mod source;
 mod steps;
 mod write;
 
+pub(crate) use image::{Image, ImageBuilder};
 pub(crate) use outline::Outline;
 #[cfg(feature = "cli")]
 pub(crate) use outline::read_numbers;

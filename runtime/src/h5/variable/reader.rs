@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use super::planner::{Planner, Target};
-use super::steps::{Origin, Step, TILE};
+use super::planner::Planner;
+use super::read::{Origin, TILE};
+use super::sides::Target;
+use super::steps::Step;
 use crate::convert::{Format, Outcome};
 use crate::error::{Result, error};
 use crate::h5::handle::Handle;
@@ -27,11 +29,11 @@ impl VariableReader {
         layout: &'static Layout,
         member: &[&str],
     ) -> Result<Self> {
-        let mut planner = Planner::new(Some(handle));
-        let (root, len) = planner.object(name, Target::record(layout, member))?;
+        let mut planner = Planner::reading(Some(handle));
+        let root = planner.object(name, Target::record(layout, member))?;
         planner.matcher.finish()?;
-        let shape = match (&root, len) {
-            (Step::Load(table, _), _) => table.shape().to_vec(),
+        let shape = match (&root, root.len()) {
+            (Step::Table(table, _), _) => table.shape().to_vec(),
             (_, Some(len)) => vec![len],
             (_, None) => return Err(error!(Schema, "it is a group with no column for any field")),
         };
@@ -40,7 +42,7 @@ impl VariableReader {
 
     /// For rows that are in memory already, as those of an attribute are.
     pub(crate) fn of_format(stored: &Format, layout: &'static Layout) -> Result<Self> {
-        let mut planner = Planner::new(None);
+        let mut planner = Planner::reading(None);
         let root = planner.inline(stored, Target::record(layout, &[]))?;
         planner.matcher.finish()?;
         Ok(Self { root, shape: Vec::new(), is_constant: true, is_chunked: false })

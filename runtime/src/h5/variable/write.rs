@@ -4,15 +4,13 @@
 //! each table. Then each table is written like any other, from a walk that visits only its array.
 
 use super::groups::Marked;
-use super::inline;
-use super::outputs::{Creator, Opener};
 use super::shares::shares;
 use super::source::write_array;
+use super::{inline, outputs};
 use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::names::{create_object, exists};
 use crate::h5::table::storage::Storage;
-use crate::h5::table::units::Labels;
 use crate::layout::Layout;
 use crate::records::Records;
 
@@ -64,9 +62,8 @@ fn write_columns(
         None => Storage::for_log(len, size).columns(),
     };
     create_object(handle, name, |group, name| {
-        let mut creator = Creator { handle, totals, storage, outputs: Vec::new() };
-        creator.create((group, name), (layout, Labels::default()), 0)?;
-        creator.outputs.iter().try_for_each(|(table, output)| {
+        let outputs = outputs::create(handle, group, name, layout, totals, storage)?;
+        outputs.iter().try_for_each(|(table, output)| {
             write_array(handle, (table, 0), output, (records, rows.start), &shares)
         })
     })
@@ -82,7 +79,7 @@ fn append_columns(
     let ranks = handle.ranks();
     // Every rank reads the last offsets, which a background file may still have in memory.
     handle.write_snapshots()?;
-    let (mut outputs, len) = ranks.all_ok(Opener::open(handle, name, layout))?;
+    let (mut outputs, len) = ranks.all_ok(outputs::open(handle, name, layout))?;
     let first_row = len + ranks.sum_below(records.len())?;
     let shares = shares(handle, records, first_row, &outputs)?;
     outputs.retain(|(_, output)| shares[output.array].total > 0);

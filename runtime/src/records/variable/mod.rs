@@ -16,14 +16,11 @@
 //! codec     how the items of each array lie in a stream of bytes, and whole streams
 //! stream    a stream in pieces, for messages
 //! formats   the names and formats of the parts in a file
-//! image     records as rows with pointers, for HDF5's own variable-length types
 //! ```
 
 mod codec;
 #[cfg(feature = "hdf5")]
 mod formats;
-#[cfg(feature = "hdf5")]
-mod image;
 mod join;
 mod shape;
 mod split;
@@ -39,10 +36,9 @@ pub(crate) use stream::{Decoder, Encoder};
 #[cfg(feature = "hdf5")]
 pub(crate) use {
     formats::{
-        TAGS, VALID, VALUES, VARIANTS, has_variable_parts, inline_format, labels, stored_name,
-        stored_tag_format, tags, validity, wanted_format,
+        TAGS, VALID, VALUES, VARIANTS, has_variable_parts, inline_format, is_writable_array,
+        labels, stored_name, stored_tag_format, tags, validity, wanted_format,
     },
-    image::{Image, ImageBuilder},
     shape::{Shape, StoredField},
     split::{Mask, Sink, masked_pieces, resume, run_now, split},
 };
