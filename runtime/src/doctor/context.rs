@@ -14,14 +14,6 @@ use crate::comm::scalar::Share;
 use crate::error::{Result, ensure, error};
 use crate::split::even_part;
 
-/// Calls an MPI function on every rank, and fails together. It needs an `unsafe` block.
-macro_rules! call_on_all {
-    ($context:expr, $($call:tt)+) => {
-        $context.comm.all_ok($crate::comm::runtime::call!($($call)+))
-    };
-}
-pub(super) use call_on_all;
-
 /// One run of one check.
 pub(super) struct Context<'a> {
     pub(super) comm: &'a Comm,
@@ -61,6 +53,18 @@ impl Context<'_> {
             Distribution::OddRanks => !self.rank().is_multiple_of(2),
         };
         self.comm.share(if has_rows { 3000 + 617 * (self.rank() % 5) } else { 0 })
+    }
+
+    /// This rank's rows in each of several writes that follow each other, and the rows of all.
+    /// Collective.
+    pub(super) fn shares(&self, writes: &[Distribution]) -> Result<(Vec<Range<usize>>, usize)> {
+        let (mut ranges, mut total) = (Vec::new(), 0);
+        for &distribution in writes {
+            let share = self.share(distribution)?;
+            ranges.push(total + share.rows.start..total + share.rows.end);
+            total += share.total;
+        }
+        Ok((ranges, total))
     }
 
     /// The rows that this rank verifies, which for the most part another has written.

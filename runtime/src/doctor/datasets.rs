@@ -6,7 +6,8 @@ use std::ops::Range;
 use hdf5::Dataspace;
 use hdf5::dataset::FillTime;
 
-use super::context::{Context, Distribution, Record, all_same, same};
+use super::context::Distribution::{self, EvenRanks, OddRanks, Uneven};
+use super::context::{Context, Record, all_same, same};
 use crate::error::{Error, Result};
 use crate::h5::file::Call;
 use crate::h5::sys::collective::Collective;
@@ -16,76 +17,73 @@ use crate::{File, Storage};
 
 /// The rows of the array whose columns the ranks divide.
 const HEIGHT: usize = 101;
+/// The chunks of that array.
+const CHUNK: [usize; 2] = [16, 5];
+/// The chunks of a table. No share ends where one does, so ranks meet within chunks.
+const CHUNK_ROWS: usize = 509;
 
-enum Mode {
-    Create,
-    Open,
-}
+/// The tables of a check, and for each its first write and its appends.
+type Tables = &'static [&'static [Distribution]];
 
-/// No share ends where a chunk does, so ranks meet within chunks.
-pub(super) fn chunked() -> Storage {
-    Storage::new().chunk(509)
+pub(super) const UNEVEN: Tables = &[&[Uneven]];
+pub(super) const EMPTY: Tables = &[&[EvenRanks], &[OddRanks]];
+pub(super) const EXTENDED: Tables = &[&[Uneven, OddRanks, EvenRanks]];
+
+#[derive(Clone, Copy)]
+pub(super) enum Layout {
+    Contiguous,
+    Chunked,
+    Compressed,
 }
 
 /// First through HDF5's own filters, and then with chunks that h5mpi has compressed.
 pub(super) fn compressed(context: &Context) -> Result<()> {
-    context.comm.all_ok(write_columns(context, Some([16, 5]), true))?;
-    extended(context, &chunked().shuffle().deflate(1))
+    context.comm.all_ok(write_columns(context, Layout::Compressed))?;
+    tables(context, Layout::Compressed, EXTENDED)
 }
 
-/// A table for each distribution, each written in one call.
-pub(super) fn tables(
-    context: &Context,
-    storage: &Storage,
-    distributions: &[Distribution],
-) -> Result<()> {
-    const CALL: &str = "collective H5Dwrite";
-    let totals = with_file(context, Mode::Create, CALL, |file| {
-        let write = |(name, &distribution): (usize, _)| {
-            let share = context.share(distribution)?;
-            file.write_with(&name.to_string(), Record::outgoing(share.rows), storage)?;
-            Ok(share.total)
-        };
-        distributions.iter().enumerate().map(write).collect::<Result<Vec<_>>>()
-    })?;
-    (0..).zip(totals).try_for_each(|(name, total)| verify(context, CALL, &name.to_string(), total))
-}
-
-/// One table that grows, each time from within a chunk.
-pub(super) fn extended(context: &Context, storage: &Storage) -> Result<()> {
-    const CALL: &str = "H5Dset_extent and collective H5Dwrite";
-    let total = with_file(context, Mode::Create, CALL, |file| {
-        let first = context.share(Distribution::Uneven)?;
-        file.write_with("table", Record::outgoing(first.rows), storage)?;
-        let mut total = first.total;
-        for distribution in [Distribution::OddRanks, Distribution::EvenRanks] {
-            let share = context.share(distribution)?;
-            file.append("table", Record::outgoing(share.rows.map(|row| total + row)))?;
-            // Otherwise the appends would be joined.
-            file.flush()?;
-            total += share.total;
+pub(super) fn tables(context: &Context, layout: Layout, tables: Tables) -> Result<()> {
+    let call = match tables[0].len() {
+        1 => "collective H5Dwrite",
+        _ => "H5Dset_extent and collective H5Dwrite",
+    };
+    let storage = match layout {
+        Layout::Contiguous => Storage::new(),
+        Layout::Chunked => Storage::new().chunk(CHUNK_ROWS),
+        Layout::Compressed => Storage::new().chunk(CHUNK_ROWS).shuffle().deflate(1),
+    };
+    let mut written = Vec::new();
+    with_file(create(context)?, call, |file| {
+        for writes in tables {
+            let (name, (ranges, total)) = (written.len().to_string(), context.shares(writes)?);
+            file.write_with(&name, Record::outgoing(ranges[0].clone()), &storage)?;
+            for rows in &ranges[1..] {
+                file.append(&name, Record::outgoing(rows.clone()))?;
+                // Otherwise the appends would be joined.
+                file.flush()?;
+            }
+            written.push((name, total));
         }
-        Ok(total)
+        Ok(())
     })?;
-    verify(context, CALL, "table", total)
+    written.iter().try_for_each(|(name, total)| verify(context, call, name, *total))
 }
 
 /// Each rank writes a few columns of an array of fixed shape.
-pub(super) fn write_columns(
-    context: &Context,
-    chunk: Option<[usize; 2]>,
-    deflates: bool,
-) -> Result<()> {
+pub(super) fn write_columns(context: &Context, layout: Layout) -> Result<()> {
     const CALL: &str = "collective H5Dwrite of a few columns from each rank";
     let (columns, width) = columns(context)?;
     let values = cells(0..HEIGHT, columns.clone(), width);
-    with_file(context, Mode::Create, CALL, |file| {
+    with_file(create(context)?, CALL, |file| {
         file.call(Call::new("write", "array"), |handle| {
             let builder = handle.raw().new_dataset::<u64>().fill_time(FillTime::Never);
-            let builder = builder.shape([HEIGHT, width]);
-            let builder = chunk.into_iter().fold(builder, |builder, chunk| builder.chunk(chunk));
-            let builder = if deflates { builder.shuffle().deflate(1) } else { builder };
-            let array = handle.changed(builder.create("array").map_err(Error::from))?;
+            let builder = match layout {
+                Layout::Contiguous => builder,
+                Layout::Chunked => builder.chunk(CHUNK),
+                Layout::Compressed => builder.chunk(CHUNK).shuffle().deflate(1),
+            };
+            let array = handle
+                .changed(builder.shape([HEIGHT, width]).create("array").map_err(Error::from))?;
             let rows = Records::bytes(bytemuck::cast_slice(&values), size_of::<u64>());
             let list = transfer(context, &array, columns, |schema, to| schema.write(to, rows));
             context.comm.all_ok(handle.changed(list)?.check_honoured())
@@ -105,14 +103,15 @@ pub(super) fn read_columns(context: &Context) -> Result<()> {
     let (columns, width) = columns(context)?;
     let write = || {
         let file = File::create(&context.path)?;
-        let array = file.hdf5().new_dataset::<u64>().chunk([16, 5]).shape([HEIGHT, width]);
+        let array = file.hdf5().new_dataset::<u64>().chunk(CHUNK).shape([HEIGHT, width]);
         array.create("array")?.write_raw(&cells(0..HEIGHT, 0..width, width))?;
         file.close()
     };
     context.comm.all_ok(if context.rank() == 0 { write() } else { Ok(()) })?;
     let expected = cells(0..HEIGHT, columns.clone(), width);
     let mut values = vec![0_u64; expected.len()];
-    with_file(context, Mode::Open, CALL, |file| {
+    let file = File::open_parallel(context.ranks, &context.path).map_err(within("H5Fopen"))?;
+    with_file(file, CALL, |file| {
         let array = context.comm.all_ok(file.hdf5().dataset("array").map_err(Error::from))?;
         let room = RecordsMut::bytes(bytemuck::cast_slice_mut(&mut values), size_of::<u64>());
         let read = |schema: &Schema, from: Values| schema.read(from, true, room).map(drop);
@@ -149,22 +148,14 @@ fn transfer(
     context.comm.all_ok(moved.map(|()| list))
 }
 
-/// Opens the file on all ranks, runs `work`, which makes `call` and fails together, and closes it.
-fn with_file<T>(
-    context: &Context,
-    mode: Mode,
-    call: &str,
-    work: impl FnOnce(&File) -> Result<T>,
-) -> Result<T> {
-    let file = match mode {
-        Mode::Create => {
-            File::create_parallel(context.ranks, &context.path).map_err(within("H5Fcreate"))
-        }
-        Mode::Open => File::open_parallel(context.ranks, &context.path).map_err(within("H5Fopen")),
-    }?;
+fn create(context: &Context) -> Result<File> {
+    File::create_parallel(context.ranks, &context.path).map_err(within("H5Fcreate"))
+}
+
+/// Runs `work`, which makes `call` and fails together, and closes the file.
+fn with_file(file: File, call: &str, work: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let worked = work(&file).map_err(within(call));
-    let closed = file.close().map_err(within("H5Fclose"));
-    worked.and_then(|result| closed.map(|()| result))
+    worked.and(file.close().map_err(within("H5Fclose")))
 }
 
 fn within(call: &str) -> impl FnOnce(Error) -> Error {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, ensure};
 
 /// Rank 0 removes it, with all that it holds, at the latest when this is dropped.
 pub(super) struct Directory {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     is_ours: bool,
 }
 
@@ -45,14 +45,6 @@ impl Directory {
             ))
         }))?;
         Ok(directory)
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(super) fn file(&self, number: usize) -> PathBuf {
-        self.path.join(number.to_string())
     }
 
     /// Not collective.

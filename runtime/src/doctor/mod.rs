@@ -16,13 +16,16 @@ use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator};
 
-use self::context::{Context, Distribution};
-use self::datasets::chunked;
+use self::context::Context;
+use self::datasets::{
+    EMPTY, EXTENDED,
+    Layout::{Chunked, Contiguous},
+    UNEVEN, tables, write_columns,
+};
 use self::directory::Directory;
 #[cfg(feature = "cli")]
 pub(crate) use self::installation::launcher_warning;
 use self::windows::Memory;
-use crate::Storage;
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::{Owned, call, ready};
 use crate::error::{Error, Result, ensure};
@@ -41,8 +44,6 @@ type Check = fn(&Context) -> Result<()>;
 
 const CHECKS: &[(&str, Need, Check)] = {
     use Need::{Hdf5, Mpi, Peers, Zlib};
-    const UNEVEN: &[Distribution] = &[Distribution::Uneven];
-    const EMPTY: &[Distribution] = &[Distribution::EvenRanks, Distribution::OddRanks];
     &[
         ("same versions on all ranks", Mpi, installation::same_versions),
         ("HDF5 linked to this MPI", Mpi, |_| installation::one_mpi()),
@@ -63,25 +64,13 @@ const CHECKS: &[(&str, Need, Check)] = {
         ("MPI-IO interleaved write", Mpi, mpi_io::interleaved_write),
         ("MPI-IO collective read", Mpi, mpi_io::collective_read),
         ("MPI-IO element counts", Mpi, mpi_io::counts),
-        ("HDF5 contiguous, uneven ranks", Hdf5, |context| {
-            datasets::tables(context, &Storage::new(), UNEVEN)
-        }),
-        ("HDF5 contiguous, empty ranks", Hdf5, |context| {
-            datasets::tables(context, &Storage::new(), EMPTY)
-        }),
-        ("HDF5 contiguous, interleaved", Hdf5, |context| {
-            datasets::write_columns(context, None, false)
-        }),
-        ("HDF5 chunked, interleaved", Hdf5, |context| {
-            datasets::write_columns(context, Some([16, 5]), false)
-        }),
-        ("HDF5 unlimited, uneven ranks", Hdf5, |context| {
-            datasets::tables(context, &chunked(), UNEVEN)
-        }),
-        ("HDF5 unlimited, empty ranks", Hdf5, |context| {
-            datasets::tables(context, &chunked(), EMPTY)
-        }),
-        ("HDF5 unlimited, extended", Hdf5, |context| datasets::extended(context, &chunked())),
+        ("HDF5 contiguous, uneven ranks", Hdf5, |context| tables(context, Contiguous, UNEVEN)),
+        ("HDF5 contiguous, empty ranks", Hdf5, |context| tables(context, Contiguous, EMPTY)),
+        ("HDF5 contiguous, interleaved", Hdf5, |context| write_columns(context, Contiguous)),
+        ("HDF5 chunked, interleaved", Hdf5, |context| write_columns(context, Chunked)),
+        ("HDF5 unlimited, uneven ranks", Hdf5, |context| tables(context, Chunked, UNEVEN)),
+        ("HDF5 unlimited, empty ranks", Hdf5, |context| tables(context, Chunked, EMPTY)),
+        ("HDF5 unlimited, extended", Hdf5, |context| tables(context, Chunked, EXTENDED)),
         ("HDF5 collective read", Hdf5, datasets::read_columns),
         ("HDF5 compressed", Zlib, datasets::compressed),
     ]
@@ -126,14 +115,14 @@ fn run_checks(
     };
     say(&installation::summary(&comm)?)?;
     let mut directory = Directory::create(&comm, parent)?;
-    say(&format_args!("files  {}\n\n", directory.path().display()))?;
+    say(&format_args!("files  {}\n\n", directory.path.display()))?;
 
     let has_hdf5 = comm.all_ok(installation::one_mpi()).is_ok();
     let has_zlib = comm.all(hdf5::filters::deflate_available())?;
     let (mut passed, mut failed) = (0, Vec::new());
     for (number, &(name, need, check)) in CHECKS.iter().enumerate() {
         say(&format_args!("{:.<34} ", format!("{name} ")))?;
-        let context = Context { comm: &comm, ranks, path: directory.file(number) };
+        let context = Context { comm: &comm, ranks, path: directory.path.join(number.to_string()) };
         let verdict = match need {
             Need::Peers if comm.size() == 1 => "skipped: it needs two ranks".into(),
             Need::Hdf5 | Need::Zlib if !has_hdf5 => "skipped: HDF5 would crash".into(),

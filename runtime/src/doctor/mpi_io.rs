@@ -5,7 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use mpi::ffi::{self, MPI_Offset};
 
-use super::context::{Context, Distribution, Record, all_same, call_on_all, same, with_slack};
+use super::context::Distribution::{EvenRanks, OddRanks, Uneven};
+use super::context::{Context, Record, all_same, same, with_slack};
 use super::messages::check_status;
 use crate::comm::datatype::Datatype;
 use crate::comm::info::Hints;
@@ -16,25 +17,15 @@ use crate::error::Result;
 const ROW: usize = Record::PACKED_SIZE;
 
 pub(super) fn independent_write(context: &Context) -> Result<()> {
-    let (record, share) = (context.datatype(Ok)?, context.share(Distribution::Uneven)?);
-    let mut records = Record::outgoing(share.rows.clone());
-    with_file(context, |file| {
-        file.transfer(Transfer::Write, share.rows.start, records.len(), &record, &mut records)
-    })?;
+    let share = context.share(Uneven)?;
+    with_file(context, |file| file.write(Transfer::Write, share.rows.start, share.rows))?;
     verify(context, "MPI_File_write_at of structs", share.total)
 }
 
 pub(super) fn collective_write(context: &Context) -> Result<()> {
-    let mut total = 0;
+    let (ranges, total) = context.shares(&[Uneven, EvenRanks, OddRanks])?;
     with_file(context, |file| {
-        for distribution in [Distribution::Uneven, Distribution::EvenRanks, Distribution::OddRanks]
-        {
-            let share = context.share(distribution)?;
-            let rows = total + share.rows.start..total + share.rows.end;
-            file.write_all(rows.start, Record::outgoing(rows))?;
-            total += share.total;
-        }
-        Ok(())
+        ranges.into_iter().try_for_each(|rows| file.write(Transfer::WriteAll, rows.start, rows))
     })?;
     verify(context, "MPI_File_write_at_all of structs, from uneven and empty ranks", total)
 }
@@ -49,20 +40,18 @@ pub(super) fn interleaved_write(context: &Context) -> Result<()> {
     with_file(context, |file| {
         // SAFETY: the handles are live, and the name ends in a NUL.
         unsafe {
-            let (byte, native, info) =
-                (ffi::RSMPI_UINT8_T, c"native".as_ptr(), ffi::RSMPI_INFO_NULL);
-            call_on_all!(
-                context,
-                MPI_File_set_view(file.raw, offset(first), byte, view.raw(), native, info)
-            )?;
+            let (byte, native) = (ffi::RSMPI_UINT8_T, c"native".as_ptr());
+            let (at, info) = (offset(first), ffi::RSMPI_INFO_NULL);
+            let set = call!(MPI_File_set_view(file.raw, at, byte, view.raw(), native, info));
+            context.comm.all_ok(set)?;
         }
-        file.write_all(0, Record::outgoing(rows))
+        file.write(Transfer::WriteAll, 0, rows)
     })?;
     verify(context, "MPI_File_write_at_all through a strided MPI_File_set_view", TURNS * period)
 }
 
 pub(super) fn collective_read(context: &Context) -> Result<()> {
-    let (record, share) = (context.datatype(Ok)?, context.share(Distribution::Uneven)?);
+    let (record, share) = (context.datatype(Ok)?, context.share(Uneven)?);
     let (rows, given) = (share.rows, context.rows_to_verify(share.total));
     let write = || {
         let file = create(context)?;
@@ -82,7 +71,7 @@ pub(super) fn collective_read(context: &Context) -> Result<()> {
 /// HDF5 describes its buffers as derived types of bytes, and asks how many have moved. It fails a
 /// write that seems short, and fills the rest of such a read with zeros.
 pub(super) fn counts(context: &Context) -> Result<()> {
-    let rows = context.share(Distribution::Uneven)?.rows;
+    let rows = context.share(Uneven)?.rows;
     let len = rows.len();
     let runs = context.datatype(|_| Datatype::bytes(ROW)?.strided(len, 1, size_of::<Record>()))?;
     with_file(context, |file| {
@@ -131,9 +120,15 @@ enum Transfer {
 }
 
 impl OpenFile<'_> {
-    fn write_all(&self, row: usize, mut records: Vec<Record>) -> Result<()> {
-        let record = self.context.datatype(Ok)?;
-        self.transfer(Transfer::WriteAll, row, records.len(), &record, &mut records).map(drop)
+    /// Writes the records of `rows` from the place of row `at` on.
+    fn write(
+        &self,
+        transfer: Transfer,
+        at: usize,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let (record, mut records) = (self.context.datatype(Ok)?, Record::outgoing(rows));
+        self.transfer(transfer, at, records.len(), &record, &mut records).map(drop)
     }
 
     /// Moves `count` items of `datatype`, which span `records`. These get their slack first.

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use mpi::ffi::{self, MPI_Aint};
 
-use super::context::{Context, all_same, call_on_all, same};
+use super::context::{Context, all_same, same};
 use crate::comm::communicator::Comm;
 use crate::comm::datatype::Datatype;
 use crate::comm::runtime::{Owned, call};
@@ -71,7 +71,7 @@ pub(super) fn fetch_and_add(context: &Context) -> Result<()> {
     let window = Window::new(context, context.comm, Memory::Allocated)?;
     let mut numbers = [1.0, 0.0];
     window.access(Access::FetchAndAdd, 0, &mut numbers)?;
-    window.epoch(|_| Ok(()))?;
+    window.epoch(|| Ok(()))?;
     let [_, ticket] = numbers;
     let (size, tickets) = (context.size(), context.comm.share(ticket as u32 as usize)?.total);
     let call = "MPI_Fetch_and_op of 1 from each rank on a counter of 1";
@@ -90,17 +90,14 @@ pub(super) fn shared(context: &Context) -> Result<()> {
     // SAFETY: the query writes to three locals. `theirs` is only followed once it has proved to be
     // a segment of `LEN` numbers, which no other rank touches in that epoch.
     unsafe {
-        let place = (&raw mut theirs).cast();
-        call_on_all!(
-            context,
-            MPI_Win_shared_query(window.handle.raw(), next, &mut len, &mut 0, place)
-        )?;
+        let (raw, place) = (window.handle.raw(), (&raw mut theirs).cast());
+        context.comm.all_ok(call!(MPI_Win_shared_query(raw, next, &mut len, &mut 0, place)))?;
         // The standard has the segments adjacent, in rank order.
         let distance = theirs.addr().wrapping_sub(window.first.addr()) as MPI_Aint;
         let expected = (BYTES, (next - node.rank()) as MPI_Aint * BYTES);
         let call = "MPI_Win_shared_query: the size of the next segment and the distance to it";
         context.comm.all_ok(same(call, expected, (len, distance)))?;
-        window.epoch(|_| {
+        window.epoch(|| {
             theirs.write_unaligned(theirs.read_unaligned().map(|value| 2.0 * value));
             Ok(())
         })?;
@@ -147,9 +144,9 @@ impl<'a> Window<'a> {
                 }
             })?;
             let handle = Owned::new(raw, ffi::MPI_Win_free);
-            call_on_all!(context, MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN))?;
+            context.comm.all_ok(call!(MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN)))?;
             if let Memory::Attached = memory {
-                call_on_all!(context, MPI_Win_attach(raw, first.cast(), BYTES))?;
+                context.comm.all_ok(call!(MPI_Win_attach(raw, first.cast(), BYTES)))?;
             }
             for (index, value) in initial(comm.rank() as usize).enumerate() {
                 first.cast::<f64>().add(index).write_unaligned(value);
@@ -157,7 +154,7 @@ impl<'a> Window<'a> {
             handle
         };
         let window = Self { context, handle, first, _attached: attached };
-        window.epoch(|_| Ok(()))?;
+        window.epoch(|| Ok(()))?;
         Ok(window)
     }
 
@@ -169,26 +166,20 @@ impl<'a> Window<'a> {
         // ends while the buffer is borrowed.
         unsafe {
             let (buffer, number, sum) = (ours.cast(), ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM);
+            let raw = self.handle.raw();
             match access {
-                Access::Get => self
-                    .epoch(|raw| call!(MPI_Get(buffer, len, number, target, 0, len, number, raw))),
-                Access::Put => self
-                    .epoch(|raw| call!(MPI_Put(buffer, len, number, target, 0, len, number, raw))),
-                Access::AddToEveryOther { start, strided } => self.epoch(|raw| {
-                    call!(MPI_Accumulate(
-                        buffer,
-                        len,
-                        number,
-                        target,
-                        start,
-                        1,
-                        strided.raw(),
-                        sum,
-                        raw
-                    ))
+                Access::Get => {
+                    self.epoch(|| call!(MPI_Get(buffer, len, number, target, 0, len, number, raw)))
+                }
+                Access::Put => {
+                    self.epoch(|| call!(MPI_Put(buffer, len, number, target, 0, len, number, raw)))
+                }
+                Access::AddToEveryOther { start, strided } => self.epoch(|| {
+                    let strided = strided.raw();
+                    call!(MPI_Accumulate(buffer, len, number, target, start, 1, strided, sum, raw))
                 }),
                 Access::FetchAndAdd => {
-                    let (raw, fetched) = (self.handle.raw(), ours.add(1).cast());
+                    let fetched = ours.add(1).cast();
                     let locked = call!(MPI_Win_lock(ffi::MPI_LOCK_SHARED as _, target, 0, raw));
                     self.context.comm.all_ok(locked.and_then(|()| {
                         call!(MPI_Fetch_and_op(buffer, fetched, number, target, 0, sum, raw))
@@ -200,12 +191,12 @@ impl<'a> Window<'a> {
     }
 
     /// Runs `access` between two fences, and fails together.
-    fn epoch(&self, access: impl FnOnce(ffi::MPI_Win) -> Result<()>) -> Result<()> {
+    fn epoch(&self, access: impl FnOnce() -> Result<()>) -> Result<()> {
         let raw = self.handle.raw();
         // SAFETY: the window is live.
         unsafe {
-            call_on_all!(self.context, MPI_Win_fence(0, raw))?;
-            let accessed = access(raw);
+            self.context.comm.all_ok(call!(MPI_Win_fence(0, raw)))?;
+            let accessed = access();
             let closed = call!(MPI_Win_fence(ffi::MPI_MODE_NOSUCCEED as _, raw));
             self.context.comm.all_ok(accessed.and(closed))
         }
