@@ -35,19 +35,20 @@ impl Import {
         let object = file.object(&self.object)?;
         let name = self.name.unwrap_or_else(|| type_name_for(&self.object));
         let labels = |path: &[&str]| [UNITS, LONG_NAME].map(|key| object.label(path, key));
-        let declarations = declare(&name, &self.object, object.format(), &usage(&object), &labels)
-            .map_err(|error| error.within(format_args!("cannot import `{}`", self.object)))?;
+        let declarations =
+            declare(&name, &self.object, &object.format, &usage(&object), &labels)
+                .map_err(|error| error.within(format_args!("cannot import `{}`", self.object)))?;
         declarations.warnings.iter().for_each(|warning| report("warning", warning));
         print(declarations.code.trim_end())
     }
 }
 
 fn usage(object: &Object<'_>) -> Usage {
-    let mut usage = Usage::new(object.format());
+    let mut usage = Usage::new(&object.format);
     if !usage.depends_on_values() || object.outline().is_some() {
         return usage;
     }
-    let limit = MAX_SAMPLED_BYTES.div_ceil(object.format().size);
+    let limit = MAX_SAMPLED_BYTES.div_ceil(object.format.size);
     let seen = object.visit_rows(limit, &mut |_, rows| {
         rows.iter().for_each(|row| usage.observe(row));
         Ok(())

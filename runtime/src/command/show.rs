@@ -85,9 +85,9 @@ fn describe_blocks(file: &File, name: &str, count: usize, rows: usize) -> Result
 }
 
 fn describe(name: &str, object: &Object<'_>, rows: usize) -> Result<()> {
-    print(format_args!("{}: {}", printable(name), object.kind()))?;
-    if let Some(shape) = object.shape() {
-        print(format_args!("shape: {}", shape_text(&shape)))?;
+    print(format_args!("{}: {}", printable(name), object.kind))?;
+    if let Some(shape) = &object.shape {
+        print(format_args!("shape: {}", shape_text(shape)))?;
     }
     for Axis { name, origin, spacing, units } in object.axes().unwrap_or_default() {
         print(printable(
@@ -97,7 +97,7 @@ fn describe(name: &str, object: &Object<'_>, rows: usize) -> Result<()> {
     if let Some(storage) = object.storage()? {
         print(format_args!("storage: {}", printable(&storage)))?;
     }
-    let format = object.format();
+    let format = &object.format;
     let mut text = format!("type: {}", type_text(object, &[], format));
     if object.outline().is_some() {
         write_tree(&mut text, object, &[], format);

@@ -13,12 +13,13 @@ use super::sys::dataset::has_attribute;
 use super::table::Table;
 use super::table::attribute::OpenAttribute;
 use super::table::column::Column;
+use super::table::contents::Contents;
 use super::table::names::find;
 use super::table::storage::chunk_count;
 use super::types::schema::Schema;
 use super::variable::Outline;
 use crate::convert::Format;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::grid::Axis;
 use crate::records::{Records, Values};
 use crate::staging::Selection;
@@ -30,41 +31,48 @@ const MAX_COUNTED_CHUNKS: usize = 100_000;
 pub(crate) struct Object<'a> {
     file: &'a File,
     name: &'a str,
+    pub(crate) kind: &'static str,
+    /// How a row lies in memory once it is read.
+    pub(crate) format: Format,
+    /// A committed type has none.
+    pub(crate) shape: Option<Vec<usize>>,
     source: Source,
 }
 
 enum Source {
-    Table { outline: Outline, format: Format, is_group: bool },
+    Table(Outline),
     Attribute(OpenAttribute),
-    Type(Schema),
+    Type,
 }
 
 impl File {
     /// Opens the object at `name`, or else the attribute that `object@attribute` names.
     pub(crate) fn object<'a>(&'a self, name: &'a str) -> Result<Object<'a>> {
-        let source = self.call(Call::new("open", name), |handle| {
+        let object =
+            |kind, format, shape, source| Object { file: self, name, kind, format, shape, source };
+        self.call(Call::new("open", name), |handle| {
             let found = match find(handle.raw(), name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
-                    return attribute(handle.raw(), name, error);
+                    let attribute = attribute(handle.raw(), name, error)?;
+                    let Contents { format, shape, .. } = &attribute.contents;
+                    let (format, shape) = (Format::clone(format), Some(shape.clone()));
+                    return Ok(object("attribute", format, shape, Source::Attribute(attribute)));
                 }
                 found => found?,
             };
-            Ok(match found.loc_type()? {
-                LocationType::NamedDatatype => Source::Type(Schema::new(found.as_datatype()?)?),
-                _ if count_blocks(handle, name)?.is_some() => {
-                    return Err(error!(
-                        Input,
-                        "it holds blocks: name its `cells` or its `metadata`"
-                    ));
+            let kind = match found.loc_type()? {
+                LocationType::NamedDatatype => {
+                    let format = Format::clone(Schema::new(found.as_datatype()?)?.format());
+                    return Ok(object("committed type", format, None, Source::Type));
                 }
-                kind => {
-                    let outline = Outline::open(handle, name)?;
-                    let (format, is_group) = (outline.format(), kind == LocationType::Group);
-                    Source::Table { outline, format, is_group }
-                }
-            })
-        })?;
-        Ok(Object { file: self, name, source })
+                LocationType::Group => "group of columns",
+                _ => "dataset",
+            };
+            let is_blocks = count_blocks(handle, name)?.is_some();
+            ensure!(!is_blocks, Input, "it holds blocks: name its `cells` or its `metadata`");
+            let outline = Outline::open(handle, name)?;
+            Ok(object(kind, outline.format(), Some(outline.shape()), Source::Table(outline)))
+        })
     }
 
     /// The number of blocks at `name`, unless it is something else.
@@ -74,11 +82,11 @@ impl File {
 }
 
 /// Any name may hold an `@`, so each is tried as the end of the owner's name.
-fn attribute(root: &Group, name: &str, mut error: Error) -> Result<Source> {
+fn attribute(root: &Group, name: &str, mut error: Error) -> Result<OpenAttribute> {
     for (at, _) in name.match_indices('@') {
         let (owner, attribute) = (if at == 0 { "/" } else { &name[..at] }, &name[at + 1..]);
         match find(root, owner).and_then(|owner| OpenAttribute::open(&owner, attribute, None)) {
-            Ok(attribute) => return Ok(Source::Attribute(attribute)),
+            Ok(attribute) => return Ok(attribute),
             Err(other) if find(root, owner).is_ok() => error = other,
             Err(_) => {}
         }
@@ -87,48 +95,21 @@ fn attribute(root: &Group, name: &str, mut error: Error) -> Result<Source> {
 }
 
 impl Object<'_> {
-    pub(crate) fn kind(&self) -> &'static str {
-        match self.source {
-            Source::Table { is_group: false, .. } => "dataset",
-            Source::Table { is_group: true, .. } => "group of columns",
-            Source::Attribute(..) => "attribute",
-            Source::Type(_) => "committed type",
-        }
-    }
-
-    /// How a row lies in memory once it is read.
-    pub(crate) fn format(&self) -> &Format {
-        match &self.source {
-            Source::Table { format, .. } => format,
-            Source::Attribute(attribute) => &attribute.contents.format,
-            Source::Type(schema) => schema.format(),
-        }
-    }
-
-    /// A committed type has none.
-    pub(crate) fn shape(&self) -> Option<Vec<usize>> {
-        match &self.source {
-            Source::Table { outline, .. } => Some(outline.shape()),
-            Source::Attribute(attribute) => Some(attribute.contents.shape.clone()),
-            Source::Type(_) => None,
-        }
-    }
-
     /// Its parts, if it is a table of columns with offsets. Its rows are then not in memory.
     pub(crate) fn outline(&self) -> Option<&Outline> {
-        let Source::Table { outline, .. } = &self.source else { return None };
+        let Source::Table(outline) = &self.source else { return None };
         Some(outline).filter(|outline| !matches!(outline, Outline::Table(_)))
     }
 
     /// The `units` or the `long_name` of the member that `path` leads to.
     pub(crate) fn label(&self, path: &[&str], key: &str) -> Option<String> {
-        let Source::Table { outline, .. } = &self.source else { return None };
+        let Source::Table(outline) = &self.source else { return None };
         outline.label(path, key).filter(|text| !text.is_empty())
     }
 
     /// The axes of a grid that was stored with them.
     pub(crate) fn axes(&self) -> Option<Vec<Axis>> {
-        let (owner, ndim) = (find(self.file.hdf5(), self.name).ok()?, self.shape()?.len());
+        let (owner, ndim) = (find(self.file.hdf5(), self.name).ok()?, self.shape.as_ref()?.len());
         // A series has one more axis, that of time.
         let read =
             || read_axes(&owner, ndim).or_else(|_| read_axes(&owner, ndim.saturating_sub(1)));
@@ -137,12 +118,12 @@ impl Object<'_> {
 
     /// The number of rows.
     pub(crate) fn len(&self) -> usize {
-        self.shape().map_or(0, |shape| shape.iter().product())
+        self.shape.as_ref().map_or(0, |shape| shape.iter().product())
     }
 
     /// The layout, the filters and the bytes in the file of a table, in words.
     pub(crate) fn storage(&self) -> Result<Option<String>> {
-        let Source::Table { outline, .. } = &self.source else { return Ok(None) };
+        let Source::Table(outline) = &self.source else { return Ok(None) };
         let columns = Vec::from_iter(outline.tables().into_iter().flat_map(|table| &table.columns));
         let mut ways =
             columns.iter().map(|column| way_of_storing(column)).collect::<Result<Vec<_>>>()?;
@@ -164,12 +145,10 @@ impl Object<'_> {
     ) -> Result<()> {
         let count = count.min(self.len());
         self.file.call(Call::new("read", self.name), |handle| match &self.source {
-            Source::Table { outline: Outline::Table(table), .. } => {
-                visit_table(table, 0..count, visit)
-            }
+            Source::Table(Outline::Table(table)) => visit_table(table, 0..count, visit),
             Source::Attribute(attribute) => handle.read_attributes(|| {
                 attribute.read(&mut |_: Range<usize>, rows: Records| {
-                    visit(0, Values::new(self.format(), rows.slice(0..count)))
+                    visit(0, Values::new(&self.format, rows.slice(0..count)))
                 })
             }),
             _ => Ok(()),

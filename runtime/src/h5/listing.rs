@@ -3,19 +3,17 @@
 
 use std::collections::HashSet;
 
-use hdf5::{
-    Container, Datatype, Group, IndexType, IterationOrder, LinkType, Location, LocationType,
-};
+use hdf5::{Datatype, Group, IndexType, IterationOrder, LinkType, Location, LocationType};
 
 use super::blocks::count_blocks;
 use super::file::{Call, File};
 use super::handle::Handle;
 use super::sys::dataset::has_attribute;
+use super::table::DIMENSIONS_ATTRIBUTE;
 use super::table::contents::shape_of;
 use super::table::names::find;
 use super::table::text::read_text;
 use super::table::units::{LONG_NAME, UNITS};
-use super::table::{DIMENSIONS_ATTRIBUTE, Table};
 use super::types::schema::Schema;
 use super::variable::Outline;
 use super::variable::groups::Marked;
@@ -69,20 +67,13 @@ impl Walk {
         }
         match info.loc_type {
             LocationType::Dataset => {
-                let mut entry = stored_entry(path.into(), "dataset", &*found.as_dataset()?)?;
-                entry
-                    .type_name
-                    .extend(read_text(&found, UNITS).map(|units| format!(" in {units}")));
-                self.entries.push(entry);
+                let dataset = found.as_dataset()?;
+                let (shape, mut type_name) = (shape_of(&dataset)?, type_name(dataset.dtype()?));
+                type_name.extend(read_text(&found, UNITS).map(|units| format!(" in {units}")));
+                self.add(path, "dataset", Some(shape), type_name);
             }
             LocationType::NamedDatatype => {
-                let type_name = type_name(found.as_datatype()?);
-                self.entries.push(Entry {
-                    name: path.into(),
-                    kind: "type",
-                    shape: None,
-                    type_name,
-                });
+                self.add(path, "type", None, type_name(found.as_datatype()?));
             }
             _ => self.group(handle, &found.as_group()?, path)?,
         }
@@ -90,30 +81,21 @@ impl Walk {
     }
 
     fn group(&mut self, handle: &Handle, group: &Group, path: &str) -> Result<()> {
-        let mut add = |kind, shape, type_name| {
-            self.entries.push(Entry { name: path.into(), kind, shape: Some(shape), type_name });
-        };
         // The datasets in these two kinds of group mean little by themselves.
         if Marked::open(handle.raw(), path)?.is_some() {
-            let outline = Outline::open(handle, path)?;
-            add("columns", outline.shape(), outline.format().to_string());
-            return Ok(());
+            return self.add_table(handle, path, "columns");
         }
         if has_attribute(group, DIMENSIONS_ATTRIBUTE)? {
-            let table = Table::open(handle, path, None)?;
-            add("grid", table.shape().to_vec(), table.format().to_string());
-            return Ok(());
+            return self.add_table(handle, path, "grid");
         }
         // Nothing marks other columns, but h5mpi keeps them in the order of their creation.
         let is_ordered =
             || group.member_names_by(IndexType::CreationOrder, IterationOrder::Increasing).is_ok();
         if let Some(count) = count_blocks(handle, path)? {
-            add("blocks", vec![count], String::new());
-        } else if path != "/"
-            && is_ordered()
-            && let Ok(table) = Table::open(handle, path, None)
-        {
-            add("columns", table.shape().to_vec(), table.format().to_string());
+            self.add(path, "blocks", Some(vec![count]), String::new());
+        } else if path != "/" && is_ordered() {
+            // A group that does not open as a table is an ordinary one.
+            let _ = self.add_table(handle, path, "columns");
         }
         let mut children = Vec::new();
         group.iter_visit_default(|name, link| {
@@ -132,24 +114,29 @@ impl Walk {
         for name in owner.attr_names()? {
             let is_label = matches!(name.rsplit('.').next(), Some(UNITS | LONG_NAME));
             if !(name.starts_with("h5mpi_") || is_label && owner.as_dataset().is_ok()) {
-                self.entries.push(stored_entry(
-                    format!("{path}@{name}"),
-                    "attribute",
-                    &*owner.attr(&name)?,
-                )?);
+                let attribute = owner.attr(&name)?;
+                let (shape, type_name) = (shape_of(&attribute)?, type_name(attribute.dtype()?));
+                self.add(&format!("{path}@{name}"), "attribute", Some(shape), type_name);
             }
         }
         Ok(())
     }
-}
 
-fn stored_entry(name: String, kind: &'static str, container: &Container) -> Result<Entry> {
-    Ok(Entry {
-        name,
-        kind,
-        shape: Some(shape_of(container)?),
-        type_name: type_name(container.dtype()?),
-    })
+    fn add_table(&mut self, handle: &Handle, path: &str, kind: &'static str) -> Result<()> {
+        let outline = Outline::open(handle, path)?;
+        self.add(path, kind, Some(outline.shape()), outline.format().to_string());
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        kind: &'static str,
+        shape: Option<Vec<usize>>,
+        type_name: String,
+    ) {
+        self.entries.push(Entry { name: name.into(), kind, shape, type_name });
+    }
 }
 
 /// Showing the object says why its type cannot be read.
