@@ -92,7 +92,9 @@ impl<'a> Loaded<'a> {
 
 impl Drop for Loaded<'_> {
     fn drop(&mut self) {
-        self.free.take().into_iter().for_each(|free| free());
+        if let Some(free) = self.free.take() {
+            free();
+        }
     }
 }
 

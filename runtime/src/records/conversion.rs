@@ -123,10 +123,7 @@ impl Conversion {
 
     /// The chosen fields from records to records. The others keep their values.
     pub(crate) fn copy(layout: &'static Layout, fields: Paths) -> Result<Self> {
-        let memory = Format::memory(layout).selected(fields);
-        let is_whole = memory.clone().packed().size == layout.packed_size();
-        let plan = if is_whole { Plan::copy(layout) } else { Plan::write(&memory, &memory) }?;
-        Ok(Self::new(plan, Element::Record(layout), Element::Record(layout)))
+        Self::direct(layout, &Format::memory(layout).selected(fields), None)
     }
 
     /// Combines the chosen fields of records with those of the target's records.
@@ -135,9 +132,7 @@ impl Conversion {
         fields: Paths,
         operation: Operation,
     ) -> Result<Self> {
-        let memory = Format::memory(layout).selected(fields);
-        let (plan, record) = (Plan::combine(&memory, &memory, operation)?, Element::Record(layout));
-        Ok(Self { reads_target: true, ..Self::new(plan, record, record) })
+        Self::direct(layout, &Format::memory(layout).selected(fields), Some(operation))
     }
 
     /// [`combine`](Self::combine) among rows that hold whole records, packed.
@@ -148,28 +143,35 @@ impl Conversion {
         Ok(Self { reads_target: true, ..Self::new(plan, row, row) })
     }
 
-    /// A transfer of the members of `memory`, which are some of the layout's, between records:
-    /// directly, into packed rows, and out of those. The first and the last apply `operation`.
-    pub(super) fn direct_pack_unpack(
+    /// Copies or combines the members of `memory`, which are some of the layout's, between records.
+    pub(super) fn direct(
         layout: &'static Layout,
         memory: &Format,
         operation: Option<Operation>,
-    ) -> Result<[Self; 3]> {
+    ) -> Result<Self> {
+        let plan = match operation {
+            Some(operation) => Plan::combine(memory, memory, operation),
+            None if memory.clone().packed().size == layout.packed_size() => Plan::copy(layout),
+            None => Plan::write(memory, memory),
+        }?;
+        let record = Element::Record(layout);
+        Ok(Self { reads_target: operation.is_some(), ..Self::new(plan, record, record) })
+    }
+
+    /// [`direct`](Self::direct) in two halves: into packed rows, and out of those.
+    pub(super) fn through_rows(
+        layout: &'static Layout,
+        memory: &Format,
+        operation: Option<Operation>,
+    ) -> Result<(Self, Self)> {
         let packed = memory.clone().packed();
         let (record, row) = (Element::Record(layout), Element::Bytes(packed.size));
-        let (direct, unpack) = match operation {
-            Some(by) => (Plan::combine(memory, memory, by)?, Plan::combine(&packed, memory, by)?),
-            None if packed.size == layout.packed_size() => {
-                (Plan::copy(layout)?, Plan::read(&packed, memory)?)
-            }
-            None => (Plan::write(memory, memory)?, Plan::read(&packed, memory)?),
-        };
-        let reads_target = operation.is_some();
-        Ok([
-            Self { reads_target, ..Self::new(direct, record, record) },
-            Self::new(Plan::write(memory, &packed)?, record, row),
-            Self { reads_target, ..Self::new(unpack, row, record) },
-        ])
+        let unpack = match operation {
+            Some(operation) => Plan::combine(&packed, memory, operation),
+            None => Plan::read(&packed, memory),
+        }?;
+        let unpack = Self { reads_target: operation.is_some(), ..Self::new(unpack, row, record) };
+        Ok((Self::new(Plan::write(memory, &packed)?, record, row), unpack))
     }
 
     fn new(plan: Plan, from: Element, to: Element) -> Self {

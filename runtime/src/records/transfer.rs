@@ -88,12 +88,12 @@ impl Transfers {
         let (layout, operation) = (self.layout, OPERATIONS[usize::from(key[0])]);
         let mut memory = Format::memory(layout);
         keep_marked(&mut memory, &mut key[1..].iter());
-        let conversions = |operation| Conversion::direct_pack_unpack(layout, &memory, operation);
-        let [direct, mut pack, mut unpack] = conversions(operation)?;
-        if self.sends_records && key.len() == 1 {
-            [pack, ..] = conversions(None)?;
-            [unpack, ..] = conversions(operation)?;
-        }
+        let direct = |operation| Conversion::direct(layout, &memory, operation);
+        let (pack, unpack) = match self.sends_records && key.len() == 1 {
+            true => (direct(None)?, direct(operation)?),
+            false => Conversion::through_rows(layout, &memory, operation)?,
+        };
+        let direct = direct(operation)?;
         let digest = digest(&format!("{key:?}"));
         self.all.push(Transfer { key: key.to_vec(), digest, direct, pack, unpack });
         Ok(self.all.len() - 1)

@@ -82,11 +82,9 @@ impl Sink for Counter<'_> {
         match &mut inside[..] {
             [] => {}
             counts if items.element().size() == size_of::<Tag>() => {
-                items
-                    .clone()
-                    .into_vec()
-                    .iter()
-                    .for_each(|&tag: &Tag| counts[usize::from(tag)] += 1);
+                for tag in items.clone().into_vec::<Tag>() {
+                    counts[usize::from(tag)] += 1;
+                }
             }
             sum => sum[0] += items.clone().into_vec::<u64>().iter().sum::<u64>() as usize,
         }
