@@ -4,26 +4,23 @@ use std::any::TypeId;
 use std::ops::Range;
 
 use crate::convert::Format;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
-use crate::h5::variable::VariableReader;
 use crate::h5::variable::groups::Marked;
+use crate::h5::variable::{Direction, Step, plan_table};
 use crate::layout::Layout;
-use crate::records::Conversion;
+use crate::positions::Positions;
 use crate::records::variable::has_variable_parts;
+use crate::records::{Conversion, RecordsMut};
 use crate::staging::{Destination, Selection, Unpack};
 
 const MAX_KEPT: usize = 16;
 
-/// A table, and the conversion from its rows to one type of record. No method involves another rank.
-pub(crate) enum Reader {
-    Fixed {
-        table: Table,
-        conversion: Conversion,
-    },
-    /// The record type or the stored one has no fixed size.
-    Variable(VariableReader),
+/// The steps from the rows of a table to one type of record. No method involves another rank.
+pub(crate) struct Reader {
+    root: Step,
+    len: usize,
 }
 
 /// What a reader was opened for.
@@ -85,49 +82,60 @@ impl Reader {
                     _ => Conversion::unpack_member(table.format(), path, layout),
                 };
                 if conversion.is_ok() || !has_variable_parts(table.format()) {
-                    return Ok(Self::Fixed { conversion: conversion?, table });
+                    let (len, convert) = (table.len(), Step::Convert(conversion?));
+                    return Ok(Self { root: Step::Table(table, convert.into()), len });
                 }
             }
         }
-        VariableReader::open(handle, name, layout, path).map(Self::Variable)
+        let root = plan_table(Direction::Read, handle, name, layout, path)?;
+        let no_column = || error!(Schema, "it is a group with no column for any field");
+        Ok(Self { len: root.len().ok_or_else(no_column)?, root })
     }
 
     pub(crate) fn shape(&self) -> &[usize] {
-        match self {
-            Self::Fixed { table, .. } => table.shape(),
-            Self::Variable(reader) => reader.shape(),
+        match &self.root {
+            Step::Table(table, _) => table.shape(),
+            _ => std::slice::from_ref(&self.len),
         }
     }
 
     /// The number of rows.
     pub(crate) fn len(&self) -> usize {
-        self.shape().iter().product()
+        self.len
     }
 
     pub(crate) fn is_chunked(&self) -> bool {
-        match self {
-            Self::Fixed { table, .. } => table.chunk().is_some(),
-            Self::Variable(reader) => reader.is_chunked(),
-        }
+        self.root.any_table(&|table| table.chunk().is_some())
     }
 
     /// Whether the table stays as it is while the file is open.
     pub(crate) fn is_constant(&self, handle: &Handle) -> bool {
-        match self {
-            Self::Fixed { table, .. } => table.is_constant(handle),
-            Self::Variable(reader) => reader.is_constant(),
-        }
+        !self.root.any_table(&|table| !table.is_constant(handle))
+    }
+
+    /// The table and its conversion, if both its rows and the records have a fixed size.
+    pub(crate) fn as_fixed(&self) -> Option<(&Table, &Conversion)> {
+        let Step::Table(table, step) = &self.root else { return None };
+        if let Step::Convert(conversion) = &**step { Some((table, conversion)) } else { None }
     }
 
     pub(crate) fn read(&self, rows: Range<usize>, to: &mut dyn Destination) -> Result<()> {
-        crate::split::check_rows(&rows, self.len())?;
+        crate::split::check_rows(&rows, self.len)?;
         let records = to.reserve(rows.len())?;
-        match self {
-            Self::Fixed { table, conversion } => {
-                let mut sink = Unpack { records, conversion, first_row: rows.start };
-                table.read(&Selection::rows(table.shape(), rows), &mut sink)
-            }
-            Self::Variable(reader) => reader.read([rows], records),
+        // Records of a fixed size are filled in place, with no buffer if nothing is converted.
+        if let Some((table, conversion)) = self.as_fixed() {
+            let mut sink = Unpack { records, conversion, first_row: rows.start };
+            return table.read(&Selection::rows(table.shape(), rows), &mut sink);
         }
+        self.read_ranges([rows], records)
+    }
+
+    /// Reads these ranges of rows, which the table has, into as many records.
+    pub(crate) fn read_ranges(
+        &self,
+        rows: impl IntoIterator<Item = Range<usize>>,
+        records: RecordsMut,
+    ) -> Result<()> {
+        self.root.read_rows(Positions::of_rows(rows), records)
     }
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure};
 use crate::h5::table::attribute::OpenAttribute;
 use crate::h5::table::text::read_text;
 use crate::h5::table::units::check_units;
-use crate::h5::variable::VariableReader;
+use crate::h5::variable::{Direction, Step, plan_value};
 use crate::layout::{Field, Layout};
 use crate::records::variable::{has_variable_parts, inline_format, wanted_format};
 use crate::records::{Conversion, Loaded, Records, RecordsMut, Scratch};
@@ -19,7 +19,7 @@ use crate::staging::Destination;
 /// How stored values become records.
 enum Unpacker {
     Fixed(Conversion),
-    Variable(VariableReader),
+    Variable(Step),
 }
 
 /// Reads the attribute `name` as one record.
@@ -110,14 +110,14 @@ impl Unpacker {
     fn new(stored: &Format, layout: &'static Layout) -> Result<Self> {
         match layout.has_fixed_size().then(|| Conversion::unpack(stored, layout)) {
             Some(fixed) if fixed.is_ok() || !has_variable_parts(stored) => fixed.map(Self::Fixed),
-            _ => VariableReader::of_format(stored, layout).map(Self::Variable),
+            _ => plan_value(Direction::Read, stored, layout).map(Self::Variable),
         }
     }
 
     fn run(&self, rows: Records, records: RecordsMut) -> Outcome {
         match self {
             Self::Fixed(conversion) => conversion.try_run(rows, records),
-            Self::Variable(reader) => reader.unpack(rows, records),
+            Self::Variable(step) => step.unpack(rows, records),
         }
     }
 }

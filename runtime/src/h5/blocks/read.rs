@@ -71,10 +71,10 @@ impl StoredBlocks {
     /// Fills a record for each entry. It involves no other rank.
     pub(crate) fn read_metadata(&self, entries: &[Entry], mut records: RecordsMut) -> Result<()> {
         let rows = entries.iter().map(own_row);
-        let read = match &self.metadata {
-            None => Ok(()),
-            Some(Reader::Variable(reader)) => reader.read(rows, records),
-            Some(Reader::Fixed { table, conversion }) => {
+        let Some(reader) = &self.metadata else { return Ok(()) };
+        let read = match reader.as_fixed() {
+            None => reader.read_ranges(rows, records),
+            Some((table, conversion)) => {
                 table.read(&Selection::ranges(rows), &mut |at: Range<usize>, stored: Records| {
                     conversion.try_run(stored, records.slice(at.clone())).map_err(|fault| {
                         fault.at(format_args!("block {}", entries[at.start + fault.row].id))

@@ -1,7 +1,6 @@
 //! Records as the rows that HDF5 takes for its own variable-length types: with pointers in them.
 
-use super::planner::Planner;
-use super::sides::Target;
+use super::planner::{Direction, plan_value};
 use super::steps::{Bounds, FieldStep, Step};
 use crate::convert::{Container, Fault, Format, Outcome, fit_text};
 use crate::error::{Result, error};
@@ -78,9 +77,8 @@ impl Heap {
 impl ImageBuilder {
     /// `stored` must have the members of `layout` and no others. Values convert only exactly.
     pub(crate) fn new(layout: &'static Layout, stored: &Format) -> Result<Self> {
-        let mut planner = Planner::writing(None);
-        let root = planner.inline(stored, Target::record(layout, &[]))?;
-        planner.matcher.finish().map(|()| Self { root, element: Element::stored(stored) })
+        let root = plan_value(Direction::Write, stored, layout)?;
+        Ok(Self { root, element: Element::stored(stored) })
     }
 
     /// The first of `records`, until they have taken `most_bytes`.

@@ -11,7 +11,6 @@
 //! sides      the two sides of such a pair
 //! planner    makes the steps, for a read or a write
 //! read       runs those of a read
-//! reader     holds them for an open table
 //! outputs    creates or opens the table of each array of a type, to write it
 //! shares     counts the items of each array, on all ranks
 //! source     makes and writes the rows of one array
@@ -31,7 +30,6 @@ mod outline;
 mod outputs;
 mod planner;
 mod read;
-mod reader;
 mod shares;
 mod sides;
 mod source;
@@ -42,5 +40,6 @@ pub(crate) use image::{Image, ImageBuilder};
 pub(crate) use outline::Outline;
 #[cfg(feature = "cli")]
 pub(crate) use outline::read_numbers;
-pub(crate) use reader::VariableReader;
+pub(crate) use planner::{Direction, plan_table, plan_value};
+pub(crate) use steps::Step;
 pub(crate) use write::{append, write_new};

@@ -3,8 +3,7 @@
 use hdf5::Group;
 
 use super::groups::{self, INDEX, Kind, OFFSETS, TAGS, VALID, VALUES, VARIANTS};
-use super::planner::Planner;
-use super::sides::Target;
+use super::planner::{Direction, plan_table};
 use super::steps::{Bounds, FieldStep, Step, len_of_fields};
 use crate::convert::Format;
 use crate::error::{Result, error};
@@ -161,9 +160,7 @@ pub(super) fn open(
     name: &str,
     layout: &'static Layout,
 ) -> Result<(Vec<(Table, Output)>, usize)> {
-    let mut planner = Planner::writing(Some(handle));
-    let root = planner.object(name, Target::record(layout, &[]))?;
-    planner.matcher.finish()?;
+    let root = plan_table(Direction::Write, handle, name, layout, &[])?;
     let (len, mut existing) = (root.len().unwrap_or(0), Existing { handle, outputs: Vec::new() });
     existing.add(root, layout, 0)?;
     Ok((existing.outputs, len))

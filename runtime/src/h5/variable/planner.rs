@@ -22,24 +22,49 @@ use crate::records::variable::{
 };
 use crate::records::{Conversion, Projection, Sequence};
 
-pub(super) struct Planner<'a> {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    Read,
+    Write,
+}
+
+/// The steps for the table `name`, or for the member of it that the names in `member` lead to. It
+/// involves no other rank.
+pub(crate) fn plan_table(
+    direction: Direction,
+    handle: &Handle,
+    name: &str,
+    layout: &'static Layout,
+    member: &[&str],
+) -> Result<Step> {
+    let mut planner = Planner::new(direction, Some(handle));
+    let root = planner.object(name, Target::record(layout, member))?;
+    planner.matcher.finish().map(|()| root)
+}
+
+/// The steps for stored values that are in memory.
+pub(crate) fn plan_value(
+    direction: Direction,
+    stored: &Format,
+    layout: &'static Layout,
+) -> Result<Step> {
+    let mut planner = Planner::new(direction, None);
+    let root = planner.inline(stored, Target::record(layout, &[]))?;
+    planner.matcher.finish().map(|()| root)
+}
+
+struct Planner<'a> {
     handle: Option<&'a Handle>,
     is_write: bool,
-    pub(super) matcher: Matcher,
+    matcher: Matcher,
     depth: usize,
-    /// Whether all the tables so far stay as they are while the file is open.
-    pub(super) is_constant: bool,
-    pub(super) is_chunked: bool,
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn reading(handle: Option<&'a Handle>) -> Self {
-        let matcher = Matcher::reading();
-        Self { handle, is_write: false, matcher, depth: 0, is_constant: true, is_chunked: false }
-    }
-
-    pub(super) fn writing(handle: Option<&'a Handle>) -> Self {
-        Self { is_write: true, matcher: Matcher::writing(), ..Self::reading(handle) }
+    fn new(direction: Direction, handle: Option<&'a Handle>) -> Self {
+        let is_write = direction == Direction::Write;
+        let matcher = if is_write { Matcher::writing() } else { Matcher::reading() };
+        Self { handle, is_write, matcher, depth: 0 }
     }
 
     fn handle(&self) -> &'a Handle {
@@ -47,7 +72,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans for a marked group or an ordinary table.
-    pub(super) fn object(&mut self, name: &str, target: Target) -> Result<Step> {
+    fn object(&mut self, name: &str, target: Target) -> Result<Step> {
         let (handle, marked) = (self.handle(), self.marked(name)?);
         let kind = marked.as_ref().map(|marked| marked.kind);
         if self.is_write && kind != Kind::of(target.layout) {
@@ -76,14 +101,12 @@ impl<'a> Planner<'a> {
         if target.labels.units.is_some() {
             table.check_units(&wanted, target.labels, target.path)?;
         }
-        self.is_constant &= table.is_constant(handle);
-        self.is_chunked |= table.chunk().is_some();
         let step = self.inline(table.format(), target)?;
         Ok(Step::Table(table, step.into()))
     }
 
     /// Plans for values that are in memory.
-    pub(super) fn inline(&mut self, stored: &Format, target: Target) -> Result<Step> {
+    fn inline(&mut self, stored: &Format, target: Target) -> Result<Step> {
         if self.is_write && !is_writable_array(stored) {
             return self.mismatch(target, stored, "HDF5 would lose data in such an array");
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::steps::{Bounds, FieldStep, Step, len_of_fields};
 use crate::convert::{Fault, Format, Outcome};
-use crate::error::{Error, error};
+use crate::error::{Error, Result, error};
 use crate::h5::table::Table;
 use crate::layout::{DefaultValue, Exclusive, H5MpiType, Kind, Places, Tag};
 use crate::positions::Positions;
@@ -14,7 +14,7 @@ use crate::staging::Selection;
 
 /// The values in a tile. Each column takes a call of HDF5 for each tile, and each level of nesting
 /// about 50 bytes for each value.
-pub(super) const TILE: usize = 1 << 16;
+const TILE: usize = 1 << 16;
 /// The same where a tile's data exists twice for a time: as temporaries, or in HDF5's own memory.
 const COPIED_TILE: usize = 1 << 12;
 /// Reading this many bytes that are not wanted is quicker than another call.
@@ -22,7 +22,7 @@ const MAX_GAP_BYTES: usize = 16 << 10;
 
 /// Where the stored values for a tile are.
 #[derive(Clone)]
-pub(super) enum Origin<'a> {
+enum Origin<'a> {
     Rows(Positions),
     Memory(Items<'a>),
 }
@@ -65,13 +65,20 @@ impl<'a> Origin<'a> {
 }
 
 impl Step {
+    /// Reads these rows, which the table has, into as many records.
+    pub(crate) fn read_rows(&self, rows: Positions, records: RecordsMut) -> Result<()> {
+        let outcome = self.read_tiles(Origin::Rows(rows.clone()), records.places(), TILE);
+        let row = |index| rows.each().nth(index).unwrap_or(index);
+        outcome.map_err(|fault| fault.renumbered(row).at_row(0))
+    }
+
+    /// Converts stored values that are in memory, as those of an attribute are, into as many records.
+    pub(crate) fn unpack(&self, rows: Records, records: RecordsMut) -> Outcome {
+        self.read_tiles(Origin::Memory(rows.into()), records.places(), TILE)
+    }
+
     /// Overwrites `places` with the values of `from`, of which there are as many, `tile` at a time.
-    pub(super) fn read_tiles(
-        &self,
-        mut from: Origin,
-        places: Places<Exclusive>,
-        tile: usize,
-    ) -> Outcome {
+    fn read_tiles(&self, mut from: Origin, places: Places<Exclusive>, tile: usize) -> Outcome {
         assert_eq!(from.len(), places.len());
         places.tiles(tile).try_for_each(|(first, places)| {
             let outcome = self.read(&from.take(tile), places);

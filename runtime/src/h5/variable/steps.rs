@@ -4,7 +4,7 @@ use crate::h5::table::Table;
 use crate::layout::Field;
 use crate::records::{Conversion, Projection, Sequence};
 
-pub(super) enum Step {
+pub(crate) enum Step {
     /// Converts between stored values in memory and values of a fixed size.
     Convert(Conversion),
     /// The stored values are the rows of this table.
@@ -29,14 +29,14 @@ pub(super) enum Step {
 }
 
 /// With no step, a read gives the field its default.
-pub(super) struct FieldStep {
+pub(crate) struct FieldStep {
     pub(super) index: usize,
     pub(super) field: &'static Field,
     pub(super) step: Option<Step>,
 }
 
 /// How a list's items are found.
-pub(super) enum Bounds {
+pub(crate) enum Bounds {
     /// By a column of offsets.
     Offsets(Box<Step>),
     /// Each row has this many.
@@ -46,7 +46,7 @@ pub(super) enum Bounds {
 
 impl Step {
     /// The number of stored rows, if it uses any column.
-    pub(super) fn len(&self) -> Option<usize> {
+    pub(crate) fn len(&self) -> Option<usize> {
         match self {
             Self::Convert(_) | Self::Member(..) | Self::List(Bounds::Inline(_), _) => None,
             Self::Table(table, _) => Some(table.len()),
@@ -57,6 +57,24 @@ impl Step {
             Self::Union { tags: Some(step), .. }
             | Self::Required { valid: step, .. }
             | Self::Inner(step) => step.len(),
+        }
+    }
+
+    /// Whether any table that it uses passes the test.
+    pub(crate) fn any_table(&self, test: &dyn Fn(&Table) -> bool) -> bool {
+        let has = |step: &Self| step.any_table(test);
+        let in_field = |field: &FieldStep| field.step.as_ref().is_some_and(has);
+        match self {
+            Self::Convert(_) | Self::Member(..) => false,
+            Self::Table(table, _) => test(table),
+            Self::Struct(fields) => fields.iter().any(in_field),
+            Self::List(Bounds::Offsets(first), second)
+            | Self::Required { valid: first, value: second } => has(first) || has(second),
+            Self::List(_, step) | Self::Inner(step) => has(step),
+            Self::Union { tags, index, variants } => {
+                tags.iter().chain(index).any(|step| has(step))
+                    || variants.iter().flatten().any(in_field)
+            }
         }
     }
 
