@@ -1,7 +1,7 @@
 //! Enums from one numbering to another, by name.
 #![forbid(unsafe_code)]
 
-use super::fault::Outcome;
+use super::Outcome;
 use super::leaves::Leaves;
 use super::{Label, Order};
 use crate::layout::Scalar;

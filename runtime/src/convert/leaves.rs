@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::column::Column;
-use super::fault::{Fault, Outcome};
+use super::{Fault, Outcome};
 
 /// A column whose values have known sizes.
 ///

@@ -7,7 +7,6 @@
 
 mod column;
 mod combine;
-mod fault;
 #[cfg(feature = "hdf5")]
 mod flatten;
 mod format;
@@ -30,7 +29,6 @@ pub(crate) mod tests;
 mod text;
 
 pub use combine::Operation;
-pub(crate) use fault::{Fault, Outcome};
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
 pub(crate) use matching::Matcher;
 pub(crate) use memory::{Buffer, NewRecords};
@@ -43,3 +41,5 @@ pub(crate) use runs::copy_runs;
 pub(crate) use scattered::{Scattered, TILE_ROWS};
 pub(crate) use sequence::Container;
 pub(crate) use text::{fit_text, unpadded};
+
+pub(crate) use crate::layout::{Fault, Outcome};

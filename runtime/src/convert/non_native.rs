@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::Order;
-use super::fault::Outcome;
+use super::Outcome;
 use super::leaves::Leaves;
 use super::number::{Cast, Wide};
 use crate::layout::Scalar;

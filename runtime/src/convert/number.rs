@@ -6,7 +6,7 @@ use std::fmt;
 use half::f16;
 
 use super::Order;
-use super::fault::Outcome;
+use super::Outcome;
 use super::leaves::{Leaves, Output};
 use crate::layout::Scalar;
 

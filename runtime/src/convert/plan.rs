@@ -1,8 +1,8 @@
 //! The steps from one format to another, and how they run.
 
+use super::Outcome;
 use super::column::Column;
 use super::combine::Fold;
-use super::fault::{Fault, Outcome};
 use super::labels::Relabel;
 use super::leaves::Leaves;
 use super::non_native::NonNativeCast;
@@ -207,7 +207,7 @@ impl Plan {
         to: *mut u8,
         to_stride: usize,
         count: usize,
-    ) -> Result<(), Box<Fault>> {
+    ) -> Outcome {
         let all = Column { from, from_stride, to, to_stride, rows: count };
         if count == 0 {
             return Ok(());
@@ -253,42 +253,33 @@ impl Plan {
                     None => step.action.run(column),
                 }
             }
-            .map_err(|fault| {
-                let row = fault.row;
-                fault.inside(row, &step.path)
-            })
+            .map_err(|fault| fault.inside(&step.path))
         })
     }
 
     /// Runs this plan on every element of a column of arrays, along the longer of the two axes.
     unsafe fn run_elements(&self, column: Column, dims: &[usize]) -> Outcome {
         let len: usize = dims.iter().product();
-        let in_element =
-            |fault: Box<Fault>, row, index| fault.inside(row, &subscripts(index, dims));
         let adjacent =
             column.from_stride == len * self.from_size && column.to_stride == len * self.to_size;
-        if adjacent || column.rows < len {
-            let (runs, run_len) =
-                if adjacent { (1, column.rows * len) } else { (column.rows, len) };
-            column.slice(0, runs).places().try_for_each(|(row, from, to)| {
-                // SAFETY: these are the elements of the caller's arrays.
-                unsafe { self.run(from, self.from_size, to, self.to_size, run_len) }.map_err(
-                    |fault| {
-                        let index = fault.row;
-                        in_element(fault, row + index / len, index % len)
-                    },
-                )
-            })
-        } else {
-            earliest_fault(column, 0..len, |column, index| {
+        if !adjacent && column.rows >= len {
+            return earliest_fault(column, 0..len, |column, index| {
                 let elements = column.offset(index * self.from_size, index * self.to_size);
                 // SAFETY: this is one element of each of the caller's arrays.
-                unsafe { self.run_tile(elements, false) }.map_err(|fault| {
-                    let row = fault.row;
-                    in_element(fault, row, index)
-                })
-            })
+                unsafe { self.run_tile(elements, false) }
+                    .map_err(|fault| fault.inside(&subscripts(index, dims)))
+            });
         }
+        let (runs, run_len) = if adjacent { (1, column.rows * len) } else { (column.rows, len) };
+        for (row, from, to) in column.slice(0, runs).places() {
+            // SAFETY: these are the elements of the caller's arrays.
+            let outcome = unsafe { self.run(from, self.from_size, to, self.to_size, run_len) };
+            if let Err(fault) = outcome {
+                let element = subscripts(fault.row % len, dims);
+                return Err(fault.inside(&element).renumbered(|index| row + index / len));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -88,7 +88,7 @@ impl Plan {
                         action => places.try_for_each(|(_, from, to)| {
                             let one = Column { from, from_stride: 0, to, to_stride: 0, rows: 1 };
                             let outcome = action.run(one);
-                            outcome.map_err(|fault| fault.inside(0, &step.path).at("a record"))
+                            outcome.map_err(|fault| fault.inside(&step.path).at("a record"))
                         })?,
                     }
                 }

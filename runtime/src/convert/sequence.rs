@@ -1,9 +1,9 @@
 //! Sequences of any kind into the bounded kind.
 
 use super::column::Column;
-use super::fault::{Fault, Outcome};
 use super::text::{Fixed, text_at};
 use super::{Class, Format, Order};
+use super::{Fault, Outcome};
 use crate::layout::Scalar;
 
 /// The parts of `{len: u32, items: [T; capacity]}`.
@@ -129,9 +129,7 @@ impl Resequence {
             let (items, len) =
                 unsafe { self.from.items_at(from) }.map_err(|problem| Fault::new(row, problem))?;
             if len > capacity {
-                let problem =
-                    format!("{len} items do not fit in {capacity}: they need FixedVec<_, {len}>");
-                return Err(Fault::new(row, problem));
+                return Err(Fault::past_capacity(row, len as u64, capacity));
             }
             // SAFETY: the source has `len` items and the destination room for `capacity`.
             unsafe {
@@ -141,10 +139,10 @@ impl Resequence {
                 let used = if outcome.is_ok() { len } else { 0 };
                 to.add(len_offset).cast::<u32>().write_unaligned(reorder(used as u32, order));
                 slots.add(used * item_size).write_bytes(0, (capacity - used) * item_size);
-                outcome.map_err(|fault| {
-                    let index = format!("[{}]", fault.row);
-                    fault.inside(row, &index)
-                })?;
+                if let Err(fault) = outcome {
+                    let subscript = format!("[{}]", fault.row);
+                    return Err(fault.inside(&subscript).renumbered(|_| row));
+                }
             }
         }
         Ok(())

@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_char};
 
+use super::Outcome;
 use super::TextPadding;
-use super::fault::Outcome;
 use super::leaves::Leaves;
 use crate::error::excerpt;
 

@@ -5,6 +5,7 @@ mod bridge;
 mod build;
 mod compare;
 mod description;
+mod fault;
 mod field;
 mod fingerprint;
 mod map;
@@ -28,12 +29,11 @@ pub use {
     variable::{Matches, With, address},
 };
 
+pub(crate) use fault::{Fault, Outcome};
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use fingerprint::digest;
 pub(crate) use message::Message;
-pub(crate) use model::{
-    Exclusive, Form, ListAccess, Meaning, NewItems, Places, Refusal, Shared, Tag,
-};
+pub(crate) use model::{Exclusive, Form, ListAccess, Meaning, Places, Shared, Tag};
 pub(crate) use placeholder::{DefaultValue, Missing, fill_up};
 pub(crate) use places::Variants;
 #[cfg(any(feature = "mpi", feature = "hdf5"))]

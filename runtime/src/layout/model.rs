@@ -7,8 +7,8 @@ use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 use std::panic::RefUnwindSafe;
 
+use super::fault::Outcome;
 use super::scalar::Scalar;
-use crate::error::Error;
 use crate::positions::Positions;
 
 /// How a type lies in memory.
@@ -163,20 +163,25 @@ pub(crate) struct Temporaries<'a, Access> {
 /// The position of a variant. That of `None` is 0, and that of `Some` is 1.
 pub(crate) type Tag = u16;
 
-/// The index of a value in its tile, and what is wrong with it.
-pub(crate) struct Refusal(pub(crate) usize, pub(crate) Error);
-
 /// Reaches the items of lists. In the places that a method returns, each list's items are one run.
 pub(crate) trait ListAccess: Sync + RefUnwindSafe {
     fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared>;
 
     /// Gives each list its length, with the items that it has and then placeholders.
-    fn resize<'a>(&self, _: Places<'a, Exclusive>, _lens: &[u64]) -> NewItems<'a> {
+    fn resize<'a>(
+        &self,
+        _: Places<'a, Exclusive>,
+        _lens: &[u64],
+    ) -> Outcome<Places<'a, Exclusive>> {
         unreachable!("text is refilled, and a borrowed list is only sent")
     }
 
     /// Empties each list, and gives room for its new items, which must have a fixed size.
-    fn reserve<'a>(&self, _: Places<'a, Exclusive>, _lens: &[u64]) -> NewItems<'a> {
+    fn reserve<'a>(
+        &self,
+        _: Places<'a, Exclusive>,
+        _lens: &[u64],
+    ) -> Outcome<Places<'a, Exclusive>> {
         unreachable!("a borrowed list is only sent")
     }
 
@@ -185,12 +190,10 @@ pub(crate) trait ListAccess: Sync + RefUnwindSafe {
     /// # Safety
     ///
     /// All the room that `reserve` gave for these lists and lengths must hold whole, valid items.
-    unsafe fn set_lens(&self, _: Places<Exclusive>, _lens: &[u64]) -> Result<(), Refusal> {
+    unsafe fn set_lens(&self, _: Places<Exclusive>, _lens: &[u64]) -> Outcome {
         unreachable!("a borrowed list is only sent")
     }
 }
-
-pub(crate) type NewItems<'a> = Result<Places<'a, Exclusive>, Refusal>;
 
 pub(crate) trait UnionAccess: Sync + RefUnwindSafe {
     fn tags(&self, values: Places<Shared>) -> Vec<Tag>;
@@ -204,10 +207,10 @@ pub(crate) trait UnionAccess: Sync + RefUnwindSafe {
 
 pub(crate) trait ConvertAccess: Sync + RefUnwindSafe {
     /// What each value is stored as. The result may point into the values.
-    fn outgoing<'a>(&self, values: Places<'a, Shared>) -> Result<Temporaries<'a, Shared>, Refusal>;
+    fn outgoing<'a>(&self, values: Places<'a, Shared>) -> Outcome<Temporaries<'a, Shared>>;
 
     /// An incoming value for each value, to be overwritten and passed to `convert`.
     fn incoming(&self, values: Places<Exclusive>) -> Temporaries<'static, Exclusive>;
 
-    fn convert(&self, values: Places<Exclusive>, incoming: Box<dyn Any>) -> Result<(), Refusal>;
+    fn convert(&self, values: Places<Exclusive>, incoming: Box<dyn Any>) -> Outcome;
 }

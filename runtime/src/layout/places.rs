@@ -6,12 +6,10 @@ use std::mem::MaybeUninit;
 use std::ptr::with_exposed_provenance_mut;
 
 use super::model::{
-    ConvertAccess, Exclusive, ListAccess, Places, Refusal, Shared, Spaced, Tag, Temporaries,
-    UnionAccess,
+    ConvertAccess, Exclusive, ListAccess, Places, Shared, Spaced, Tag, Temporaries, UnionAccess,
 };
 use super::placeholder::Missing;
-use super::{Field, Form, H5MpiType, Kind, Layout, Variant};
-use crate::error::error;
+use super::{Fault, Field, Form, H5MpiType, Kind, Layout, Outcome, Variant};
 use crate::positions::{Positions, Run};
 
 impl<'a, Access> Places<'a, Access> {
@@ -97,7 +95,9 @@ impl<'a, Access> Places<'a, Access> {
     pub(crate) fn variants(self) -> Variants<'a, Access> {
         let (variants, access) = self.union();
         let (tags, mut counts) = (access.tags(self.as_shared()), vec![0; variants.len()]);
-        tags.iter().for_each(|&tag| counts[usize::from(tag)] += 1);
+        for &tag in &tags {
+            counts[usize::from(tag)] += 1;
+        }
         Variants { places: self, tags, counts }
     }
 
@@ -181,7 +181,7 @@ impl<'a> Places<'a, Shared> {
     }
 
     /// Converts each value to the one that it is stored as.
-    pub(crate) fn outgoing(self) -> Result<Temporaries<'a, Shared>, Refusal> {
+    pub(crate) fn outgoing(self) -> Outcome<Temporaries<'a, Shared>> {
         self.convert_access().outgoing(self)
     }
 }
@@ -211,10 +211,10 @@ impl<'a> Places<'a, Exclusive> {
     }
 
     /// Gives each value a variant. One that has it already keeps its fields.
-    pub(crate) fn select(mut self, tags: &[Tag]) -> Result<Variants<'a, Exclusive>, Refusal> {
+    pub(crate) fn select(mut self, tags: &[Tag]) -> Outcome<Variants<'a, Exclusive>> {
         let (variants, access) = self.union();
         if let Some(index) = tags.iter().position(|&tag| usize::from(tag) >= variants.len()) {
-            return Err(Refusal(index, error!(Value, "no variant has the tag {}", tags[index])));
+            return Err(Fault::new(index, format!("no variant has the tag {}", tags[index])));
         }
         access.select(self.reborrow(), tags);
         Ok(self.variants())
@@ -222,25 +222,20 @@ impl<'a> Places<'a, Exclusive> {
 
     /// Gives each list its length, and gives all items: those that a `Vec` had, and then
     /// placeholders. An array must have that length, and a `FixedVec` room for it. Not for text.
-    pub(crate) fn resize(self, lens: &[u64]) -> Result<Self, Refusal> {
+    pub(crate) fn resize(self, lens: &[u64]) -> Outcome<Self> {
         assert_eq!(lens.len(), self.len());
         let Some((item, capacity)) = self.layout.elements() else {
             return self.list_access().resize(self, lens);
         };
         let Kind::Sequence([len_field, items]) = self.layout.kind() else {
-            let Some(index) = lens.iter().position(|&len| len != capacity as u64) else {
-                return Ok(self.elements());
-            };
-            return Err(Refusal(
-                index,
-                error!(Value, "it has {} items, not {capacity}", lens[index]),
-            ));
+            if let Some(index) = lens.iter().position(|&len| len != capacity as u64) {
+                let problem = format!("it has {} items, not {capacity}", lens[index]);
+                return Err(Fault::new(index, problem));
+            }
+            return Ok(self.elements());
         };
-        if let Some((index, len)) = lens.iter().enumerate().find(|(_, len)| **len > capacity as u64)
-        {
-            let error =
-                error!(Value, "{len} items do not fit in {capacity}: they need FixedVec<_, {len}>");
-            return Err(Refusal(index, error));
+        if let Some(index) = lens.iter().position(|&len| len > capacity as u64) {
+            return Err(Fault::past_capacity(index, lens[index], capacity));
         }
         let runs = self.pointers::<u8>().zip(lens).map(|(list, &len)| {
             // SAFETY: nothing else uses the `FixedVec`. It gets `len` valid items, and then zeros.
@@ -260,7 +255,7 @@ impl<'a> Places<'a, Exclusive> {
     }
 
     /// Replaces each value with the one that is stored as that of `incoming`.
-    pub(crate) fn convert(self, incoming: Temporaries<Exclusive>) -> Result<(), Refusal> {
+    pub(crate) fn convert(self, incoming: Temporaries<Exclusive>) -> Outcome {
         self.convert_access().convert(self, incoming.owner)
     }
 

@@ -6,11 +6,9 @@ use std::fmt::{self, Display};
 use std::panic::RefUnwindSafe;
 
 use super::model::{
-    ConvertAccess, Exclusive, Form, Maker, Places, Refusal, Shared, Tag, Temporaries, UnionAccess,
-    Variable,
+    ConvertAccess, Exclusive, Form, Maker, Places, Shared, Tag, Temporaries, UnionAccess, Variable,
 };
-use super::{H5MpiType, Kind, Layout, Variant, placeholder};
-use crate::error::{Error, ErrorKind};
+use super::{Fault, H5MpiType, Kind, Layout, Outcome, Variant, placeholder};
 
 /// The two directions of a [`Form::Converted`].
 pub(crate) trait Convert: Sync + RefUnwindSafe + 'static {
@@ -29,10 +27,10 @@ pub(crate) trait Convert: Sync + RefUnwindSafe + 'static {
 }
 
 impl<C: Convert> ConvertAccess for C {
-    fn outgoing<'a>(&self, values: Places<'a, Shared>) -> Result<Temporaries<'a, Shared>, Refusal> {
+    fn outgoing<'a>(&self, values: Places<'a, Shared>) -> Outcome<Temporaries<'a, Shared>> {
         let mut stored = Vec::with_capacity(values.len());
         for value in values.refs() {
-            stored.push(self.to_stored(value).map_err(|reason| refusal(stored.len(), reason))?);
+            stored.push(self.to_stored(value).map_err(|reason| Fault::new(stored.len(), reason))?);
         }
         Ok(Temporaries::new(stored))
     }
@@ -41,17 +39,13 @@ impl<C: Convert> ConvertAccess for C {
         Temporaries::new(values.muts().map(|value| self.recycle(value)).collect())
     }
 
-    fn convert(&self, values: Places<Exclusive>, incoming: Box<dyn Any>) -> Result<(), Refusal> {
+    fn convert(&self, values: Places<Exclusive>, incoming: Box<dyn Any>) -> Outcome {
         let incoming = incoming.downcast::<Vec<C::Incoming>>().expect("what `incoming` made");
         for (index, (value, stored)) in values.muts().zip(*incoming).enumerate() {
-            *value = self.to_value(stored).map_err(|reason| refusal(index, reason))?;
+            *value = self.to_value(stored).map_err(|reason| Fault::new(index, reason))?;
         }
         Ok(())
     }
-}
-
-fn refusal(index: usize, reason: String) -> Refusal {
-    Refusal(index, Error::new(ErrorKind::Value, reason))
 }
 
 /// The functions of a `#[h5mpi(with = module)]`.

@@ -319,7 +319,7 @@ pub(crate) async fn refill_lists(
     fill(&mut slots).await.map_err(|fault| fault.in_lists(lens, is_text))?;
     assert!(slots.len() == 0 && slots.element.layout().is_plain_data());
     // SAFETY: every slot of the room has been filled, and the items have no other fields.
-    Ok(unsafe { access.set_lens(lists, lens) }?)
+    unsafe { access.set_lens(lists, lens) }
 }
 
 impl<'a> Records<'a> {

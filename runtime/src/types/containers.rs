@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use crate::error::{error, excerpt};
 use crate::layout::{
-    Exclusive, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, NewItems, Places,
-    Refusal, Shared, Variable, Variant, address, fill_up, placeholder,
+    Exclusive, Fault, Field, Form, H5MpiType, Kind, Layout, ListAccess, Matches, Outcome, Places,
+    Shared, Variable, Variant, address, fill_up, placeholder,
 };
 use crate::prefetch::prefetch;
 
@@ -25,7 +25,7 @@ struct InString;
 
 /// Drops the items past the first `keep`, and makes room for `len` in all.
 #[inline]
-fn make_room<T>(list: &mut Vec<T>, index: usize, keep: usize, len: u64) -> Result<(), Refusal> {
+fn make_room<T>(list: &mut Vec<T>, index: usize, keep: usize, len: u64) -> Outcome {
     list.truncate(keep);
     if len <= list.capacity() as u64 {
         return Ok(());
@@ -44,8 +44,8 @@ fn make_room<T>(list: &mut Vec<T>, index: usize, keep: usize, len: u64) -> Resul
 }
 
 #[cold]
-fn no_memory(index: usize, len: u64, size: usize) -> Refusal {
-    Refusal(index, error!(Limit, "not enough memory for {len} items of {size} bytes"))
+fn no_memory(index: usize, len: u64, size: usize) -> Box<Fault> {
+    Fault::of(index, error!(Limit, "not enough memory for {len} items of {size} bytes"))
 }
 
 /// Empties the lists, and gives room for their new items.
@@ -53,7 +53,7 @@ fn no_memory(index: usize, len: u64, size: usize) -> Refusal {
 fn reserve<'a, T: H5MpiType>(
     lists: impl Iterator<Item = &'a mut Vec<T>>,
     lens: &[u64],
-) -> NewItems<'a> {
+) -> Outcome<Places<'a, Exclusive>> {
     let mut outcome = Ok(());
     let room = Places::of_uninit(lists.zip(lens).enumerate().map(|(index, (list, &len))| {
         if outcome.is_ok() {
@@ -69,7 +69,11 @@ impl<T: H5MpiType> ListAccess for InVec<T> {
         Places::of_slices(lists.refs().map(Vec::<T>::as_slice))
     }
 
-    fn resize<'a>(&self, mut lists: Places<'a, Exclusive>, lens: &[u64]) -> NewItems<'a> {
+    fn resize<'a>(
+        &self,
+        mut lists: Places<'a, Exclusive>,
+        lens: &[u64],
+    ) -> Outcome<Places<'a, Exclusive>> {
         for (index, (list, &len)) in lists.reborrow().muts().zip(lens).enumerate() {
             make_room::<T>(list, index, len as usize, len)?;
             fill_up(list, len as usize);
@@ -77,11 +81,15 @@ impl<T: H5MpiType> ListAccess for InVec<T> {
         Ok(Places::of_slices_mut(lists.muts().map(Vec::<T>::as_mut_slice)))
     }
 
-    fn reserve<'a>(&self, lists: Places<'a, Exclusive>, lens: &[u64]) -> NewItems<'a> {
+    fn reserve<'a>(
+        &self,
+        lists: Places<'a, Exclusive>,
+        lens: &[u64],
+    ) -> Outcome<Places<'a, Exclusive>> {
         reserve::<T>(lists.muts(), lens)
     }
 
-    unsafe fn set_lens(&self, lists: Places<Exclusive>, lens: &[u64]) -> Result<(), Refusal> {
+    unsafe fn set_lens(&self, lists: Places<Exclusive>, lens: &[u64]) -> Outcome {
         for (list, &len) in lists.muts::<Vec<T>>().zip(lens) {
             // SAFETY: the list has room for `len` items, and that room has been filled.
             unsafe { list.set_len(len as usize) };
@@ -95,12 +103,16 @@ impl ListAccess for InString {
         Places::of_slices(texts.refs().map(String::as_bytes))
     }
 
-    fn reserve<'a>(&self, texts: Places<'a, Exclusive>, lens: &[u64]) -> NewItems<'a> {
+    fn reserve<'a>(
+        &self,
+        texts: Places<'a, Exclusive>,
+        lens: &[u64],
+    ) -> Outcome<Places<'a, Exclusive>> {
         // SAFETY: `reserve` leaves a vector as it is or empty, and either is UTF-8.
         reserve(texts.muts::<String>().map(|text| unsafe { text.as_mut_vec() }), lens)
     }
 
-    unsafe fn set_lens(&self, texts: Places<Exclusive>, lens: &[u64]) -> Result<(), Refusal> {
+    unsafe fn set_lens(&self, texts: Places<Exclusive>, lens: &[u64]) -> Outcome {
         for (index, (text, &len)) in texts.muts::<String>().zip(lens).enumerate() {
             // SAFETY: the text has room for `len` bytes, which has been filled. They become part of
             // it only if they are UTF-8.
@@ -109,9 +121,8 @@ impl ListAccess for InString {
                 let bytes = std::slice::from_raw_parts(text.as_ptr(), len as usize);
                 if !bytes.is_ascii() && str::from_utf8(bytes).is_err() {
                     let start = excerpt(bytes);
-                    let error =
-                        error!(Value, "{start} is not UTF-8: its bytes can be read as Vec<u8>");
-                    return Err(Refusal(index, error));
+                    let problem = format!("{start} is not UTF-8: its bytes can be read as Vec<u8>");
+                    return Err(Fault::new(index, problem));
                 }
                 text.set_len(bytes.len());
             }

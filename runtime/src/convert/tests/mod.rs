@@ -10,7 +10,7 @@ mod records;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::fault::Outcome;
+use super::Outcome;
 use super::{Class, Format, Order, Plan};
 use crate::layout::Scalar;
 

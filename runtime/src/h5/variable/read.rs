@@ -139,7 +139,7 @@ impl Step {
             Self::Inner(step) => {
                 let mut incoming = places.incoming();
                 step.read(from, incoming.places())?;
-                Ok(places.convert(incoming)?)
+                places.convert(incoming)
             }
         }
     }

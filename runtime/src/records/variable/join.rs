@@ -84,7 +84,7 @@ async fn parts(
         Shape::Converted(_) => {
             let mut incoming = places.incoming();
             values(incoming.places(), array, source).await?;
-            Ok(places.convert(incoming)?)
+            places.convert(incoming)
         }
     }
 }

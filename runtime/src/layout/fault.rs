@@ -4,7 +4,6 @@
 use std::fmt::Display;
 
 use crate::error::{Error, ErrorKind};
-use crate::layout::Refusal;
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<Fault>>;
 
@@ -28,24 +27,31 @@ impl Fault {
         Self::of(row, Error::new(ErrorKind::Value, problem))
     }
 
+    /// The list in `row` is too long for its `FixedVec`.
+    #[cold]
+    pub(crate) fn past_capacity(row: usize, len: u64, capacity: usize) -> Box<Self> {
+        Self::new(
+            row,
+            format!("{len} items do not fit in {capacity}: they need FixedVec<_, {len}>"),
+        )
+    }
+
     #[cold]
     pub(crate) fn of(row: usize, error: Error) -> Box<Self> {
         Box::new(Self { row, path: String::new(), error, is_of_value: true })
     }
 
-    /// The same fault, seen from `row` of a record that holds the value at `outer`.
+    /// The same fault, seen from the record that holds the value at the path `outer`.
     #[cold]
-    pub(super) fn inside(mut self: Box<Self>, row: usize, outer: &str) -> Box<Self> {
-        self.row = row;
+    pub(crate) fn inside(mut self: Box<Self>, outer: &str) -> Box<Self> {
         self.path.insert_str(0, outer);
         self
     }
 
     /// The same fault, seen from the struct or the variant that has the field `name`.
     #[cold]
-    pub(crate) fn in_field(mut self: Box<Self>, name: &str) -> Box<Self> {
-        self.path.insert_str(0, &format!(".{name}"));
-        self
+    pub(crate) fn in_field(self: Box<Self>, name: &str) -> Box<Self> {
+        self.inside(&format!(".{name}"))
     }
 
     /// The same fault, for values that are counted in another way.
@@ -61,8 +67,8 @@ impl Fault {
         let mut item = self.row as u64;
         for (list, &len) in lens.iter().enumerate() {
             if item < len {
-                return self
-                    .inside(list, &if is_text { String::new() } else { format!("[{item}]") });
+                let fault = self.renumbered(|_| list);
+                return if is_text { fault } else { fault.inside(&format!("[{item}]")) };
             }
             item -= len;
         }
@@ -108,11 +114,5 @@ impl Fault {
 impl From<Error> for Box<Fault> {
     fn from(error: Error) -> Self {
         Self::new(Fault { row: 0, path: String::new(), error, is_of_value: false })
-    }
-}
-
-impl From<Refusal> for Box<Fault> {
-    fn from(Refusal(row, error): Refusal) -> Self {
-        Fault::of(row, error)
     }
 }
