@@ -115,7 +115,7 @@ impl Format {
             Kind::Struct(_) => structure(match layout.meaning() {
                 Meaning::WideInteger => Role::WideInteger,
                 Meaning::Array(shape) => Role::Array(shape),
-                Meaning::Plain | Meaning::MapEntry => Role::Plain,
+                _ => Role::Plain,
             }),
             Kind::Complex(_) => structure(Role::Complex),
             Kind::Sequence(_) => structure(Role::Sequence),

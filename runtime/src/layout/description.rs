@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Field, Form, Kind, Layout, Meaning, Scalar};
+use super::{Field, Form, Kind, Layout, Meaning};
 
 /// What [`Layout::has`] looks for. A skipped field has only the first.
 #[derive(Clone, Copy)]
@@ -21,50 +21,15 @@ impl Layout {
     #[doc(hidden)]
     pub const fn of<T>(name: &'static str, kind: Kind) -> Self {
         let (size, align) = (size_of::<T>(), align_of::<T>());
-        Self {
-            name,
-            size,
-            align,
-            kind,
-            pointer_sized: false,
-            wraps: false,
-            meaning: Meaning::Plain,
-        }
+        Self { name, size, align, kind, wraps: false, meaning: Meaning::Plain }
     }
 
-    pub(crate) const fn map_entry<T>(fields: &'static [Field]) -> Self {
-        Self { meaning: Meaning::MapEntry, ..Self::of::<T>("entry", Kind::Struct(fields)) }
-    }
-
-    pub(crate) const fn wide_integer<T>(name: &'static str, halves: &'static [Field]) -> Self {
-        Self {
-            meaning: Meaning::WideInteger,
-            wraps: true,
-            ..Self::of::<T>(name, Kind::Struct(halves))
-        }
-    }
-
-    #[cfg(any(feature = "glam", feature = "nalgebra"))]
-    pub(crate) const fn array_of_fields<T>(
-        name: &'static str,
-        shape: &'static [usize],
-        elements: &'static [Field],
-    ) -> Self {
-        Self {
-            meaning: Meaning::Array(shape),
-            wraps: true,
-            ..Self::of::<T>(name, Kind::Struct(elements))
-        }
+    pub(crate) const fn with_meaning(self, meaning: Meaning) -> Self {
+        Self { meaning, ..self }
     }
 
     pub(crate) const fn meaning(&self) -> Meaning {
         self.meaning
-    }
-
-    /// The layout of `usize` or `isize`.
-    pub(crate) const fn pointer_sized<T>(name: &'static str, signed: bool) -> Self {
-        let scalar = Scalar::integer(size_of::<T>(), signed).unwrap();
-        Self { pointer_sized: true, ..Self::of::<T>(name, Kind::Scalar(scalar)) }
     }
 
     /// The layout of a `T` that is made of the same bytes as `self`.
@@ -74,12 +39,9 @@ impl Layout {
 
     /// Whether a path in Rust reaches the [`fields`](Self::fields) by their names.
     pub(super) const fn has_own_fields(&self) -> bool {
-        !self.wraps && !matches!(self.kind, Kind::Sequence(_))
-    }
-
-    /// What the schema calls this layout's own `scalar`.
-    pub(super) const fn schema_scalar(&self, scalar: Scalar) -> Scalar {
-        if self.pointer_sized { Scalar::integer(8, scalar.is_signed()).unwrap() } else { scalar }
+        !self.wraps
+            && matches!(self.meaning, Meaning::Plain)
+            && !matches!(self.kind, Kind::Sequence(_))
     }
 
     /// The name of the type, without its path or parameters.
@@ -186,7 +148,9 @@ impl Layout {
                 return ranges.push(offset..offset + layout.size());
             }
             if let Kind::Array { element, len } = layout.kind() {
-                (0..len).for_each(|index| add(element, offset + index * element.size(), ranges));
+                for index in 0..len {
+                    add(element, offset + index * element.size(), ranges);
+                }
             }
             for (field, inner) in layout.stored_fields() {
                 add(inner, offset + field.offset(), ranges);
@@ -195,8 +159,13 @@ impl Layout {
         let mut ranges = Vec::new();
         add(self, 0, &mut ranges);
         ranges.sort_by_key(|range| range.start);
-        ranges
-            .dedup_by(|next, last| (last.end == next.start).then(|| last.end = next.end).is_some());
+        ranges.dedup_by(|next, last| {
+            let touches = last.end == next.start;
+            if touches {
+                last.end = next.end;
+            }
+            touches
+        });
         ranges
     }
 

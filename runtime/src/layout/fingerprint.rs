@@ -1,7 +1,7 @@
 //! The two fingerprints: FNV-1a over a canonical text, which docs/types.md specifies.
 #![forbid(unsafe_code)]
 
-use super::{Field, Form, Kind, Layout, Meaning};
+use super::{Field, Form, Kind, Layout, Meaning, Scalar};
 
 impl Layout {
     /// Identifies what is sent and stored: the names, types and order of the fields at every
@@ -72,18 +72,27 @@ impl Layout {
         Some(match (self.kind(), self.elements()) {
             _ if matches!(self.meaning(), Meaning::WideInteger) => self.wide_name().into(),
             _ if matches!(self.form(), Some(Form::List { is_text: true, .. })) => "String".into(),
-            (Kind::Scalar(scalar), _) => self.schema_scalar(scalar).name().into(),
+            (Kind::Scalar(scalar), _) => self.scalar_name(scalar).into(),
             (Kind::Enum { repr, variants }, _) => {
                 let variants =
                     variants.iter().map(|v| format!("{} = {}", quoted(v.name()), v.value()));
                 let variants = variants.collect::<Vec<_>>().join(", ");
-                format!("enum {} {{ {variants} }}", self.schema_scalar(repr).name())
+                format!("enum {} {{ {variants} }}", self.scalar_name(repr))
             }
             (Kind::Str, _) => format!("FixedStr<{}>", self.size()),
             (Kind::Array { .. }, Some((item, len))) => format!("[{}; {len}]", item.leaf_name()?),
             (_, Some((item, len))) => format!("FixedVec<{}, {len}>", item.leaf_name()?),
             (_, None) => return None,
         })
+    }
+
+    /// What the schema calls this layout's own `scalar`.
+    const fn scalar_name(&self, scalar: Scalar) -> &'static str {
+        match self.meaning() {
+            Meaning::PointerSized if scalar.is_signed() => "i64",
+            Meaning::PointerSized => "u64",
+            _ => scalar.name(),
+        }
     }
 
     const fn wide_name(&self) -> &'static str {
@@ -157,9 +166,9 @@ impl Hasher {
 
     const fn schema(mut self, layout: &Layout) -> Self {
         match layout.kind() {
-            Kind::Scalar(scalar) => self.text(layout.schema_scalar(scalar).name()),
+            Kind::Scalar(scalar) => self.text(layout.scalar_name(scalar)),
             Kind::Enum { repr, mut variants } => {
-                self = self.text(layout.schema_scalar(repr).name()).text("{");
+                self = self.text(layout.scalar_name(repr)).text("{");
                 while let [variant, rest @ ..] = variants {
                     self = self.name(variant.name()).number(variant.value()).text(";");
                     variants = rest;
@@ -169,7 +178,7 @@ impl Hasher {
             Kind::Str => self.text("str").count(layout.size()),
             Kind::Array { element, len } => self.text("[").count(len).text("]").schema(element),
             Kind::Struct(fields) | Kind::Complex(fields) => match layout.meaning() {
-                Meaning::Plain => self.members(fields),
+                Meaning::Plain | Meaning::PointerSized => self.members(fields),
                 Meaning::MapEntry => self.text("entry").members(fields),
                 Meaning::WideInteger => self.text(layout.wide_name()),
                 Meaning::Array(mut shape) => {

@@ -18,9 +18,7 @@ pub struct Layout {
     pub(super) size: usize,
     pub(super) align: usize,
     pub(super) kind: Kind,
-    /// Whether the scalar is `usize` or `isize`, which the schema counts as 64 bits everywhere.
-    pub(super) pointer_sized: bool,
-    /// Whether `kind` is that of a type inside this one, whose fields are then not this type's own.
+    /// Whether `kind` is that of a type inside this one, as for a `repr(transparent)` struct.
     pub(super) wraps: bool,
     pub(super) meaning: Meaning,
 }
@@ -29,6 +27,8 @@ pub struct Layout {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Meaning {
     Plain,
+    /// `usize`, `isize` or an enum of one, which the schema counts as 64 bits everywhere.
+    PointerSized,
     /// A struct of a key and a value, which are sent as separate arrays whatever their types.
     MapEntry,
     /// A struct of the two halves of a 128-bit integer.

@@ -175,17 +175,23 @@ impl Layout {
                 visit(Part::Enum(self.size(), variants[0].value()), values)
             }
             Kind::Variable(variable) => visit(Part::Made(variable.placeholder), values),
-            Kind::Array { element, len } => values.each().for_each(|first| {
-                element.walk(Spaced { first, stride: element.size(), count: len }, missing, visit);
-            }),
-            _ => self.fields().iter().for_each(|field| {
-                let places = Spaced { first: values.first.wrapping_add(field.offset()), ..values };
-                match (field.layout(), field.default) {
-                    (Some(inner), _) => inner.walk(places, missing, visit),
-                    (None, Some(maker)) => visit(Part::Made(maker), places),
-                    (None, None) => unreachable!("a skipped field is made with its default"),
+            Kind::Array { element, len } => {
+                for first in values.each() {
+                    let elements = Spaced { first, stride: element.size(), count: len };
+                    element.walk(elements, missing, visit);
                 }
-            }),
+            }
+            _ => {
+                for field in self.fields() {
+                    let places =
+                        Spaced { first: values.first.wrapping_add(field.offset()), ..values };
+                    match (field.layout(), field.default) {
+                        (Some(inner), _) => inner.walk(places, missing, visit),
+                        (None, Some(maker)) => visit(Part::Made(maker), places),
+                        (None, None) => unreachable!("a skipped field is made with its default"),
+                    }
+                }
+            }
         }
     }
 }

@@ -41,7 +41,7 @@ impl Field {
         let message = Message::new("field ")
             .name(self.rust_name())
             .text(" cannot be stored as this type, which ");
-        let message = match (known.numbers(), stored.numbers()) {
+        let message = match (Numbers::None.and(known), Numbers::None.and(stored)) {
             (Numbers::Wide, _) => message.text("would lose the carry between its halves"),
             (Numbers::ByColumns, _) => message.text("would transpose the matrix"),
             (Numbers::All(known), Numbers::All(stored)) if known as u8 == stored as u8 => {
@@ -67,36 +67,34 @@ enum Numbers {
     None,
     All(Scalar),
     Mixed,
+    /// Among them is a 128-bit integer.
     Wide,
+    /// Among them is a matrix that lies column by column.
     ByColumns,
 }
 
-impl Layout {
-    const fn numbers(&self) -> Numbers {
-        match (self.meaning(), self.kind()) {
-            (Meaning::WideInteger, _) => Numbers::Wide,
-            (Meaning::Array([_, _]), _) => Numbers::ByColumns,
-            (_, Kind::Scalar(scalar) | Kind::Enum { repr: scalar, .. }) => Numbers::All(scalar),
-            (_, Kind::Array { element, .. }) => element.numbers(),
+impl Numbers {
+    /// These numbers, and those in `layout`.
+    const fn and(mut self, layout: &Layout) -> Self {
+        match (self, layout.meaning(), layout.kind()) {
+            (Self::Wide | Self::ByColumns, ..) => self,
+            (_, Meaning::WideInteger, _) => Self::Wide,
+            (_, Meaning::Array([_, _]), _) => Self::ByColumns,
+            (_, _, Kind::Scalar(scalar) | Kind::Enum { repr: scalar, .. }) => match self {
+                Self::None => Self::All(scalar),
+                Self::All(earlier) if earlier as u8 == scalar as u8 => self,
+                _ => Self::Mixed,
+            },
+            (_, _, Kind::Array { element, .. }) => self.and(element),
             _ => {
-                let (mut fields, mut found) = (self.fields(), Numbers::None);
+                let mut fields = layout.fields();
                 while let [field, rest @ ..] = fields {
-                    if let Some(layout) = field.stored() {
-                        found = match (found, layout.numbers()) {
-                            (Numbers::Wide | Numbers::ByColumns, _) | (_, Numbers::None) => found,
-                            (Numbers::All(one), Numbers::All(other))
-                                if one as u8 == other as u8 =>
-                            {
-                                found
-                            }
-                            (Numbers::None, next)
-                            | (_, next @ (Numbers::Wide | Numbers::ByColumns)) => next,
-                            _ => Numbers::Mixed,
-                        };
+                    if let Some(inner) = field.stored() {
+                        self = self.and(inner);
                     }
                     fields = rest;
                 }
-                found
+                self
             }
         }
     }

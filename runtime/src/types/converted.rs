@@ -13,7 +13,7 @@ use memoffset::offset_of;
 
 use super::containers::variable;
 use crate::layout::{
-    Convert, Field, Form, H5MpiType, Kind, Layout, ListAccess, Places, Shared, Variable,
+    Convert, Field, Form, H5MpiType, Kind, Layout, ListAccess, Meaning, Places, Shared, Variable,
 };
 
 /// A key or a value inside a collection, while it is sent.
@@ -63,10 +63,14 @@ unsafe impl<T: H5MpiType, const IS_TEXT: bool> H5MpiType for Borrowed<T, IS_TEXT
 
 // SAFETY: both fields are listed, at the offsets that the compiler gives.
 unsafe impl<K: H5MpiType, V: H5MpiType> H5MpiType for Entry<K, V> {
-    const LAYOUT: &'static Layout = &Layout::map_entry::<Self>(&[
-        Field::new::<K>("key", offset_of!(Self, key)),
-        Field::new::<V>("value", offset_of!(Self, value)),
-    ]);
+    const LAYOUT: &'static Layout = &Layout::of::<Self>(
+        "entry",
+        Kind::Struct(&[
+            Field::new::<K>("key", offset_of!(Self, key)),
+            Field::new::<V>("value", offset_of!(Self, value)),
+        ]),
+    )
+    .with_meaning(Meaning::MapEntry);
 }
 
 /// Implements `H5MpiType` for a type, from the functions of [`Convert`] as closures.

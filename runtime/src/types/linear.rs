@@ -3,7 +3,7 @@
 //! Both keep a matrix column by column, and files keep it row by row. So its layout is a struct
 //! with a field for each element, in the order of the rows, which stands for an array.
 
-use crate::layout::{Bridged, Field, H5MpiType, Kind, Layout};
+use crate::layout::{Bridged, Field, H5MpiType, Kind, Layout, Meaning};
 
 /// The most rows and columns of a matrix.
 const MAX_LEN: usize = 16;
@@ -37,6 +37,15 @@ const fn elements<T: H5MpiType, const R: usize, const C: usize>(stride: usize) -
 const fn vector<V, T: H5MpiType>(name: &'static str, len: usize) -> Layout {
     assert!(size_of::<V>() == len * size_of::<T>());
     Layout::of::<V>(name, Kind::Array { element: T::LAYOUT, len })
+}
+
+/// The layout of a type whose `fields` are the elements of an array of this `shape`.
+const fn array_of_fields<M>(
+    name: &'static str,
+    shape: &'static [usize],
+    fields: &'static [Field],
+) -> Layout {
+    Layout::of::<M>(name, Kind::Struct(fields)).with_meaning(Meaning::Array(shape))
 }
 
 #[cfg(feature = "glam")]
@@ -77,7 +86,7 @@ mod of_glam {
                 const LAYOUT: &'static Layout = &{
                     assert!(size_of::<Self>() == $len * $len * size_of::<$number>());
                     let fields = const { &elements::<$number, $len, $len>($len) }.as_flattened();
-                    Layout::array_of_fields::<Self>(stringify!($type), &[$len, $len], fields)
+                    array_of_fields::<Self>(stringify!($type), &[$len, $len], fields)
                 };
             }
 
@@ -98,7 +107,7 @@ mod of_glam {
 
     // SAFETY: it is four lanes, of which the first three are x, y and z.
     unsafe impl H5MpiType for Vec3A {
-        const LAYOUT: &'static Layout = &Layout::array_of_fields::<Self>(
+        const LAYOUT: &'static Layout = &array_of_fields::<Self>(
             "Vec3A",
             &[3],
             &const {
@@ -110,7 +119,7 @@ mod of_glam {
 
     // SAFETY: it is three `Vec3A`s, which are its columns.
     unsafe impl H5MpiType for Mat3A {
-        const LAYOUT: &'static Layout = &Layout::array_of_fields::<Self>(
+        const LAYOUT: &'static Layout = &array_of_fields::<Self>(
             "Mat3A",
             &[3, 3],
             &const {
@@ -132,7 +141,7 @@ mod of_nalgebra {
         const LAYOUT: &'static Layout = &{
             let fields = const { &elements::<T, R, C>(R) }.as_flattened();
             let (dense, dims) = (vector::<Self, T>("SVector", R * C), const { &[R, C] });
-            if C == 1 { dense } else { Layout::array_of_fields::<Self>("SMatrix", dims, fields) }
+            if C == 1 { dense } else { array_of_fields::<Self>("SMatrix", dims, fields) }
         };
     }
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::layout::{Bridged, Field, H5MpiType, Kind, Layout, Scalar};
+use crate::layout::{Bridged, Field, H5MpiType, Kind, Layout, Meaning, Scalar};
 
 macro_rules! scalars {
     ($($type:ty => $scalar:expr,)+) => {$(
@@ -33,15 +33,20 @@ scalars! {
     half::f16 => Scalar::F16,
 }
 
-// SAFETY: it is the unsigned integer of its size.
-unsafe impl H5MpiType for usize {
-    const LAYOUT: &'static Layout = &Layout::pointer_sized::<Self>("usize", false);
+macro_rules! pointer_sized {
+    ($($type:ident),+) => {$(
+        // SAFETY: it is the integer of its size and sign.
+        unsafe impl H5MpiType for $type {
+            const LAYOUT: &'static Layout = &{
+                let scalar = Scalar::integer(size_of::<Self>(), Self::MIN != 0).unwrap();
+                Layout::of::<Self>(stringify!($type), Kind::Scalar(scalar))
+                    .with_meaning(Meaning::PointerSized)
+            };
+        }
+    )+};
 }
 
-// SAFETY: it is the signed integer of its size.
-unsafe impl H5MpiType for isize {
-    const LAYOUT: &'static Layout = &Layout::pointer_sized::<Self>("isize", true);
-}
+pointer_sized!(usize, isize);
 
 /// Where the less significant half of a 128-bit integer is.
 const LOW: usize = if cfg!(target_endian = "little") { 0 } else { 8 };
@@ -50,10 +55,11 @@ macro_rules! wide {
     ($($type:ident: $high:ty),+) => {$(
         // SAFETY: the two halves are the integer's bytes.
         unsafe impl H5MpiType for $type {
-            const LAYOUT: &'static Layout = &Layout::wide_integer::<Self>(stringify!($type), &[
+            const LAYOUT: &'static Layout = &Layout::of::<Self>(stringify!($type), Kind::Struct(&[
                 Field::new::<u64>("low", LOW),
                 Field::new::<$high>("high", 8 - LOW),
-            ]);
+            ]))
+            .with_meaning(Meaning::WideInteger);
         }
     )+};
 }
