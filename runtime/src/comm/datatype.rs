@@ -80,8 +80,7 @@ impl Datatype {
         Self::of_format(&Format::memory(layout))
     }
 
-    /// As [`of`](Self::of), for a format in native byte order, such as a selection of fields.
-    pub(crate) fn of_format(format: &Format) -> Result<Self> {
+    fn of_format(format: &Format) -> Result<Self> {
         match &format.class {
             Class::Scalar(scalar, _) | Class::Enum { repr: scalar, .. } => {
                 Ok(Self::scalar(*scalar))
@@ -203,11 +202,8 @@ impl Datatype {
         let (mut lens, mut offsets, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         for Member { offset, format, .. } in members {
             // An array as one block of its elements is what MPI libraries handle best.
-            let (len, element) = match &format.class {
-                Class::Array { dims, element } => (dims.iter().product(), &**element),
-                _ => (1, format),
-            };
-            lens.push(count(len)?);
+            let (dims, element) = format.as_array();
+            lens.push(count(dims.iter().product())?);
             offsets.push(*offset as MPI_Aint);
             parts.push(Self::of_format(element)?);
         }

@@ -1,10 +1,11 @@
 //! Folding one record into another, field by field.
 
 use std::fmt;
+use std::num::Wrapping;
 use std::ops::{Add, Mul, Sub};
 
 use super::column::{Column, Places};
-use super::number::with_number;
+use super::{Class, Format, Role};
 use crate::layout::Scalar;
 
 /// How two records become one, field by field.
@@ -32,6 +33,19 @@ pub(super) struct Fold {
 }
 
 impl Fold {
+    /// The operation on one number, or the product of complex ones.
+    pub(super) fn of(operation: Operation, format: &Format) -> Option<Self> {
+        match &format.class {
+            &Class::Scalar(scalar, _) if scalar.is_number() => {
+                Some(Self { operation, scalar, is_complex: false, len: 1 })
+            }
+            Class::Struct { role: Role::Complex, members } if operation == Operation::Product => {
+                Some(Self { is_complex: true, ..Self::of(operation, &members[0].format)? })
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn size(self) -> usize {
         (self.len * self.scalar.size()) << usize::from(self.is_complex)
     }
@@ -44,7 +58,8 @@ impl Fold {
     /// Folds each row's numbers into those that are already at the destination.
     pub(super) unsafe fn run(mut self, mut column: Column) {
         if [column.from_stride, column.to_stride] == [self.size(); 2] {
-            (self, column.rows) = (self.repeated(column.rows), column.rows.min(1));
+            self = self.repeated(column.rows);
+            column.rows = column.rows.min(1);
         }
         // SAFETY: adjacent rows hold the same numbers as one long row.
         unsafe { self.run_at(column.places()) }
@@ -52,15 +67,34 @@ impl Fold {
 
     /// [`run`](Self::run) at any places. A destination may come more than once.
     pub(super) unsafe fn run_at(self, places: impl Places) {
-        // SAFETY: the type has the size of the scalar that each place holds.
+        // SAFETY: the type has the size of the number that each place holds.
         unsafe {
-            with_number!(self.scalar, Number => match self.operation {
-                Operation::Sum => fold(places, self.len, Number::sum),
-                Operation::Min => fold(places, self.len, Number::min),
-                Operation::Max => fold(places, self.len, Number::max),
-                Operation::Product if self.is_complex => fold(places, self.len, complex_product::<Number>),
-                Operation::Product => fold(places, self.len, Number::product),
-            });
+            macro_rules! fold_as {
+                ($number:ty) => {
+                    match self.operation {
+                        Operation::Sum => fold(places, self.len, <$number>::add),
+                        Operation::Min => fold(places, self.len, <$number>::min),
+                        Operation::Max => fold(places, self.len, <$number>::max),
+                        Operation::Product => fold(places, self.len, <$number>::mul),
+                    }
+                };
+            }
+            match self.scalar {
+                Scalar::F32 if self.is_complex => fold(places, self.len, complex_product::<f32>),
+                Scalar::F64 if self.is_complex => fold(places, self.len, complex_product::<f64>),
+                Scalar::U8 => fold_as!(Wrapping<u8>),
+                Scalar::U16 => fold_as!(Wrapping<u16>),
+                Scalar::U32 => fold_as!(Wrapping<u32>),
+                Scalar::U64 => fold_as!(Wrapping<u64>),
+                Scalar::I8 => fold_as!(Wrapping<i8>),
+                Scalar::I16 => fold_as!(Wrapping<i16>),
+                Scalar::I32 => fold_as!(Wrapping<i32>),
+                Scalar::I64 => fold_as!(Wrapping<i64>),
+                Scalar::F16 => fold_as!(half::f16),
+                Scalar::F32 => fold_as!(f32),
+                Scalar::F64 => fold_as!(f64),
+                Scalar::Bool | Scalar::Char => unreachable!("only numbers are combined"),
+            }
         }
     }
 }
@@ -121,36 +155,9 @@ unsafe fn fold_group<T: Copy, const N: usize>(
 }
 
 #[inline(always)]
-fn complex_product<T: Arithmetic>([a, b]: [T; 2], [c, d]: [T; 2]) -> [T; 2] {
-    [a.product(c).difference(b.product(d)), a.product(d).sum(b.product(c))]
+fn complex_product<T>([a, b]: [T; 2], [c, d]: [T; 2]) -> [T; 2]
+where
+    T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>,
+{
+    [a * c - b * d, a * d + b * c]
 }
-
-trait Arithmetic: Copy {
-    fn sum(self, other: Self) -> Self;
-    fn difference(self, other: Self) -> Self;
-    fn product(self, other: Self) -> Self;
-}
-
-macro_rules! arithmetic {
-    ($add:ident, $sub:ident, $mul:ident: $($type:ty),+) => {$(
-        impl Arithmetic for $type {
-            #[inline(always)]
-            fn sum(self, other: Self) -> Self {
-                self.$add(other)
-            }
-
-            #[inline(always)]
-            fn difference(self, other: Self) -> Self {
-                self.$sub(other)
-            }
-
-            #[inline(always)]
-            fn product(self, other: Self) -> Self {
-                self.$mul(other)
-            }
-        }
-    )+};
-}
-
-arithmetic!(wrapping_add, wrapping_sub, wrapping_mul: u8, u16, u32, u64, i8, i16, i32, i64);
-arithmetic!(add, sub, mul: half::f16, f32, f64);

@@ -155,16 +155,25 @@ impl Format {
         Self { size: size_of::<[usize; 2]>(), class: Class::VarSequence(Box::new(item)) }
     }
 
-    /// An array; an array of arrays becomes one of higher rank.
+    /// An array. An array of arrays becomes one of higher rank, and one with no axes is its element.
     pub(crate) fn array(dims: &[usize], element: Self) -> Self {
         let size = dims.iter().product::<usize>() * element.size;
         let class = match element.class {
+            class if dims.is_empty() => class,
             Class::Array { dims: inner, element } => {
                 Class::Array { dims: [dims, &inner].concat(), element }
             }
             _ => Class::Array { dims: dims.to_vec(), element: Box::new(element) },
         };
         Self { size, class }
+    }
+
+    /// The shape and the element of an array. Anything else is the element of an array with no axes.
+    pub(crate) fn as_array(&self) -> (&[usize], &Self) {
+        match &self.class {
+            Class::Array { dims, element } => (dims, element),
+            _ => (&[], self),
+        }
     }
 
     /// The same members with no gaps, at any depth.
@@ -184,21 +193,13 @@ impl Format {
 
     /// This array with its last axes as a struct, if `other` has such a struct for them.
     pub(super) fn with_elements_as(&self, other: &Self) -> Option<Self> {
-        let (outer, inner) = match &other.class {
-            Class::Array { dims, element } => (&dims[..], &**element),
-            _ => (&[][..], other),
-        };
-        let (
-            Class::Array { dims, element },
-            Class::Struct { members, role: role @ Role::Array(shape) },
-        ) = (&self.class, &inner.class)
-        else {
+        let ((dims, element), (outer, inner)) = (self.as_array(), other.as_array());
+        let Class::Struct { members, role: role @ Role::Array(shape) } = &inner.class else {
             return None;
         };
-        let members = members.iter().map(|member| Member::named(&member.name, (**element).clone()));
-        let inner = Self::structure(*role, members);
-        (*dims == [outer, shape].concat())
-            .then(|| if outer.is_empty() { inner } else { Self::array(outer, inner) })
+        let members = members.iter().map(|member| Member::named(&member.name, element.clone()));
+        (dims == [outer, shape].concat())
+            .then(|| Self::array(outer, Self::structure(*role, members)))
     }
 
     /// The same format with every number in `order`.
@@ -212,7 +213,9 @@ impl Format {
             Class::Scalar(_, order) | Class::Enum { order, .. } => *order = new,
             Class::Array { element, .. } | Class::VarSequence(element) => element.set_order(new),
             Class::Struct { members, .. } => {
-                members.iter_mut().for_each(|member| member.format.set_order(new));
+                for member in members {
+                    member.format.set_order(new);
+                }
             }
             Class::NonNative(_) | Class::Text(_) | Class::VarText | Class::Unsupported(_) => {}
         }
@@ -259,10 +262,9 @@ impl Format {
 
     /// An array of bytes, with its last axis seen as text that is filled up with zeros.
     pub(crate) fn as_text(&self) -> Option<Self> {
-        let Class::Array { dims, element } = &self.class else { return None };
+        let (dims, element) = self.as_array();
         let (&size, outer) = dims.split_last().filter(|_| element.is_byte())?;
-        let text = Self { size, class: Class::Text(TextPadding::Zeros) };
-        Some(if outer.is_empty() { text } else { Self::array(outer, text) })
+        Some(Self::array(outer, Self { size, class: Class::Text(TextPadding::Zeros) }))
     }
 
     /// The members of a struct; none for anything else.

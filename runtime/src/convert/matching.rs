@@ -4,7 +4,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
-use super::combine::Fold;
 use super::mismatch::{MAX_ROWS, Mismatch, list, nearest, report};
 use super::plan::{Action, Step};
 use super::rules::{Purpose, reinterpreted};
@@ -141,47 +140,25 @@ impl Matcher {
             return self.value(Pair { from: &from, ..pair });
         }
         let (ours, _) = self.sides(pair.from, pair.to);
-        let action = match (self.purpose, &ours.class) {
-            (Purpose::Combine(operation), &Class::Scalar(scalar, _)) if scalar.is_number() => {
-                Some(Action::Combine(Fold { operation, scalar, is_complex: false, len: 1 }))
+        let action = match (&pair.from.class, &pair.to.class) {
+            _ if self.purpose.is_indivisible(ours) => {
+                self.purpose.leaf(pair.from, pair.to, pair.lossy)
             }
-            (
-                Purpose::Combine(operation @ Operation::Product),
-                Class::Struct { role: Role::Complex, members },
-            ) if members.len() == 2 => match members[0].format.class {
-                Class::Scalar(scalar, _) => {
-                    Some(Action::Combine(Fold { operation, scalar, is_complex: true, len: 1 }))
-                }
-                _ => None,
-            },
-            (
-                Purpose::Combine(Operation::Min | Operation::Max),
-                Class::Struct { role: Role::Complex, .. },
-            )
-            | (
-                Purpose::Combine(_),
-                Class::Scalar(..)
-                | Class::Enum { .. }
-                | Class::Text(_)
-                | Class::Struct { role: Role::Sequence | Role::WideInteger, .. },
-            ) => None,
-            (_, Class::Struct { role: Role::Sequence, .. }) => self.sequence(pair)?,
-            _ => match (&pair.from.class, &pair.to.class) {
-                (Class::Struct { .. }, Class::Struct { .. }) => return self.members(pair),
-                (
-                    Class::Array { dims, element: from },
-                    Class::Array { dims: to_dims, element: to },
-                ) if dims == to_dims => {
-                    let element =
-                        self.element(from, to, &format!("{}[]", pair.path), pair.lossy)?;
-                    Some(match element.as_fold() {
-                        Some(fold) => Action::Combine(fold.repeated(dims.iter().product())),
-                        None if element.is_verbatim() => Action::Copy(pair.to.size),
-                        None => Action::Each { dims: dims.clone(), element },
-                    })
-                }
-                _ => self.purpose.leaf(pair.from, pair.to, pair.lossy),
-            },
+            _ if matches!(ours.class, Class::Struct { role: Role::Sequence, .. }) => {
+                self.sequence(pair)?
+            }
+            (Class::Struct { .. }, Class::Struct { .. }) => return self.members(pair),
+            (Class::Array { dims, element: from }, Class::Array { dims: to_dims, element: to })
+                if dims == to_dims =>
+            {
+                let element = self.element(from, to, &format!("{}[]", pair.path), pair.lossy)?;
+                Some(match element.as_fold() {
+                    Some(fold) => Action::Combine(fold.repeated(dims.iter().product())),
+                    None if element.is_verbatim() => Action::Copy(pair.to.size),
+                    None => Action::Each { dims: dims.clone(), element },
+                })
+            }
+            _ => self.purpose.leaf(pair.from, pair.to, pair.lossy),
         };
         match action {
             Some(action) => self.push(pair, action),

@@ -5,6 +5,7 @@
 //! records at a time and runs each step down the tile as one tight loop, so the cost of
 //! interpreting it is spread over the tile and nothing is compiled per type.
 
+mod cast;
 mod column;
 mod combine;
 #[cfg(feature = "hdf5")]
@@ -21,13 +22,13 @@ mod order;
 mod plan;
 mod row_copy;
 mod rules;
-mod runs;
 mod scattered;
 mod sequence;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
 
+pub(crate) use column::copy_runs;
 pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
 pub(crate) use matching::Matcher;
@@ -35,9 +36,9 @@ pub(crate) use memory::{Buffer, NewRecords};
 pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
 pub(crate) use non_native::{Encoding, NonNativeNumber};
+pub(crate) use number::Wide;
 pub(crate) use order::Order;
 pub(crate) use plan::Plan;
-pub(crate) use runs::copy_runs;
 pub(crate) use scattered::{Scattered, TILE_ROWS};
 pub(crate) use sequence::Container;
 pub(crate) use text::{fit_text, unpadded};

@@ -8,9 +8,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::Order;
-use super::Outcome;
-use super::leaves::Leaves;
-use super::number::{Cast, Wide};
+use super::number::Wide;
 use crate::layout::Scalar;
 
 /// A number given by the places of its bits, counted from the least significant.
@@ -37,12 +35,10 @@ pub(crate) enum Encoding {
     },
 }
 
-/// How a value fared on its way to 64 bits.
-#[derive(PartialEq)]
-pub(crate) enum Widening {
+/// Whether a value is still the same in 64 bits.
+pub(crate) enum Precision {
     Exact,
     Rounded,
-    Overflowed,
 }
 
 impl NonNativeNumber {
@@ -83,17 +79,33 @@ impl NonNativeNumber {
         }
     }
 
-    /// What [`widen`](Self::widen) gives the bits of.
-    pub(crate) fn wide_scalar(&self) -> Scalar {
-        match self.encoding {
-            Encoding::Integer { signed: true, .. } => Scalar::I64,
-            Encoding::Integer { signed: false, .. } => Scalar::U64,
-            Encoding::Float { .. } => Scalar::F64,
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// False where the way through `f64` could spoil a value that `to` would hold.
+    pub(super) fn casts_to(&self, to: Scalar) -> bool {
+        matches!(self.encoding, Encoding::Integer { .. })
+            || to.is_float()
+            || to.is_number() && self.container().is_some()
+    }
+
+    /// The number in `stored`, unless it overflows an `f64`, or is rounded and that is not allowed.
+    pub(super) fn widen_checked(&self, stored: &[u8], lossy: bool) -> Result<Wide, String> {
+        match self.widen(stored) {
+            (Wide::Float(nearest), Precision::Rounded) if nearest.is_infinite() => {
+                Err(format!("a value past {:?} does not fit in f64", f64::MAX.copysign(nearest)))
+            }
+            (nearest, Precision::Rounded) if !lossy => Err(format!(
+                "a value near {nearest} has no exact value in f64; only a read into a field marked \
+                 `#[h5mpi(lossy)]` may round"
+            )),
+            (value, _) => Ok(value),
         }
     }
 
-    /// The bits of the nearest [`wide_scalar`](Self::wide_scalar) to the number in `stored`.
-    pub(crate) fn widen(&self, stored: &[u8]) -> (u64, Widening) {
+    /// The nearest value to the number in `stored`. One that overflows is rounded to infinity.
+    pub(crate) fn widen(&self, stored: &[u8]) -> (Wide, Precision) {
         let mut bytes = [0; 16];
         bytes[..self.size].copy_from_slice(stored);
         if self.order == Order::Big {
@@ -102,41 +114,40 @@ impl NonNativeNumber {
         let all = u128::from_le_bytes(bytes);
         let field = |bits: &Range<usize>| all >> bits.start & ((1 << bits.len()) - 1);
         match &self.encoding {
-            Encoding::Integer { bits, signed } => {
-                let unused = if *signed { 128 - bits.len() } else { 0 };
-                (((field(bits) << unused).cast_signed() >> unused) as u64, Widening::Exact)
+            Encoding::Integer { bits, signed: false } => {
+                (Wide::Unsigned(field(bits) as u64), Precision::Exact)
+            }
+            Encoding::Integer { bits, signed: true } => {
+                let unused = 64 - bits.len();
+                (Wide::Signed((field(bits) as i64) << unused >> unused), Precision::Exact)
             }
             Encoding::Float { sign, exponent, mantissa, bias, leading_one_implied } => {
                 let (power, mut digits) = (field(exponent) as i32, field(mantissa));
                 let fraction_len = mantissa.len() - usize::from(!leading_one_implied);
-                let (magnitude, widening) = if power == (1 << exponent.len()) - 1 {
+                let (magnitude, precision) = if power == (1 << exponent.len()) - 1 {
                     let is_infinite = digits & ((1 << fraction_len) - 1) == 0;
-                    (if is_infinite { f64::INFINITY } else { f64::NAN }, Widening::Exact)
+                    (if is_infinite { f64::INFINITY } else { f64::NAN }, Precision::Exact)
                 } else {
                     digits |= u128::from(*leading_one_implied && power > 0) << fraction_len;
                     scaled(digits, power.max(1) - *bias as i32 - fraction_len as i32)
                 };
-                (magnitude.to_bits() | ((all >> sign) as u64) << 63, widening)
+                (Wide::Float(if all >> sign & 1 == 1 { -magnitude } else { magnitude }), precision)
             }
         }
     }
 }
 
 /// `digits` times two to the `power`.
-fn scaled(digits: u128, power: i32) -> (f64, Widening) {
+fn scaled(digits: u128, power: i32) -> (f64, Precision) {
     if digits == 0 {
-        return (0.0, Widening::Exact);
+        return (0.0, Precision::Exact);
     }
     let (lowest, highest) = (power + digits.trailing_zeros() as i32, power + digits.ilog2() as i32);
     // In two steps, since the factor alone may be out of range when the product is not.
     let two_to = |power: i32| f64::from_bits(((1023 + power.clamp(-1022, 1023)) as u64) << 52);
     let value = digits as f64 * two_to(power / 2) * two_to(power - power / 2);
-    let widening = match value.is_finite() {
-        true if highest - lowest <= 52 && lowest >= -1074 => Widening::Exact,
-        true => Widening::Rounded,
-        false => Widening::Overflowed,
-    };
-    (value, widening)
+    let is_exact = value.is_finite() && highest - lowest <= 52 && lowest >= -1074;
+    (value, if is_exact { Precision::Exact } else { Precision::Rounded })
 }
 
 impl fmt::Display for NonNativeNumber {
@@ -150,57 +161,5 @@ impl fmt::Display for NonNativeNumber {
                 write!(f, "float of {} bits", 1 + exponent.len() + mantissa.len())
             }
         }
-    }
-}
-
-/// A checked conversion from a non-native number to a scalar.
-#[derive(Debug)]
-pub(super) struct NonNativeCast {
-    from: NonNativeNumber,
-    onward: Cast,
-    lossy: bool,
-}
-
-impl NonNativeCast {
-    /// `None` where the way through `f64` could spoil a value that the scalar would hold.
-    pub(super) fn new(from: &NonNativeNumber, to: (Scalar, Order), lossy: bool) -> Option<Self> {
-        let wide = from.wide_scalar();
-        let is_sound =
-            !wide.is_float() || to.0.is_float() || to.0.is_number() && from.container().is_some();
-        is_sound.then(|| Self {
-            from: from.clone(),
-            onward: Cast::new((wide, Order::NATIVE), to, lossy),
-            lossy,
-        })
-    }
-
-    pub(super) fn sizes(&self) -> (usize, usize) {
-        (self.from.size, self.onward.sizes().1)
-    }
-
-    pub(super) fn run(&self, leaves: Leaves) -> Outcome {
-        leaves.try_each(self.sizes(), |from, to| {
-            let (bits, widening) = self.from.widen(from);
-            if widening == Widening::Overflowed || widening == Widening::Rounded && !self.lossy {
-                return Err(refusal(f64::from_bits(bits)));
-            }
-            let value = match self.from.wide_scalar() {
-                Scalar::I64 => Wide::Signed(bits.cast_signed()),
-                Scalar::U64 => Wide::Unsigned(bits),
-                _ => Wide::Float(f64::from_bits(bits)),
-            };
-            self.onward.convert(value, to)
-        })
-    }
-}
-
-#[cold]
-fn refusal(nearest: f64) -> String {
-    match nearest.is_finite() {
-        true => format!(
-            "a value near {nearest:?} has no exact value in f64; only a read into a field marked \
-             `#[h5mpi(lossy)]` may round"
-        ),
-        false => format!("a value past {:?} does not fit in f64", f64::MAX.copysign(nearest)),
     }
 }

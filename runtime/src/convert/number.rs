@@ -1,4 +1,4 @@
-//! Numbers from one type to another, exactly or not at all.
+//! How each scalar widens to 64 bits, and which wide values it can hold.
 #![forbid(unsafe_code)]
 
 use std::fmt;
@@ -6,100 +6,39 @@ use std::fmt;
 use half::f16;
 
 use super::Order;
-use super::Outcome;
-use super::leaves::{Leaves, Output};
+use super::leaves::Output;
 use crate::layout::Scalar;
 
-/// Runs `$body` with `$type` as the Rust type that holds the bits of `$scalar`.
-macro_rules! with_number {
+/// Runs `$body` with `$type` as the Rust type of `$scalar`.
+macro_rules! with_type {
     ($scalar:expr, $type:ident => $body:expr) => {
-        with_number!(@ $scalar, $type, $body, Bool u8, Char u32, U8 u8, U16 u16, U32 u32, U64 u64,
+        with_type!(@ $scalar, $type, $body, Bool bool, Char char, U8 u8, U16 u16, U32 u32, U64 u64,
             I8 i8, I16 i16, I32 i32, I64 i64, F16 half::f16, F32 f32, F64 f64)
     };
     (@ $scalar:expr, $type:ident, $body:expr, $($variant:ident $rust:ty),+) => {
         match $scalar {
-            $($crate::layout::Scalar::$variant => {
+            $(Scalar::$variant => {
                 type $type = $rust;
                 $body
             })+
         }
     };
 }
-pub(super) use with_number;
-
-/// [`with_number`] for a scalar that is written, and so must be a valid `bool` or `char`.
-macro_rules! with_target {
-    ($scalar:expr, $type:ident => $body:expr) => {
-        with_number!(@ $scalar, $type, $body, Bool bool, Char char, U8 u8, U16 u16, U32 u32, U64 u64,
-            I8 i8, I16 i16, I32 i32, I64 i64, F16 half::f16, F32 f32, F64 f64)
-    };
-}
-
-/// A checked conversion between two scalars, each in its own byte order.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cast {
-    from: Scalar,
-    to: Scalar,
-    from_order: Order,
-    to_order: Order,
-    lossy: bool,
-}
-
-impl Cast {
-    pub(super) fn new(from: (Scalar, Order), to: (Scalar, Order), lossy: bool) -> Self {
-        Self { from: from.0, to: to.0, from_order: from.1, to_order: to.1, lossy }
-    }
-
-    pub(super) fn sizes(&self) -> (usize, usize) {
-        (self.from.size(), self.to.size())
-    }
-
-    pub(super) fn run(&self, leaves: Leaves) -> Outcome {
-        with_number!(self.from, From => with_target!(self.to, To => self.run_as::<From, To>(leaves)))
-    }
-
-    /// Converts one `value` that came from a number of the source type.
-    pub(super) fn convert(&self, value: Wide, to: Output) -> Result<(), String> {
-        with_target!(self.to, To => self.store::<To>(value, to))
-    }
-
-    #[inline(never)]
-    fn run_as<From: Bits, To: Target>(self, leaves: Leaves) -> Outcome {
-        leaves.try_each((size_of::<From>(), size_of::<To::Bits>()), |from, to| {
-            self.store::<To>(From::read(from, self.from_order).widen(), to)
-        })
-    }
-
-    #[inline(always)]
-    fn store<To: Target>(self, value: Wide, to: Output) -> Result<(), String> {
-        let Some(narrow) = To::narrow(value, self.lossy) else {
-            return Err(self.refusal(value, To::narrow(value, true).is_some()));
-        };
-        narrow.write(to, self.to_order);
-        Ok(())
-    }
-
-    #[cold]
-    fn refusal(self, value: Wide, would_round: bool) -> String {
-        let to = self.to.name();
-        match self.to {
-            Scalar::Bool => format!("{value} is not a bool, which is 0 or 1"),
-            Scalar::Char => format!("{value} is not a char, which is a Unicode scalar value"),
-            _ if would_round => format!(
-                "{value} has no exact value in {to}; only a read into a field marked \
-                 `#[h5mpi(lossy)]` may round"
-            ),
-            _ => format!("{value} does not fit in {to}"),
-        }
-    }
-}
+pub(super) use with_type;
 
 /// Any number, exactly.
 #[derive(Clone, Copy)]
-pub(super) enum Wide {
+pub(crate) enum Wide {
     Signed(i64),
     Unsigned(u64),
     Float(f64),
+}
+
+impl Wide {
+    /// The value of the scalar that `bytes` are. That of a `bool` or a `char` is its integer.
+    pub(crate) fn read(bytes: &[u8], scalar: Scalar, order: Order) -> Self {
+        with_type!(scalar, Number => <Number as Target>::Bits::read(bytes, order).widen())
+    }
 }
 
 impl fmt::Display for Wide {
@@ -113,14 +52,14 @@ impl fmt::Display for Wide {
 }
 
 /// A number as it lies in bytes.
-trait Bits: Copy {
+pub(super) trait Bits: Copy {
     fn read(from: &[u8], order: Order) -> Self;
     fn write(self, to: Output, order: Order);
     fn widen(self) -> Wide;
 }
 
 /// What a number can become.
-trait Target {
+pub(super) trait Target {
     type Bits: Bits;
     fn narrow(value: Wide, lossy: bool) -> Option<Self::Bits>;
 }

@@ -1,12 +1,11 @@
 //! The steps from one format to another, and how they run.
 
 use super::Outcome;
+use super::cast::Cast;
 use super::column::Column;
 use super::combine::Fold;
 use super::labels::Relabel;
 use super::leaves::Leaves;
-use super::non_native::NonNativeCast;
-use super::number::Cast;
 use super::row_copy::RowCopy;
 use super::sequence::Resequence;
 use super::text::Retext;
@@ -26,7 +25,7 @@ const MAX_PREFETCH_PER_STEP: usize = 128;
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(super) steps: Vec<Step>,
-    from_size: usize,
+    pub(super) from_size: usize,
     to_size: usize,
     source_is_cached: bool,
     /// The same work as the steps, for many adjacent records.
@@ -56,7 +55,6 @@ pub(super) enum Action {
     },
     Combine(Fold),
     Cast(Cast),
-    NonNativeCast(NonNativeCast),
     Relabel(Relabel),
     Retext(Retext),
     /// With the plan for one item.
@@ -131,12 +129,6 @@ impl Plan {
         Self::new(vec![step], size, size)
     }
 
-    /// The size of a source record.
-    #[cfg(test)]
-    pub(crate) fn source_size(&self) -> usize {
-        self.from_size
-    }
-
     /// The size of a destination record.
     pub(crate) fn target_size(&self) -> usize {
         self.to_size
@@ -181,11 +173,9 @@ impl Plan {
         self.steps.iter().any(|step| match &step.action {
             Action::Copy(_) | Action::Swap(_) | Action::Fill { .. } | Action::Combine(..) => false,
             Action::Each { element, .. } => element.can_fail(),
-            Action::Cast(_)
-            | Action::NonNativeCast(_)
-            | Action::Relabel(_)
-            | Action::Retext(_)
-            | Action::Resequence(..) => true,
+            Action::Cast(_) | Action::Relabel(_) | Action::Retext(_) | Action::Resequence(..) => {
+                true
+            }
         })
     }
 
@@ -318,7 +308,6 @@ impl Action {
                 }
                 Self::Combine(fold) => fold.run(column),
                 Self::Cast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
-                Self::NonNativeCast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
                 Self::Relabel(relabel) => return relabel.run(Leaves::new(column, relabel.sizes())),
                 Self::Retext(retext) => return retext.run(Leaves::new(column, retext.sizes())),
                 Self::Resequence(resequence, item) => {

@@ -1,10 +1,10 @@
 //! Which kinds of value convert to which.
 #![forbid(unsafe_code)]
 
+use super::cast::{Cast, Destination};
+use super::combine::Fold;
 use super::labels::{Numbering, Relabel};
 use super::mismatch::list;
-use super::non_native::NonNativeCast;
-use super::number::Cast;
 use super::plan::Action;
 use super::text::Retext;
 use super::{Class, Format, Label, Operation, Order, Role};
@@ -20,15 +20,34 @@ pub(super) enum Purpose {
 }
 
 impl Purpose {
+    /// Whether a struct is one number to an operation, or none, so that its members must not be
+    /// combined one by one.
+    pub(super) fn is_indivisible(self, format: &Format) -> bool {
+        let (Self::Combine(operation), Class::Struct { role, members }) = (self, &format.class)
+        else {
+            return false;
+        };
+        match (role, operation) {
+            // One chosen part of a complex number is a real number.
+            (Role::Complex, Operation::Product) => members.len() == 2,
+            (Role::Complex, _) => operation != Operation::Sum,
+            _ => matches!(role, Role::Sequence | Role::WideInteger),
+        }
+    }
+
     /// How a value with no parts converts, if it does.
     pub(super) fn leaf(self, from: &Format, to: &Format, lossy: bool) -> Option<Action> {
+        if let Self::Combine(operation) = self {
+            return Fold::of(operation, to).map(Action::Combine);
+        }
         let reading = self == Self::Read;
         match (&from.class, &to.class) {
-            (&Class::Scalar(from, from_order), &Class::Scalar(to, to_order)) => {
-                self.scalar((from, from_order), (to, to_order), lossy)
+            (&Class::Scalar(from, from_order), &Class::Scalar(scalar, order)) => {
+                self.scalar(from, from_order, Destination { scalar, order, lossy })
             }
-            (Class::NonNative(from), &Class::Scalar(to, order)) => {
-                NonNativeCast::new(from, (to, order), lossy).map(Action::NonNativeCast)
+            (Class::NonNative(from), &Class::Scalar(scalar, order)) if from.casts_to(scalar) => {
+                let to = Destination { scalar, order, lossy };
+                Some(Action::Cast(Cast::NonNative(from.clone(), to)))
             }
             (Class::Enum { .. }, Class::Enum { .. }) => {
                 self.relabel(numbering(from)?, numbering(to)?)
@@ -40,7 +59,7 @@ impl Purpose {
                         Numbering { repr: Scalar::U8, order: to_order, labels: &truth },
                     ),
                     _ if scalar.is_float() || scalar == Scalar::Char => None,
-                    _ => self.scalar((*repr, *order), (scalar, to_order), false),
+                    _ => self.scalar(*repr, *order, Destination { scalar, order: to_order, lossy }),
                 }
             }
             (&Class::Scalar(Scalar::Bool, order), Class::Enum { labels, .. }) if !reading => self
@@ -62,16 +81,18 @@ impl Purpose {
         }
     }
 
-    fn scalar(self, from: (Scalar, Order), to: (Scalar, Order), lossy: bool) -> Option<Action> {
-        let size = to.0.size();
-        let holds_bits = !from.0.is_number() && Scalar::integer(from.0.size(), false) == Some(to.0);
-        let same_bits = holds_bits || from.0 == to.0 && (to.0.is_number() || self != Self::Read);
+    fn scalar(self, from: Scalar, order: Order, to: Destination) -> Option<Action> {
+        let size = to.scalar.size();
+        // A `bool` or a `char` from outside must be checked, unless it is read as its integer.
+        let as_its_integer =
+            !from.is_number() && Scalar::integer(from.size(), false) == Some(to.scalar);
+        let is_valid_as_it_is = from == to.scalar && (from.is_number() || self != Self::Read);
         let float_and_not_number = |a: Scalar, b: Scalar| a.is_float() && !b.is_number();
-        if float_and_not_number(from.0, to.0) || float_and_not_number(to.0, from.0) {
+        if float_and_not_number(from, to.scalar) || float_and_not_number(to.scalar, from) {
             None
-        } else if !same_bits {
-            Some(Action::Cast(Cast::new(from, to, lossy)))
-        } else if size == 1 || from.1 == to.1 {
+        } else if !as_its_integer && !is_valid_as_it_is {
+            Some(Action::Cast(Cast::Scalar(from, order, to)))
+        } else if size == 1 || order == to.order {
             Some(Action::Copy(size))
         } else {
             Some(Action::Swap(size))
@@ -128,10 +149,6 @@ impl Purpose {
 
 /// The same stored bytes as another type, where that is the only way to read them as `ours`.
 pub(super) fn reinterpreted(stored: &Format, ours: &Format) -> Option<Format> {
-    let parts = |format: &Format| match &format.class {
-        Class::Array { dims, element } => (dims.clone(), (**element).clone()),
-        _ => (Vec::new(), format.clone()),
-    };
     match (&stored.class, &ours.class) {
         (Class::Array { dims, .. }, Class::Array { dims: wanted, .. }) if dims == wanted => None,
         (_, Class::Struct { role: Role::Sequence, .. }) => None,
@@ -139,18 +156,16 @@ pub(super) fn reinterpreted(stored: &Format, ours: &Format) -> Option<Format> {
             Some(Format::array(&[stored.size], (**element).clone()))
         }
         (Class::Array { dims, element }, _) => {
-            let (wanted, our_element) = parts(ours);
+            let (wanted, our_element) = ours.as_array();
             let long_axes =
                 |dims: &[usize]| Vec::from_iter(dims.iter().copied().filter(|&len| len != 1));
             if matches!(our_element.class, Class::Text(_)) && element.is_byte() {
                 stored.as_text()
-            } else if long_axes(dims) != long_axes(&wanted) {
+            } else if long_axes(dims) != long_axes(wanted) {
                 None
-            } else if wanted.is_empty() {
-                Some((**element).clone())
             } else {
                 // Axes of length 1 change nothing in the order of the elements.
-                Some(Format::array(&wanted, (**element).clone()))
+                Some(Format::array(wanted, (**element).clone()))
             }
         }
         _ => None,

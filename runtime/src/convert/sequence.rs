@@ -43,11 +43,7 @@ impl Container {
             Class::VarText => Some((Self::Text(None), Format::BYTE)),
             Class::VarSequence(item) => Some((Self::Variable, (**item).clone())),
             Class::Array { dims, element } => {
-                let item = match &dims[1..] {
-                    [] => (**element).clone(),
-                    inner => Format::array(inner, (**element).clone()),
-                };
-                Some((Self::Full(dims[0]), item))
+                Some((Self::Full(dims[0]), Format::array(&dims[1..], (**element).clone())))
             }
             _ if format.members().len() == 2 => {
                 let (len, items) = (format.member("len")?, format.member("items")?);

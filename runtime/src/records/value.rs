@@ -3,13 +3,10 @@
 // Only the command looks at text and at every value.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
-use half::f16;
-
 use super::element::{Element, Projection};
 use super::items::{Items, Sequence};
 use super::slice::Records;
-use crate::convert::{Class, Format, Member, Order, unpadded};
-use crate::layout::Scalar;
+use crate::convert::{Class, Format, Member, Wide, unpadded};
 
 /// Adjacent values of one format.
 #[derive(Clone, Copy)]
@@ -82,12 +79,9 @@ impl<'a> Value<'a> {
         let Values { format, rows } = self.0;
         match &format.class {
             &Class::Scalar(scalar, order) | &Class::Enum { repr: scalar, order, .. } => {
-                number(rows.as_bytes(), scalar, order)
+                number(Wide::read(rows.as_bytes(), scalar, order))
             }
-            Class::NonNative(stored) => {
-                let (bits, _) = stored.widen(rows.as_bytes());
-                number(&bits.to_le_bytes(), stored.wide_scalar(), Order::Little)
-            }
+            Class::NonNative(stored) => number(stored.widen(rows.as_bytes()).0),
             &Class::Text(padding) => Content::Text(unpadded(rows.as_bytes(), padding)),
             Class::VarText => Content::Text(self.pointees().as_bytes()),
             Class::VarSequence(format) => Content::Items(Values { format, rows: self.pointees() }),
@@ -115,20 +109,10 @@ impl<'a> Value<'a> {
     }
 }
 
-fn number(bytes: &[u8], scalar: Scalar, order: Order) -> Content<'static> {
-    let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
-    let bits = match order {
-        Order::Big => bytes.iter().fold(0, append),
-        Order::Little => bytes.iter().rfold(0, append),
-    };
-    let unused = 64 - 8 * bytes.len();
-    match scalar {
-        Scalar::F16 => Content::Float(f16::from_bits(bits as u16).into()),
-        Scalar::F32 => Content::Float(f32::from_bits(bits as u32).into()),
-        Scalar::F64 => Content::Float(f64::from_bits(bits)),
-        _ if scalar.is_signed() => {
-            Content::Integer(((bits << unused).cast_signed() >> unused).into())
-        }
-        _ => Content::Integer(bits.into()),
+fn number(value: Wide) -> Content<'static> {
+    match value {
+        Wide::Signed(value) => Content::Integer(value.into()),
+        Wide::Unsigned(value) => Content::Integer(value.into()),
+        Wide::Float(value) => Content::Float(value),
     }
 }

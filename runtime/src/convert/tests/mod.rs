@@ -42,12 +42,12 @@ fn scalar(scalar: Scalar, order: Order) -> Format {
 
 /// Runs the plan on all the records in `source`.
 fn run(plan: &Plan, source: &[u8]) -> (Vec<u8>, Outcome) {
-    run_strided(plan, source, plan.source_size(), plan.target_size())
+    run_strided(plan, source, plan.from_size, plan.target_size())
 }
 
 /// The same for records that start so many bytes after each other.
 fn run_strided(plan: &Plan, source: &[u8], from: usize, to: usize) -> (Vec<u8>, Outcome) {
-    assert!(from >= plan.source_size() && to >= plan.target_size());
+    assert!(from >= plan.from_size && to >= plan.target_size());
     let count = source.len() / from;
     let mut target = vec![UNTOUCHED; count * to];
     // SAFETY: both sides have `count` strides, each of which holds a record.
