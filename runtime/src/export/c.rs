@@ -1,7 +1,9 @@
 //! A header for C and C++.
 
-use super::model::{Body, Definition, Element, Member, Model, Slot, integer_name, list};
+use super::model::{Body, Definition, Element, Member, Slot, definitions, integer_name, list};
 use super::names::{Rules, Scope, Symbols, is_one_of};
+use super::request::Export;
+use crate::error::Result;
 use crate::layout::{Scalar, Variant};
 
 /// The keywords of both languages, and the lower-case macros of their compilers and headers.
@@ -30,43 +32,54 @@ const RULES: Rules = Rules {
     },
 };
 
-pub(super) fn header(model: &Model<'_>) -> String {
-    let mut globals = Scope::new(&RULES);
-    let name = Scope::new(&RULES).claim(&model.export.name);
-    let guard = format!("H5MPI_EXPORT_{name}");
-    let symbols = Symbols::of(model, &format!("{name}_"), &mut globals);
-    let mut header = Header { out: String::new(), symbols: &symbols, globals, aligns: Vec::new() };
+impl Export {
+    /// A header for C11 and C++11, with static assertions of every size and offset.
+    ///
+    /// # Errors
+    ///
+    /// If a type is not a struct or an enum, stores nothing, takes 2 GiB or more, or has arrays
+    /// nested more than 32 deep.
+    pub fn c(&self) -> Result<String> {
+        let definitions = definitions(self)?;
+        let mut globals = Scope::new(&RULES);
+        let name = Scope::new(&RULES).claim(&self.name);
+        let guard = format!("H5MPI_EXPORT_{name}");
+        let symbols = Symbols::of(&definitions, &format!("{name}_"), &mut globals);
+        let mut header =
+            Header { out: String::new(), symbols: &symbols, globals, aligns: Vec::new() };
 
-    emit!(header.out, "/* Written by h5mpi from Rust types. Do not edit. */");
-    emit!(header.out, "#ifndef {guard}\n#define {guard}\n");
-    header.out += include_str!("support/basics.h");
-    if model.uses(|member| matches!(member.element, Element::Complex(_))) {
-        emit!(header.out, "\n{}", include_str!("support/complex.h").trim_end());
-    }
-    if model.export.mpi {
-        emit!(header.out, "\n{}", include_str!("support/mpi.h").trim_end());
-    }
-    if model.export.hdf5 {
-        emit!(header.out, "\n{}", include_str!("support/hdf5.h").trim_end());
-    }
-    for (definition, symbols) in model.definitions.iter().zip(&symbols) {
-        let align = match definition.body {
-            Body::Enum(repr, variants) => {
-                header.enumeration(symbols, repr, variants);
-                definition.layout.align()
+        emit!(header.out, "/* Written by h5mpi from Rust types. Do not edit. */");
+        emit!(header.out, "#ifndef {guard}\n#define {guard}\n");
+        header.out += include_str!("support/basics.h");
+        let mut members = definitions.iter().flat_map(Definition::members);
+        if members.any(|member| matches!(member.element, Element::Complex(_))) {
+            emit!(header.out, "\n{}", include_str!("support/complex.h").trim_end());
+        }
+        if self.mpi {
+            emit!(header.out, "\n{}", include_str!("support/mpi.h").trim_end());
+        }
+        if self.hdf5 {
+            emit!(header.out, "\n{}", include_str!("support/hdf5.h").trim_end());
+        }
+        for (definition, symbols) in definitions.iter().zip(&symbols) {
+            let align = match definition.body {
+                Body::Enum(repr, variants) => {
+                    header.enumeration(symbols, repr, variants);
+                    definition.layout.align()
+                }
+                Body::Struct(_) => header.structure(symbols, definition),
+            };
+            header.aligns.push(align);
+            if self.mpi && !definition.members().is_empty() {
+                header.mpi_function(symbols, definition);
             }
-            Body::Struct(_) => header.structure(symbols, definition),
-        };
-        header.aligns.push(align);
-        if model.export.mpi && !definition.members().is_empty() {
-            header.mpi_function(symbols, definition);
+            if self.hdf5 {
+                header.hdf5_function(symbols, definition);
+            }
         }
-        if model.export.hdf5 {
-            header.hdf5_function(symbols, definition);
-        }
+        emit!(header.out, "\n#endif");
+        Ok(header.out)
     }
-    emit!(header.out, "\n#endif");
-    header.out
 }
 
 struct Header<'a> {
@@ -157,12 +170,8 @@ impl Header<'_> {
             }
             Element::Enum(index, _) | Element::Struct(index) => self.symbols[index].name.clone(),
         };
-        let stored = member.field.name();
-        let renamed = (stored != name).then(|| format!("stored as {}", literal(stored)));
-        let labels = member.labels(literal);
-        let remarks =
-            labels.iter().chain(&renamed).map(String::as_str).chain(member.element.remark());
-        let remarks = String::from_iter(remarks.map(|remark| format!(" /* {remark} */")));
+        let remarks = member.remarks(name, literal);
+        let remarks = String::from_iter(remarks.iter().map(|remark| format!(" /* {remark} */")));
         format!("{element} {name}{dims};{remarks}")
     }
 

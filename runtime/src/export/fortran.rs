@@ -1,7 +1,8 @@
 //! A Fortran module.
 
-use super::model::{Body, Definition, Element, Member, Model, Slot, list};
+use super::model::{Body, Definition, Element, Member, Slot, definitions, list};
 use super::names::{Rules, Scope, Symbols, is_one_of};
+use super::request::Export;
 use crate::error::{Result, ensure};
 use crate::layout::{Scalar, Variant};
 
@@ -27,49 +28,58 @@ const GLOBALS: Rules = Rules {
 /// With room for the endings of the support modules.
 const MODULE: Rules = Rules { max_len: 48, ..GLOBALS };
 
-pub(super) fn module(model: &Model<'_>) -> Result<String> {
-    check(model)?;
-    let name = Scope::new(&MODULE).claim(&model.export.name);
-    let (mut globals, export) = (Scope::new(&GLOBALS), model.export);
-    for ending in ["", "_mpi_support", "_hdf5_support"] {
-        globals.claim(&format!("{name}{ending}"));
-    }
-    let symbols = Symbols::of(model, "", &mut globals);
-    let mut module = Module { out: String::new(), name: &name, symbols: &symbols };
+impl Export {
+    /// A Fortran 2008 module of `bind(C)` types, which uses `mpi_f08` and `hdf5`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`c`](Self::c), and for what Fortran cannot express: a field that packing has
+    /// misaligned, more than 15 dimensions, or a stored name that ends in a space.
+    pub fn fortran(&self) -> Result<String> {
+        let definitions = definitions(self)?;
+        check(&definitions, self)?;
+        let name = Scope::new(&MODULE).claim(&self.name);
+        let mut globals = Scope::new(&GLOBALS);
+        for ending in ["", "_mpi_support", "_hdf5_support"] {
+            globals.claim(&format!("{name}{ending}"));
+        }
+        let symbols = Symbols::of(&definitions, "", &mut globals);
+        let mut module = Module { out: String::new(), name: &name, symbols: &symbols };
 
-    emit!(module.out, "! Written by h5mpi from Rust types. Do not edit.\n");
-    let support = |text: &str| text.replace("ORDER", ORDER).replace("MODULE", &name);
-    if export.mpi {
-        emit!(module.out, "{}", support(include_str!("support/mpi.f90")));
-    }
-    if export.hdf5 {
-        emit!(module.out, "{}", support(include_str!("support/hdf5.f90")));
-    }
-    emit!(module.out, "module {name}\n  use, intrinsic :: iso_c_binding\n  implicit none");
-    let all = || model.definitions.iter().zip(&symbols);
-    for (definition, symbols) in all() {
-        match definition.body {
-            Body::Enum(repr, variants) => module.constants(symbols, repr, variants),
-            Body::Struct(_) => module.structure(symbols, definition),
+        emit!(module.out, "! Written by h5mpi from Rust types. Do not edit.\n");
+        let support = |text: &str| text.replace("ORDER", ORDER).replace("MODULE", &name);
+        if self.mpi {
+            emit!(module.out, "{}", support(include_str!("support/mpi.f90")));
         }
-    }
-    emit!(module.out, "\ncontains");
-    for (definition, symbols) in all() {
-        if export.mpi && !definition.members().is_empty() {
-            module.mpi_function(symbols, definition);
+        if self.hdf5 {
+            emit!(module.out, "{}", support(include_str!("support/hdf5.f90")));
         }
-        if export.hdf5 {
-            module.hdf5_function(symbols, definition);
+        emit!(module.out, "module {name}\n  use, intrinsic :: iso_c_binding\n  implicit none");
+        let all = || definitions.iter().zip(&symbols);
+        for (definition, symbols) in all() {
+            match definition.body {
+                Body::Enum(repr, variants) => module.constants(symbols, repr, variants),
+                Body::Struct(_) => module.structure(symbols, definition),
+            }
         }
+        emit!(module.out, "\ncontains");
+        for (definition, symbols) in all() {
+            if self.mpi && !definition.members().is_empty() {
+                module.mpi_function(symbols, definition);
+            }
+            if self.hdf5 {
+                module.hdf5_function(symbols, definition);
+            }
+        }
+        emit!(module.out, "end module");
+        Ok(module.out)
     }
-    emit!(module.out, "end module");
-    Ok(module.out)
 }
 
 /// Refuses what Fortran cannot express.
-fn check(model: &Model<'_>) -> Result<()> {
+fn check(definitions: &[Definition], export: &Export) -> Result<()> {
     let mut aligns = Vec::new();
-    for Definition { name, layout, body } in &model.definitions {
+    for Definition { name, layout, body } in definitions {
         let (mut align, mut stored_names) = (1, Vec::new());
         match body {
             Body::Enum(_, variants) => stored_names.extend(variants.iter().map(Variant::name)),
@@ -102,7 +112,7 @@ fn check(model: &Model<'_>) -> Result<()> {
         aligns.push(align);
         for stored in stored_names {
             ensure!(
-                !(model.export.hdf5 && stored.ends_with(' ')),
+                !(export.hdf5 && stored.ends_with(' ')),
                 Schema,
                 "`{name}` has the stored name {stored:?}, and HDF5's Fortran interface drops the \
                  spaces at the end of a name"
@@ -120,7 +130,7 @@ struct Module<'a> {
 
 impl Module<'_> {
     /// Adds a statement, which is ASCII. Between two `&`, it may be broken at any place.
-    fn statement(&mut self, mut text: String, remarks: &[&str]) {
+    fn statement(&mut self, mut text: String, remarks: &[String]) {
         while text.len() > MAX_LINE {
             let rest = text.split_off(MAX_LINE - 1);
             emit!(self.out, "{text}&");
@@ -165,26 +175,22 @@ impl Module<'_> {
     }
 
     fn component(&mut self, member: &Member, name: &str) {
-        let stored = member.field.name();
-        let renamed =
-            (stored != name).then(|| format!("stored as \"{}\"", stored.escape_default()));
-        let labels = member.labels(|text| format!("\"{}\"", text.escape_default()));
-        let mut remarks = Vec::from_iter(labels.iter().chain(&renamed).map(String::as_str));
-        remarks.extend(member.element.remark());
+        let mut remarks = member.remarks(name, |text| format!("\"{}\"", text.escape_default()));
         let element = match member.element {
             Element::Scalar(Scalar::Bool) => "logical(c_bool)".into(),
             Element::Scalar(Scalar::F32) => "real(c_float)".into(),
             Element::Scalar(Scalar::F64) => "real(c_double)".into(),
             Element::Scalar(scalar) => {
-                let unsigned = scalar.is_integer() && !scalar.is_signed();
-                remarks.extend(unsigned.then_some("unsigned"));
+                if scalar.is_integer() && !scalar.is_signed() {
+                    remarks.push("unsigned".into());
+                }
                 format!("integer({})", integer_kind(scalar))
             }
             Element::Complex(Scalar::F32) => "complex(c_float_complex)".into(),
             Element::Complex(_) => "complex(c_double_complex)".into(),
             Element::Text(_) => "character(kind=c_char)".into(),
             Element::Enum(index, repr) => {
-                remarks.push(&self.symbols[index].name);
+                remarks.push(self.symbols[index].name.clone());
                 format!("integer({})", integer_kind(repr))
             }
             Element::Struct(index) => format!("type({})", self.symbols[index].name),

@@ -2,22 +2,25 @@
 
 use serde_json::{Number, Value, json};
 
-use super::model::Request;
+use super::request::Export;
 use crate::layout::{Field, Kind, Layout, Variant};
 
-pub(super) fn document(export: &Request) -> String {
-    let types = export.types.iter().map(|(name, layout)| {
-        // As text, since many readers of JSON hold only 53 bits of a number.
-        let schema = format!("{:#018x}", layout.schema_fingerprint());
-        json!({ "name": name, "schema": schema, "layout": describe(layout) })
-    });
-    let byte_order = if cfg!(target_endian = "big") { "big" } else { "little" };
-    let types = Value::from_iter(types);
-    format!("{:#}\n", json!({ "name": export.name, "byte_order": byte_order, "types": types }))
+impl Export {
+    /// The layouts as JSON, for generators of your own. Any type can be described.
+    pub fn json(&self) -> String {
+        let types = self.types.iter().map(|(name, layout)| {
+            // As text, since many readers of JSON hold only 53 bits of a number.
+            let schema = format!("{:#018x}", layout.schema_fingerprint());
+            json!({ "name": name, "schema": schema, "layout": describe(layout) })
+        });
+        let byte_order = if cfg!(target_endian = "big") { "big" } else { "little" };
+        let types = Value::from_iter(types);
+        format!("{:#}\n", json!({ "name": self.name, "byte_order": byte_order, "types": types }))
+    }
 }
 
 fn describe(layout: &Layout) -> Value {
-    let with_fields = |kind| json!({ "kind": kind, "fields": Value::from_iter(layout.fields().iter().map(field)) });
+    let fields = Value::from_iter(layout.fields().iter().map(field));
     let mut value = match layout.kind() {
         Kind::Scalar(scalar) => json!({ "kind": scalar.name() }),
         Kind::Enum { repr, variants } => {
@@ -28,9 +31,9 @@ fn describe(layout: &Layout) -> Value {
         Kind::Array { element, len } => {
             json!({ "kind": "array", "len": len, "element": describe(element) })
         }
-        Kind::Struct(_) => with_fields("struct"),
-        Kind::Complex(_) => with_fields("complex"),
-        Kind::Sequence(_) => with_fields("sequence"),
+        Kind::Struct(_) => json!({ "kind": "struct", "fields": fields }),
+        Kind::Complex(_) => json!({ "kind": "complex", "fields": fields }),
+        Kind::Sequence(_) => json!({ "kind": "sequence", "fields": fields }),
         // In a type of a fixed size, this can only be the element of an empty array.
         Kind::Variable(_) => json!({ "kind": "variable" }),
     };

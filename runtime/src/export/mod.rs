@@ -9,14 +9,14 @@ macro_rules! emit {
     }};
 }
 
-mod builder;
 mod c;
 mod fortran;
 mod json;
 mod model;
 mod names;
 mod numpy;
+mod request;
 #[cfg(feature = "cli")]
 pub(crate) mod rust;
 
-pub use builder::Export;
+pub use request::Export;

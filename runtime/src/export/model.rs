@@ -1,28 +1,11 @@
 //! The types to declare, each once and after those that it holds.
 
-use crate::error::{Result, ensure, error};
+use super::request::Export;
+use crate::error::{Result, ensure};
 use crate::layout::{Field, Kind, Layout, Scalar, Variant};
 
 /// HDF5 and NumPy allow no more.
 const MAX_DIMENSIONS: usize = 32;
-
-/// What an `Export` asks for.
-#[derive(Clone, Debug)]
-pub(super) struct Request {
-    pub name: String,
-    pub types: Vec<(String, &'static Layout)>,
-    pub mpi: bool,
-    pub hdf5: bool,
-}
-
-pub(super) struct Model<'a> {
-    pub export: &'a Request,
-    pub definitions: Vec<Definition>,
-    /// What tells each definition from the others.
-    identities: Vec<Identity>,
-}
-
-type Identity = (&'static str, u64, usize);
 
 pub(super) struct Definition {
     /// Not yet an identifier of any language, nor unique.
@@ -67,38 +50,47 @@ pub(super) enum Slot {
     Gap(usize),
 }
 
-impl<'a> Model<'a> {
-    pub(super) fn new(export: &'a Request) -> Result<Self> {
-        let mut model = Self { export, definitions: Vec::new(), identities: Vec::new() };
-        for (name, layout) in &export.types {
-            layout.require_data()?;
-            let size = layout.size();
-            ensure!(
-                i32::try_from(size).is_ok(),
-                Limit,
-                "`{name}` takes {size} bytes, and an exported type must take less than 2 GiB"
-            );
-            ensure!(
-                matches!(layout.kind(), Kind::Struct(_) | Kind::Sequence(_) | Kind::Enum { .. }),
-                Input,
-                "`{name}` is not stored as a struct or an enum, so there is nothing to declare: \
-                 export a struct that holds it"
-            );
-            model.define(layout, name, true)?;
+pub(super) fn definitions(export: &Export) -> Result<Vec<Definition>> {
+    let mut found = Collector { export, definitions: Vec::new() };
+    for (name, layout) in &export.types {
+        layout.require_data()?;
+        let size = layout.size();
+        ensure!(
+            i32::try_from(size).is_ok(),
+            Limit,
+            "`{name}` takes {size} bytes, and an exported type must take less than 2 GiB"
+        );
+        ensure!(
+            matches!(layout.kind(), Kind::Struct(_) | Kind::Sequence(_) | Kind::Enum { .. }),
+            Input,
+            "`{name}` is not stored as a struct or an enum, so there is nothing to declare: \
+             export a struct that holds it"
+        );
+        // A type that the user gave several names is declared under each.
+        if !found.definitions.iter().any(|old| old.name == *name && is_same(old.layout, layout)) {
+            found.define(layout, name)?;
         }
-        Ok(model)
     }
+    Ok(found.definitions)
+}
 
-    /// Gives the index of the definition. Only a name that the user `chose` gets a second one.
-    fn define(&mut self, layout: &'static Layout, name: &str, chose: bool) -> Result<usize> {
-        let wanted = identity(layout);
-        let given = self.export.types.iter().find(|(_, layout)| identity(layout) == wanted);
-        let name = given.filter(|_| !chose).map_or(name, |(name, _)| name);
-        let known = (self.identities.iter().zip(&self.definitions))
-            .position(|(identity, known)| *identity == wanted && (!chose || known.name == name));
-        if let Some(index) = known {
+struct Collector<'a> {
+    export: &'a Export,
+    definitions: Vec<Definition>,
+}
+
+impl Collector<'_> {
+    /// The index of a type that another holds. It is defined if need be, as `name` unless the user
+    /// has named it.
+    fn index_of(&mut self, layout: &'static Layout, name: &str) -> Result<usize> {
+        if let Some(index) = self.definitions.iter().position(|old| is_same(old.layout, layout)) {
             return Ok(index);
         }
+        let given = self.export.types.iter().find(|(_, other)| is_same(other, layout));
+        self.define(layout, given.map_or(name, |(name, _)| name))
+    }
+
+    fn define(&mut self, layout: &'static Layout, name: &str) -> Result<usize> {
         let body = match layout.kind() {
             Kind::Enum { repr, variants } => Body::Enum(repr, variants),
             _ => {
@@ -108,7 +100,6 @@ impl<'a> Model<'a> {
             }
         };
         self.definitions.push(Definition { name: name.to_owned(), layout, body });
-        self.identities.push(wanted);
         Ok(self.definitions.len() - 1)
     }
 
@@ -119,47 +110,35 @@ impl<'a> Model<'a> {
         mut layout: &'static Layout,
     ) -> Result<Member> {
         let mut dims = Vec::new();
-        // Tuples and sequences have no name of their own.
-        let after_field = format!("{owner}_{}", field.name());
-        let element = loop {
-            break match layout.kind() {
-                Kind::Array { element, len } => {
-                    dims.push(len);
-                    layout = element;
-                    continue;
-                }
-                Kind::Variable(_) => unreachable!("`Export::with` takes only a fixed size"),
-                Kind::Scalar(scalar) => Element::Scalar(scalar),
-                Kind::Complex(parts) if parts[0].size() == 4 => Element::Complex(Scalar::F32),
-                Kind::Complex(_) => Element::Complex(Scalar::F64),
-                Kind::Str => Element::Text(layout.size()),
-                Kind::Enum { repr, .. } => {
-                    Element::Enum(self.define(layout, layout.name(), false)?, repr)
-                }
-                Kind::Struct(_) | Kind::Sequence(_) => {
-                    let unnamed =
-                        matches!(layout.name(), "tuple" | "FixedVec" | "SMatrix" | "Unit");
-                    let name = if unnamed { &after_field } else { layout.name() };
-                    Element::Struct(self.define(layout, name, false)?)
-                }
-            };
-        };
-        if dims.len() > MAX_DIMENSIONS {
-            let (name, rank) = (field.rust_name(), dims.len());
-            let cause = format!("has {rank} dimensions, and the limit is {MAX_DIMENSIONS}");
-            return Err(error!(Limit, "field `{name}` of `{owner}` {cause}"));
+        while let Kind::Array { element, len } = layout.kind() {
+            dims.push(len);
+            layout = element;
         }
+        let element = match layout.kind() {
+            Kind::Scalar(scalar) => Element::Scalar(scalar),
+            Kind::Complex(parts) if parts[0].size() == 4 => Element::Complex(Scalar::F32),
+            Kind::Complex(_) => Element::Complex(Scalar::F64),
+            Kind::Str => Element::Text(layout.size()),
+            Kind::Enum { repr, .. } => Element::Enum(self.index_of(layout, layout.name())?, repr),
+            // These have no name of their own, so they are named after the field.
+            _ if matches!(layout.name(), "tuple" | "FixedVec" | "SMatrix" | "Unit") => {
+                Element::Struct(self.index_of(layout, &format!("{owner}_{}", field.name()))?)
+            }
+            _ => Element::Struct(self.index_of(layout, layout.name())?),
+        };
+        let (name, rank) = (field.rust_name(), dims.len());
+        ensure!(
+            rank <= MAX_DIMENSIONS,
+            Limit,
+            "field `{name}` of `{owner}` has {rank} dimensions, and the limit is {MAX_DIMENSIONS}"
+        );
         Ok(Member { field, element, align: layout.align(), dims })
-    }
-
-    /// Whether any struct has a member that passes the test.
-    pub(super) fn uses(&self, test: impl Fn(&Member) -> bool) -> bool {
-        self.definitions.iter().flat_map(Definition::members).any(test)
     }
 }
 
-fn identity(layout: &Layout) -> Identity {
-    (layout.name(), layout.memory_fingerprint(), layout.align())
+fn is_same(one: &Layout, other: &Layout) -> bool {
+    (one.name(), one.align()) == (other.name(), other.align())
+        && one.memory_fingerprint() == other.memory_fingerprint()
 }
 
 impl Definition {
@@ -187,10 +166,22 @@ impl Definition {
 }
 
 impl Member {
-    /// The units and the description of the field, with each text as `quote` gives it.
-    pub(super) fn labels(&self, quote: impl Fn(&str) -> String) -> Vec<String> {
-        let units = self.field.units().map(|units| format!("in {}", quote(units)));
-        units.into_iter().chain(self.field.description().map(quote)).collect()
+    /// What a declaration of the member as `name` fails to say. `quote` makes a text safe in a comment.
+    pub(super) fn remarks(&self, name: &str, quote: fn(&str) -> String) -> Vec<String> {
+        let stored = self.field.name();
+        let of_element = match self.element {
+            Element::Scalar(Scalar::Char) => Some("a Unicode scalar value"),
+            Element::Scalar(Scalar::F16) => Some("the bits of an IEEE binary16"),
+            Element::Text(_) => Some("UTF-8, filled with zero bytes if shorter"),
+            _ => None,
+        };
+        let remarks = [
+            self.field.units().map(|units| format!("in {}", quote(units))),
+            self.field.description().map(quote),
+            (stored != name).then(|| format!("stored as {}", quote(stored))),
+            of_element.map(str::to_owned),
+        ];
+        remarks.into_iter().flatten().collect()
     }
 
     /// The length of the member's block in an MPI struct.
@@ -215,16 +206,6 @@ impl Element {
             Self::Text(_) => "MPI_UINT8_T".into(),
             Self::Struct(index) => return Err(index),
         })
-    }
-
-    /// What the declared type fails to say.
-    pub(super) fn remark(self) -> Option<&'static str> {
-        match self {
-            Self::Scalar(Scalar::Char) => Some("a Unicode scalar value"),
-            Self::Scalar(Scalar::F16) => Some("the bits of an IEEE binary16"),
-            Self::Text(_) => Some("UTF-8, filled with zero bytes if shorter"),
-            _ => None,
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::model::{Body, Model};
+use super::model::{Body, Definition};
 
 /// A language's rules for identifiers, beyond ASCII letters, digits and single underscores.
 pub(super) struct Rules {
@@ -88,9 +88,8 @@ pub(super) struct Symbols {
 }
 
 impl Symbols {
-    pub(super) fn of(model: &Model<'_>, prefix: &str, scope: &mut Scope) -> Vec<Self> {
-        let definitions = model.definitions.iter();
-        let names = scope.claim_all(definitions.clone().map(|one| format!("{prefix}{}", one.name)));
+    pub(super) fn of(definitions: &[Definition], prefix: &str, scope: &mut Scope) -> Vec<Self> {
+        let names = scope.claim_all(definitions.iter().map(|one| format!("{prefix}{}", one.name)));
         let symbols = names.into_iter().zip(definitions).map(|(name, definition)| {
             let variants =
                 if let Body::Enum(_, variants) = definition.body { variants } else { &[] };

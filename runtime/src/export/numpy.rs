@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::model::{Body, Element, Member, Model, list};
+use super::model::{Body, Element, Member, definitions, list};
 use super::names::{Rules, Scope, is_one_of};
+use super::request::Export;
+use crate::error::Result;
 use crate::layout::{Field, Scalar};
 
 /// The keywords, and the names that the module itself uses.
@@ -17,45 +19,57 @@ const RULES: Rules = Rules {
     is_reserved: |name| is_one_of(RESERVED, name),
 };
 
-pub(super) fn module(model: &Model<'_>) -> String {
-    let names = Scope::new(&RULES).claim_all(model.definitions.iter().map(|one| &one.name));
-    let mut out = String::new();
-    emit!(out, "\"\"\"Written by h5mpi from Rust types. Do not edit.\"\"\"\n");
-    if model.export.mpi {
-        emit!(out, "{}", include_str!("support/mpi.py"));
-    } else {
-        emit!(out, "import numpy as np");
-    }
-    for (definition, name) in model.definitions.iter().zip(&names) {
-        emit!(out, "\n{name} = np.dtype(");
-        match &definition.body {
-            // The metadata here and on strings is where h5py looks for it.
-            Body::Enum(repr, variants) => {
-                let values =
-                    variants.iter().map(|v| format!("{}: {}", literal(v.name()), v.value()));
-                emit!(
-                    out,
-                    "    {},\n    metadata={{\"enum\": {{{}}}}},",
-                    code(*repr),
-                    list(values)
-                );
-            }
-            Body::Struct(members) => {
-                let column = |text: &dyn Fn(&Member) -> String| list(members.iter().map(text));
-                emit!(out, "    {{");
-                emit!(out, "        \"names\": [{}],", column(&|m| literal(m.field.name())));
-                emit!(out, "        \"formats\": [{}],", column(&|m| format(m, &names)));
-                emit!(out, "        \"offsets\": [{}],", column(&|m| m.field.offset().to_string()));
-                emit!(out, "        \"itemsize\": {},", definition.layout.size());
-                match metadata(members) {
-                    None => emit!(out, "    }}"),
-                    Some(metadata) => emit!(out, "    }},\n    metadata={{{metadata}}},"),
+impl Export {
+    /// A Python module of NumPy dtypes, with a function that makes their datatypes for mpi4py.
+    ///
+    /// # Errors
+    ///
+    /// As for [`c`](Self::c).
+    pub fn numpy(&self) -> Result<String> {
+        let definitions = definitions(self)?;
+        let names = Scope::new(&RULES).claim_all(definitions.iter().map(|one| &one.name));
+        let mut out = String::new();
+        emit!(out, "\"\"\"Written by h5mpi from Rust types. Do not edit.\"\"\"\n");
+        if self.mpi {
+            emit!(out, "{}", include_str!("support/mpi.py"));
+        } else {
+            emit!(out, "import numpy as np");
+        }
+        for (definition, name) in definitions.iter().zip(&names) {
+            emit!(out, "\n{name} = np.dtype(");
+            match &definition.body {
+                // The metadata here and on strings is where h5py looks for it.
+                Body::Enum(repr, variants) => {
+                    let values =
+                        variants.iter().map(|v| format!("{}: {}", literal(v.name()), v.value()));
+                    emit!(
+                        out,
+                        "    {},\n    metadata={{\"enum\": {{{}}}}},",
+                        code(*repr),
+                        list(values)
+                    );
+                }
+                Body::Struct(members) => {
+                    let column = |text: &dyn Fn(&Member) -> String| list(members.iter().map(text));
+                    emit!(out, "    {{");
+                    emit!(out, "        \"names\": [{}],", column(&|m| literal(m.field.name())));
+                    emit!(out, "        \"formats\": [{}],", column(&|m| format(m, &names)));
+                    emit!(
+                        out,
+                        "        \"offsets\": [{}],",
+                        column(&|m| m.field.offset().to_string())
+                    );
+                    emit!(out, "        \"itemsize\": {},", definition.layout.size());
+                    match metadata(members) {
+                        None => emit!(out, "    }}"),
+                        Some(metadata) => emit!(out, "    }},\n    metadata={{{metadata}}},"),
+                    }
                 }
             }
+            emit!(out, ")");
         }
-        emit!(out, ")");
+        Ok(out)
     }
-    out
 }
 
 /// The entries `units` and `long_name`, each with the text of the fields that have one.
