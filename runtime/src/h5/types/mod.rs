@@ -3,4 +3,5 @@
 pub(crate) mod bridge;
 pub(crate) mod datatype;
 pub(crate) mod nesting;
+mod parse;
 pub(crate) mod schema;

@@ -50,7 +50,8 @@ extern "C" fn callback(
     let outcome = unsafe {
         match (*request).command {
             H5T_cmd_t::H5T_CONV_INIT => Elements::of(from, to).and_then(|elements| {
-                elements.require_conversion()?;
+                let path = elements.from.conv_path(&elements.to);
+                ensure!(path.is_some(), Schema, "the elements do not convert");
                 // It holds the members of a struct that the source lacks.
                 (*request).need_bkg = H5T_bkg_t::H5T_BKG_YES;
                 Ok(())
@@ -81,11 +82,6 @@ impl Elements {
         let (from, to) = (innermost(from, &mut shape)?, innermost(to, &mut to_shape)?);
         ensure!(shape == to_shape, Schema, "the shapes differ");
         Ok(Self { from, to, len: shape.iter().product() })
-    }
-
-    fn require_conversion(&self) -> Result<()> {
-        ensure!(self.from.conv_path(&self.to).is_some(), Schema, "the elements do not convert");
-        Ok(())
     }
 
     /// Converts `count` arrays in place. A stride of zero means that they are adjacent.

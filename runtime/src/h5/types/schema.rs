@@ -11,7 +11,7 @@ use hdf5_sys::h5p::H5P_DEFAULT;
 #[cfg(hdf5_1_12)]
 use hdf5_sys::h5t::H5Treclaim;
 
-use super::cache::{self, Parsed};
+use super::parse::parse;
 use crate::convert::Format;
 use crate::error::Result;
 use crate::h5::sys::call::h5call;
@@ -43,7 +43,7 @@ impl Schema {
     /// Describes what `H5Dget_type`, `H5Aget_type` or `H5Topen` gave. These have the offsets and
     /// sizes of memory, where a variable-length part is a pointer.
     pub(crate) fn new(datatype: Datatype) -> Result<Self> {
-        let Parsed { format, allocates } = cache::parse(&datatype)?;
+        let (format, allocates) = parse(&datatype)?;
         let value = if allocates { Element::stored(&format) } else { Element::Bytes(format.size) };
         Ok(Self { format, memory_type: datatype, allocates, value })
     }

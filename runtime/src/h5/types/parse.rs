@@ -1,8 +1,9 @@
 //! From HDF5's description of a type to a format, with every size and offset checked.
 #![forbid(unsafe_code)]
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::c_int;
+use std::sync::{Arc, Mutex};
 
 use hdf5::Datatype;
 use hdf5_sys::h5t::*;
@@ -13,6 +14,7 @@ use crate::convert::{
 use crate::error::{Result, ensure};
 use crate::h5::sys::datatype as h5t;
 use crate::layout::Scalar;
+use crate::sync::lock;
 
 /// The most structs, arrays and sequences that may enclose a value.
 const MAX_NESTING: usize = 64;
@@ -20,13 +22,40 @@ const MAX_NESTING: usize = 64;
 /// `H5T_COMPLEX`, which has no name before HDF5 2.
 const COMPLEX_CLASS: c_int = 11;
 
+const MAX_CACHED_TYPES: usize = 32;
+/// Enough for some hundreds of members.
+const MAX_ENCODING_BYTES: usize = 16 << 10;
+
+/// The format of a type, and whether HDF5 allocates memory for each value that it reads.
+type Parsed = (Arc<Format>, bool);
+
+/// Parsing takes about ten calls of HDF5 for each member, and a program meets the same few types in
+/// table after table, so the latest are cached.
+pub(super) fn parse(datatype: &Datatype) -> Result<Parsed> {
+    /// The key is a type's encoding, which says all about it and holds no id or file open.
+    static CACHE: Mutex<VecDeque<(Vec<u8>, Parsed)>> = Mutex::new(VecDeque::new());
+
+    let encoding = h5t::encode(datatype, MAX_ENCODING_BYTES);
+    if let Some((_, found)) = lock(&CACHE).iter().find(|(key, _)| Some(key) == encoding.as_ref()) {
+        return Ok(found.clone());
+    }
+    let mut parser = Parser { allocates: false };
+    let format = Arc::new(hdf5::sync::sync(|| parser.format(datatype, 0))?);
+    if let Some(encoding) = encoding {
+        let mut cache = lock(&CACHE);
+        cache.truncate(MAX_CACHED_TYPES - 1);
+        cache.push_front((encoding, (format.clone(), parser.allocates)));
+    }
+    Ok((format, parser.allocates))
+}
+
 /// A walk down a type.
-pub(super) struct Parser {
-    pub(super) allocates: bool,
+struct Parser {
+    allocates: bool,
 }
 
 impl Parser {
-    pub(super) fn format(&mut self, datatype: &Datatype, depth: usize) -> Result<Format> {
+    fn format(&mut self, datatype: &Datatype, depth: usize) -> Result<Format> {
         ensure!(depth <= MAX_NESTING, Limit, "the type is nested more than {MAX_NESTING} deep");
         let size = datatype.size();
         ensure!(size > 0, Format, "the type is damaged: a part of it has no size");
