@@ -1,18 +1,12 @@
 //! Enums from one numbering to another, by name.
 #![forbid(unsafe_code)]
 
-use super::Outcome;
-use super::leaves::Leaves;
-use super::{Label, Order};
-use crate::layout::Scalar;
+use std::collections::HashMap;
 
-/// An enum's integer, its byte order and its named values.
-#[derive(Clone, Copy)]
-pub(super) struct Numbering<'a> {
-    pub(super) repr: Scalar,
-    pub(super) order: Order,
-    pub(super) labels: &'a [Label],
-}
+use super::leaves::Leaves;
+use super::number::Wide;
+use super::{Class, Format, Label, Order, Outcome};
+use crate::layout::Scalar;
 
 /// The table from one numbering to another.
 #[derive(Debug)]
@@ -26,31 +20,31 @@ pub(super) struct Relabel {
 }
 
 impl Relabel {
-    pub(super) fn new(from: Numbering<'_>, to: Numbering<'_>) -> Self {
-        let by_name: std::collections::HashMap<_, _> = (to.labels.iter())
+    /// Nothing unless both are enums, and some name is on both sides.
+    pub(super) fn new(from: &Format, to: &Format) -> Option<Self> {
+        let Class::Enum { repr: from_repr, order: from_order, ref labels } = from.class else {
+            return None;
+        };
+        let Class::Enum { repr, order, labels: ref targets } = to.class else { return None };
+        let by_name: HashMap<_, _> = (targets.iter())
             .flat_map(|label| label.aliases.iter().map(move |alias| (*alias, label)))
-            .chain(to.labels.iter().map(|label| (label.name.as_str(), label)))
+            .chain(targets.iter().map(|label| (label.name.as_str(), label)))
             .collect();
         let pair = |label: &Label| {
             let mut names =
                 std::iter::once(label.name.as_str()).chain(label.aliases.iter().copied());
             let twin = names.find_map(|name| by_name.get(name))?;
-            Some((bits(label.value, from.repr), bits(twin.value, to.repr)))
+            Some((bits(label.value, from_repr), bits(twin.value, repr)))
         };
-        let mut pairs: Vec<_> = from.labels.iter().filter_map(pair).collect();
+        let mut pairs: Vec<_> = labels.iter().filter_map(pair).collect();
         pairs.sort_unstable();
-        Self {
-            from: (from.repr, from.order),
-            to: (to.repr, to.order),
+        (!pairs.is_empty()).then(|| Self {
+            from: (from_repr, from_order),
+            to: (repr, order),
             pairs,
-            from_labels: from.labels.to_vec(),
-            to_names: super::mismatch::list(to.labels.iter().map(|label| label.name.as_str())),
-        }
-    }
-
-    /// Whether no name is on both sides.
-    pub(super) fn is_empty(&self) -> bool {
-        self.pairs.is_empty()
+            from_labels: labels.clone(),
+            to_names: super::mismatch::list(targets.iter().map(|label| label.name.as_str())),
+        })
     }
 
     /// Whether every named value keeps its bytes.
@@ -104,12 +98,8 @@ impl Relabel {
     #[cold]
     fn refusal(&self, before: u64) -> String {
         let repr = self.from.0;
-        let unused = 64 - 8 * repr.size();
-        let value = match repr.is_signed() {
-            true => i128::from((before << unused).cast_signed() >> unused),
-            false => i128::from(before),
-        };
-        match self.from_labels.iter().find(|label| label.value == value) {
+        let value = Wide::read(&before.to_le_bytes()[..repr.size()], repr, Order::Little);
+        match self.from_labels.iter().find(|label| bits(label.value, repr) == before) {
             Some(label) => format!("`{}` ({value}) is not one of {}", label.name, self.to_names),
             None => format!("the enum has no name for the value {value}"),
         }

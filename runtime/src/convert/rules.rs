@@ -3,7 +3,7 @@
 
 use super::cast::{Cast, Destination};
 use super::combine::Fold;
-use super::labels::{Numbering, Relabel};
+use super::labels::Relabel;
 use super::mismatch::list;
 use super::plan::Action;
 use super::text::Retext;
@@ -49,24 +49,19 @@ impl Purpose {
                 let to = Destination { scalar, order, lossy };
                 Some(Action::Cast(Cast::NonNative(from.clone(), to)))
             }
-            (Class::Enum { .. }, Class::Enum { .. }) => {
-                self.relabel(numbering(from)?, numbering(to)?)
-            }
-            (Class::Enum { repr, order, labels }, &Class::Scalar(scalar, to_order)) if reading => {
-                match (scalar, truth_labels(labels)) {
-                    (Scalar::Bool, Some(truth)) => self.relabel(
-                        numbering(from)?,
-                        Numbering { repr: Scalar::U8, order: to_order, labels: &truth },
-                    ),
+            (Class::Enum { .. }, Class::Enum { .. }) => self.relabel(from, to),
+            (Class::Enum { repr, order: from_order, .. }, &Class::Scalar(scalar, order))
+                if reading =>
+            {
+                match (scalar, bool_spelled_as(from)) {
+                    (Scalar::Bool, Some(to)) => self.relabel(from, &to),
                     _ if scalar.is_float() || scalar == Scalar::Char => None,
-                    _ => self.scalar(*repr, *order, Destination { scalar, order: to_order, lossy }),
+                    _ => self.scalar(*repr, *from_order, Destination { scalar, order, lossy }),
                 }
             }
-            (&Class::Scalar(Scalar::Bool, order), Class::Enum { labels, .. }) if !reading => self
-                .relabel(
-                    Numbering { repr: Scalar::U8, order, labels: &truth_labels(labels)? },
-                    numbering(to)?,
-                ),
+            (Class::Scalar(Scalar::Bool, _), Class::Enum { .. }) if !reading => {
+                self.relabel(&bool_spelled_as(to)?, to)
+            }
             (&Class::Text(from_padding), &Class::Text(to_padding)) => {
                 let (from, to) = ((from.size, from_padding), (to.size, to_padding));
                 Some(match !reading && from == to {
@@ -99,15 +94,10 @@ impl Purpose {
         }
     }
 
-    fn relabel(self, from: Numbering<'_>, to: Numbering<'_>) -> Option<Action> {
-        let relabel = Relabel::new(from, to);
-        if relabel.is_empty() {
-            None
-        } else if self != Self::Read && relabel.changes_nothing() {
-            Some(Action::Copy(to.repr.size()))
-        } else {
-            Some(Action::Relabel(relabel))
-        }
+    fn relabel(self, from: &Format, to: &Format) -> Option<Action> {
+        let relabel = Relabel::new(from, to)?;
+        let is_copy = self != Self::Read && relabel.changes_nothing();
+        Some(if is_copy { Action::Copy(to.size) } else { Action::Relabel(relabel) })
     }
 
     /// What the user can do about two formats that do not convert.
@@ -172,16 +162,13 @@ pub(super) fn reinterpreted(stored: &Format, ours: &Format) -> Option<Format> {
     }
 }
 
-fn numbering(format: &Format) -> Option<Numbering<'_>> {
-    let Class::Enum { repr, order, labels } = &format.class else { return None };
-    Some(Numbering { repr: *repr, order: *order, labels })
-}
-
-/// A `bool` under the enum's own spelling of "false" and "true", if it has those names.
-fn truth_labels(labels: &[Label]) -> Option<[Label; 2]> {
+/// A `bool` as an enum with the `stored` enum's spelling of "false" and "true", if it has those names.
+fn bool_spelled_as(stored: &Format) -> Option<Format> {
+    let Class::Enum { labels, .. } = &stored.class else { return None };
     let label = |name: &str, value| {
         let spelled = labels.iter().find(|label| label.name.eq_ignore_ascii_case(name))?;
         Some(Label { value, ..spelled.clone() })
     };
-    Some([label("false", 0)?, label("true", 1)?])
+    let labels = vec![label("false", 0)?, label("true", 1)?];
+    Some(Format { size: 1, class: Class::Enum { repr: Scalar::U8, order: Order::NATIVE, labels } })
 }
