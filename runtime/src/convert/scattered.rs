@@ -14,7 +14,8 @@ const CACHED_BYTES: usize = 16 << 20;
 static IN_ORDER: [usize; TILE_ROWS] = {
     let (mut indices, mut row) = ([0; TILE_ROWS], 0);
     while row < TILE_ROWS {
-        (indices[row], row) = (row, row + 1);
+        indices[row] = row;
+        row += 1;
     }
     indices
 };
@@ -107,7 +108,8 @@ impl Plan {
                 _ => 1,
             };
             for ([first, last], start) in ends.iter_mut().zip([step.from, step.to]) {
-                (*first, *last) = (start.min(*first), (start + len).saturating_sub(1).max(*last));
+                *first = start.min(*first);
+                *last = (start + len).saturating_sub(1).max(*last);
             }
         }
         ends

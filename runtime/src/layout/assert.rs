@@ -103,7 +103,8 @@ impl Layout {
         let (mut path, mut layout) = (Message::new(""), self);
         while layout.form().is_none() {
             if let Kind::Array { element, .. } = layout.kind() {
-                (path, layout) = (path.text("[]"), element);
+                path = path.text("[]");
+                layout = element;
             }
             let mut fields = layout.fields();
             while let [field, rest @ ..] = fields {
@@ -112,7 +113,9 @@ impl Layout {
                     && !inner.has_fixed_size()
                 {
                     let dot = if path.as_str().is_empty() { "" } else { "." };
-                    (path, layout, fields) = (path.text(dot).text(field.rust_name()), inner, &[]);
+                    path = path.text(dot).text(field.rust_name());
+                    layout = inner;
+                    break;
                 }
             }
         }

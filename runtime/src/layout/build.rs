@@ -93,7 +93,8 @@ impl Layout {
                     _ => false,
                 }
             };
-            (signed, index) = (signed || value < 0, index + 1);
+            signed |= value < 0;
+            index += 1;
         }
         match Scalar::integer(size_of::<T>(), signed) {
             Some(repr) if is_integer => Self::of::<T>(name, Kind::Enum { repr, variants }),

@@ -169,7 +169,8 @@ const fn fits(one: &Layout, other: &Layout) -> bool {
                 {
                     others = rest;
                 }
-                (same, ours) = (same && !others.is_empty(), rest);
+                same &= !others.is_empty();
+                ours = rest;
             }
             same
         }

@@ -183,7 +183,8 @@ impl Hasher {
                 Meaning::WideInteger => self.text(layout.wide_name()),
                 Meaning::Array(mut shape) => {
                     while let [len, rest @ ..] = shape {
-                        (self, shape) = (self.text("[").count(*len).text("]"), rest);
+                        self = self.text("[").count(*len).text("]");
+                        shape = rest;
                     }
                     self.schema(fields[0].layout().unwrap())
                 }
@@ -243,7 +244,8 @@ impl Hasher {
             ) => self = self.memory(inner),
             Some(Form::Union { mut variants, .. }) => {
                 while let [variant, rest @ ..] = variants {
-                    (self, variants) = (self.places(variant.fields()), rest);
+                    self = self.places(variant.fields());
+                    variants = rest;
                 }
             }
             None => {}
