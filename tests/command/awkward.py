@@ -89,6 +89,14 @@ def enums(file):
     ]
     dtype = [(name, h5py.enum_dtype(labels, base)) for name, labels, base, _ in members]
     file["enums"] = np.array([tuple(member[3] for member in members)], dtype)
+    bit = h5py.h5t.STD_U8LE.copy()
+    bit.set_precision(1)
+    switch = h5py.h5t.enum_create(bit)
+    switch.enum_insert(b"Off", 0)
+    switch.enum_insert(b"On", 1)
+    row = h5py.h5t.create(h5py.h5t.COMPOUND, 1)
+    row.insert(b"state", 0, switch)
+    h5py.h5d.create(file.id, b"enum of one bit", row, h5py.h5s.create_simple((2,)))
 
 
 def numbers_and_text(file):

@@ -114,4 +114,5 @@ fn awkward_files_import_with_no_compile_failure_and_read_as_in_h5py() {
         assert!(is_expected || !["vast", "only references"].into_iter().all(lacks), "{report}");
     }
     assert!(report.contains("equal     awkward.h5 '/member names'"), "{report}");
+    assert!(report.contains("equal     awkward.h5 '/enum of one bit'"), "{report}");
 }

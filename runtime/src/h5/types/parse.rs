@@ -178,7 +178,9 @@ fn number(
 fn enumeration(datatype: &Datatype, base: Format) -> Result<Class> {
     let size = datatype.size();
     let (repr, order) = match base.class {
-        Class::Scalar(repr, order) if !repr.is_float() && base.size == size => (repr, order),
+        // An integer of one bit is a `bool` only where it has no names.
+        Class::Scalar(Scalar::Bool, order) if size == 1 => (Scalar::U8, order),
+        Class::Scalar(repr, order) if repr.is_integer() && base.size == size => (repr, order),
         _ => return Ok(unsupported(format!("an enum whose base is {base}"))),
     };
     let mut labels = Vec::new();
