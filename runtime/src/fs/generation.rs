@@ -9,6 +9,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
 use rustix::fs::{XattrFlags, fgetxattr, fsetxattr};
 use rustix::io::Errno;
@@ -32,17 +33,17 @@ type Counts = [[u8; 8]; 3];
 
 /// A file that is read, and its counts when it was opened.
 pub(crate) struct Generation {
-    file: File,
+    file: Arc<File>,
     counts: Counts,
 }
 
 impl Generation {
     /// It holds for the state of the file once that is next seen to have no journal.
-    pub(crate) fn of(file: File) -> io::Result<Self> {
+    pub(crate) fn of(file: Arc<File>) -> io::Result<Self> {
         Ok(Self { counts: counts(&file)?, file })
     }
 
-    pub(crate) fn file(&self) -> &File {
+    pub(crate) fn file(&self) -> &Arc<File> {
         &self.file
     }
 

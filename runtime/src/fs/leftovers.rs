@@ -32,9 +32,7 @@ impl Disposable {
         let (mut old, name) = (String::new(), temporary.file_name()?.to_str()?);
         (&file).take(512).read_to_string(&mut old).ok()?;
         let is_ours = old.is_empty() || is_temporary_name(&old, target);
-        let is_held =
-            locked.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
-        if is_held || !is_ours || !leads_to(&path, &file) {
+        if system::is_refused(&locked) || !is_ours || !leads_to(&path, &file) {
             return None;
         }
         let mark = Self { path, file };

@@ -14,7 +14,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::names::{leads_to, resolve, sidecar};
-use super::{permissions, system};
+use super::permissions;
+use super::system::{self, is_refused};
 use crate::error::{Error, Result, ensure, error};
 
 const SUFFIX: &str = ".h5mpi-lock";
@@ -235,11 +236,6 @@ impl Holder {
             process => format!(", by process {process} on {}", self.host),
         }
     }
-}
-
-/// Any other failure means that the file system has no locks: `ENOLCK` on NFS, 524 on Cray DVS.
-fn is_refused(lock: &io::Result<()>) -> bool {
-    lock.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
 fn at(path: &Path, error: io::Error) -> Error {

@@ -1,5 +1,6 @@
 //! What the operating system does for files: temporary names, locks and write-back.
 
+pub(crate) mod disk;
 pub(crate) mod generation;
 pub(crate) mod journal;
 pub(crate) mod leftovers;

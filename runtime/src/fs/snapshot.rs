@@ -53,33 +53,38 @@ impl Snapshot {
         Self { file, buffer_bytes, max_buffers, buffers, write_back }
     }
 
-    pub(crate) fn push(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            let Some(room) = self.add_rows(offset, bytes.len(), 1)? else {
-                return self.file.write_all_at(bytes, offset);
-            };
-            room.copy_from_slice(&bytes[..room.len()]);
-            (offset, bytes) = (offset + room.len() as u64, &bytes[room.len()..]);
-        }
-        Ok(())
+    pub(crate) fn push(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let copy = |part: Range<usize>, room: &mut [u8]| room.copy_from_slice(&bytes[part]);
+        let is_held = self.push_rows(offset, bytes.len(), 1, copy)?;
+        if is_held { Ok(()) } else { self.file.write_all_at(bytes, offset) }
     }
 
-    /// Adds a write at `offset` of 1 to `count` rows of `size` bytes, which the caller must fill.
-    /// There is none if memory does not allow for one row, and then no other write is held either.
-    pub(crate) fn add_rows(
+    /// Adds a write at `offset` of `count` rows of `size` bytes. `fill` is given the positions of some
+    /// rows at a time, and must set all their bytes. False if memory does not allow for one row, and
+    /// then no other write is held either.
+    pub(crate) fn push_rows(
         &mut self,
         offset: u64,
         count: usize,
         size: usize,
-    ) -> io::Result<Option<&mut [u8]>> {
+        mut fill: impl FnMut(Range<usize>, &mut [u8]),
+    ) -> io::Result<bool> {
         if size > self.buffer_bytes {
-            return self.write_out(None).map(|()| None);
+            return self.write_out(None).map(|()| false);
         }
-        if self.buffers.back().is_none_or(|buffer| buffer.room() < size) {
-            let bytes = self.free_buffer()?;
-            self.buffers.extend(bytes.map(|bytes| Buffer { bytes, used: 0, pieces: Vec::new() }));
+        let mut done = 0;
+        while done < count {
+            if let Some(buffer) = self.buffers.back_mut().filter(|buffer| buffer.room() >= size) {
+                let rows = buffer.add_rows(offset + (done * size) as u64, count - done, size);
+                let positions = done..done + rows.len() / size;
+                done = positions.end;
+                fill(positions, rows);
+            } else {
+                let Some(bytes) = self.free_buffer()? else { return Ok(false) };
+                self.buffers.push_back(Buffer::filled(bytes, Vec::new()));
+            }
         }
-        Ok(self.buffers.back_mut().map(|buffer| buffer.add_rows(offset, count, size)))
+        Ok(true)
     }
 
     /// A buffer that counts against the budget until it comes back through [`adopt`](Self::adopt).
@@ -145,7 +150,7 @@ impl Snapshot {
                 *direct = None;
             }
             self.file.write_all_at(piece, offset)?;
-            self.write_back.wrote(Some(span(offset, piece)), piece.len(), || Ok(&self.file));
+            self.write_back.wrote(&self.file, Some(span(offset, piece)), piece.len());
         }
         Ok(Some(buffer.bytes))
     }

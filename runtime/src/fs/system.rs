@@ -69,6 +69,12 @@ pub(crate) fn lock_byte(file: &File, offset: i64) -> io::Result<()> {
     })
 }
 
+/// Whether another holds the lock that was asked for. Any other failure means that the file system
+/// has no locks: `ENOLCK` on NFS, 524 on Cray DVS.
+pub(crate) fn is_refused(lock: &io::Result<()>) -> bool {
+    lock.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
+
 /// Closing the file is not enough while a child that has yet to `exec` shares it.
 pub(crate) fn unlock_byte(file: &File, offset: i64) {
     let _ = set_byte_lock(file, libc::F_UNLCK, offset);

@@ -71,11 +71,6 @@ impl TempFile {
         &self.path
     }
 
-    /// The name that it will take.
-    pub(crate) fn target(&self) -> &Path {
-        &self.target
-    }
-
     /// Must come before the file is first flushed. From now on it outlasts a crash, and no later job
     /// removes it.
     pub(crate) fn protect(&self) {
@@ -90,6 +85,17 @@ impl TempFile {
             lock::check_no_writer(target)?;
             Ok(fs::rename(path, target)?)
         })
+    }
+
+    /// [`publish`](Self::publish) that leaves it to a thread to free the storage of the earlier file.
+    /// The system does that at the file's last close, and can take long.
+    pub(crate) fn publish_without_waiting(self) -> Result<()> {
+        let earlier = File::open(&self.target);
+        self.publish()?;
+        if let Ok(earlier) = earlier {
+            let _ = std::thread::Builder::new().spawn(move || drop(earlier));
+        }
+        Ok(())
     }
 
     /// Renames a file that is in storage, or removes it if another has taken its name meanwhile.

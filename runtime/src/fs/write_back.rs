@@ -6,7 +6,6 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 
 use super::system;
@@ -25,14 +24,9 @@ pub(crate) struct WriteBack {
 }
 
 impl WriteBack {
-    /// Notes that `bytes` were written, within `span` if that is known. `file` is only called when
-    /// write-back is due. A failure shows when the file is synced.
-    pub(crate) fn wrote<'f>(
-        &self,
-        span: Option<Range<u64>>,
-        bytes: usize,
-        file: impl FnOnce() -> io::Result<&'f File>,
-    ) {
+    /// Notes that `bytes` were written to `file`, within `span` if that is known. A failure shows
+    /// when the file is synced.
+    pub(crate) fn wrote(&self, file: &File, span: Option<Range<u64>>, bytes: usize) {
         let (start, len) = match span {
             Some(Range { start, end }) => {
                 let lag = if end > start + bytes as u64 { GAP_LAG_BYTES } else { 0 };
@@ -48,8 +42,6 @@ impl WriteBack {
             None => (0, 0),
         };
         self.unplaced.set(0);
-        if let Ok(file) = file() {
-            system::start_write_back(file, start, len);
-        }
+        system::start_write_back(file, start, len);
     }
 }

@@ -73,7 +73,7 @@ impl Handle {
         let cause = match repeat(len, |done| mpi.write_at(offset + done, &bytes[done..])) {
             Ok(done) if done == len => {
                 let span = offset as u64..(offset + len) as u64;
-                self.write_back.wrote(Some(span), len, || Ok(&self.file));
+                self.write_back.wrote(&self.file, Some(span), len);
                 return Ok(());
             }
             Ok(done) => format!("only {done} were written"),

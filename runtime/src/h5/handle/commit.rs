@@ -9,10 +9,11 @@ use super::Handle;
 use super::background::Background;
 use super::in_flight::InFlight;
 use super::open::Access;
+use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
-use crate::fs::lock::WriterLock;
-use crate::fs::temp_file::TempFile;
 use crate::h5::sys::call::h5call;
+use crate::h5::sys::driver::Driver;
+use crate::sync::lock;
 
 /// How a file ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,9 +35,12 @@ impl Handle {
     pub(crate) fn flush(&self) -> Result<()> {
         // The caller has had the snapshots written.
         self.chunk_queue.take();
-        let flushed = self.disk.collecting(|| self.raw.flush()).map_err(Error::from);
-        let free = self.changed(flushed.and_then(|()| self.disk.free_space(&self.raw)))?;
-        self.held.temp_file.iter().for_each(TempFile::protect);
+        self.disk().begin_flush();
+        let flushed = self.raw.flush().map_err(Error::from);
+        let free = self.changed(flushed.and_then(|()| self.free_space()))?;
+        if let Some(temp_file) = &self.held.temp_file {
+            temp_file.protect();
+        }
         self.commit(&free)?;
         self.has_commit.set(true);
         Ok(())
@@ -45,8 +49,9 @@ impl Handle {
     /// Puts what HDF5 has flushed in storage.
     fn commit(&self, free: &[Range<u64>]) -> Result<()> {
         let store = || {
-            self.held.lock.as_ref().map_or(Ok(()), WriterLock::check)?;
-            self.disk.store(free)
+            self.held.check_lock()?;
+            self.disk().store(free);
+            Ok(())
         };
         if !self.has_commit.get() {
             // With no earlier state to go back to, the order does not matter.
@@ -89,26 +94,50 @@ impl Handle {
         let is_kept = self.has_commit.get() || self.failure.get().is_none();
         if ending == Ending::Discard || !is_kept {
             self.is_torn.set(true);
-            self.disk.abandon();
+            self.disk().abandon();
         }
         // The handle keeps any failure. A file whose ranks are out of step stays open for good.
         if !self.is_out_of_step.get() {
-            let closed = self.changed(self.disk.collecting(|| self.close_hdf5()));
-            let _ = closed.map_err(|error| self.fail_torn(error));
+            self.disk().begin_flush();
+            let _ = self.changed(self.close_hdf5()).map_err(|error| self.fail_torn(error));
         }
-        if ending == Ending::Background && !self.is_torn.get() && !self.has_commit.get() {
-            return Ok(Some(Background::store(self.ranks, self.disk, self.held.temp_file)));
+        if ending != Ending::Background || self.is_torn.get() || self.has_commit.get() {
+            return self.commit_and_release(ending).map(|()| None);
         }
-        let is_committed = !self.is_torn.get() && self.commit(&[]).is_ok();
-        // If this fails, the journal stays, and the next open tries again.
-        let is_ours = || self.held.lock.as_ref().is_none_or(|lock| lock.check().is_ok());
-        let rolled_back = if is_committed || !is_ours() { Ok(()) } else { self.disk.roll_back() };
-        self.held.lock = None;
-        let outcome = self.settle(ending);
-        self.ranks.all_ok(outcome.and(rolled_back)).map(|()| None)
+        if self.ranks.size() == 1 {
+            // With no other rank to wait for, the thread needs no MPI to give the file its name too.
+            let ranks = std::mem::replace(&mut self.ranks, ProcessGroup::Alone);
+            let then = move |outcome| ranks.all_ok(outcome).map(|()| None);
+            return Ok(Some(Background::start(move || self.commit_and_release(ending), then)));
+        }
+        let disk = self.disk.clone();
+        let then = move |()| {
+            let _ = self.stored(Ok(()));
+            self.release(ending).map(|()| None)
+        };
+        Ok(Some(Background::start(move || lock(&disk).store(&[]), then)))
     }
 
-    /// Gives a new file its fate, and tells how the file has ended. Not collective.
+    fn commit_and_release(self, ending: Ending) -> Result<()> {
+        if !self.is_torn.get() {
+            let _ = self.commit(&[]);
+        }
+        self.release(ending)
+    }
+
+    /// Rolls back a file that is torn, gives up the lock, and reports any failure that the handle keeps.
+    fn release(mut self, ending: Ending) -> Result<()> {
+        let mut rolled_back = Ok(());
+        if self.is_torn.get() && self.held.check_lock().is_ok() {
+            // If this fails, the journal stays, and the next open tries again.
+            rolled_back = self.disk().roll_back().map_err(Error::from);
+        }
+        self.held.lock = None;
+        let outcome = self.settle(ending);
+        self.ranks.all_ok(outcome.and(rolled_back))
+    }
+
+    /// Renames, keeps or removes a new file, and tells how the file has ended. Not collective.
     fn settle(&mut self, ending: Ending) -> Result<()> {
         let failure = self.failure.take().filter(|_| ending != Ending::Discard);
         if let Some(temp_file) = self.held.temp_file.take() {
@@ -117,7 +146,8 @@ impl Handle {
                 (_, Some(_)) if !self.has_commit.get() => temp_file.discard(),
                 (_, Some(_)) | (Ending::Drop { after_error: true }, _) => temp_file.keep(),
                 (Ending::Drop { .. }, _) => drop(temp_file),
-                (Ending::Close | Ending::Background, _) => temp_file.publish()?,
+                (Ending::Close, _) => temp_file.publish()?,
+                (Ending::Background, _) => temp_file.publish_without_waiting()?,
                 (Ending::CloseUnlessTaken, _) => temp_file.publish_unless_taken()?,
             }
         }
@@ -139,7 +169,7 @@ impl Handle {
             (0..count).try_for_each(|_| unsafe { h5call!(H5Fclose(self.raw.id())) }.map(drop))
         })?;
         ensure!(
-            self.access == Access::Read || self.disk.is_closed(),
+            self.access == Access::Read || self.held.driver.as_ref().is_none_or(Driver::is_closed),
             Input,
             "it was reopened through `hdf5()`, and is still held"
         );

@@ -2,7 +2,6 @@
 
 mod background;
 mod commit;
-mod disk;
 mod in_flight;
 mod open;
 mod shared_reads;
@@ -12,10 +11,9 @@ use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use self::commit::Ending;
-use self::disk::{Disk, Pack};
 pub(crate) use self::in_flight::InFlight;
 use self::open::Held;
 pub(crate) use self::open::{Access, Settings};
@@ -23,12 +21,14 @@ use self::shared_reads::FEW_RANKS;
 use self::threads::Exclusive;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
+use crate::fs::disk::Disk;
 use crate::fs::generation::{Freed, Generation};
 use crate::fs::ranges::RangeSet;
+use crate::fs::snapshot::Snapshot;
 use crate::fs::system::check_size_limit;
-use crate::fs::temp_file::TempFile;
 use crate::h5::filters::{ChunkQueue, Chunks, Datasets};
-use crate::h5::sys::driver::Driver;
+use crate::h5::sys::driver::{Driver, Mode};
+use crate::sync::lock;
 
 /// Room for the metadata that comes with any change, and for its journal.
 const METADATA_BYTES: usize = 192 << 10;
@@ -43,7 +43,7 @@ pub(crate) struct Handle {
     alignment: usize,
     has_threads: bool,
     is_in_background: bool,
-    disk: Disk,
+    disk: Arc<Mutex<Disk>>,
     held: Held,
     /// Present while the filters of new tables can be left to a thread.
     chunk_queue: RefCell<Option<ChunkQueue>>,
@@ -70,8 +70,13 @@ impl Handle {
         let earlier = in_flight::finish_earlier(&ranks, path, access, is_in_background);
         let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
         let mut held = Held::default();
-        let (raw, disk) = (settings.open(&ranks, (path, access), earlier, &mut held))
-            .inspect_err(|_| held.temp_file.take().into_iter().for_each(TempFile::discard))?;
+        let opened = settings.open(&ranks, (path, access), earlier, &mut held);
+        if let Some(temp_file) = held.temp_file.take_if(|_| opened.is_err()) {
+            temp_file.discard();
+        }
+        let (raw, disk) = opened?;
+        let lender = disk.clone();
+        let borrow_buffer = move || lock(&lender).with_snapshot(Snapshot::lend).flatten();
         Ok(Self {
             raw: ManuallyDrop::new(raw),
             ranks,
@@ -80,7 +85,7 @@ impl Handle {
             alignment: settings.alignment,
             has_threads,
             is_in_background,
-            chunk_queue: is_in_background.then(|| ChunkQueue::new(disk.lender())).into(),
+            chunk_queue: is_in_background.then(|| ChunkQueue::new(borrow_buffer)).into(),
             disk,
             held,
             has_commit: Cell::new(access != Access::Create),
@@ -117,7 +122,12 @@ impl Handle {
 
     /// It panics for a file that is only read, by few ranks.
     pub(crate) fn driver(&self) -> &Driver {
-        self.disk.driver()
+        self.held.driver.as_ref().expect("an interposed file")
+    }
+
+    /// HDF5's driver locks it too, so it must not be held during a call of HDF5's or of this handle's.
+    pub(crate) fn disk(&self) -> MutexGuard<'_, Disk> {
+        lock(&self.disk)
     }
 
     pub(crate) fn raw(&self) -> &hdf5::File {
@@ -142,12 +152,6 @@ impl Handle {
         self.has_threads.then(|| Exclusive::acquire(&self.ranks)).transpose()
     }
 
-    /// Notes that `bytes` of raw data were written, within `span` if that is known, so that the
-    /// device can start on them.
-    pub(crate) fn wrote(&self, span: Option<Range<u64>>, bytes: usize) {
-        self.disk.wrote(span, bytes);
-    }
-
     /// An error unless the file may be changed. It needs no message to be the same on all ranks.
     pub(crate) fn check_writable(&self) -> Result<()> {
         ensure!(
@@ -168,7 +172,7 @@ impl Handle {
 
     /// The first write that has failed beneath HDF5, which is not told. Not collective.
     pub(crate) fn check_writes(&self) -> Result<()> {
-        self.disk.check()
+        self.disk().check()
     }
 
     /// Records that data is lost: nothing more is written, and a new file replaces none.
@@ -181,25 +185,26 @@ impl Handle {
     /// last flush. All ranks must call it.
     pub(crate) fn fail_torn(&self, error: Error) -> Error {
         self.is_torn.set(true);
-        self.disk.abandon();
+        self.disk().abandon();
         self.fail(error)
     }
 
     /// Fails together on what HDF5 said when it was asked to change the file, and on any write that
     /// has failed beneath it.
     pub(crate) fn changed<T>(&self, local: Result<T>) -> Result<T> {
-        self.ranks.all_ok(self.disk.check().and(local)).map_err(|error| {
+        self.ranks.all_ok(self.check_writes().and(local)).map_err(|error| {
             self.is_out_of_step.set(self.ranks.size() > 1);
-            match self.is_out_of_step.get() || self.disk.check().is_err() {
+            match self.is_out_of_step.get() || self.check_writes().is_err() {
                 true => self.fail_torn(error),
                 false => self.fail(error),
             }
         })
     }
 
-    /// Fails together on a step that does not involve HDF5, and that leaves the file torn.
+    /// Fails together on a step that does not involve HDF5, and on any write that has failed. Either
+    /// leaves the file torn.
     fn stored(&self, local: Result<()>) -> Result<()> {
-        self.ranks.all_ok(local).map_err(|error| self.fail_torn(error))
+        self.ranks.all_ok(self.check_writes().and(local)).map_err(|error| self.fail_torn(error))
     }
 
     /// Takes back a change that failed. The failure is what counts.
@@ -219,19 +224,10 @@ impl Handle {
 
     /// Runs independent writes of new, unfiltered rows, which may go to the snapshot. Not collective.
     pub(crate) fn fill_independently(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.takes_snapshots() { self.driver().interpose_raw_writes(write) } else { write() }
-    }
-
-    /// Has `pack` put `count` new rows of `size` bytes straight into the snapshot, for the file's bytes
-    /// from `offset` on. False if there is no snapshot that takes them. Not collective.
-    pub(crate) fn pack_snapshot(
-        &self,
-        offset: u64,
-        count: usize,
-        size: usize,
-        pack: Pack,
-    ) -> Result<bool> {
-        self.disk.pack_snapshot(offset, count, size, pack)
+        if !self.takes_snapshots() {
+            return write();
+        }
+        self.driver().in_mode(Mode::InterposeRawWrites, write).0
     }
 
     /// Where the chunks of a new table can wait for a thread to run their filters.
@@ -244,7 +240,11 @@ impl Handle {
         if let Some((datasets, chunks)) = self.take_chunks() {
             self.allocate_chunks(datasets, chunks.encode())?;
         }
-        if self.takes_snapshots() { self.stored(self.disk.write_snapshot()) } else { Ok(()) }
+        if !self.takes_snapshots() {
+            return Ok(());
+        }
+        self.disk().with_snapshot(|snapshot| snapshot.write_out(None));
+        self.stored(Ok(()))
     }
 
     /// [`write_snapshots`](Self::write_snapshots), after which filters run within each write.
@@ -264,7 +264,12 @@ impl Handle {
             let chunks = self.ranks.all_ok(encoded)?;
             let [bytes, count] = self.ranks.sums(chunks.size().map(|number| number as u64))?;
             self.reserve(bytes as usize, count as usize)?;
-            let write = &|buffer| self.disk.adopt(buffer);
+            let write = &|buffer| {
+                self.disk().with_snapshot(|snapshot| {
+                    snapshot.adopt(buffer);
+                    Ok(())
+                });
+            };
             self.changed(datasets.allocate(&self.ranks, self.driver(), chunks, write))
         };
         allocate().map_err(|error| self.fail_torn(error))
@@ -272,7 +277,7 @@ impl Handle {
 
     /// Must come before room is freed that a reader may know. Not collective.
     pub(crate) fn before_freeing(&self, freed: Freed) {
-        self.disk.announce(freed);
+        self.disk().with_journal(|journal| journal.announce(freed));
     }
 
     /// Whether raw data must be saved before it is overwritten, because the journal cannot see that.
@@ -287,22 +292,34 @@ impl Handle {
         let more = [gaps, pieces.saturating_mul(128), METADATA_BYTES]
             .into_iter()
             .fold(bytes, usize::saturating_add);
-        let end = self.disk.end();
+        let end = self.disk().end();
         let len = end.saturating_add(more as u64);
         // One process needs no storage in advance for a file that a failure removes.
         let allocates = self.ranks.is_parallel() || self.has_commit.get();
         let room = check_size_limit(len)
-            .and_then(|()| if allocates { self.disk.reserve(len) } else { Ok(()) })
+            .and_then(|()| if allocates { self.disk().reserve(len) } else { Ok(()) })
             .map_err(|error| Error::from(error).within(format_args!("no room for {more} bytes")));
         self.ranks.all_ok(room).map_err(|error| self.fail(error))?;
         if !self.saves_ahead() && !self.takes_snapshots() {
             return Ok(());
         }
         // HDF5 may reuse space that has been freed, which the last flush or a snapshot still needs.
-        self.stored(self.disk.free_space(&self.raw).and_then(|free| match self.saves_ahead() {
-            true => self.disk.save(free.into_iter().chain(std::iter::once(end..len)), len),
-            false => self.disk.write_snapshot_in(&free.into_iter().collect()),
+        self.stored(self.free_space().map(|mut free| {
+            if self.saves_ahead() {
+                free.push(end..len);
+                self.disk().save(free, len);
+            } else {
+                let free = RangeSet::from_iter(free);
+                self.disk().write_snapshot_if(|piece| free.overlaps(piece));
+            }
         }))
+    }
+
+    /// The space before the end that HDF5 lists as free. Not collective.
+    fn free_space(&self) -> Result<Vec<Range<u64>>> {
+        let sections = self.raw.free_sections()?.into_iter();
+        let starts = sections.map(|section| (self.held.user_block + section.addr, section.size));
+        Ok(starts.map(|(start, len)| start..start + len).collect())
     }
 
     /// Must come before rows that exist are overwritten, or a filtered chunk that holds some. `read`
@@ -311,9 +328,12 @@ impl Handle {
         if !self.saves_ahead() {
             return Ok(());
         }
-        let ranges = RangeSet::from_iter(self.ranks.all_ok(self.driver().trace_reads(read))?);
+        let (outcome, trace) = self.driver().in_mode(Mode::TraceRawReads, read);
+        self.ranks.all_ok(outcome)?;
+        let ranges = RangeSet::from_iter(trace.ranges);
         let ends = Vec::from_iter(ranges.iter().map(|range| [range.start, range.end]));
         let ends = self.ranks.gather(ends)?;
-        self.stored(self.disk.save(ends.iter().map(|&[start, end]| start..end), 0))
+        self.disk().save(ends.iter().map(|&[start, end]| start..end), 0);
+        self.stored(Ok(()))
     }
 }

@@ -1,9 +1,9 @@
 //! Having HDF5 open a file, after any change that a killed writer left is rolled back.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CStr, CString, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fmt, fs, io};
 
@@ -11,19 +11,21 @@ use hdf5::file::{FileAccess, FileCloseDegree, FileCreate, MetadataCacheConfig};
 use hdf5::plist::file_access::MetadataWriteStrategy;
 use hdf5_sys::h5f::{H5F_ACC_RDONLY, H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
 
-use super::disk::Disk;
 use super::shared_reads::FEW_RANKS;
 use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::{info::Hints, io as mpi_io};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::fs::disk::Disk;
 use crate::fs::generation::Generation;
 use crate::fs::lock::{self, WriterLock};
 use crate::fs::names::leads_to;
 use crate::fs::temp_file::TempFile;
 use crate::fs::{journal, leftovers, system};
 use crate::h5::sys::call::h5call;
+use crate::h5::sys::driver::Driver;
 use crate::h5::sys::driver_class::open_serial;
+use crate::sync;
 
 /// Changed metadata stays in memory up to this size, and so mostly until a flush.
 const METADATA_CACHE_BYTES: usize = 8 << 20;
@@ -73,7 +75,13 @@ pub(super) struct Held {
     pub(super) lock: Option<WriterLock>,
     /// On every rank, for a file that is read.
     pub(super) generation: Option<Arc<Generation>>,
+    /// None if the file is only read, and by few ranks.
+    pub(super) driver: Option<Driver>,
+    /// The bytes before HDF5's own, in a file that is changed.
+    pub(super) user_block: u64,
 }
+
+type Opened = (hdf5::File, Arc<Mutex<Disk>>);
 
 impl Access {
     pub(super) fn verb(self) -> &'static str {
@@ -101,6 +109,24 @@ impl Held {
                 .map_err(|error| access.failed(leftovers::mention(error, path), path)),
         }
     }
+
+    /// This rank's own descriptor of the file. A reader shares it with its generation.
+    fn descriptor(&mut self, path: &Path, access: Access) -> io::Result<Arc<fs::File>> {
+        if let Some(generation) = &self.generation {
+            return Ok(generation.file().clone());
+        }
+        let file =
+            Arc::new(fs::File::options().read(true).write(access != Access::Read).open(path)?);
+        if access == Access::Read {
+            self.generation = Some(Generation::of(file.clone())?.into());
+        }
+        Ok(file)
+    }
+
+    /// An error if this rank has the writer's lock, and another job has ignored that.
+    pub(super) fn check_lock(&self) -> Result<()> {
+        self.lock.as_ref().map_or(Ok(()), WriterLock::check)
+    }
 }
 
 /// Also brings the file to the state of its last flush.
@@ -113,7 +139,8 @@ fn check_existing(path: &Path, access: Access, uses_mpi: bool) -> Result<Held> {
     if uses_mpi || access == Access::Change {
         // Only a serial reader notices another program's mark that it has the file open. Besides,
         // MPI-IO words its errors poorly, and parallel HDF5 can hang on a damaged file.
-        Settings::default().open_hdf5(&ProcessGroup::Alone, path, Access::Read)?;
+        let list = Settings::default().access_list(&ProcessGroup::Alone, Access::Read)?;
+        open_hdf5(&ProcessGroup::Alone, &c_path(path)?, Access::Read, &list)?;
     }
     Ok(held)
 }
@@ -128,11 +155,10 @@ fn lock_and_recover(path: &Path, uses_mpi: bool) -> Result<WriterLock> {
 fn wait_for_commit(path: &Path) -> Result<Generation> {
     let start = Instant::now();
     loop {
-        let generation = Generation::of(fs::File::open(path)?)?;
+        let generation = Generation::of(fs::File::open(path)?.into())?;
         let file = generation.file();
         // Other HDF5 programs hold an exclusive `flock` while they write.
-        let is_held =
-            system::lock_shared(file).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        let is_held = system::is_refused(&system::lock_shared(file));
         system::unlock(file);
         ensure!(
             !is_held || lock::holder(path)?.is_some(),
@@ -166,7 +192,7 @@ impl Settings {
         (path, access): (&Path, Access),
         earlier: Result<()>,
         held: &mut Held,
-    ) -> Result<(hdf5::File, Disk)> {
+    ) -> Result<Opened> {
         for _ in 0..MAX_ATTEMPTS {
             let prepared = earlier.clone().and_then(|()| Held::prepare(ranks, path, access));
             ranks.all_ok(prepared.map(|ours| *held = ours))?;
@@ -185,31 +211,44 @@ impl Settings {
         path: &Path,
         access: Access,
         held: &mut Held,
-    ) -> Result<Option<(hdf5::File, Disk)>> {
+    ) -> Result<Option<Opened>> {
         // The ranks may have different working directories, and each may change its own.
         let place = held.temp_file.as_ref().map_or(path, TempFile::path);
         let place = std::path::absolute(place).unwrap_or_else(|_| place.into());
-        let place = OsString::from_vec(ranks.broadcast(place.into_os_string().into_vec())?);
-        let mut disk = Disk::new(place.into());
-        let (raw, list, generation) = self.open_hdf5(ranks, disk.path(), access)?;
-        held.generation = held.generation.take().or(generation.map(Arc::new));
+        let place = ranks.broadcast(place.into_os_string().into_vec())?;
+        let place = PathBuf::from(OsString::from_vec(place));
+        #[cfg(feature = "parallel")]
+        if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
+            let restriped = (ranks.rank() == 0).then(|| mpi_io::restripe(&place, &self.hints));
+            ranks.all_ok(restriped.transpose())?;
+        }
+        let mut prepare = || {
+            // This copies the communicator, so it comes before anything can fail on one rank.
+            let list = self.access_list(ranks, access)?;
+            // MPI-IO can hang if only some ranks see the file.
+            let file = held.descriptor(&place, access)?;
+            Ok((list, usable_name(ranks, &place, &file)?, file))
+        };
+        let (list, name, file) = ranks.all_ok(prepare())?;
+        let raw = ranks.all_ok(open_hdf5(ranks, &name, access, &list))?;
         // Each rank has held its file since before an agreement, so if the name still leads to it
         // on all, they have the same one.
-        if let Some(generation) = &held.generation
-            && ranks.greatest((!leads_to(disk.path(), generation.file())).into())? > 0
-        {
+        if access == Access::Read && ranks.greatest((!leads_to(&place, &file)).into())? > 0 {
             return Ok(None);
         }
+        let disk = Arc::new(Mutex::new(Disk::new(place, file, ranks.is_parallel())));
         if access != Access::Read || ranks.size() > FEW_RANKS {
-            let user_block = if access == Access::Change { raw.userblock() } else { 0 };
-            let mut attach = || {
-                disk.attach(&raw, &list, user_block, ranks.is_parallel())?;
-                if ranks.rank() == 0 && access != Access::Read {
-                    disk.start_journal(access == Access::Create)?;
-                }
-                self.budget(access).map_or(Ok(()), |budget| disk.start_snapshot(budget))
-            };
-            ranks.all_ok(attach())?;
+            let driver = Driver::interpose(&raw, &list, ranks.is_parallel(), disk.clone());
+            held.driver = Some(ranks.all_ok(driver)?);
+        }
+        if access == Access::Change {
+            held.user_block = raw.userblock();
+        }
+        if access != Access::Read && ranks.rank() == 0 {
+            sync::lock(&disk).start_journal(held.user_block, access == Access::Create);
+        }
+        if let Some(budget) = self.budget(access) {
+            sync::lock(&disk).start_snapshot(budget);
         }
         Ok(Some((raw, disk)))
     }
@@ -217,56 +256,6 @@ impl Settings {
     /// The memory for a snapshot, if the file is written in the background.
     pub(super) fn budget(&self, access: Access) -> Option<usize> {
         self.snapshot_budget.filter(|_| access == Access::Create)
-    }
-
-    /// Opens the file itself, on every rank of `ranks`. Also gives its access list, and to readers
-    /// other than rank 0 its generation.
-    fn open_hdf5(
-        &self,
-        ranks: &ProcessGroup,
-        path: &Path,
-        access: Access,
-    ) -> Result<(hdf5::File, FileAccess, Option<Generation>)> {
-        #[cfg(feature = "parallel")]
-        if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
-            let restriped = (ranks.rank() == 0).then(|| mpi_io::restripe(path, &self.hints));
-            ranks.all_ok(restriped.transpose())?;
-        }
-        let prepare = || {
-            // This copies the communicator, so it comes before anything can fail on one rank.
-            let list = self.access_list(ranks, access)?;
-            // MPI-IO can hang if only some ranks see the file.
-            let generation = match access {
-                _ if ranks.rank() == 0 => None,
-                Access::Read => Some(Generation::of(fs::File::open(path)?)?),
-                _ => fs::metadata(path).map(|_| None)?,
-            };
-            let (name, held) = usable_name(ranks, path)?;
-            let name = CString::new(name).map_err(|_| error!(Input, "the path holds a NUL"))?;
-            let creation = || FileCreate::build().obj_track_times(false).finish();
-            let creation = (access == Access::Create).then(creation).transpose()?;
-            Ok((name, held, generation, creation, list))
-        };
-        let (name, _held, generation, creation, list) = ranks.all_ok(prepare())?;
-        // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
-        let open = || unsafe {
-            let (name, list) = (name.as_ptr(), list.id());
-            match &creation {
-                Some(creation) => h5call!(H5Fcreate(name, H5F_ACC_TRUNC, creation.id(), list)),
-                None if access == Access::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list)),
-                None => h5call!(H5Fopen(name, H5F_ACC_RDWR, list)),
-            }
-            .and_then(|id| Ok(hdf5::from_id(id)?))
-        };
-        let opened = match ranks.is_parallel() {
-            true => open(),
-            false => open_serial(&list, access != Access::Read, open),
-        };
-        let opened = opened.map_err(|error| match error.kind() {
-            ErrorKind::Format => error.within("it is not an HDF5 file, or not a whole one"),
-            _ => error,
-        });
-        Ok((ranks.all_ok(opened)?, list, generation))
     }
 
     fn access_list(&self, ranks: &ProcessGroup, access: Access) -> Result<FileAccess> {
@@ -310,24 +299,53 @@ impl Settings {
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "an alignment of {}", self.alignment)?;
-        writeln!(
-            f,
-            "{} background writes",
-            if self.snapshot_budget.is_some() { "chosen" } else { "not chosen" }
-        )?;
+        let background = if self.snapshot_budget.is_some() { "chosen" } else { "not chosen" };
+        writeln!(f, "{background} background writes")?;
         #[cfg(feature = "parallel")]
         self.hints.fmt(f)?;
         Ok(())
     }
 }
 
-/// A name by which `ranks` can open `path`, and a file that must be held until it has.
+/// Collective within HDF5, but it does not agree on errors.
+fn open_hdf5(
+    ranks: &ProcessGroup,
+    name: &CStr,
+    access: Access,
+    list: &FileAccess,
+) -> Result<hdf5::File> {
+    // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
+    let open = || unsafe {
+        let (name, list) = (name.as_ptr(), list.id());
+        let id = match access {
+            Access::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list))?,
+            Access::Change => h5call!(H5Fopen(name, H5F_ACC_RDWR, list))?,
+            Access::Create => {
+                let creation = FileCreate::build().obj_track_times(false).finish()?;
+                h5call!(H5Fcreate(name, H5F_ACC_TRUNC, creation.id(), list))?
+            }
+        };
+        Ok(hdf5::from_id(id)?)
+    };
+    let writes = access != Access::Read;
+    let opened = if ranks.is_parallel() { open() } else { open_serial(list, writes, open) };
+    opened.map_err(|error| match error.kind() {
+        ErrorKind::Format => error.within("it is not an HDF5 file, or not a whole one"),
+        _ => error,
+    })
+}
+
+/// A name by which `ranks` can open `path`, for as long as this process has it open as `file`.
 #[cfg_attr(not(feature = "parallel"), expect(unused_variables))]
-fn usable_name(ranks: &ProcessGroup, path: &Path) -> Result<(Vec<u8>, Option<fs::File>)> {
+fn usable_name(ranks: &ProcessGroup, path: &Path, file: &fs::File) -> Result<CString> {
     #[cfg(feature = "parallel")]
     if ranks.is_parallel() && mpi_io::plain_name(path)?.is_none() {
-        let held = fs::File::open(path)?;
-        return Ok((mpi_io::descriptor_name(&held), Some(held)));
+        return c_path(OsString::from_vec(mpi_io::descriptor_name(file)).as_ref());
     }
-    Ok((path.as_os_str().as_encoded_bytes().into(), None))
+    c_path(path)
+}
+
+fn c_path(path: &Path) -> Result<CString> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    CString::new(bytes).map_err(|_| error!(Input, "the path holds a NUL"))
 }

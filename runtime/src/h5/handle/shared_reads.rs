@@ -5,9 +5,11 @@
 //! 0 failed, or if an independent call had made the ranks' caches differ.
 #![forbid(unsafe_code)]
 
+use std::collections::BTreeMap;
+
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
-use crate::h5::sys::driver::{Driver, Reads};
+use crate::h5::sys::driver::{Driver, Mode};
 
 /// Up to so many ranks, a few small reads on each take less time than waiting for rank 0.
 pub(super) const FEW_RANKS: usize = 16;
@@ -20,23 +22,15 @@ pub(super) fn share<T>(
     open: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     if ranks.rank() > 0 {
-        return driver.replay_reads(decode(&ranks.broadcast(Vec::new())?), open);
+        let reads = decode(&ranks.broadcast(Vec::new())?);
+        return driver.in_mode(Mode::Replay(reads), open).0;
     }
-    let (opened, reads) = driver.record_reads(open);
-    ranks.broadcast(encode(&reads)).and(opened)
+    let (opened, trace) = driver.in_mode(Mode::Record, open);
+    ranks.broadcast(trace.reads).and(opened)
 }
 
-/// Each read is its offset, its length and its bytes.
-fn encode(reads: &Reads) -> Vec<u8> {
-    let mut message = Vec::new();
-    for (offset, bytes) in reads {
-        message.extend([*offset, bytes.len() as u64].map(u64::to_le_bytes).as_flattened());
-        message.extend(bytes);
-    }
-    message
-}
-
-fn decode(mut message: &[u8]) -> Reads {
+/// The bytes of the recorded reads, by their offsets.
+fn decode(mut message: &[u8]) -> BTreeMap<u64, Vec<u8>> {
     let next = || {
         let (offset, rest) = message.split_first_chunk()?;
         let (len, rest) = rest.split_first_chunk()?;

@@ -20,30 +20,18 @@ use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_driver};
 use super::call::h5call;
 use super::driver_class::{Class, RawFile, Unused, unknown_layout};
 use crate::error::Result;
+use crate::fs::disk::Disk;
 use crate::sync::lock;
 
 /// `H5FD_MEM_DRAW`: the values of a dataset, as opposed to metadata.
 const RAW_DATA: c_int = 3;
 
-/// Sees what HDF5 asks of a file, except for raw data that goes through MPI-IO, whose place is
-/// hidden in MPI datatypes. Offsets count from the start of the file. HDF5 never truncates it.
-pub(crate) trait Interposer: Send {
-    /// True if the write has been taken care of. Otherwise HDF5's own driver makes it.
-    fn write(&mut self, offset: u64, bytes: &[u8], is_raw_data: bool) -> bool;
+/// The most that [`Mode::Record`] keeps.
+const MAX_RECORDED_BYTES: usize = 4 << 20;
 
-    /// May correct what was read. False makes the read fail.
-    fn read(&mut self, offset: u64, bytes: &mut [u8], is_raw_data: bool) -> bool;
-
-    /// The space that HDF5 has allocated now ends at `end`.
-    fn set_end(&mut self, end: u64);
-}
-
-/// Bytes of a file, by their offsets.
-pub(crate) type Reads = BTreeMap<u64, Vec<u8>>;
-
-/// The interposed driver of one file. While the `work` of a method runs, the file's transfers must
-/// be independent.
-#[derive(Clone)]
+/// The interposed driver of one file. It passes what HDF5 asks of the file to a [`Disk`], except for
+/// raw data that goes through MPI-IO, whose place is hidden in MPI datatypes. Offsets count from the
+/// start of the file. HDF5 never truncates it.
 pub(crate) struct Driver(Arc<Hooks>);
 
 /// What an interposed file points to instead of its class, until it is closed.
@@ -56,33 +44,43 @@ struct Hooks {
     original: Class,
     original_address: AtomicPtr<Class>,
     uses_mpi: bool,
-    interposer: Arc<Mutex<dyn Interposer>>,
-    mode: Mutex<Mode>,
+    disk: Arc<Mutex<Disk>>,
+    mode: Mutex<(Mode, Trace)>,
 }
 
-/// What happens to transfers.
-enum Mode {
+/// What happens to transfers during [`Driver::in_mode`].
+#[derive(Default)]
+pub(crate) enum Mode {
+    #[default]
     Plain,
-    /// The interposer sees raw data being written, also under MPI-IO.
-    Interposed,
-    /// Raw data has been read from these ranges.
-    Traced(Vec<Range<u64>>),
-    /// Raw data for these ranges has been dropped.
-    Unwritten(Vec<Range<u64>>),
-    /// These bytes have been read, metadata included, and so many more may be kept.
-    Recorded(Reads, usize),
-    /// These bytes need not be read.
-    Replayed(Reads),
+    /// The [`Disk`] sees raw data being written, also under MPI-IO.
+    InterposeRawWrites,
+    /// The ranges from which raw data is read are noted.
+    TraceRawReads,
+    /// Raw data is not written, and the ranges that it was for are noted.
+    DropRawWrites,
+    /// What is read is kept, metadata included.
+    Record,
+    /// These bytes, by their offsets, need not be read.
+    Replay(BTreeMap<u64, Vec<u8>>),
+}
+
+/// What a [`Mode`] has noted.
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub(crate) ranges: Vec<Range<u64>>,
+    /// For each read that was recorded, its offset and its length as little-endian `u64`, and its bytes.
+    pub(crate) reads: Vec<u8>,
 }
 
 impl Driver {
-    /// Has `interposer` see all further reads and writes of `file`, and tells it where the file
-    /// ends. It was opened with `list`, for the MPI-IO driver if `uses_mpi` and else the POSIX one.
+    /// Has `disk` see all further reads and writes of `file`, and tells it where the file ends. It
+    /// was opened with `list`, for the MPI-IO driver if `uses_mpi` and else the POSIX one.
     pub(crate) fn interpose(
         file: &hdf5::File,
         list: &FileAccess,
         uses_mpi: bool,
-        interposer: Arc<Mutex<dyn Interposer>>,
+        disk: Arc<Mutex<Disk>>,
     ) -> Result<Self> {
         hdf5::sync::sync(|| {
             let raw = raw_file(file, list)?.as_ptr();
@@ -101,10 +99,10 @@ impl Driver {
                     original: address.read(),
                     original_address: address.cast_mut().into(),
                     uses_mpi,
-                    interposer,
-                    mode: Mutex::new(Mode::Plain),
+                    disk,
+                    mode: Mutex::default(),
                 });
-                lock(&hooks.interposer).set_end((hooks.original.get_eoa)(raw, 0));
+                lock(&hooks.disk).set_end((hooks.original.get_eoa)(raw, 0));
                 (*raw).class = Arc::into_raw(hooks.clone()).cast();
                 Ok(Self(hooks))
             }
@@ -116,58 +114,31 @@ impl Driver {
         Arc::strong_count(&self.0) == 1
     }
 
-    /// The ranges from which `work` reads raw data.
-    pub(crate) fn trace_reads(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<Range<u64>>> {
-        self.ranges(Mode::Traced(Vec::new()), work)
-    }
-
     /// Drops the raw data that `work` writes, and gives the ranges that it was for.
     pub(crate) fn without_raw_writes(
         &self,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<Range<u64>>> {
-        self.ranges(Mode::Unwritten(Vec::new()), work)
+        let (outcome, trace) = self.in_mode(Mode::DropRawWrites, work);
+        outcome.map(|()| trace.ranges)
     }
 
-    /// Has the interposer see the raw data that `work` writes.
-    pub(crate) fn interpose_raw_writes<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.in_mode(Mode::Interposed, work).0
-    }
-
-    /// Also gives the first few MiB that `work` reads.
-    pub(crate) fn record_reads<T>(&self, work: impl FnOnce() -> T) -> (T, Reads) {
-        const MAX_BYTES: usize = 4 << 20;
-        match self.in_mode(Mode::Recorded(Reads::new(), MAX_BYTES), work) {
-            (outcome, Mode::Recorded(reads, _)) => (outcome, reads),
-            (outcome, _) => (outcome, Reads::new()),
-        }
-    }
-
-    /// Has `work` take what it can from `reads`, and not from the file.
-    pub(crate) fn replay_reads<T>(&self, reads: Reads, work: impl FnOnce() -> T) -> T {
-        self.in_mode(Mode::Replayed(reads), work).0
-    }
-
-    fn ranges(&self, mode: Mode, work: impl FnOnce() -> Result<()>) -> Result<Vec<Range<u64>>> {
-        match self.in_mode(mode, work) {
-            (outcome, Mode::Traced(ranges) | Mode::Unwritten(ranges)) => outcome.and(Ok(ranges)),
-            (outcome, _) => outcome.and(Ok(Vec::new())),
-        }
-    }
-
-    /// Also gives the mode as `work` has left it.
-    fn in_mode<T>(&self, mode: Mode, work: impl FnOnce() -> T) -> (T, Mode) {
+    /// Runs `work`, whose transfers on this file must be independent.
+    pub(crate) fn in_mode<T>(&self, mode: Mode, work: impl FnOnce() -> T) -> (T, Trace) {
         let Hooks { class, original, mode: current, .. } = &*self.0;
         // The lock keeps other threads from making a collective transfer meanwhile.
         hdf5::sync::sync(|| {
-            *lock(current) = mode;
+            *lock(current) = (mode, Trace::default());
             // Without these entries, HDF5 makes a plain transfer of each piece.
-            class.batched.iter().for_each(|entry| entry.store(0, Relaxed));
+            for entry in &class.batched {
+                entry.store(0, Relaxed);
+            }
             let outcome = work();
             for (entry, original) in class.batched.iter().zip(&original.batched) {
                 entry.store(original.load(Relaxed), Relaxed);
             }
-            (outcome, std::mem::replace(&mut *lock(current), Mode::Plain))
+            let (_, trace) = std::mem::take(&mut *lock(current));
+            (outcome, trace)
         })
     }
 }
@@ -204,7 +175,7 @@ unsafe extern "C" fn set_eoa(file: *mut RawFile, kind: c_int, end: u64) -> c_int
     // SAFETY: HDF5 passes the interposed file, which is also one of the original class.
     unsafe {
         let hooks = &*(*file).class.cast::<Hooks>();
-        lock(&hooks.interposer).set_end(end);
+        lock(&hooks.disk).set_end(end);
         (hooks.original.set_eoa)(file, kind, end)
     }
 }
@@ -221,7 +192,7 @@ unsafe extern "C" fn read(
     // collective reads of raw data, `to` is `len` adjacent bytes, which a read that succeeds fills.
     unsafe {
         let (hooks, is_raw_data) = (&*(*file).class.cast::<Hooks>(), kind == RAW_DATA);
-        if let Mode::Replayed(reads) = &*lock(&hooks.mode)
+        if let (Mode::Replay(reads), _) = &*lock(&hooks.mode)
             && let Some(bytes) = reads.get(&offset).and_then(|bytes| bytes.get(..len))
         {
             to.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len);
@@ -231,17 +202,23 @@ unsafe extern "C" fn read(
         if status < 0 || len == 0 {
             return status;
         }
-        let bytes = || slice::from_raw_parts_mut(to.cast(), len);
+        let bytes = || slice::from_raw_parts_mut(to.cast::<u8>(), len);
         match &mut *lock(&hooks.mode) {
-            Mode::Traced(ranges) if is_raw_data => ranges.push(offset..offset + len as u64),
-            Mode::Recorded(reads, room) if len <= *room => {
-                *room -= len;
-                reads.insert(offset, bytes().to_vec());
+            (Mode::TraceRawReads, Trace { ranges, .. }) if is_raw_data => {
+                ranges.push(offset..offset + len as u64);
+            }
+            (Mode::Record, Trace { reads, .. }) if reads.len() + len <= MAX_RECORDED_BYTES => {
+                reads.extend([offset, len as u64].map(u64::to_le_bytes).as_flattened());
+                reads.extend_from_slice(bytes());
             }
             _ => {}
         }
         let is_hidden = hooks.uses_mpi && is_raw_data;
-        if is_hidden || lock(&hooks.interposer).read(offset, bytes(), is_raw_data) { 0 } else { -1 }
+        if is_hidden || lock(&hooks.disk).update_read(offset, bytes(), is_raw_data) {
+            0
+        } else {
+            -1
+        }
     }
 }
 
@@ -260,14 +237,14 @@ unsafe extern "C" fn write(
         let bytes = || slice::from_raw_parts(from.cast::<u8>(), len);
         let is_raw_data = kind == RAW_DATA && !(len > 1 && is_global_heap(bytes()));
         let is_visible = match &mut *lock(&hooks.mode) {
-            Mode::Unwritten(ranges) if is_raw_data => {
+            (Mode::DropRawWrites, Trace { ranges, .. }) if is_raw_data => {
                 ranges.push(offset..offset + len as u64);
                 return 0;
             }
-            Mode::Interposed => true,
+            (Mode::InterposeRawWrites, _) => true,
             _ => !(hooks.uses_mpi && is_raw_data),
         };
-        if is_visible && len > 0 && lock(&hooks.interposer).write(offset, bytes(), is_raw_data) {
+        if is_visible && len > 0 && lock(&hooks.disk).take_write(offset, bytes(), is_raw_data) {
             return 0;
         }
         (hooks.original.write)(file, kind, list, offset, len, from)

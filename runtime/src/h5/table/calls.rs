@@ -109,7 +109,9 @@ impl<'a> Transfer<'a> {
         handle.check_writes().and(written).inspect_err(|error| {
             self.failure.set(self.failure.take().or(Some(error.clone())));
         })?;
-        round.inspect(|round| handle.wrote(column.span_of(round), values.byte_len()));
+        if let Some(round) = round {
+            handle.disk().wrote(column.span_of(round), values.byte_len());
+        }
         Ok(())
     }
 

@@ -259,9 +259,7 @@ impl Table {
             Change::Fill if transfer.collective.is_none() && !self.is_filtered() => {
                 match self.pack_snapshot(handle, selection, source) {
                     Ok(false) => handle.fill_independently(|| rounds.write(&transfer, source)),
-                    packed => packed
-                        .map(drop)
-                        .inspect_err(|_| transfer.failure.set(handle.check_writes().err())),
+                    packed => packed.map(drop),
                 }
             }
             _ => rounds.change(&transfer, source, change == Change::Update),
@@ -285,9 +283,20 @@ impl Table {
         let Some(span) = span.filter(|span| span.end - span.start == (count * size) as u64) else {
             return Ok(false);
         };
-        handle.pack_snapshot(span.start, count, size, &mut |positions, rows| {
-            source.pack(positions, RecordsMut::bytes(rows, size))
-        })
+        let mut packed = Ok(());
+        let fill = |positions, rows: &mut [u8]| {
+            if packed.is_ok() {
+                packed = source.pack(positions, RecordsMut::bytes(rows, size));
+            }
+            if packed.is_err() {
+                // The buffer still holds an earlier file's bytes.
+                rows.fill(0);
+            }
+        };
+        let is_taken = handle
+            .disk()
+            .with_snapshot(|snapshot| snapshot.push_rows(span.start, count, size, fill));
+        handle.check_writes().and(packed).map(|()| is_taken == Some(true))
     }
 
     /// Whether a chunk is a box of several dimensions, and so not one run of the table.
