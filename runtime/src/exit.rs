@@ -1,8 +1,7 @@
 //! Work that is done as the process exits, when its exit status is known.
 
-use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 
 use crate::sync::lock;
@@ -11,31 +10,27 @@ use crate::sync::lock;
 pub(crate) const KNOWS_STATUS: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
 
 static HOOKS: Mutex<Vec<fn(i32)>> = Mutex::new(Vec::new());
-static UNFINISHED: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
+static FAILURES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// A forked child inherits the exit handlers, but not the duties.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 
-/// Something that the program has begun and must finish. If it has not when the process exits,
-/// the message is printed and the process fails. Dropping this does not finish it.
-pub(crate) struct Unfinished(u64);
+/// Has the process print `message` as it exits, and fail, unless that is cancelled before.
+pub(crate) fn fail_at_exit(message: String) {
+    static REGISTER: Once = Once::new();
+    REGISTER.call_once(register);
+    lock(&FAILURES).push(message);
+}
 
-impl Unfinished {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        static REGISTER: Once = Once::new();
-        REGISTER.call_once(register);
-        let key = NEXT.fetch_add(1, Relaxed);
-        lock(&UNFINISHED).insert(key, message.into());
-        Self(key)
-    }
-
-    pub(crate) fn finish(self) {
-        lock(&UNFINISHED).remove(&self.0);
+/// Takes back a call of [`fail_at_exit`] with the same `message`.
+pub(crate) fn cancel_failure(message: &str) {
+    let mut failures = lock(&FAILURES);
+    if let Some(index) = failures.iter().position(|failure| failure == message) {
+        failures.remove(index);
     }
 }
 
 /// Has `hook` called with the exit status, before the exit handlers that are registered so far and
-/// before anything is reported as unfinished.
+/// before any failure is reported.
 pub(crate) fn call_at_exit(hook: fn(i32)) {
     lock(&HOOKS).push(hook);
     register();
@@ -51,10 +46,14 @@ fn run_handler(status: i32) -> bool {
     if PROCESS.load(Relaxed) != std::process::id() {
         return false;
     }
-    std::iter::from_fn(|| lock(&HOOKS).pop()).for_each(|hook| hook(status));
-    let unfinished = std::mem::take(&mut *lock(&UNFINISHED));
-    unfinished.values().for_each(report);
-    status == 0 && !unfinished.is_empty()
+    // A hook may add another, so the list is not locked while one runs.
+    let next_hook = || lock(&HOOKS).pop();
+    while let Some(hook) = next_hook() {
+        hook(status);
+    }
+    let failures = std::mem::take(&mut *lock(&FAILURES));
+    failures.iter().for_each(report);
+    status == 0 && !failures.is_empty()
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

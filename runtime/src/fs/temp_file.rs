@@ -12,7 +12,7 @@ use super::leftovers::{Disposable, temporary_name};
 use super::names::resolve;
 use super::{lock, permissions};
 use crate::error::{Result, ensure, error};
-use crate::exit::{Unfinished, report};
+use crate::exit;
 
 /// A file under a temporary name beside its target. In a parallel job one rank holds it.
 ///
@@ -20,7 +20,6 @@ use crate::exit::{Unfinished, report};
 pub(crate) struct TempFile {
     path: PathBuf,
     target: PathBuf,
-    unfinished: Unfinished,
     disposable: Cell<Option<Disposable>>,
 }
 
@@ -62,8 +61,9 @@ impl TempFile {
         if old.is_some() {
             permissions::copy(&target, &file).inspect_err(|_| drop(fs::remove_file(&path)))?;
         }
-        let unfinished = Unfinished::new(not_closed(&target, &path));
-        Ok(Self { disposable: Disposable::mark(&target, &path).into(), path, target, unfinished })
+        let this = Self { disposable: Disposable::mark(&target, &path).into(), path, target };
+        exit::fail_at_exit(this.not_closed());
+        Ok(this)
     }
 
     /// Where to write.
@@ -108,8 +108,8 @@ impl TempFile {
     }
 
     fn take_name(self, rename: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<()> {
-        let Self { path, target, unfinished, disposable } = self;
-        unfinished.finish();
+        exit::cancel_failure(&self.not_closed());
+        let Self { path, target, disposable } = self;
         rename(&path, &target).map_err(|error| {
             let (path, target) = (path.display(), target.display());
             error.within(format_args!("cannot put {path} in the place of {target}"))
@@ -121,19 +121,20 @@ impl TempFile {
 
     /// Leaves the file under its temporary name, after an error that the user has been given.
     pub(crate) fn keep(self) {
-        self.unfinished.finish();
-        report(not_closed(&self.target, &self.path));
+        exit::cancel_failure(&self.not_closed());
+        exit::report(self.not_closed());
     }
 
     /// Removes the file.
     pub(crate) fn discard(self) {
-        self.unfinished.finish();
+        exit::cancel_failure(&self.not_closed());
         let _ = fs::remove_file(&self.path);
     }
-}
 
-fn not_closed(target: &Path, path: &Path) -> String {
-    format!("{} was not closed; what was written is in {}", target.display(), path.display())
+    fn not_closed(&self) -> String {
+        let (target, path) = (self.target.display(), self.path.display());
+        format!("{target} was not closed; what was written is in {path}")
+    }
 }
 
 /// Makes the names beside `path` last. Some file systems refuse, and the data is safe regardless.

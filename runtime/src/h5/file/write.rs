@@ -9,7 +9,7 @@ use crate::h5::table::append::Addition;
 use crate::h5::table::storage::Storage;
 use crate::h5::table::write::{update, write_new};
 use crate::h5::variable;
-use crate::layout::{Fields, H5MpiType, Layout, Paths};
+use crate::layout::{Fields, H5MpiType, Paths};
 use crate::records::Records;
 
 impl File {
@@ -36,7 +36,7 @@ impl File {
         records: impl AsRef<[T]>,
         storage: &Storage,
     ) -> Result<()> {
-        self.write_table(name, Records::of_any(records.as_ref()), T::LAYOUT, storage)
+        self.write_table(name, Records::of_any(records.as_ref()), storage)
     }
 
     /// Adds the records of all ranks, in rank order, to the end of a table. If there is none, it
@@ -59,9 +59,7 @@ impl File {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn append<T: H5MpiType>(&self, name: &str, records: impl AsRef<[T]>) -> Result<()> {
-        let (records, may_be_renamed) = (Records::of_any(records.as_ref()), self.is_exposed.get());
-        let type_id = TypeId::of::<T>();
-        self.append_records(name, Addition { records, layout: T::LAYOUT, type_id, may_be_renamed })
+        self.append_records(name, Records::of_any(records.as_ref()), TypeId::of::<T>())
     }
 
     /// Overwrites the rows from `first_row` on. Each rank passes its own rows, which must not
@@ -99,34 +97,30 @@ impl File {
         fields: Fields<T>,
     ) -> Result<()> {
         const { T::LAYOUT.assert_fixed_size("`update` overwrites each row where it is") };
-        self.update_table(name, first_row, Records::of(records.as_ref()), T::LAYOUT, fields.paths())
+        self.update_table(name, first_row, Records::of(records.as_ref()), fields.paths())
     }
 
-    fn write_table(
-        &self,
-        name: &str,
-        records: Records,
-        layout: &'static Layout,
-        storage: &Storage,
-    ) -> Result<()> {
+    fn write_table(&self, name: &str, records: Records, storage: &Storage) -> Result<()> {
+        let layout = records.element().layout();
         let call = Call::new("write", name).of(layout).leaving_rows_alone();
         self.call(call.with(&storage.line()), |handle| {
             match layout.has_fixed_size() && !storage.variable_length {
-                true => write_new(handle, name, records, layout, storage),
+                true => write_new(handle, name, records, storage),
                 false => variable::write_new(handle, name, records, layout, storage),
             }
         })
     }
 
-    fn append_records(&self, name: &str, addition: Addition) -> Result<()> {
-        let call = Call::new("append to", name).of(addition.layout);
-        self.enter(call, |State { handle, appends, .. }| {
+    fn append_records(&self, name: &str, records: Records, type_id: TypeId) -> Result<()> {
+        let layout = records.element().layout();
+        let addition = Addition { records, type_id, may_be_renamed: self.is_exposed.get() };
+        self.enter(Call::new("append to", name).of(layout), |State { handle, appends, .. }| {
             handle.check_writable()?;
-            if addition.layout.has_fixed_size() && appends.add(handle, name, addition)? {
+            if layout.has_fixed_size() && appends.add(handle, name, addition)? {
                 return Ok(());
             }
             appends.finish(handle)?;
-            variable::append(handle, name, addition.records, addition.layout)
+            variable::append(handle, name, records, layout)
         })
     }
 
@@ -135,12 +129,10 @@ impl File {
         name: &str,
         first_row: usize,
         records: Records,
-        layout: &'static Layout,
         fields: Paths,
     ) -> Result<()> {
         let chosen = format!("the fields {fields:?}");
-        self.call(Call::new("update", name).of(layout).with(&chosen), |handle| {
-            update(handle, name, first_row, records, layout, fields)
-        })
+        let call = Call::new("update", name).of(records.element().layout()).with(&chosen);
+        self.call(call, |handle| update(handle, name, first_row, records, fields))
     }
 }

@@ -16,7 +16,7 @@ use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::teardown::Teardown;
 use crate::error::{Result, ensure};
-use crate::exit::{self, Unfinished};
+use crate::exit;
 use crate::fs::names::resolve;
 use crate::sync::lock;
 
@@ -110,8 +110,10 @@ impl InFlight {
 
     /// No call is left to return an error, so it makes the process fail.
     fn finish_unasked(&self, reports: bool) {
-        if let (Err(error), true) = (self.finish(), reports) {
-            Unfinished::new(error.to_string());
+        if let Err(error) = self.finish()
+            && reports
+        {
+            exit::fail_at_exit(error.to_string());
         }
     }
 

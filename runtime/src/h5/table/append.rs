@@ -13,7 +13,6 @@ use super::write::write_new;
 use crate::convert::Format;
 use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
-use crate::layout::Layout;
 use crate::records::{Conversion, Records, RecordsMut};
 use crate::staging::{Pack, Selection, Source};
 
@@ -35,7 +34,6 @@ pub(crate) struct Appends {
 #[derive(Clone, Copy)]
 pub(crate) struct Addition<'a> {
     pub(crate) records: Records<'a>,
-    pub(crate) layout: &'static Layout,
     pub(crate) type_id: TypeId,
     /// Whether the `hdf5` crate may have given the name to another object since the last append.
     pub(crate) may_be_renamed: bool,
@@ -61,37 +59,25 @@ struct Queue {
 impl Appends {
     /// Says whether it has taken the records, which it does not for a table of HDF5's variable-length
     /// types.
-    pub(crate) fn add(
-        &mut self,
-        handle: &Handle,
-        name: &str,
-        mut addition: Addition,
-    ) -> Result<bool> {
+    pub(crate) fn add(&mut self, handle: &Handle, name: &str, addition: Addition) -> Result<bool> {
         let (ranks, records) = (handle.ranks(), addition.records);
         let start = ranks.sum_below(records.len())?;
-        let (queue, total) = loop {
-            let queue =
-                self.queues.get_mut(name).filter(|queue| queue.serves(handle, name, addition));
-            let is_valid =
-                queue.as_ref().is_some_and(|queue| queue.validate(records, start).is_ok());
-            let [total, missing, invalid] = ranks.sums(
-                [records.len(), queue.is_none().into(), (!is_valid).into()].map(|n| n as u64),
-            )?;
-            match queue {
-                Some(queue) if missing == 0 => {
-                    if invalid > 0 {
-                        ranks.all_ok(queue.validate(records, start))?;
-                    }
-                    break (queue, total as usize);
+        let queue = self.queues.get_mut(name).filter(|queue| queue.serves(handle, name, addition));
+        let is_valid = queue.as_ref().is_some_and(|queue| queue.validate(records, start).is_ok());
+        let own = [records.len() as u64, queue.is_none().into(), (!is_valid).into()];
+        let [total, without_queue, not_validated] = ranks.sums(own)?.map(|sum| sum as usize);
+        let queue = match queue {
+            Some(queue) if without_queue == 0 => queue,
+            _ => {
+                if !self.begin(handle, name, addition, total)? {
+                    return Ok(false);
                 }
-                _ => {
-                    if !self.begin(handle, name, addition, total as usize)? {
-                        return Ok(false);
-                    }
-                }
+                self.queues.get_mut(name).expect("the queue that was begun")
             }
-            addition.may_be_renamed = false;
         };
+        if not_validated > 0 {
+            ranks.all_ok(queue.validate(records, start))?;
+        }
         let (len, most) = ((queue.table.len() + queue.total).saturating_add(total), queue.max_len);
         ensure!(len <= most, Limit, "it can have at most {most} rows, not {len}");
 
@@ -107,7 +93,10 @@ impl Appends {
         }
         queue.push(records, rows, total)?;
         self.bytes += bytes;
-        if self.bytes > FILE_BYTES { self.finish(handle) } else { Ok(()) }.and(Ok(true))
+        if self.bytes > FILE_BYTES {
+            self.finish(handle)?;
+        }
+        Ok(true)
     }
 
     /// Makes the queue for `name`, and if need be a table that suits a first append of `total` rows.
@@ -120,14 +109,14 @@ impl Appends {
         addition: Addition,
         total: usize,
     ) -> Result<bool> {
-        let (ranks, Addition { records, layout, type_id, .. }) = (handle.ranks(), addition);
+        let Addition { records, type_id, .. } = addition;
+        let (ranks, layout) = (handle.ranks(), records.element().layout());
         if !ranks.all_ok(exists(handle.raw(), name))? {
             let storage = Storage::for_log(total, layout.packed_size());
-            write_new(handle, name, records.slice(0..0), layout, &storage)?;
+            write_new(handle, name, records.slice(0..0), &storage)?;
         }
-        let object = identity(
-            ranks.all_ok(find(handle.raw(), name).and_then(|found| Ok(found.loc_info()?)))?,
-        );
+        let info = find(handle.raw(), name).and_then(|found| Ok(found.loc_info()?));
+        let object = identity(ranks.all_ok(info)?);
         if self.queues.len() >= MAX_TABLES
             || self.queues.contains_key(name)
             || self.queues.values().any(|queue| queue.object == object)

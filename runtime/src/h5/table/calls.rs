@@ -15,12 +15,12 @@ pub(super) struct Transfer<'a> {
     table: &'a Table,
     /// Present if the transfer writes. The reads of an update are then independent.
     writer: Option<&'a Handle>,
-    pub(super) collective: Option<Collective>,
+    collective: Option<Collective>,
     /// The collective calls that this rank has yet to make. If it runs out of rows or meets an
     /// error, it makes the rest with no rows.
     calls_left: Cell<usize>,
     /// The first write that HDF5 failed on this rank.
-    pub(super) failure: Cell<Option<Error>>,
+    failure: Cell<Option<Error>>,
     workers: RefCell<Workers>,
 }
 
@@ -36,9 +36,10 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    pub(super) fn collective(self, list: Collective, rounds: usize) -> Self {
+    /// Makes the calls of so many `rounds` collective.
+    pub(super) fn collective(self, rounds: usize) -> Result<Self> {
         let calls_left = (rounds * self.table.columns.len()).into();
-        Self { collective: Some(list), calls_left, ..self }
+        Ok(Self { collective: Some(Collective::new()?), calls_left, ..self })
     }
 
     /// The column of the next collective call, unless all have been made.
@@ -88,11 +89,8 @@ impl<'a> Transfer<'a> {
         }
         let column = &self.table.columns[index];
         let collective = self.count_call();
-        let written = match column
-            .filtered
-            .as_ref()
-            .filter(|filtered| filtered.can_write() && column.lies_in(handle.raw()))
-        {
+        let filtered = column.filtered.as_ref();
+        let written = match filtered.filter(|it| it.can_write() && column.lies_in(handle.raw())) {
             Some(filtered) => {
                 let mut queue = handle.chunk_queue().filter(|_| self.table.is_new);
                 let writer = Writer {

@@ -10,7 +10,7 @@ use crate::h5::handle::Handle;
 use crate::h5::sys::call::c_name;
 
 /// Where a new object will go: the last group on its path that exists, and the names after it.
-pub(crate) struct Vacancy<'a> {
+pub(super) struct Vacancy<'a> {
     group: Group,
     missing: Vec<&'a str>,
 }
@@ -31,42 +31,19 @@ pub(crate) fn find(root: &Group, name: &str) -> Result<Location> {
 /// What `name` leads to. Not collective.
 pub(crate) fn kind_of(root: &Group, name: &str) -> Result<LocationType> {
     c_name(name)?;
-    root.loc_type_by_name(name).or_else(|error| match descend(root, name)? {
-        (_, missing) if missing.is_empty() => Err(error.into()),
-        (group, missing) => {
-            let (name, others) = (missing[0], others(missing[0], &group.member_names()?));
-            let group = group.name();
-            Err(error!(NotFound, "there is no `{name}` in the group `{group}`, which has {others}"))
-        }
+    root.loc_type_by_name(name).or_else(|error| {
+        let Vacancy { group, missing } = Vacancy::find(root, name)?;
+        let name = missing.first().ok_or(error)?;
+        let (others, group) = (others(name, &group.member_names()?), group.name());
+        Err(error!(NotFound, "there is no `{name}` in the group `{group}`, which has {others}"))
     })
 }
 
 /// Whether anything is called `name`. Not collective.
 pub(crate) fn exists(root: &Group, name: &str) -> Result<bool> {
     c_name(name)?;
-    let mut path = String::new();
-    // HDF5 looks at the last link only, and fails unless the others lead to groups.
-    Ok(steps(name).all(|step| {
-        path = if path.is_empty() { step.into() } else { format!("{path}/{step}") };
-        root.link_exists(&path)
-    }))
-}
-
-/// The last group on the way to `name`, and the steps from it that do not exist.
-fn descend<'a>(root: &Group, name: &'a str) -> Result<(Group, Vec<&'a str>)> {
-    c_name(name)?;
-    let (mut group, mut steps) = (root.clone(), steps(name).peekable());
-    while let Some(step) = steps.next_if(|step| group.link_exists(step)) {
-        if steps.peek().is_some() {
-            ensure!(
-                kind_of(&group, step)? == LocationType::Group,
-                Input,
-                "`{step}` is not a group"
-            );
-            group = group.group(step)?;
-        }
-    }
-    Ok((group, steps.collect()))
+    let path = Vec::from_iter(steps(name)).join("/");
+    Ok(path.is_empty() || root.link_exists(&path))
 }
 
 /// Lists `names`, which lack `name`, and suggests one that is like it.
@@ -93,17 +70,26 @@ pub(crate) fn create_object<T>(
     name: &str,
     make: impl FnOnce(&Group, &str) -> Result<T>,
 ) -> Result<T> {
-    handle.ranks().all_ok(Vacancy::find(handle, name))?.fill(handle, make)
+    handle.ranks().all_ok(Vacancy::find(handle.raw(), name))?.fill(handle, make)
 }
 
 impl<'a> Vacancy<'a> {
     /// The part of [`create_object`] that involves no other rank.
-    pub(crate) fn find(handle: &Handle, name: &'a str) -> Result<Self> {
-        descend(handle.raw(), name).map(|(group, missing)| Self { group, missing })
+    pub(super) fn find(root: &Group, name: &'a str) -> Result<Self> {
+        c_name(name)?;
+        let (mut group, mut steps) = (root.clone(), steps(name).peekable());
+        while let Some(step) = steps.next_if(|step| group.link_exists(step)) {
+            if steps.peek().is_some() {
+                let kind = kind_of(&group, step)?;
+                ensure!(kind == LocationType::Group, Input, "`{step}` is not a group");
+                group = group.group(step)?;
+            }
+        }
+        Ok(Self { group, missing: steps.collect() })
     }
 
     /// The rest of [`create_object`].
-    pub(crate) fn fill<T>(
+    pub(super) fn fill<T>(
         self,
         handle: &Handle,
         make: impl FnOnce(&Group, &str) -> Result<T>,

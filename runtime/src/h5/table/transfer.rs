@@ -14,14 +14,15 @@ use crate::error::Result;
 use crate::fs::generation::Freed;
 use crate::h5::filters::batch_len;
 use crate::h5::handle::Handle;
-use crate::h5::sys::collective::Collective;
 use crate::records::{Records, RecordsMut};
 use crate::staging::{Interleaved, Rounds, Selection, Sink, Source};
 
 /// The bytes of a round whose buffer stays in the last-level cache.
 const ROUND_BYTES: usize = 1 << 20;
+/// The bytes of a round that needs no buffer, or whose calls have a high cost.
+const LARGE_ROUND_BYTES: usize = 4 << 20;
 /// A rank with more bytes than this writes them by itself, and not in one collective call.
-const COLLECTIVE_BYTES: usize = 4 << 20;
+const COLLECTIVE_BYTES: usize = LARGE_ROUND_BYTES;
 /// With several columns a round grows, so that each still moves in long pieces.
 const MAX_ROUND_BYTES: usize = 16 << 20;
 /// HDF5 spends some kilobytes on each chunk that one call touches.
@@ -36,7 +37,7 @@ const FEW_RANGES: usize = 8;
 pub(crate) type WriteFn<'a> = &'a mut dyn FnMut(&Selection, &mut dyn Source) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Change {
+pub(super) enum Change {
     /// Together the ranks fill a part of the table that has no holes.
     Fill,
     Overwrite,
@@ -48,8 +49,8 @@ impl Table {
     /// Gives the selected rows to `sink`. It involves no other rank.
     pub(crate) fn read(&self, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
         self.check_readable()?;
-        let is_large = sink.as_rows().is_some() || self.has_box_chunks();
-        let outcome = self.rounds(selection, is_large).read(&Transfer::new(self, None), sink);
+        let bytes = if sink.as_rows().is_some() { LARGE_ROUND_BYTES } else { ROUND_BYTES };
+        let outcome = self.rounds(selection, bytes).read(&Transfer::new(self, None), sink);
         self.check_generation(selection, outcome)
     }
 
@@ -78,15 +79,14 @@ impl Table {
         if !ranks.is_parallel() || !is_plain || self.shape.len() < 2 {
             return ranks.all_ok(self.read(selection, sink));
         }
-        let rounds = self.rounds(selection, true);
+        let rounds = self.rounds(selection, LARGE_ROUND_BYTES);
         let is_scattered = selection.runs(&self.shape, None) > 1;
-        let list = self.check_readable().and_then(|()| Collective::new());
-        let (list, [count, scattered]) =
-            ranks.greatest_if_ok(list, [rounds.iter().count(), is_scattered.into()])?;
+        let own = [rounds.iter().count(), is_scattered.into()];
+        let ((), [count, scattered]) = ranks.greatest_if_ok(self.check_readable(), own)?;
         if scattered == 0 {
             return ranks.all_ok(self.read(selection, sink));
         }
-        let transfer = Transfer::new(self, None).collective(list, count);
+        let transfer = Transfer::new(self, None).collective(count)?;
         let outcome = rounds.read(&transfer, sink);
         let outcome = outcome.and(transfer.finish_reading());
         ranks.all_ok(self.check_generation(selection, outcome))
@@ -106,7 +106,7 @@ impl Table {
 
     /// [`write`](Self::write) of a whole new table, of which no rank has more than `most_bytes`. That
     /// saves a reduction if it is contiguous.
-    pub(crate) fn write_share(
+    pub(super) fn write_share(
         &self,
         handle: &Handle,
         rows: Range<usize>,
@@ -118,31 +118,8 @@ impl Table {
             return self.write(handle, &selection, source);
         }
         let is_small = most_bytes <= COLLECTIVE_BYTES && !handle.takes_snapshots();
-        let list = is_small.then(Collective::new).transpose()?;
-        self.run(
-            handle,
-            &selection,
-            source,
-            Change::Fill,
-            list.map(|list| (list, self.len().min(1))),
-        )
-    }
-
-    /// Overwrites rows. With `keeps_rest`, the members that `source` leaves alone keep their values.
-    /// Collective.
-    pub(crate) fn update(
-        &self,
-        handle: &Handle,
-        selection: &Selection,
-        source: &mut dyn Source,
-        keeps_rest: bool,
-    ) -> Result<()> {
-        if self.is_filtered() || self.format.has_pointers() {
-            handle.before_freeing(Freed::Anything);
-        }
-        self.before_overwrite(handle, selection)?;
-        let change = if keeps_rest { Change::Update } else { Change::Overwrite };
-        self.change(handle, selection, source, change).map_err(|error| handle.fail_torn(error))
+        let collective_rounds = is_small.then_some(self.len().min(1));
+        self.run(handle, &selection, source, Change::Fill, collective_rounds)
     }
 
     /// Lets the journal save the selected rows, and the filtered chunks that hold them. Collective.
@@ -159,12 +136,15 @@ impl Table {
     ) -> Result<()> {
         let transfer = Transfer::new(self, Some(handle));
         let outcome = handle.fill_independently(|| {
-            writes(&mut |selection, source| self.rounds(selection, true).write(&transfer, source))
+            writes(&mut |selection, source| {
+                self.rounds(selection, LARGE_ROUND_BYTES).write(&transfer, source)
+            })
         });
         transfer.finish_writing(handle, outcome)
     }
 
-    fn change(
+    /// Chooses how the ranks write, from the shapes of their selections. Collective.
+    pub(super) fn change(
         &self,
         handle: &Handle,
         selection: &Selection,
@@ -181,10 +161,10 @@ impl Table {
         let ranges = selection.planes().len();
         let is_interleaved =
             self.shape.len() == 1 && ranges > FEW_RANGES && bytes / ranges < ROUND_BYTES;
-        let rounds = self.rounds(selection, true).iter().count();
+        let rounds = self.rounds(selection, LARGE_ROUND_BYTES).iter().count();
         let numbers = [rounds, own_bytes, is_short.into(), is_interleaved.into()];
-        let (list, [rounds, most_bytes, short, interleaved]) =
-            handle.ranks().greatest_if_ok(Collective::new(), numbers)?;
+        let ((), [rounds, most_bytes, short, interleaved]) =
+            handle.ranks().greatest_if_ok(Ok(()), numbers)?;
         let is_plain_fill = change == Change::Fill && !self.is_filtered();
         // A snapshot takes pieces of any length, as long as MPI-IO need not merge them.
         if is_plain_fill && interleaved > 0 && (short > 0 || !handle.takes_snapshots()) {
@@ -198,7 +178,8 @@ impl Table {
             }
         } else if is_plain_fill && short > 0 && rounds > 1 {
             let windows = self.windows(rounds + rounds.div_ceil(2));
-            let rounds_in = |window| self.rounds(&selection.within(window), true).iter().count();
+            let rounds_in =
+                |window| self.rounds(&selection.within(window), LARGE_ROUND_BYTES).iter().count();
             if handle.ranks().greatest(windows.clone().map(rounds_in).max().unwrap_or(0))? == 1 {
                 return self.write_windows(handle, selection, source, windows);
             }
@@ -206,7 +187,7 @@ impl Table {
         // Parallel HDF5 writes filtered chunks only in collective calls.
         let is_small = most_bytes <= COLLECTIVE_BYTES && rounds <= 1 && !handle.takes_snapshots();
         let is_collective = self.is_filtered() || short > 0 || is_small && change == Change::Fill;
-        self.run(handle, selection, source, change, is_collective.then_some((list, rounds)))
+        self.run(handle, selection, source, change, is_collective.then_some(rounds))
     }
 
     /// Cuts the first axis into at most `count` ranges of whole chunks.
@@ -229,34 +210,33 @@ impl Table {
             let mut rest = |at: Range<usize>, rows: RecordsMut| {
                 source.pack(done + at.start..done + at.end, rows)
             };
-            self.run(handle, &part, &mut rest, Change::Fill, Some((Collective::new()?, 1)))?;
+            self.run(handle, &part, &mut rest, Change::Fill, Some(1))?;
             done += part.len();
         }
         Ok(())
     }
 
-    /// `collective` has the number of rounds that all ranks make.
+    /// The ranks make so many `collective_rounds`, or with none write independently.
     fn run(
         &self,
         handle: &Handle,
         selection: &Selection,
         source: &mut dyn Source,
         change: Change,
-        collective: Option<(Collective, usize)>,
+        collective_rounds: Option<usize>,
     ) -> Result<()> {
-        let is_large = collective.is_some() || source.as_rows().is_some() || self.has_box_chunks();
-        let (mut rounds, mut transfer) =
-            (self.rounds(selection, is_large), Transfer::new(self, Some(handle)));
-        match collective {
-            Some((list, count)) => transfer = transfer.collective(list, count),
+        let is_large = collective_rounds.is_some() || source.as_rows().is_some();
+        let mut rounds =
+            self.rounds(selection, if is_large { LARGE_ROUND_BYTES } else { ROUND_BYTES });
+        let mut transfer = Transfer::new(self, Some(handle));
+        if let Some(count) = collective_rounds {
+            transfer = transfer.collective(count)?;
+        } else if let Some(chunk) = self.box_chunk().filter(|_| handle.ranks().is_parallel()) {
             // Parallel HDF5 has no chunk cache, so only a buffer of one chunk is one run in the file.
-            None if handle.ranks().is_parallel() && self.has_box_chunks() => {
-                rounds.limit = rounds.limit.min(self.chunk().unwrap_or_default().iter().product());
-            }
-            None => {}
+            rounds.limit = rounds.limit.min(chunk.iter().product());
         }
         let outcome = match change {
-            Change::Fill if transfer.collective.is_none() && !self.is_filtered() => {
+            Change::Fill if collective_rounds.is_none() && !self.is_filtered() => {
                 match self.pack_snapshot(handle, selection, source) {
                     Ok(false) => handle.fill_independently(|| rounds.write(&transfer, source)),
                     packed => packed.map(drop),
@@ -299,14 +279,15 @@ impl Table {
         handle.check_writes().and(packed).map(|()| is_taken == Some(true))
     }
 
-    /// Whether a chunk is a box of several dimensions, and so not one run of the table.
-    fn has_box_chunks(&self) -> bool {
-        self.shape.len() > 1 && self.chunk().is_some()
+    /// The shape of a chunk, if that is a box of several dimensions and so not one run of the table.
+    fn box_chunk(&self) -> Option<&[usize]> {
+        self.chunk().filter(|_| self.shape.len() > 1)
     }
 
-    /// Rounds are large if they need no buffer, or if each call has a high cost.
-    fn rounds<'a>(&self, selection: &'a Selection, is_large: bool) -> Rounds<'a> {
-        let bytes = if is_large { COLLECTIVE_BYTES } else { ROUND_BYTES } * self.columns.len();
+    /// Rounds of about so many `bytes` for each column.
+    fn rounds<'a>(&self, selection: &'a Selection, bytes: usize) -> Rounds<'a> {
+        let bytes = if self.box_chunk().is_some() { LARGE_ROUND_BYTES } else { bytes };
+        let bytes = bytes * self.columns.len();
         let limit = (bytes.min(MAX_ROUND_BYTES) / self.format.size).max(1);
         let row = || vec![1; self.shape.len()];
         let Some(chunk) = self.chunk() else { return Rounds { selection, unit: row(), limit } };

@@ -3,10 +3,12 @@
 use super::names::{Vacancy, exists};
 use super::storage::Storage;
 use super::stored::Table;
+use super::transfer::Change;
 use crate::convert::Format;
 use crate::error::Result;
+use crate::fs::generation::Freed;
 use crate::h5::handle::Handle;
-use crate::layout::{H5MpiType, Layout, Paths};
+use crate::layout::{H5MpiType, Paths};
 use crate::records::{Conversion, Records};
 use crate::staging::{Pack, Selection};
 
@@ -15,16 +17,16 @@ pub(crate) fn write_new(
     handle: &Handle,
     name: &str,
     records: Records,
-    layout: &'static Layout,
     storage: &Storage,
 ) -> Result<()> {
+    let layout = records.element().layout();
     let stored = Format::stored(layout);
     let conversion = &Conversion::pack(layout, Conversion::ALL, &stored)?;
     let first_row = handle.ranks().sum_below(records.len())?;
     let rows = first_row..first_row + records.len();
     let own = [rows.end, rows.len().saturating_mul(stored.size)];
     let (vacancy, [total, most_bytes]) =
-        handle.ranks().greatest_if_ok(Vacancy::find(handle, name), own)?;
+        handle.ranks().greatest_if_ok(Vacancy::find(handle.raw(), name), own)?;
     vacancy.fill(handle, |group, name| {
         let table = Table::create(handle, group, name, &stored, &[total], storage)?;
         table.write_share(handle, rows, most_bytes, &mut Pack { records, conversion, first_row })
@@ -49,13 +51,7 @@ pub(crate) fn append_at<T: H5MpiType>(
     let found =
         exists(handle.raw(), name).and_then(|exists| (exists || start > 0).then(open).transpose());
     let Some((conversion, mut table)) = ranks.all_ok(found)? else {
-        return write_new(
-            handle,
-            name,
-            records,
-            layout,
-            &Storage::for_log(0, layout.packed_size()),
-        );
+        return write_new(handle, name, records, &Storage::for_log(0, layout.packed_size()));
     };
     table.truncate(handle, start)?;
     if values.is_empty() {
@@ -72,25 +68,29 @@ pub(crate) fn update(
     name: &str,
     first_row: usize,
     records: Records,
-    layout: &'static Layout,
     fields: Paths,
 ) -> Result<()> {
     handle.check_writable()?;
+    let layout = records.element().layout();
     let rows = first_row..first_row.saturating_add(records.len());
     let prepare = || {
         let table = Table::open(handle, name, Some(&Format::memory(layout).selected(fields)))?;
         table.check_writable(handle, false)?;
         table.check_rows(&rows)?;
-        let (conversion, keeps_rest) = match Conversion::pack(layout, fields, table.format()) {
-            Ok(conversion) => (conversion, false),
-            Err(_) => (Conversion::update(layout, fields, table.format())?, true),
+        let (conversion, change) = match Conversion::pack(layout, fields, table.format()) {
+            Ok(conversion) => (conversion, Change::Overwrite),
+            Err(_) => (Conversion::update(layout, fields, table.format())?, Change::Update),
         };
         conversion.validate(records, first_row)?;
-        Ok((table, conversion, keeps_rest))
+        Ok((table, conversion, change))
     };
-    let (table, conversion, keeps_rest) = handle.ranks().all_ok(prepare())?;
+    let (table, conversion, change) = handle.ranks().all_ok(prepare())?;
     handle.ranks().check_apart(&rows)?;
     let selection = Selection::rows(table.shape(), rows);
     let mut source = Pack { records, conversion: &conversion, first_row };
-    table.update(handle, &selection, &mut source, keeps_rest)
+    if table.is_filtered() || table.format().has_pointers() {
+        handle.before_freeing(Freed::Anything);
+    }
+    table.before_overwrite(handle, &selection)?;
+    table.change(handle, &selection, &mut source, change).map_err(|error| handle.fail_torn(error))
 }
