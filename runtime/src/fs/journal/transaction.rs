@@ -38,10 +38,17 @@ pub(crate) struct Journal {
 impl Journal {
     /// Protects the first `committed_len` bytes of a file that has been recovered.
     pub(crate) fn new(file: Arc<File>, header: u64, committed_len: u64) -> Self {
-        let (mut unprotected, pending) = (RangeSet::default(), PendingWrites::default());
-        unprotected.insert(committed_len..u64::MAX);
-        let (end, log, freed) = (committed_len, None, BTreeSet::new());
-        Self { file, header, committed_len, end, reserved: end, unprotected, pending, log, freed }
+        Self {
+            file,
+            header,
+            committed_len,
+            end: committed_len,
+            reserved: committed_len,
+            unprotected: std::iter::once(committed_len..u64::MAX).collect(),
+            pending: PendingWrites::default(),
+            log: None,
+            freed: BTreeSet::new(),
+        }
     }
 
     /// Must come before committed room is freed, which other data may then take.
@@ -61,8 +68,7 @@ impl Journal {
     }
 
     /// Writes within the contents. Until the commit, a read needs [`update`](Self::update).
-    pub(crate) fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut offset = offset;
+    pub(crate) fn write(&mut self, mut offset: u64, bytes: &[u8]) -> io::Result<()> {
         for piece in bytes.chunks(MAX_PENDING_BYTES / 4) {
             let range = span(offset, piece);
             if self.pending.overlaps(&range) || !self.unprotected.gaps(range.clone()).is_empty() {

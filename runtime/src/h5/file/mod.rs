@@ -63,7 +63,7 @@ pub struct File {
 
 /// Empty once the file is closed. A panic leaves it whole: the only code of the user's that runs
 /// during a call is a field's default, before a read.
-struct Shared(Mutex<Option<State>>);
+type Shared = Mutex<Option<State>>;
 
 pub(crate) struct State {
     pub(crate) handle: Handle,
@@ -80,7 +80,7 @@ impl File {
         let (comm, access) = (handle.ranks().comm().map(|comm| comm.alias()), handle.access());
         let (appends, readers) = Default::default();
         let state = State { handle, appends, readers, has_failed: false };
-        let shared = Arc::new(Shared(Mutex::new(Some(state))));
+        let shared = Arc::new(Mutex::new(Some(state)));
         Self {
             #[cfg(feature = "parallel")]
             teardown: comm.map(|comm| {
@@ -88,7 +88,7 @@ impl File {
                 // Only a file that is written is worth a wait: the next call may want to open it.
                 let millis = if access == Access::Read { 10 } else { 2000 };
                 let (patience, shared) = (std::time::Duration::from_millis(millis), shared.clone());
-                Teardown::new(&comm, patience, move |_| shared.end_dropped())
+                Teardown::new(&comm, patience, move |_| end_dropped(&shared))
             }),
             shared,
             raw,
@@ -104,7 +104,7 @@ impl File {
     /// after you write rows.
     pub fn hdf5(&self) -> &hdf5::File {
         self.is_exposed.set(true);
-        if let Some(Some(State { handle, appends, .. })) = self.shared.try_lock().as_deref_mut()
+        if let Some(Some(State { handle, appends, .. })) = self.try_lock().as_deref_mut()
             && !handle.ranks().is_parallel()
         {
             // The handle keeps a failure of this, and the next write or `close` reports it.
@@ -157,7 +157,7 @@ impl File {
         #[cfg(feature = "parallel")]
         if self.teardown.is_some() {
             runtime::ready()?;
-            let mut state = self.shared.lock();
+            let mut state = lock(&self.shared);
             let State { handle, has_failed, .. } = state.as_mut().ok_or_else(ended)?;
             if let Err(error) = Call::new(verb, "/").agree(handle.ranks()) {
                 // The teardown ends the file instead. A reader has nothing to lose by that.
@@ -167,9 +167,11 @@ impl File {
                 }
                 return Err(error.within(format_args!("cannot {verb} {}", handle.path().display())));
             }
-            self.teardown.take().into_iter().for_each(Teardown::cancel);
+            if let Some(teardown) = self.teardown.take() {
+                teardown.cancel();
+            }
         }
-        let state = self.shared.lock().take();
+        let state = lock(&self.shared).take();
         state.ok_or_else(ended)?.end(ending)
     }
 
@@ -200,7 +202,7 @@ impl File {
         call: Call,
         work: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
-        let mut state = self.shared.try_lock().ok_or_else(|| call.reentered())?;
+        let mut state = self.try_lock().ok_or_else(|| call.reentered())?;
         let state = state.as_mut().ok_or_else(ended)?;
         let outcome = call.agree(state.handle.ranks()).and_then(|()| {
             let _exclusive = state.handle.exclude_other_threads()?;
@@ -209,6 +211,15 @@ impl File {
         });
         state.has_failed = outcome.is_err();
         outcome.map_err(|error| call.failed(error, state.handle.path()))
+    }
+
+    /// A `File` is not `Sync`, so whoever holds the lock is further up this thread's stack.
+    fn try_lock(&self) -> Option<MutexGuard<'_, Option<State>>> {
+        match self.shared.try_lock() {
+            Ok(state) => Some(state),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
     }
 
     /// A panic that was caught would leave the other ranks waiting inside the call.
@@ -225,36 +236,24 @@ fn ended() -> Error {
     error!(Mpi, "MPI has ended, and the file with it: close it before MPI is finalized")
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Option<State>> {
-        lock(&self.0)
-    }
-
-    /// A `File` is not `Sync`, so whoever holds the lock is further up this thread's stack.
-    fn try_lock(&self) -> Option<MutexGuard<'_, Option<State>>> {
-        match self.0.try_lock() {
-            Ok(state) => Some(state),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
-    }
-
-    /// Ends the file if nothing else has.
-    fn end_dropped(&self) {
-        let Some(state) = self.lock().take() else { return };
-        let after_error = state.has_failed || std::thread::panicking();
-        let is_first = state.handle.ranks().rank() == 0;
-        // All ranks get the same error, so one reports it.
-        if let (Err(error), true) = (state.end(Ending::Drop { after_error }), is_first) {
-            report(error);
-        }
+/// Ends the file if nothing else has.
+fn end_dropped(shared: &Shared) {
+    let Some(state) = lock(shared).take() else { return };
+    let after_error = state.has_failed || std::thread::panicking();
+    let is_first = state.handle.ranks().rank() == 0;
+    // All ranks get the same error, so one reports it.
+    if let Err(error) = state.end(Ending::Drop { after_error })
+        && is_first
+    {
+        report(error);
     }
 }
 
 impl State {
     fn end(self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
         let Self { handle, mut appends, readers, .. } = self;
-        let (_exclusive, path) = (handle.exclude_other_threads()?, handle.path().to_owned());
+        let _exclusive = handle.exclude_other_threads()?;
+        let path = handle.path().to_owned();
         if ending != Ending::Discard {
             // The handle keeps a failure of this, and reports it below.
             let _ = appends.finish(&handle);
@@ -271,13 +270,13 @@ impl Drop for File {
         if self.teardown.is_some() {
             return runtime::abort_if_panicking();
         }
-        self.shared.end_dropped();
+        end_dropped(&self.shared);
     }
 }
 
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.shared.try_lock();
+        let state = self.try_lock();
         let path = state.as_ref().and_then(|state| Some(state.as_ref()?.handle.path()));
         f.debug_struct("File").field("path", &path).finish_non_exhaustive()
     }

@@ -30,6 +30,7 @@ pub(crate) struct InFlight {
     place: Option<PathBuf>,
     thread: ThreadId,
     is_parallel: bool,
+    is_first_rank: bool,
     state: Mutex<State>,
 }
 
@@ -52,6 +53,7 @@ impl InFlight {
             path,
             thread: thread::current().id(),
             is_parallel: ranks.is_parallel(),
+            is_first_rank: ranks.rank() == 0,
             state: Mutex::new(State {
                 step: Some((ranks, step)),
                 #[cfg(feature = "parallel")]
@@ -61,8 +63,8 @@ impl InFlight {
         });
         #[cfg(feature = "parallel")]
         if let Some(comm) = comm {
-            let (file, is_first) = (this.clone(), comm.rank() == 0);
-            let at_the_end = move |_: &_| file.finish_unasked(is_first);
+            let file = this.clone();
+            let at_the_end = move |_: &_| file.finish_unasked();
             lock(&this.state).teardown = Some(Teardown::new(&comm, Default::default(), at_the_end));
         }
         lock(&FILES).push(this.clone());
@@ -104,14 +106,17 @@ impl InFlight {
             Err(error) => state.outcome = Err(error.within(place)),
         }
         #[cfg(feature = "parallel")]
-        state.teardown.take().into_iter().for_each(Teardown::cancel);
+        if let Some(teardown) = state.teardown.take() {
+            teardown.cancel();
+        }
         lock(&FILES).retain(|file| !std::ptr::eq(&**file, self));
     }
 
     /// No call is left to return an error, so it makes the process fail.
-    fn finish_unasked(&self, reports: bool) {
+    fn finish_unasked(&self) {
+        // All ranks get the same error, so one reports it.
         if let Err(error) = self.finish()
-            && reports
+            && self.is_first_rank
         {
             exit::fail_at_exit(error.to_string());
         }
@@ -168,5 +173,7 @@ fn place_of(path: &Path) -> Option<PathBuf> {
 /// Parallel files are completed as MPI ends.
 fn finish_serial_files(_status: i32) {
     let files = lock(&FILES).clone();
-    files.iter().filter(|file| !file.is_parallel).for_each(|file| file.finish_unasked(true));
+    for file in files.iter().filter(|file| !file.is_parallel) {
+        file.finish_unasked();
+    }
 }

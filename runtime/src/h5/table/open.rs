@@ -13,8 +13,7 @@ use super::text::read_text;
 use super::units::Labels;
 use crate::convert::{Class, Format, Member, Role, list};
 use crate::error::{Result, ensure, error};
-use crate::h5::handle::Access;
-use crate::h5::handle::Handle;
+use crate::h5::handle::{Access, Handle};
 use crate::h5::sys::dataset::has_attribute;
 
 /// Bounds on a group of columns, whose links may form cycles.
@@ -77,9 +76,10 @@ impl Table {
         let times = has_times.then(|| Self::open(handle, &format!("{name}/{TIME}"), None));
         let (times, generation) = (times.transpose()?.map(Box::new), handle.generation().cloned());
         let table = Self { columns, format, shape, times, is_new: false, generation };
-        wanted
-            .map_or(Ok(()), |wanted| table.check_units(wanted, Labels::default(), ""))
-            .and(Ok(table))
+        if let Some(wanted) = wanted {
+            table.check_units(wanted, Labels::default(), "")?;
+        }
+        Ok(table)
     }
 }
 

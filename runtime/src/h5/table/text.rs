@@ -4,7 +4,7 @@ use hdf5::types::VarLenUnicode;
 use hdf5::{H5Type, Location};
 
 use super::attribute::OpenAttribute;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::h5::sys::dataset::has_attribute;
 use crate::h5::sys::datatype::{self as h5t, New};
 use crate::h5::types::schema::{Schema, Values};
@@ -50,18 +50,14 @@ pub(crate) fn read_list<T: H5MpiType + Clone + Default>(
 ) -> Result<Vec<T>> {
     let attribute = OpenAttribute::open(owner, name, None)?;
     let (found, mut values) = (attribute.len(), vec![T::default(); len]);
-    crate::error::ensure!(
-        found == len,
-        Format,
-        "the attribute `{name}` has {found} values, not {len}"
-    );
+    ensure!(found == len, Format, "the attribute `{name}` has {found} values, not {len}");
     let conversion = &Conversion::unpack(&attribute.contents.format, T::LAYOUT)?;
-    let read = attribute.read(&mut Unpack {
+    attribute.read(&mut Unpack {
         records: RecordsMut::of(&mut values),
         conversion,
         first_row: 0,
-    });
-    read.and(Ok(values))
+    })?;
+    Ok(values)
 }
 
 /// The strings of an attribute that has exactly `len`, of any kind.
