@@ -112,6 +112,7 @@ impl Handle {
         }
         let disk = self.disk.clone();
         let then = move |()| {
+            // The file gets its name only if the threads of all ranks have stored it.
             let _ = self.stored(Ok(()));
             self.release(ending).map(|()| None)
         };
@@ -120,6 +121,7 @@ impl Handle {
 
     fn commit_and_release(self, ending: Ending) -> Result<()> {
         if !self.is_torn.get() {
+            // A failure leaves the file torn, and the handle keeps it.
             let _ = self.commit(&[]);
         }
         self.release(ending)
