@@ -101,6 +101,11 @@ fn bad_axes_and_steps_are_refused_and_change_nothing() {
     let error =
         file.append_grid("bytes", 1.0, &Grid::filled(&plate, [0; 2], 256).unwrap()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Value);
+    file.remove("a/time").unwrap();
+    file.hdf5().new_dataset::<f64>().shape((1.., 2)).create("a/time").unwrap();
+    assert_error!(file.append_grid("a", 1.0, &cells(2, "x")), "one-dimensional");
+    file.remove("a/time").unwrap();
+    file.append("a/time", [0.0]).unwrap();
     assert_eq!(["a", "bytes"].map(|name| file.shape(name).unwrap()[0]), [1, 1]);
     file.close().unwrap();
 }

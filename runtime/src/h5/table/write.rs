@@ -45,7 +45,7 @@ pub(crate) fn append_at<T: H5MpiType>(
     let records = Records::of(if ranks.rank() == 0 { values } else { &[] });
     let open = || {
         let table = Table::open(handle, name, Some(&Format::memory(layout)))?;
-        table.check_writable(handle, true).and(table.max_len())?;
+        table.check_appendable(handle)?;
         Ok((Conversion::pack(layout, Conversion::ALL, table.format())?, table))
     };
     let found =
