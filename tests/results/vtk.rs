@@ -284,6 +284,10 @@ fn a_step_sees_what_other_calls_did_since_the_last() {
         steps([5.0, 6.0]);
         file.remove("VTKHDF").unwrap();
         steps([3.0, 4.0]);
+        file.remove("VTKHDF/Points").unwrap();
+        file.hdf5().new_dataset::<f64>().shape((4.., 2, 3)).create("VTKHDF/Points").unwrap();
+        let step = VtkStep::points(&[Point { pos: [0.0; 3] }], fields!(Point: pos));
+        assert_error!(file.append_vtk(5.0, step), "one-dimensional");
         file.hdf5().unlink("VTKHDF").unwrap();
         steps([1.0, 2.0]);
         file.close().unwrap();

@@ -5,7 +5,7 @@
 
 use hdf5::Group;
 
-use super::arrays::{Chosen, open_same};
+use super::arrays::{Chosen, open_rows};
 use super::image::{CELL_DATA, corner};
 use super::root::{
     Header, ROOT, append_share, check_same, commit_step, create_columns, link_offsets, read_row,
@@ -79,7 +79,7 @@ pub(super) fn append(
                 return Ok(count);
             }
             check_same(&find(handle.raw(), &name)?, "Spacing", &spacing(axes, count))?;
-            open_same(handle, &format!("{name}/{CELL_DATA}"), &stored)?;
+            open_rows(handle, &format!("{name}/{CELL_DATA}"), &stored)?;
             count += 1;
         }
     };

@@ -100,8 +100,13 @@ pub(super) fn open_same(handle: &Handle, name: &str, stored: &Format) -> Result<
         describe(Table::open(handle, name, None)?.format()),
         describe(stored)
     );
-    table.check_writable(handle, true)?;
-    table.max_len().and(Ok(table))
+    Ok(table)
+}
+
+/// [`open_same`] for a table to which rows are appended.
+pub(super) fn open_rows(handle: &Handle, name: &str, stored: &Format) -> Result<Table> {
+    let table = open_same(handle, name, stored)?;
+    table.check_appendable(handle).and(Ok(table))
 }
 
 fn describe(format: &Format) -> String {

@@ -5,7 +5,7 @@
 
 use hdf5::Group;
 
-use super::arrays::{Arrays, Chosen, open_same};
+use super::arrays::{Arrays, Chosen, open_rows};
 use super::root::{
     Header, ROOT, append_share, commit_step, create_columns, link, link_offsets, read_row,
 };
@@ -133,7 +133,7 @@ pub(super) fn create_vertices(handle: &Handle, root: &Group, points: usize) -> R
 pub(super) fn set_part(handle: &Handle, part: usize, points: usize) -> Result<()> {
     append_at(handle, COUNTS, part, &[points as i64])?;
     append_at(handle, NO_CELLS, part, &[0_i64])?;
-    let indices = open_same(handle, INDICES, &Format::stored(i64::LAYOUT));
+    let indices = open_rows(handle, INDICES, &Format::stored(i64::LAYOUT));
     let mut indices = handle.ranks().all_ok(indices)?;
     let missing = indices.len()..points + 1;
     if missing.is_empty() {

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use hdf5::{Group, LocationToken};
 
-use super::arrays::open_same;
+use super::arrays::open_rows;
 use crate::convert::Format;
 use crate::error::{Error, Result, ensure};
 use crate::h5::handle::Handle;
@@ -272,7 +272,7 @@ pub(super) fn append_share(
     (own, total): (Range<usize>, usize),
     source: &mut dyn Source,
 ) -> Result<()> {
-    let mut table = handle.ranks().all_ok(open_same(handle, name, stored))?;
+    let mut table = handle.ranks().all_ok(open_rows(handle, name, stored))?;
     table.truncate(handle, start)?;
     let rows = Selection::region(&[start + own.start], &[own.len()]);
     table.grow(handle, total, |table| table.write(handle, &rows, source))
