@@ -36,6 +36,17 @@ pub(crate) struct Processes {
     pub(crate) node: Option<Node>,
 }
 
+#[cfg(feature = "mpi")]
+impl Processes {
+    /// A new communicator of the ranks, and their node, for `what`. Collective.
+    pub(crate) fn ranks_for(&self, what: &str) -> Result<(Comm, &Node)> {
+        match self.group.comm().zip(self.node.as_ref()) {
+            Some((comm, node)) => Ok((comm.try_clone()?, node)),
+            None => Err(error!(Input, "{what} needs a decomposition over a communicator")),
+        }
+    }
+}
+
 /// What the user asked for.
 #[derive(Clone, Debug)]
 pub(crate) struct Choices {

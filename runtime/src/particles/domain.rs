@@ -74,10 +74,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     ) -> Result<Self> {
         let partition = decomposition.partition();
         let processes = partition.processes();
-        let Some((comm, node)) = processes.group.comm().zip(processes.node.as_ref()) else {
-            return Err(error!(Input, "particles need a decomposition over a communicator"));
-        };
-        let comm = comm.try_clone()?;
+        let (comm, node) = processes.ranks_for("a domain of particles")?;
         node.share_agreements(&comm)?;
         let text =
             format!("the box from {lower:?} to {upper:?}\nthe position {:?}", position.paths());

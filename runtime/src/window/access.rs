@@ -13,7 +13,14 @@ pub(super) enum Access<'a> {
     Change(Cells<'a>),
 }
 
-/// The part of a call that falls on one rank.
+/// Any number of ranks may read a target's records, or one may change them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// The part of a call that falls on one rank. It has at least one cell.
 pub(super) struct TargetPart {
     pub(super) rank: Rank,
     /// Among that rank's records.
@@ -24,8 +31,8 @@ pub(super) struct TargetPart {
 
 impl Access<'_> {
     #[inline]
-    pub(super) fn is_change(&self) -> bool {
-        matches!(self, Self::Change(_))
+    pub(super) fn lock(&self) -> Lock {
+        if matches!(self, Self::Change(_)) { Lock::Exclusive } else { Lock::Shared }
     }
 
     #[inline]

@@ -180,7 +180,9 @@ impl<const D: usize> Target<D> {
         let rank = self.rank;
         let there = Region::checked(&self.ranges, targets.shape_of(rank)?)
             .map_err(|error| error.within(format_args!("the window of rank {rank}")))?;
-        parts.push(TargetPart { rank, there, here: Region::whole(there.shape) });
+        if there.cells() > 0 {
+            parts.push(TargetPart { rank, there, here: Region::whole(there.shape) });
+        }
         Ok(there.shape)
     }
 }

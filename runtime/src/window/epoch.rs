@@ -31,8 +31,6 @@ pub struct Epoch<'a, 'env, T, P> {
     fence: Fence<'a, 'env>,
     locate: Locate<'a, P>,
     record: PhantomData<fn(T) -> T>,
-    /// What `get_later` borrows outlives the fence.
-    borrows: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 
 impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
@@ -190,12 +188,7 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         work: impl FnOnce(&mut Epoch<'_, 'env, T, P>) -> Result<R>,
     ) -> Result<R> {
         let mut own = own.reborrow();
-        let mut epoch = Epoch {
-            fence: window.open(&mut own)?,
-            locate,
-            record: PhantomData,
-            borrows: PhantomData,
-        };
+        let mut epoch = Epoch { fence: window.open(&mut own)?, locate, record: PhantomData };
         let result = without_unwinding(|| work(&mut epoch));
         epoch.fence.close(result)
     }
@@ -203,7 +196,8 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     /// The shape of a place, which must have `len` cells if that is given.
     #[inline]
     fn locate(&mut self, place: &P, len: Option<usize>) -> Result<Axes> {
-        let shape = self.fence.locate(|targets, parts| (self.locate)(place, targets, parts))?;
+        self.fence.parts.clear();
+        let shape = (self.locate)(place, self.fence.targets, self.fence.parts)?;
         let cells = shape.cells();
         let len = len.unwrap_or(cells);
         ensure!(cells == len, Input, "a place of shape {shape:?} takes {cells} records, not {len}");
@@ -217,8 +211,8 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
         operation: Option<Operation>,
         fields: Fields<T>,
     ) -> Result<()> {
-        let values =
-            Cells::row_major(Records::of(records), self.locate(place, Some(records.len()))?);
+        let shape = self.locate(place, Some(records.len()))?;
+        let values = Cells::row_major(Records::of(records), shape);
         self.fence.access(Access::Change(values), operation, fields.paths())
     }
 }

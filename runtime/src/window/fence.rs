@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mpi::Rank;
 
-use super::access::{Access, TargetPart};
+use super::access::{Access, Lock, TargetPart};
 use super::inter_node::{InterNode, Origin, is_worth_queueing};
 use super::intra_node::IntraNode;
 use super::rma::{Exposed, Rma};
@@ -12,8 +12,8 @@ use crate::comm::communicator::Comm;
 use crate::comm::runtime::ready;
 use crate::comm::shared::{Node, SharedMemory};
 use crate::convert::Operation;
-use crate::error::{Result, ensure, error};
-use crate::geometry::{Axes, Region, Strided};
+use crate::error::{Result, error};
+use crate::geometry::{Axes, Strided};
 use crate::layout::{Layout, Paths};
 use crate::records::{Cells, CellsMut, Element, Transfers};
 
@@ -21,7 +21,6 @@ pub(super) struct RawWindow {
     route: Route,
     pub(super) targets: Targets,
     transfers: Transfers,
-    /// What the next call reaches.
     parts: Vec<TargetPart>,
 }
 
@@ -43,8 +42,9 @@ enum Route {
 /// A window between the opening of a fence and its closing.
 pub(super) struct Fence<'a, 'env> {
     route: &'a mut Route,
-    targets: &'a Targets,
-    parts: &'a mut Vec<TargetPart>,
+    pub(super) targets: &'a Targets,
+    /// What the next call reaches.
+    pub(super) parts: &'a mut Vec<TargetPart>,
     origin: Origin<'a, 'env>,
     /// The rank that the user has locked.
     locked: Option<Rank>,
@@ -90,18 +90,19 @@ impl RawWindow {
         let (axes, offset) = (cells.shape.len(), cells.first.addr().wrapping_sub(base(own).addr()));
         assert!(cells.shape.contains(&0) || shared.is_none_or(|it| offset < it.segment_len(own)));
         let all = comm.all_gather(&[&[offset], &cells.shape[..], &cells.strides[..]].concat())?;
-        let mut targets = Vec::from_iter(all.chunks(1 + 2 * axes).enumerate().map(|(rank, of)| {
-            let [shape, strides] =
-                [1, 1 + axes].map(|at| Axes::from_fn(axes, |axis| of[at + axis]));
-            Strided { first: base(rank).wrapping_add(of[0]), shape, strides }
-        }));
+        let targets = all.chunks(1 + 2 * axes).enumerate().map(|(rank, numbers)| Strided {
+            first: base(rank).wrapping_add(numbers[0]),
+            shape: Axes::from_fn(axes, |axis| numbers[1 + axis]),
+            strides: Axes::from_fn(axes, |axis| numbers[1 + axes + axis]),
+        });
+        let mut targets = Vec::from_iter(targets);
         targets[own] = cells;
         // Open MPI 4 often has no window for a single rank, and none is needed.
         let route = if signals.is_some() || comm.size() == 1 {
             Route::IntraNode(IntraNode::new(&comm, signals))
         } else {
             let rma = Rma::new(&comm, layout, targets.clone())?;
-            Route::InterNode(Box::new(comm.all_ok(InterNode::new(rma, layout, axes))?))
+            Route::InterNode(Box::new(comm.all_ok(InterNode::new(rma, axes))?))
         };
         let targets = Targets { comm, cells: targets, _shared, record: Element::Record(layout) };
         Ok(Self { route, targets, transfers: Transfers::new(layout, false), parts: Vec::new() })
@@ -164,8 +165,8 @@ impl<'env> Fence<'_, 'env> {
             ));
         }
         match self.route {
-            Route::IntraNode(route) => route.lock(&self.targets.comm, rank, true)?,
-            Route::InterNode(route) => route.lock(&mut self.origin, rank, true)?,
+            Route::IntraNode(route) => route.lock(&self.targets.comm, rank, Lock::Exclusive)?,
+            Route::InterNode(route) => route.lock(&mut self.origin, rank, Lock::Exclusive)?,
         }
         self.locked = Some(rank);
         Ok(())
@@ -173,31 +174,11 @@ impl<'env> Fence<'_, 'env> {
 
     pub(super) fn unlock(&mut self) -> Result<()> {
         match (&mut *self.route, self.locked.take()) {
-            (Route::IntraNode(route), Some(rank)) => route.unlock(rank, true),
+            (Route::IntraNode(route), Some(rank)) => route.unlock(rank, Lock::Exclusive),
             (Route::InterNode(route), _) => route.rma.unlock()?,
             (_, None) => {}
         }
         Ok(())
-    }
-
-    /// Has `locate` list the parts of the next call, and gives the shape that they make up.
-    #[inline]
-    pub(super) fn locate(
-        &mut self,
-        locate: impl FnOnce(&Targets, &mut Vec<TargetPart>) -> Result<Axes>,
-    ) -> Result<Axes> {
-        self.parts.clear();
-        let shape = locate(self.targets, self.parts);
-        for &TargetPart { rank, .. } in self.parts.iter() {
-            let locked = self.locked.unwrap_or(rank);
-            ensure!(
-                rank == locked,
-                Deadlock,
-                "cannot reach rank {rank} inside the lock of rank {locked}: it could deadlock"
-            );
-        }
-        self.parts.retain(|part| part.there.cells() > 0);
-        shape
     }
 
     /// Makes or queues a call on the parts that were located. A get is complete when it returns.
@@ -207,36 +188,39 @@ impl<'env> Fence<'_, 'env> {
         operation: Option<Operation>,
         fields: Paths,
     ) -> Result<()> {
-        let (transfer, is_locked) =
-            (self.origin.transfers.find(operation, fields)?, self.locked.is_some());
+        let transfer = self.origin.transfers.find(operation, fields)?;
         let Targets { comm, cells, record, .. } = self.targets;
-        self.parts.iter().try_for_each(|part| match (&mut *self.route, access.part(&part.here)) {
-            (Route::InterNode(route), access) => {
-                route.access(&mut self.origin, part, access, transfer, is_locked)
-            }
-            (Route::IntraNode(route), access) => {
-                let (by, exclusive) = (&self.origin.transfers[transfer].direct, access.is_change());
-                let cells = cells[part.rank as usize].part(&part.there);
-                let start = Region::whole(cells.shape).start;
-                if !is_locked {
-                    route.lock(comm, part.rank, exclusive)?;
+        if let Some(locked) = self.locked
+            && let Some(TargetPart { rank, .. }) = self.parts.iter().find(|it| it.rank != locked)
+        {
+            return Err(error!(
+                Deadlock,
+                "cannot reach rank {rank} inside the lock of rank {locked}: it could deadlock"
+            ));
+        }
+        for part in self.parts.iter() {
+            let access = access.part(&part.here);
+            match self.route {
+                Route::InterNode(route) => {
+                    route.access(&mut self.origin, part, access, transfer)?
                 }
-                // SAFETY: a lock is given only once the target has exposed its records, and we hold
-                // that of this rank, exclusively for a change.
-                let done = unsafe {
-                    match access {
-                        Access::Get(to) => by.run_cells(Cells::from_raw(cells, *record), to, start),
-                        Access::Change(from) => {
-                            by.run_cells(from, CellsMut::from_raw(cells, *record, true), start)
-                        }
+                Route::IntraNode(route) => {
+                    let (by, lock) = (&self.origin.transfers[transfer].direct, access.lock());
+                    let cells = cells[part.rank as usize].part(&part.there);
+                    if self.locked.is_none() {
+                        route.lock(comm, part.rank, lock)?;
                     }
-                };
-                if !is_locked {
-                    route.unlock(part.rank, exclusive);
+                    // SAFETY: a lock is given only once the target has exposed its records, and we
+                    // hold that of this rank. Unless that is exclusive, all who hold it only read.
+                    let done = access.run(by, unsafe { CellsMut::from_raw(cells, *record, true) });
+                    if self.locked.is_none() {
+                        route.unlock(part.rank, lock);
+                    }
+                    done?;
                 }
-                done
             }
-        })
+        }
+        Ok(())
     }
 
     /// A get on the parts that were located, which may wait until the fence is closed.

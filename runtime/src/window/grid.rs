@@ -10,7 +10,7 @@ use mpi::Rank;
 use super::access::TargetPart;
 use super::epoch::Epoch;
 use super::fence::RawWindow;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::geometry::{Axes, Region};
 use crate::grid::decomposition::Decomposition;
 use crate::grid::partition::Partition;
@@ -58,11 +58,7 @@ impl<'a, T: H5MpiType, const D: usize> GridWindow<'a, T, D> {
     ) -> Result<Self> {
         let (cells, partition) = (cells.into(), decomposition.partition());
         let processes = partition.processes();
-        let (comm, node) =
-            processes.group.comm().zip(processes.node.as_ref()).ok_or_else(|| {
-                error!(Input, "a window over a grid needs a decomposition over a communicator")
-            })?;
-        let comm = comm.try_clone()?;
+        let (comm, node) = processes.ranks_for("a window over a grid")?;
         let (all, placement) =
             RawWindow::agree(&comm, T::LAYOUT, D, cells.view().cells_of(partition))?;
         let (interior, shared) = (all.part(&placement.interior()), cells.shared_on(partition));

@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 
 use mpi::Rank;
 
-use super::access::{Access, TargetPart};
+use super::access::{Access, Lock, TargetPart};
 use super::queue::{Outbox, PendingGet, each_call};
-use super::rma::{Exposed, Rma};
+use super::rma::{Exposed, Passive, Rma};
 use crate::comm::communicator::Comm;
+use crate::comm::request::Request;
 use crate::comm::runtime::end_job;
 use crate::convert::Buffer;
 use crate::error::Result;
 use crate::geometry::Region;
-use crate::layout::Layout;
 use crate::records::{CellsMut, Element, Records, RecordsMut, Transfer, Transfers};
 
 const QUEUE_BYTES: usize = 8 << 20;
@@ -35,10 +35,8 @@ pub(super) struct InterNode {
     inbox: Vec<u8>,
     /// Whom this rank sent to, and how many sent to it, when that was last counted. It is counted
     /// again only when some rank's targets change.
-    last_targets: Vec<Rank>,
-    last_senders: usize,
+    last_count: (Vec<Rank>, usize),
     stage: Buffer,
-    record: Element,
     axes: usize,
 }
 
@@ -53,44 +51,36 @@ pub(super) struct Origin<'a, 'env> {
 /// Whether a call on so many cells is best queued. That costs two more copies, which pay only if
 /// they save a fetch or a round trip.
 pub(super) fn is_worth_queueing(cells: usize, by: &Transfer) -> bool {
-    cells * by.pack.target().size()
-        <= if by.replaces_all() { 4 * TRIP_BYTES } else { QUEUE_BYTES / 2 }
+    let limit = if by.replaces_all() { 4 * TRIP_BYTES } else { QUEUE_BYTES / 2 };
+    cells * by.pack.target().size() <= limit
 }
 
 impl InterNode {
-    pub(super) fn new(rma: Rma, layout: &'static Layout, axes: usize) -> Result<Self> {
-        let stage = Buffer::uninit(STAGE_BYTES.div_ceil(layout.size()), layout.size())?;
-        let record = Element::Record(layout);
-        Ok(Self {
-            rma,
-            outboxes: BTreeMap::new(),
-            queued_bytes: 0,
-            inbox: Vec::new(),
-            last_targets: Vec::new(),
-            last_senders: 0,
-            stage,
-            record,
-            axes,
-        })
+    pub(super) fn new(rma: Rma, axes: usize) -> Result<Self> {
+        let stage = Buffer::uninit(STAGE_BYTES.div_ceil(rma.layout.size()), rma.layout.size())?;
+        let (outboxes, queued_bytes, inbox, last_count) = Default::default();
+        Ok(Self { rma, outboxes, queued_bytes, inbox, last_count, stage, axes })
     }
 
     /// Waits for all ranks. If one has left, all get an error before any touches another's records.
     pub(super) fn open(&mut self, comm: &Comm) -> Result<()> {
         self.queued_bytes = 0;
         // Where MPI keeps a second copy of a window, a lock of one's own brings the two into line.
-        let synchronised = self.rma.lock(comm.rank(), false).and_then(|()| self.rma.unlock());
+        let synchronised =
+            self.rma.lock(comm.rank(), Lock::Shared).and_then(|()| self.rma.unlock());
         comm.agree("the call", "fence", synchronised)
     }
 
     /// Waits for all ranks, makes the queued calls, and tells whether any rank has failed.
     pub(super) fn close(&mut self, comm: &Comm, origin: &mut Origin, has_failed: bool) -> bool {
         let Origin { own: exposed, transfers, results } = origin;
-        let Self { rma, outboxes, inbox, axes, last_targets, last_senders, .. } = self;
+        let Self { rma, outboxes, inbox, axes, last_count: (last_targets, last_senders), .. } =
+            self;
         outboxes.retain(|_, outbox| !outbox.calls.is_empty());
         let (mut requests, mut own, mut targets) = (Vec::new(), None, Vec::new());
         for (&target, Outbox { calls, answer, .. }) in outboxes.iter_mut() {
             if target == comm.rank() {
-                own = Some((&calls[..], &mut answer[..]));
+                own = Some((calls, answer));
                 continue;
             }
             calls.extend(answer.len().to_ne_bytes());
@@ -101,19 +91,24 @@ impl InterNode {
             targets.push(target);
         }
 
-        let mut deliver = || {
+        let deliver = || {
             let flags = [!has_failed, targets.is_empty(), targets == *last_targets].map(i64::from);
             let ((), [all_ok, none_sent, is_as_before]) =
                 comm.agree_and_min("the call", 0, &"", Ok(()), flags)?;
             if none_sent == 0 && is_as_before == 0 {
                 *last_senders = comm.count_senders(&targets)?;
-                *last_targets = std::mem::take(&mut targets);
+                *last_targets = targets;
             }
             let senders = if none_sent == 1 { 0 } else { *last_senders };
-            rma.lock(comm.rank(), true)?;
+            rma.lock(comm.rank(), Lock::Exclusive)?;
             let mut cells = rma.own_cells(exposed).expect("our own lock");
-            if let Some(own) = own.take() {
-                each_call(own, *axes, transfers, |call| call.run(&mut cells))?;
+            let mut make_calls = |calls: &[u8], answer: &mut [u8]| {
+                each_call(calls, answer, *axes, transfers, |call| {
+                    call.access.run(call.by, cells.part(&call.region))
+                })
+            };
+            if let Some((calls, answer)) = own {
+                make_calls(calls, answer)?;
             }
             for _ in 0..senders {
                 // Every sender is past the agreement, so its message is on its way.
@@ -127,13 +122,13 @@ impl InterNode {
                 comm.irecv_bytes(received, sender, CALLS_TAG)?.wait()?;
                 let (calls, answer_len) = received.split_last_chunk().expect("a length at the end");
                 let mut answer = vec![0; usize::from_ne_bytes(*answer_len)];
-                each_call((calls, &mut answer), *axes, transfers, |call| call.run(&mut cells))?;
+                make_calls(calls, &mut answer)?;
                 if !answer.is_empty() {
                     comm.isend(Records::bytes(&answer, 1), sender, ANSWER_TAG)?.wait()?;
                 }
             }
             rma.unlock()?;
-            requests.iter_mut().try_for_each(|request| request.wait().map(drop))?;
+            Request::wait_all(&mut requests)?;
             Ok(all_ok == 0)
         };
         let has_any_failed = or_abort(deliver());
@@ -143,10 +138,10 @@ impl InterNode {
     }
 
     /// Locks `rank`, and makes the calls that were waiting for it, which must come first.
-    pub(super) fn lock(&mut self, origin: &mut Origin, rank: Rank, exclusive: bool) -> Result<()> {
+    pub(super) fn lock(&mut self, origin: &mut Origin, rank: Rank, lock: Lock) -> Result<()> {
         let outbox = self.outboxes.remove(&rank).filter(|outbox| !outbox.calls.is_empty());
-        self.rma.lock(rank, exclusive || outbox.is_some())?;
-        let Some(mut outbox) = outbox else { return Ok(()) };
+        let Some(mut outbox) = outbox else { return self.rma.lock(rank, lock) };
+        self.rma.lock(rank, Lock::Exclusive)?;
         self.queued_bytes -= outbox.bytes();
         let made = self.replay(origin, &mut outbox);
         made.and_then(|()| outbox.finish(origin.transfers, &mut origin.results))
@@ -160,22 +155,23 @@ impl InterNode {
         &TargetPart { rank, ref there, .. }: &TargetPart,
         mut access: Access,
         transfer: usize,
-        is_locked: bool,
     ) -> Result<()> {
+        let is_locked = self.rma.locked.is_some();
         if !is_locked {
             self.make_room(origin)?;
             let by = &origin.transfers[transfer];
-            if let (&Access::Change(values), true) = (&access, is_worth_queueing(there.cells(), by))
+            if let Access::Change(values) = access
+                && is_worth_queueing(there.cells(), by)
             {
                 return self.queue(rank, |outbox| outbox.push_change(there, values, by));
             }
-            self.lock(origin, rank, access.is_change())?;
+            self.lock(origin, rank, access.lock())?;
         }
         let by = &origin.transfers[transfer];
         let done = if by.replaces_all() && self.rma.own_cells(&mut origin.own).is_none() {
-            self.rma.copy(access, there, !is_locked)
+            self.rma.copy(access, there, if is_locked { Passive::Flush } else { Passive::Unlock })
         } else {
-            self.visit(&mut origin.own, there, access.is_change(), |piece, cells| {
+            self.visit(&mut origin.own, there, access.lock(), |piece, cells| {
                 access.part(&piece.relative_to(there.start)).run(&by.direct, cells.reborrow())
             })
         };
@@ -214,7 +210,7 @@ impl InterNode {
         if self.queued_bytes > QUEUE_BYTES {
             self.outboxes.retain(|_, outbox| !outbox.calls.is_empty());
             while let Some(&rank) = self.outboxes.keys().next() {
-                self.lock(origin, rank, true)?;
+                self.lock(origin, rank, Lock::Exclusive)?;
                 self.rma.unlock()?;
             }
             origin.results.clear();
@@ -224,53 +220,51 @@ impl InterNode {
     }
 
     /// Shows `work` a region of the locked rank, piece by piece. Pieces of another rank are fetched,
-    /// and if `work` `changes` them, stored again.
+    /// and if `work` needs an exclusive `lock`, stored again.
     fn visit(
         &mut self,
         own: &mut Exposed,
         region: &Region,
-        changes: bool,
+        lock: Lock,
         mut work: impl FnMut(&Region, &mut CellsMut) -> Result<()>,
     ) -> Result<()> {
         if let Some(cells) = self.rma.own_cells(own) {
             return work(region, &mut cells.into_part(region));
         }
-        let record = self.record;
-        region.pieces(STAGE_BYTES / record.size()).try_for_each(|piece| {
+        let record = Element::Record(self.rma.layout);
+        for piece in region.pieces(STAGE_BYTES / record.size()) {
             let mut stage = RecordsMut::within(self.stage.bytes(), piece.cells(), record);
             let room = CellsMut::row_major(stage.reborrow(), piece.shape);
-            self.rma.copy(Access::Get(room), &piece, false)?;
+            self.rma.copy(Access::Get(room), &piece, Passive::Flush)?;
             // SAFETY: the get has filled every record.
             let mut cells = CellsMut::row_major(unsafe { stage.assume_init() }, piece.shape);
             work(&piece, &mut cells)?;
-            if changes {
-                self.rma.copy(Access::Change(cells.as_ref()), &piece, false)
-            } else {
-                Ok(())
+            if lock == Lock::Exclusive {
+                self.rma.copy(Access::Change(cells.as_ref()), &piece, Passive::Flush)?;
             }
-        })
+        }
+        Ok(())
     }
 
     /// Makes queued calls on the locked rank, without its help.
     fn replay(&mut self, origin: &mut Origin, outbox: &mut Outbox) -> Result<()> {
         let Origin { own, transfers, .. } = origin;
         let (Outbox { calls, answer, .. }, axes) = (outbox, self.axes);
-        let (mut hull, mut count, mut changes) = (None::<Region>, 0, false);
-        each_call((calls, answer), axes, transfers, |call| {
+        let (mut hull, mut count, mut lock) = (None::<Region>, 0, Lock::Shared);
+        each_call(calls, answer, axes, transfers, |call| {
             hull = Some(hull.map_or(call.region, |hull| hull.hull(&call.region)));
-            (count, changes) = (count + 1, changes || call.access.is_change());
+            count += 1;
+            lock = lock.max(call.access.lock());
             Ok(())
         })?;
-        match hull.filter(|hull| hull.cells() * self.record.size() <= count * TRIP_BYTES) {
+        match hull.filter(|hull| hull.cells() * self.rma.layout.size() <= count * TRIP_BYTES) {
             // Many calls in a small box share their round trips.
-            Some(hull) => self.visit(own, &hull, changes, |piece, cells| {
-                each_call((calls, answer), axes, transfers, |mut call| {
-                    call.run_within(piece, cells)
-                })
+            Some(hull) => self.visit(own, &hull, lock, |piece, cells| {
+                each_call(calls, answer, axes, transfers, |mut call| call.run_within(piece, cells))
             }),
-            None => each_call((calls, answer), axes, transfers, |mut call| {
-                let (region, changes) = (call.region, call.access.is_change());
-                self.visit(own, &region, changes, |piece, cells| call.run_within(piece, cells))
+            None => each_call(calls, answer, axes, transfers, |mut call| {
+                let (region, lock) = (call.region, call.access.lock());
+                self.visit(own, &region, lock, |piece, cells| call.run_within(piece, cells))
             }),
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytemuck::Zeroable;
 use mpi::Rank;
 
+use super::access::Lock;
 use crate::comm::communicator::{Comm, departure};
 use crate::comm::counter::{Counter, TicketLock};
 use crate::comm::shared::SharedSignals;
@@ -47,7 +48,7 @@ impl IntraNode {
         let signals = signals.map(Arc::new);
         // MPI may end before the window is dropped, and the other ranks must hear of that too.
         let weak = signals.as_ref().map(Arc::downgrade).unwrap_or_default();
-        let close = move |_: &Comm| weak.upgrade().iter().for_each(|signals| leave(signals));
+        let close = move |_: &Comm| leave(weak.upgrade().as_deref());
         let _teardown = Teardown::new(comm, Duration::ZERO, |_| ()).polling(close);
         Self { signals, fence: 0, _teardown }
     }
@@ -56,7 +57,9 @@ impl IntraNode {
     #[inline]
     pub(super) fn open(&mut self, comm: &Comm) {
         self.fence += STEPS;
-        self.progress(comm.rank()).inspect(|own| own.publish(self.fence + OPENED));
+        if let Some(own) = self.progress(comm.rank()) {
+            own.publish(self.fence + OPENED);
+        }
     }
 
     /// Waits for all ranks that still have the window, and tells whether any has failed.
@@ -64,29 +67,31 @@ impl IntraNode {
     pub(super) fn close(&self, comm: &Comm, has_failed: bool) -> Result<bool> {
         let Some(own) = self.progress(comm.rank()) else { return Ok(has_failed) };
         own.publish(self.fence + if has_failed { FAILED } else { DONE });
-        let mut outcome = Ok(false);
+        let (mut departed, mut has_any_failed) = (None, false);
         // Every rank is waited for, even after an error, since it may be in our records. One that
         // has failed goes on to an agreement, so its counter stays as it is until all have seen it.
         for rank in 0..comm.size() {
-            let step = self.progress(rank).and_then(|of| of.wait(self.fence + DONE, comm, rank));
-            outcome = outcome.and_then(|has_any_failed| {
-                Ok(has_any_failed | (step.ok_or_else(|| departure(rank))? == self.fence + FAILED))
-            });
+            match self.progress(rank).and_then(|of| of.wait(self.fence + DONE, comm, rank)) {
+                Some(step) => has_any_failed |= step == self.fence + FAILED,
+                None => departed = departed.or(Some(rank)),
+            }
         }
-        outcome
+        departed.map_or(Ok(has_any_failed), |rank| Err(departure(rank)))
     }
 
     #[inline]
-    pub(super) fn lock(&self, comm: &Comm, rank: Rank, exclusive: bool) -> Result<()> {
+    pub(super) fn lock(&self, comm: &Comm, rank: Rank, lock: Lock) -> Result<()> {
         let Some(signals) = &self.signals else { return Ok(()) };
         let opened = progress(signals, rank as usize).wait(self.fence + OPENED, comm, rank);
         opened.ok_or_else(|| departure(rank))?;
-        signals.of(rank as usize)[0].lock.0.lock(comm, exclusive).map_err(departure)
+        signals.of(rank as usize)[0].lock.0.lock(comm, lock == Lock::Exclusive).map_err(departure)
     }
 
     #[inline]
-    pub(super) fn unlock(&self, rank: Rank, exclusive: bool) {
-        self.signals.iter().for_each(|all| all.of(rank as usize)[0].lock.0.unlock(exclusive));
+    pub(super) fn unlock(&self, rank: Rank, lock: Lock) {
+        if let Some(signals) = &self.signals {
+            signals.of(rank as usize)[0].lock.0.unlock(lock == Lock::Exclusive);
+        }
     }
 
     #[inline]
@@ -97,7 +102,7 @@ impl IntraNode {
 
 impl Drop for IntraNode {
     fn drop(&mut self) {
-        self.signals.iter().for_each(|signals| leave(signals));
+        leave(self.signals.as_deref());
     }
 }
 
@@ -106,6 +111,8 @@ fn progress(signals: &SharedSignals<Signals>, rank: usize) -> &Counter {
     &signals.of(rank - rank % RANKS_PER_LINE)[0].progress.0[rank % RANKS_PER_LINE]
 }
 
-fn leave(signals: &SharedSignals<Signals>) {
-    progress(signals, signals.own_index()).close();
+fn leave(signals: Option<&SharedSignals<Signals>>) {
+    if let Some(signals) = signals {
+        progress(signals, signals.own_index()).close();
+    }
 }

@@ -31,7 +31,7 @@ pub(super) struct PendingGet {
 pub(super) struct QueuedCall<'a> {
     pub(super) region: Region,
     pub(super) access: Access<'a>,
-    by: &'a Conversion,
+    pub(super) by: &'a Conversion,
 }
 
 impl Outbox {
@@ -75,11 +75,8 @@ impl Outbox {
         let mut rest = &self.answer[..];
         let delivered = self.gets.iter().try_for_each(|PendingGet { result, region, transfer }| {
             let by = &transfers[*transfer].unpack;
-            by.run_cells(
-                take_cells(&mut rest, region, by),
-                results[*result].part(region),
-                region.start,
-            )
+            let rows = take_cells(&mut rest, region, by);
+            by.run_cells(rows, results[*result].part(region), region.start)
         });
         fn empty<T>(items: &mut Vec<T>) {
             items.shrink_to_fit();
@@ -102,16 +99,12 @@ impl QueuedCall<'_> {
         let access = self.access.part(&common.relative_to(self.region.start));
         access.run(self.by, cells.part(&common.relative_to(piece.start)))
     }
-
-    /// Makes the call on all the target's records.
-    pub(super) fn run(self, cells: &mut CellsMut) -> Result<()> {
-        self.access.run(self.by, cells.part(&self.region))
-    }
 }
 
 /// Visits the calls of an outbox, which are for records with so many axes.
 pub(super) fn each_call(
-    (mut calls, mut answer): (&[u8], &mut [u8]),
+    mut calls: &[u8],
+    mut answer: &mut [u8],
     axes: usize,
     transfers: &mut Transfers,
     mut visit: impl FnMut(QueuedCall) -> Result<()>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mpi::{Rank, ffi};
 
-use super::access::Access;
+use super::access::{Access, Lock};
 use super::creation_lock::lock_window_creation;
 use crate::comm::communicator::Comm;
 use crate::comm::datatype::Datatype;
@@ -27,12 +27,13 @@ pub(super) struct Rma {
     raw: ffi::MPI_Win,
     /// The records of each rank, at their addresses in its process.
     targets: Vec<Strided>,
-    layout: &'static Layout,
+    pub(super) layout: &'static Layout,
     /// The stored fields, if a record has others that must not move with it.
     stored: Option<Datatype>,
     rank: Rank,
-    locked: Option<Rank>,
-    is_attached: bool,
+    pub(super) locked: Option<Rank>,
+    /// The memory of this rank's that MPI has been given.
+    attached: Option<*mut u8>,
     _teardown: Teardown,
 }
 
@@ -49,9 +50,8 @@ impl<'a> Exposed<'a> {
 }
 
 /// MPI's calls for passive-target synchronisation.
-enum Passive {
-    LockShared,
-    LockExclusive,
+pub(super) enum Passive {
+    Lock(Lock),
     Flush,
     Unlock,
 }
@@ -60,8 +60,8 @@ impl Rma {
     /// No rank touches the `targets` until their owner has exposed them. Collective.
     pub(super) fn new(comm: &Comm, layout: &'static Layout, targets: Vec<Strided>) -> Result<Self> {
         let stored = (!layout.is_plain_data()).then(|| Datatype::of(layout)?.commit()).transpose();
-        let (stored, rank, _lock) =
-            (comm.all_ok(stored)?, comm.rank(), lock_window_creation(comm)?);
+        let stored = comm.all_ok(stored)?;
+        let (rank, _lock) = (comm.rank(), lock_window_creation(comm)?);
         // SAFETY: MPI is running, and the window is freed once, and only if all ranks have it.
         let window = unsafe {
             let mut raw = ffi::RSMPI_WIN_NULL;
@@ -76,49 +76,41 @@ impl Rma {
         };
         let (raw, cells) = (window.raw(), targets[rank as usize]);
         let _teardown = Teardown::new(comm, Duration::ZERO, move |_| drop(window));
-        let mut rma = Self {
-            raw,
-            targets,
-            layout,
-            stored,
-            rank,
-            locked: None,
-            is_attached: false,
-            _teardown,
-        };
+        let mut rma =
+            Self { raw, targets, layout, stored, rank, locked: None, attached: None, _teardown };
         let mut attached = Ok(());
         if !cells.shape.contains(&0) {
             let last = cells.shape.iter().zip(cells.strides.iter()).map(|(len, by)| (len - 1) * by);
             let len = (last.sum::<usize>() + layout.size()) as ffi::MPI_Aint;
             // SAFETY: these bytes span this rank's cells, and only the cells are ever accessed.
             attached = unsafe { call!(MPI_Win_attach(raw, cells.first.cast(), len)) };
-            rma.is_attached = attached.is_ok();
+            rma.attached = attached.is_ok().then_some(cells.first);
         }
         comm.all_ok(attached.map(|()| rma))
     }
 
-    pub(super) fn lock(&mut self, rank: Rank, exclusive: bool) -> Result<()> {
-        self.synchronise(
-            if exclusive { Passive::LockExclusive } else { Passive::LockShared },
-            rank,
-        )?;
+    pub(super) fn lock(&mut self, rank: Rank, lock: Lock) -> Result<()> {
+        self.synchronise(Passive::Lock(lock), rank)?;
         self.locked = Some(rank);
         Ok(())
     }
 
     /// Releases the lock, unless that is done.
     pub(super) fn unlock(&mut self) -> Result<()> {
-        self.locked.take().map_or(Ok(()), |rank| self.synchronise(Passive::Unlock, rank))
+        self.locked.map_or(Ok(()), |rank| self.synchronise(Passive::Unlock, rank))
     }
 
-    fn synchronise(&self, how: Passive, rank: Rank) -> Result<()> {
+    fn synchronise(&mut self, how: Passive, rank: Rank) -> Result<()> {
+        if let Passive::Unlock = how {
+            self.locked = None;
+        }
         ready()?;
         // SAFETY: MPI is running, so the window is live.
         unsafe {
             let lock = |kind| call!(MPI_Win_lock(kind as c_int, rank, 0, self.raw));
             match how {
-                Passive::LockShared => lock(ffi::MPI_LOCK_SHARED),
-                Passive::LockExclusive => lock(ffi::MPI_LOCK_EXCLUSIVE),
+                Passive::Lock(Lock::Shared) => lock(ffi::MPI_LOCK_SHARED),
+                Passive::Lock(Lock::Exclusive) => lock(ffi::MPI_LOCK_EXCLUSIVE),
                 Passive::Flush => call!(MPI_Win_flush(rank, self.raw)),
                 Passive::Unlock => call!(MPI_Win_unlock(rank, self.raw)),
             }
@@ -131,13 +123,13 @@ impl Rma {
         (self.locked == Some(self.rank)).then(|| own.0.reborrow())
     }
 
-    /// Gets or puts whole records in a region of the locked rank. If it `unlocks`, that completes the
-    /// transfer, which saves a round trip.
+    /// Gets or puts whole records in a region of the locked rank. The `completion` is a flush, or an
+    /// unlock, which saves a round trip.
     pub(super) fn copy(
         &mut self,
         mut access: Access,
         region: &Region,
-        unlocks: bool,
+        completion: Passive,
     ) -> Result<()> {
         ready()?;
         let (rank, window) = (self.locked.expect("a transfer needs a lock"), self.raw);
@@ -163,7 +155,7 @@ impl Rma {
         };
         let limit = CALL_BYTES / self.layout.size();
         let started = Region::whole(region.shape).pieces(limit).try_for_each(start);
-        started.and(if unlocks { self.unlock() } else { self.synchronise(Passive::Flush, rank) })
+        started.and(self.synchronise(completion, rank))
     }
 
     /// The cells as a count of some datatype, where `None` is the unit: a byte, or else `stored`.
@@ -191,9 +183,11 @@ impl Rma {
 
 impl Drop for Rma {
     fn drop(&mut self) {
-        if self.is_attached && ready().is_ok() {
+        if let Some(first) = self.attached
+            && ready().is_ok()
+        {
             // SAFETY: MPI is running, and outside a fence no rank accesses the memory.
-            unsafe { ffi::MPI_Win_detach(self.raw, self.targets[self.rank as usize].first.cast()) };
+            unsafe { ffi::MPI_Win_detach(self.raw, first.cast()) };
         }
     }
 }
