@@ -1,6 +1,5 @@
 //! The arrays that an exchange reads and writes, and moving selections of them.
 #![forbid(unsafe_code)]
-#![cfg_attr(not(feature = "mpi"), expect(dead_code))]
 
 use super::link::Selection;
 use crate::comm::shared::SharedMemory;
@@ -8,34 +7,20 @@ use crate::error::Result;
 use crate::geometry::Region;
 use crate::records::{Cells, CellsMut, Conversion};
 
-pub(crate) enum Arrays<'s, 'a> {
-    /// Arrays that hold both owned cells and ghosts. If the one array is this rank's segment of some
-    /// memory, allocated by the node that made the links, peers may read it in place.
-    Ghosted(&'s mut [CellsMut<'a>], Option<&'a SharedMemory>),
-    /// One array to read, and another to write, which the start of an exchange does not need.
-    Separate(Cells<'a>, Option<CellsMut<'a>>),
+pub(crate) struct Arrays<'s, 'a> {
+    /// The one array to read. Without it, the targets hold both owned cells and ghosts.
+    pub(crate) source: Option<Cells<'a>>,
+    /// The start of an exchange needs none, if there is a source.
+    pub(crate) targets: &'s mut [CellsMut<'a>],
+    /// If the one target is this rank's segment of some memory, allocated by the node that made the
+    /// links, peers may read it in place.
+    pub(crate) shared: Option<&'a SharedMemory>,
 }
 
-impl<'a> Arrays<'_, 'a> {
+impl Arrays<'_, '_> {
     #[inline]
     pub(super) fn source(&self, selection: &Selection) -> Cells<'_> {
-        match self {
-            Self::Ghosted(arrays, _) => arrays[selection.array()].as_ref(),
-            Self::Separate(source, _) => *source,
-        }
-    }
-
-    #[inline]
-    pub(super) fn target(&mut self, selection: &Selection) -> CellsMut<'_> {
-        match self {
-            Self::Ghosted(arrays, _) => arrays[selection.array()].reborrow(),
-            Self::Separate(_, target) => target.as_mut().expect("a target").reborrow(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn shared(&self) -> Option<&'a SharedMemory> {
-        if let Self::Ghosted(_, shared) = self { *shared } else { None }
+        self.source.unwrap_or_else(|| self.targets[selection.array].as_ref())
     }
 
     /// Moves records between two selections of this rank, which have none in common.
@@ -45,19 +30,16 @@ impl<'a> Arrays<'_, 'a> {
         from: &Selection,
         to: &Selection,
     ) -> Result<()> {
-        let (source, target) = match (&mut *self, from, to) {
-            (&mut Self::Separate(source, _), ..) => (source, self.target(to)),
-            (
-                Self::Ghosted(arrays, _),
-                Selection::Box { array, region: from, .. },
-                Selection::Box { array: other, region: to, .. },
-            ) if array == other => {
-                let (source, target) = arrays[*array].disjoint_parts(from, to);
+        let (source, target) = match self.source {
+            Some(source) => (source, self.targets[to.array].reborrow()),
+            None if from.array == to.array => {
+                let (source, target) =
+                    self.targets[to.array].disjoint_parts(&from.region, &to.region);
                 return move_records(by, (source, None), (target, None));
             }
-            (Self::Ghosted(arrays, _), ..) => {
-                let two = arrays.get_disjoint_mut([from.array(), to.array()]);
-                let [source, target] = two.expect("ghosted arrays are linked by boxes");
+            None => {
+                let two = self.targets.get_disjoint_mut([from.array, to.array]);
+                let [source, target] = two.expect("two arrays of the plan");
                 (source.as_ref(), target.reborrow())
             }
         };
@@ -72,10 +54,10 @@ pub(super) fn move_records(
     (mut source, from): (Cells, Option<&Selection>),
     (mut target, to): (CellsMut, Option<&Selection>),
 ) -> Result<()> {
-    if let Some(Selection::Box { region, .. }) = from {
+    if let Some(Selection { region, rows: None, .. }) = from {
         source = source.part(region);
     }
-    if let Some(Selection::Box { region, .. }) = to {
+    if let Some(Selection { region, rows: None, .. }) = to {
         target = target.into_part(region);
     }
     match [from, to].map(|selection| selection.and_then(Selection::indices)) {

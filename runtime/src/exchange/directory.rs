@@ -16,8 +16,6 @@ const IDS_PER_BLOCK: u64 = 1024;
 /// In place of an index, for an id that a rank needs.
 const NEEDED: u64 = u64::MAX;
 
-type ByRank<T> = BTreeMap<Rank, Vec<T>>;
-
 /// For each needed id, the rank that owns it and its index there. Collective, after an agreement.
 ///
 /// Each id has a home rank, which a hash chooses. Owners and those in need both write to it.
@@ -78,7 +76,8 @@ pub(super) fn links_from_sources(
     };
     comm.agree("the call", "a plan from sources", sources.iter().enumerate().try_for_each(check))?;
     let wanted = comm.sparse_exchange(Vec::from_iter(by_rank(sources.iter().copied())))?;
-    for (rank, rows) in &wanted {
+    let mut links = Links::new();
+    for (rank, rows) in wanted {
         if let Some(&row) = rows.iter().find(|&&row| row >= owned_len) {
             let own = comm.rank();
             let error = error!(
@@ -87,17 +86,20 @@ pub(super) fn links_from_sources(
             );
             return Ok(Err(error.with_row(row)));
         }
+        links.entry(rank as usize).or_default().owned.extend(Selection::of_rows(rows));
     }
-    let ghosts = by_rank(sources.iter().zip(0..).map(|(&(rank, _), ghost)| (rank, ghost)));
-    Ok(Ok(links(wanted, ghosts.into_iter().map(|(rank, rows)| (rank, Selection::of_rows(rows))))))
+    for (rank, rows) in by_rank(sources.iter().map(|&(rank, _)| rank).zip(0..)) {
+        links.entry(rank as usize).or_default().ghosts.extend(Selection::of_rows(rows));
+    }
+    Ok(Ok(links))
 }
 
-/// The rows that each rank gets, for owned records that each name one to have a ghost on. Collective.
-pub(super) fn rows_for_destinations(
+/// The links for owned records that each name a rank to have a ghost on. Collective.
+pub(super) fn links_from_destinations(
     comm: &Comm,
     owned_len: usize,
     destinations: &[(usize, Rank)],
-) -> Result<ByRank<usize>> {
+) -> Result<Links> {
     let check = |&(row, rank): &(usize, Rank)| {
         ensure!(row < owned_len, Input, "index {row} is not among the {owned_len} owned records");
         comm.check_rank("rank", rank).map_err(|error| error.within(format_args!("index {row}")))
@@ -105,26 +107,27 @@ pub(super) fn rows_for_destinations(
     let checked =
         destinations.iter().try_for_each(|each| check(each).map_err(|e| e.with_row(each.0)));
     comm.agree("the call", "a plan from destinations", checked)?;
-    Ok(by_rank(destinations.iter().map(|&(row, rank)| (rank, row))))
-}
-
-/// The links for the rows that go to some ranks, and the ghosts that come from some.
-pub(super) fn links(
-    owned: impl IntoIterator<Item = (Rank, Vec<usize>)>,
-    ghosts: impl Iterator<Item = (Rank, Selection)>,
-) -> Links {
-    let mut links = Links::new();
-    for (rank, rows) in owned.into_iter().filter(|(_, rows)| !rows.is_empty()) {
-        links.entry(rank as usize).or_default().owned.push(Selection::of_rows(rows));
+    let (mut links, mut counts, mut end) = (Links::new(), Vec::new(), 0);
+    for (rank, rows) in by_rank(destinations.iter().map(|&(row, rank)| (rank, row))) {
+        counts.push((rank, rows.len()));
+        links.entry(rank as usize).or_default().owned.extend(Selection::of_rows(rows));
     }
-    ghosts.for_each(|(rank, rows)| links.entry(rank as usize).or_default().ghosts.push(rows));
-    links.values_mut().for_each(|link| link.prefers_small_pieces = true);
-    links
+    for (rank, count) in comm.notify(&counts)? {
+        links
+            .entry(rank as usize)
+            .or_default()
+            .ghosts
+            .extend(Selection::of_range(end..end + count));
+        end += count;
+    }
+    Ok(links)
 }
 
 /// Keeps the order of the items for each rank.
-fn by_rank<T>(items: impl Iterator<Item = (Rank, T)>) -> ByRank<T> {
-    let mut lists = ByRank::new();
-    items.for_each(|(rank, item)| lists.entry(rank).or_default().push(item));
+fn by_rank<T>(items: impl Iterator<Item = (Rank, T)>) -> BTreeMap<Rank, Vec<T>> {
+    let mut lists = BTreeMap::<_, Vec<T>>::new();
+    for (rank, item) in items {
+        lists.entry(rank).or_default().push(item);
+    }
     lists
 }

@@ -8,8 +8,8 @@ use mpi::Rank;
 use mpi::traits::Communicator;
 
 use super::arrays::Arrays;
-use super::directory::{find_owners, links, links_from_sources, rows_for_destinations};
-use super::link::Selection;
+use super::directory::{find_owners, links_from_destinations, links_from_sources};
+use super::link::{Links, Selection};
 use super::transport::{Step, Transport};
 use crate::channel::transport::fill_vec;
 use crate::comm::communicator::Comm;
@@ -17,8 +17,8 @@ use crate::comm::group::ProcessGroup;
 use crate::comm::shared::Node;
 use crate::convert::Operation;
 use crate::error::{Result, error};
-use crate::layout::{Fields, H5MpiType, Layout};
-use crate::records::{Cells, CellsMut, OPERATIONS, Records, RecordsMut};
+use crate::layout::{Fields, H5MpiType};
+use crate::records::{Cells, CellsMut, Records, RecordsMut};
 
 /// A plan for keeping ghosts of records that other ranks own, such as the shared nodes of a mesh.
 ///
@@ -50,7 +50,11 @@ use crate::records::{Cells, CellsMut, OPERATIONS, Records, RecordsMut};
 /// exchange, and so on. A plan that has failed gives that error from then on.
 #[doc(alias("PetscSF", "star forest", "MPI_Neighbor_alltoallv"))]
 pub struct Exchange<T> {
-    plan: IndexPlan,
+    transport: Transport,
+    comm: Comm,
+    node: Node,
+    owned_len: usize,
+    ghost_len: usize,
     record: PhantomData<fn(T) -> T>,
 }
 
@@ -59,19 +63,9 @@ pub struct Exchange<T> {
 /// It borrows the records that are sent. Dropping it unfinished makes the plan fail.
 #[must_use = "the records arrive in `finish`"]
 pub struct ExchangeInFlight<'a, T> {
-    /// Until the finish.
-    plan: Option<&'a mut IndexPlan>,
+    plan: &'a mut Exchange<T>,
     source: &'a [T],
     step: Step,
-}
-
-/// An [`Exchange`] with its type erased. Records of variable size may have their other fields chosen.
-pub(crate) struct IndexPlan {
-    transport: Transport,
-    comm: Comm,
-    node: Node,
-    owned_len: usize,
-    pub(crate) ghost_len: usize,
 }
 
 impl<T: H5MpiType> Exchange<T> {
@@ -113,22 +107,29 @@ impl<T: H5MpiType> Exchange<T> {
 
     fn empty(comm: &impl Communicator) -> Result<Self> {
         const { T::LAYOUT.assert_fixed_size("a ghost is a copy of its owner's bytes") };
-        Ok(Self { plan: IndexPlan::new(Comm::duplicate(comm)?, T::LAYOUT)?, record: PhantomData })
+        Self::over(Comm::duplicate(comm)?)
+    }
+
+    /// One with no records, on a communicator of its own. If `T` has no fixed size, its fields that
+    /// have one can be chosen. Collective.
+    pub(crate) fn over(comm: Comm) -> Result<Self> {
+        let (group, fields) = (ProcessGroup::Ranks(comm.alias()), Fields::<T>::ALL.paths());
+        let transport = Transport::new(group, "the plan", T::LAYOUT, fields)?;
+        let node = Node::new(&comm, None)?;
+        node.share_agreements(&comm)?;
+        Ok(Self { transport, node, comm, owned_len: 0, ghost_len: 0, record: PhantomData })
     }
 
     /// Plans again as [`from_ids`](Self::from_ids) does, but keeps the communicator and the buffers,
     /// and so is much quicker. If the lists are refused, the old plan stays. Collective.
     pub fn set_ids(&mut self, owned: &[u64], needed: &[u64]) -> Result<()> {
-        self.plan.comm.agree("the call", "a plan from ids", Ok(()))?;
-        self.set_sources(owned.len(), &find_owners(&self.plan.comm, owned, needed)?)
+        self.comm.agree("the call", "a plan from ids", Ok(()))?;
+        self.set_sources(owned.len(), &find_owners(&self.comm, owned, needed)?)
     }
 
     /// [`set_ids`](Self::set_ids) for [`from_sources`](Self::from_sources).
     pub fn set_sources(&mut self, owned_len: usize, sources: &[(Rank, usize)]) -> Result<()> {
-        let IndexPlan { transport, comm, node, .. } = &mut self.plan;
-        transport.connect(Some(node), links_from_sources(comm, owned_len, sources)?)?;
-        (self.plan.owned_len, self.plan.ghost_len) = (owned_len, sources.len());
-        Ok(())
+        self.set_links(owned_len, links_from_sources(&self.comm, owned_len, sources)?)
     }
 
     /// [`set_ids`](Self::set_ids) for [`from_destinations`](Self::from_destinations).
@@ -137,10 +138,24 @@ impl<T: H5MpiType> Exchange<T> {
         owned_len: usize,
         destinations: &[(usize, Rank)],
     ) -> Result<()> {
-        let sent = rows_for_destinations(&self.plan.comm, owned_len, destinations)?;
-        let counts = Vec::from_iter(sent.iter().map(|(&rank, rows)| (rank, rows.len())));
-        let received = self.plan.comm.notify(&counts)?;
-        self.plan.set_sent(owned_len, sent, received)
+        let links = links_from_destinations(&self.comm, owned_len, destinations)?;
+        self.set_links(owned_len, Ok(links))
+    }
+
+    /// Each ghost must be in one link. If `links` is an error on any rank, the old plan stays.
+    /// Collective.
+    pub(crate) fn set_links(&mut self, owned_len: usize, mut links: Result<Links>) -> Result<()> {
+        let mut ghost_len = 0;
+        if let Ok(links) = &mut links {
+            links.retain(|_, link| link.longer_side() > 0);
+            for link in links.values_mut() {
+                link.prefers_small_pieces = true;
+                ghost_len += link.ghosts.iter().map(Selection::len).sum::<usize>();
+            }
+        }
+        self.transport.connect(Some(&self.node), links)?;
+        (self.owned_len, self.ghost_len) = (owned_len, ghost_len);
+        Ok(())
     }
 
     /// Copies each ghost's owner to it. Skipped fields stay as they are.
@@ -156,12 +171,17 @@ impl<T: H5MpiType> Exchange<T> {
         ghosts: &mut [T],
         fields: Fields<T>,
     ) -> Result<()> {
-        self.plan.run((None, fields.paths()), Records::of(owned), RecordsMut::of(ghosts))
+        self.run(Step::Forward(fields.paths()), owned, RecordsMut::of_any(ghosts))
     }
 
     /// [`forward`](Self::forward) into new ghosts, whose skipped fields get their defaults.
     pub fn new_ghosts(&mut self, owned: &[T]) -> Result<Vec<T>> {
-        self.plan.new_ghosts(owned)
+        // Every ghost is in one link, and so is given all its stored fields.
+        let filled = fill_vec(Vec::new(), |ghosts| {
+            let ghosts = self.transport.accept(ghosts.reserve(self.ghost_len))?;
+            self.run(Step::Forward(Fields::<T>::ALL.paths()), owned, ghosts)
+        });
+        filled.map(|(ghosts, ())| ghosts)
     }
 
     /// Combines each ghost into its owner, field by field. The ghosts keep their values.
@@ -182,7 +202,7 @@ impl<T: H5MpiType> Exchange<T> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<()> {
-        self.plan.run((Some(operation), fields.paths()), Records::of(ghosts), RecordsMut::of(owned))
+        self.run(Step::Reverse(operation, fields.paths()), ghosts, RecordsMut::of_any(owned))
     }
 
     /// Begins a [`forward_fields`](Self::forward_fields), so that work can overlap it. The ghosts
@@ -192,7 +212,7 @@ impl<T: H5MpiType> Exchange<T> {
         owned: &'a [T],
         fields: Fields<T>,
     ) -> Result<ExchangeInFlight<'a, T>> {
-        self.start((None, fields.paths()), owned)
+        self.start(Step::Forward(fields.paths()), owned)
     }
 
     /// Begins a [`reverse_fields`](Self::reverse_fields). The owned records can be changed until
@@ -203,110 +223,71 @@ impl<T: H5MpiType> Exchange<T> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<ExchangeInFlight<'a, T>> {
-        self.start((Some(operation), fields.paths()), ghosts)
+        self.start(Step::Reverse(operation, fields.paths()), ghosts)
     }
 
     fn start<'a>(&'a mut self, step: Step, source: &'a [T]) -> Result<ExchangeInFlight<'a, T>> {
-        let arrays = self.plan.arrays(step, Records::of(source), None)?;
-        self.plan.transport.start(step, &arrays, false)?;
-        Ok(ExchangeInFlight { plan: Some(&mut self.plan), source, step })
+        let cells = Some(self.source(step, source)?);
+        let arrays = Arrays { source: cells, targets: &mut [], shared: None };
+        self.transport.start(step, &arrays, false)?;
+        Ok(ExchangeInFlight { plan: self, source, step })
+    }
+
+    /// Checks both lengths first, so that no peer completes an exchange that fails here.
+    fn run(&mut self, step: Step, source: &[T], target: RecordsMut) -> Result<()> {
+        let source = Some(self.source(step, source)?);
+        let targets = &mut [self.target(step, target)?];
+        self.transport.run(step, &mut Arrays { source, targets, shared: None })
+    }
+
+    fn source<'a>(&mut self, step: Step, records: &'a [T]) -> Result<Cells<'a>> {
+        self.check_len(records.len(), matches!(step, Step::Forward(_)))?;
+        Ok(Cells::row_major(Records::of_any(records), [records.len()].into()))
+    }
+
+    fn target<'a>(&mut self, step: Step, records: RecordsMut<'a>) -> Result<CellsMut<'a>> {
+        let len = records.len();
+        self.check_len(len, matches!(step, Step::Reverse(..)))?;
+        Ok(CellsMut::row_major(records, [len].into()))
+    }
+
+    fn check_len(&mut self, len: usize, is_owned: bool) -> Result<()> {
+        let (planned, what) =
+            if is_owned { (self.owned_len, "owned records") } else { (self.ghost_len, "ghosts") };
+        if len == planned {
+            return Ok(());
+        }
+        let error = error!(Input, "the plan is for {planned} {what}, but the slice has {len}");
+        self.transport.accept(Err(error))
     }
 }
 
 impl<T> Exchange<T> {
     /// The number of records that this rank owns.
     pub fn owned_len(&self) -> usize {
-        self.plan.owned_len
+        self.owned_len
     }
 
     /// The number of ghosts on this rank.
     pub fn ghost_len(&self) -> usize {
-        self.plan.ghost_len
+        self.ghost_len
     }
 }
 
 impl<T: H5MpiType> ExchangeInFlight<'_, T> {
     /// Completes the exchange into the ghosts, or for a reverse one into the owned records. It may
     /// wait for the neighbours to reach their own `finish`.
-    pub fn finish(mut self, target: &mut [T]) -> Result<()> {
-        let plan = self.plan.take().expect("only `finish` takes the plan");
-        let target = Some(RecordsMut::of(target));
-        let mut arrays = plan.arrays(self.step, Records::of(self.source), target)?;
-        plan.transport.finish(&mut arrays)
+    pub fn finish(self, target: &mut [T]) -> Result<()> {
+        let source = Some(self.plan.source(self.step, self.source)?);
+        let targets = &mut [self.plan.target(self.step, RecordsMut::of(target))?];
+        self.plan.transport.finish(&mut Arrays { source, targets, shared: None })
     }
 }
 
 impl<T> Drop for ExchangeInFlight<'_, T> {
     fn drop(&mut self) {
-        if let Some(plan) = &mut self.plan {
-            plan.transport.fail(error!(Input, "the last exchange was never finished"));
-        }
-    }
-}
-
-impl IndexPlan {
-    /// One with no records, on a communicator of its own. Collective.
-    pub(crate) fn new(comm: Comm, layout: &'static Layout) -> Result<Self> {
-        let mut transport = Transport::new(ProcessGroup::Ranks(comm.alias()), "the plan", layout)?;
-        transport.prepare(&OPERATIONS, &[""]);
-        let node = Node::new(&comm, None)?;
-        node.share_agreements(&comm)?;
-        Ok(Self { transport, node, comm, owned_len: 0, ghost_len: 0 })
-    }
-
-    /// Plans for the rows that are `sent` to some ranks, and so many ghosts from each of some, in
-    /// that order. Collective.
-    pub(crate) fn set_sent(
-        &mut self,
-        owned_len: usize,
-        sent: impl IntoIterator<Item = (Rank, Vec<usize>)>,
-        received: Vec<(Rank, usize)>,
-    ) -> Result<()> {
-        let mut end = 0;
-        let ghosts = received.into_iter().filter(|&(_, count)| count > 0).map(|(rank, count)| {
-            end += count;
-            (rank, Selection::of_range(end - count..end))
-        });
-        self.transport.connect(Some(&self.node), Ok(links(sent, ghosts)))?;
-        (self.owned_len, self.ghost_len) = (owned_len, end);
-        Ok(())
-    }
-
-    pub(crate) fn run(&mut self, step: Step, from: Records, to: RecordsMut) -> Result<()> {
-        let mut arrays = self.arrays(step, from, Some(to))?;
-        self.transport.run(step, &mut arrays)
-    }
-
-    /// Every ghost is in one link, and so is given all its stored fields.
-    pub(crate) fn new_ghosts<T: H5MpiType>(&mut self, owned: &[T]) -> Result<Vec<T>> {
-        let filled = fill_vec(Vec::new(), |ghosts| {
-            let ghosts = self.transport.accept(ghosts.reserve(self.ghost_len))?;
-            self.run((None, &[""]), Records::of(owned), ghosts)
-        });
-        filled.map(|(ghosts, ())| ghosts)
-    }
-
-    /// Checks both lengths first, so that no peer completes an exchange that fails here.
-    fn arrays<'a>(
-        &mut self,
-        (operation, _): Step,
-        from: Records<'a>,
-        to: Option<RecordsMut<'a>>,
-    ) -> Result<Arrays<'a, 'a>> {
-        let mut shape = |is_owned: bool, len: usize| {
-            let (planned, what) = if is_owned {
-                (self.owned_len, "owned records")
-            } else {
-                (self.ghost_len, "ghosts")
-            };
-            let wrong =
-                || error!(Input, "the plan is for {planned} {what}, but the slice has {len}");
-            if len == planned { Ok([len].into()) } else { Err(self.transport.fail(wrong())) }
-        };
-        let from = Cells::row_major(from, shape(operation.is_none(), from.len())?);
-        let to =
-            to.map(|to| shape(operation.is_some(), to.len()).map(|it| CellsMut::row_major(to, it)));
-        Ok(Arrays::Separate(from, to.transpose()?))
+        // The plan keeps the error for its next call.
+        let _ = self.plan.transport.check_idle();
     }
 }
 

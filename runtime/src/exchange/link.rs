@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::geometry::{Axes, Region};
 
@@ -33,15 +34,14 @@ pub(crate) struct Link {
 pub(crate) type Links = BTreeMap<usize, Link>;
 
 /// Some of a rank's records, in order, and at least one.
-pub(crate) enum Selection {
-    Box {
-        array: usize,
-        region: Region,
-        /// Where the opposite box starts in the peer's array, if it is best read in place.
-        at_peer: Option<Axes>,
-    },
-    /// Rows of the first array, which has one axis.
-    Indices(Vec<usize>),
+pub(crate) struct Selection {
+    pub(crate) array: usize,
+    /// A box of the array, or else a range of `rows`. Packed, the records have its shape.
+    pub(crate) region: Region,
+    /// Indices into an array of one axis.
+    pub(crate) rows: Option<Arc<Vec<usize>>>,
+    /// Where the opposite box starts in the peer's array, if it is best read in place.
+    pub(crate) at_peer: Option<Axes>,
 }
 
 impl Direction {
@@ -60,68 +60,41 @@ impl Link {
 }
 
 impl Selection {
-    /// Consecutive rows become a box, which is copied at once.
-    pub(crate) fn of_rows(rows: Vec<usize>) -> Self {
-        match rows.first() {
-            Some(&first) if rows.iter().copied().eq(first..first + rows.len()) => {
-                Self::of_range(first..first + rows.len())
-            }
-            _ => Self::Indices(rows),
-        }
-    }
-
-    pub(crate) fn of_range(rows: Range<usize>) -> Self {
-        Self::of_box(0, Region::from_fn(1, |_| rows.clone()))
-    }
-
     pub(crate) fn of_box(array: usize, region: Region) -> Self {
-        Self::Box { array, region, at_peer: None }
+        Self { array, region, rows: None, at_peer: None }
     }
 
-    #[inline]
-    pub(crate) fn array(&self) -> usize {
-        if let Self::Box { array, .. } = self { *array } else { 0 }
+    /// Rows of the first array, unless there are none.
+    pub(crate) fn of_range(rows: Range<usize>) -> Option<Self> {
+        (!rows.is_empty()).then(|| Self::of_box(0, Region::from_fn(1, |_| rows.clone())))
+    }
+
+    /// The same for any rows. Consecutive ones become a box, which is copied at once.
+    pub(crate) fn of_rows(rows: Vec<usize>) -> Option<Self> {
+        let (first, len) = (*rows.first()?, rows.len());
+        if rows.iter().copied().eq(first..first + len) {
+            return Self::of_range(first..first + len);
+        }
+        Some(Self { rows: Some(Arc::new(rows)), ..Self::of_range(0..len)? })
     }
 
     #[inline]
     pub(crate) fn indices(&self) -> Option<&[usize]> {
-        if let Self::Indices(indices) = self { Some(indices) } else { None }
-    }
-
-    /// The shape that the records have once they are packed.
-    #[inline]
-    pub(crate) fn shape(&self) -> Axes {
-        match self {
-            Self::Box { region, .. } => region.shape,
-            Self::Indices(indices) => [indices.len()].into(),
-        }
+        self.rows.as_ref().map(|rows| &rows[self.region.range(0)])
     }
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.shape().cells()
-    }
-
-    /// The opposite box in the peer's array, if it is best read in place.
-    #[inline]
-    pub(crate) fn peer_region(&self) -> Option<Region> {
-        let Self::Box { region, at_peer, .. } = self else { return None };
-        at_peer.map(|start| Region { start, shape: region.shape })
+        self.region.cells()
     }
 
     /// The same records, in selections of at most `limit`. Equal shapes are cut alike.
-    pub(crate) fn split(self, limit: usize) -> Vec<Self> {
-        match self {
-            Self::Indices(indices) => {
-                indices.chunks(limit).map(|chunk| Self::Indices(chunk.into())).collect()
-            }
-            Self::Box { array, region, at_peer } => (Region::whole(region.shape).pieces(limit))
-                .map(|piece| Self::Box {
-                    array,
-                    region: piece.shifted(region.start),
-                    at_peer: at_peer.map(|start| piece.shifted(start).start),
-                })
-                .collect(),
-        }
+    pub(crate) fn split(self, limit: usize) -> impl Iterator<Item = Self> {
+        Region::whole(self.region.shape).pieces(limit).map(move |piece| Self {
+            array: self.array,
+            region: piece.shifted(self.region.start),
+            rows: self.rows.clone(),
+            at_peer: self.at_peer.map(|start| piece.shifted(start).start),
+        })
     }
 }

@@ -7,7 +7,7 @@ pub(crate) mod arrays;
 #[cfg(feature = "mpi")]
 mod directory;
 #[cfg(feature = "mpi")]
-pub(crate) mod indexed;
+mod indexed;
 pub(crate) mod link;
 #[cfg(feature = "mpi")]
 mod message_route;

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mpi::Rank;
 
@@ -16,6 +16,7 @@ use super::link::{Link, Links};
 use super::message_route::MessageRoute;
 use super::peer::{Call, Peer, Route};
 use super::shared_route::{Memory, SharedRoute};
+use super::tuner::Tuner;
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::ready;
 use crate::comm::shared::Node;
@@ -40,6 +41,9 @@ pub(super) struct Neighbours {
     memory: Option<Arc<Memory>>,
     /// By ascending rank. The teardown keeps them until their last messages have arrived.
     peers: Arc<Mutex<Vec<Peer>>>,
+    tuner: Tuner,
+    /// Whether the peers may read a shared array in place in this exchange.
+    lends: bool,
     _teardown: Teardown,
 }
 
@@ -62,7 +66,8 @@ impl Neighbours {
             }
         };
         let _teardown = Teardown::new(comm, Duration::ZERO, drain).polling(close);
-        Self { comm: comm.alias(), size, piece_len: 0, memory: None, peers, _teardown }
+        let (comm, tuner) = (comm.alias(), Tuner::default());
+        Self { comm, size, piece_len: 0, memory: None, peers, tuner, lends: false, _teardown }
     }
 
     /// What [`connect`](Self::connect) needs the greatest of over all ranks: the number of links, and
@@ -141,8 +146,9 @@ impl Neighbours {
     }
 
     /// Sends the first round.
-    pub(super) fn start(&self, call: &Call, from: &Arrays) -> Result<()> {
+    pub(super) fn start(&mut self, call: &Call, from: &Arrays, may_lend: bool) -> Result<()> {
         ready()?;
+        self.lends = may_lend && self.tuner.lends(Instant::now);
         let peers = &mut *lock(&self.peers);
         peers.iter_mut().for_each(Peer::begin);
         self.send(peers, call, from)
@@ -184,7 +190,7 @@ impl Neighbours {
                 route.expect(&self.comm)?;
             }
         }
-        peers.iter_mut().try_for_each(|peer| peer.send(&self.comm, call, from))
+        peers.iter_mut().try_for_each(|peer| peer.send(&self.comm, call, from, self.lends))
     }
 
     fn take_back(&self, peers: &mut [Peer]) {

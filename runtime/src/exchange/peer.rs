@@ -9,7 +9,7 @@ use super::shared_route::SharedRoute;
 use crate::comm::communicator::{Comm, departure};
 use crate::comm::shared::SharedMemory;
 use crate::error::{Error, ErrorKind, Result};
-use crate::geometry::Strided;
+use crate::geometry::{Region, Strided};
 use crate::records::{Cells, CellsMut, RecordsMut, Transfer};
 
 /// Set in a header's second number if some records of the piece are to be read from the sender's array.
@@ -19,8 +19,6 @@ const IS_LENT: u64 = 1;
 pub(super) struct Call<'a> {
     pub(super) direction: Direction,
     pub(super) transfer: &'a Transfer,
-    /// Whether the peers may read a shared array in place. It stays borrowed until they have.
-    pub(super) may_lend: bool,
 }
 
 pub(super) struct Peer {
@@ -75,25 +73,30 @@ impl Peer {
         self.progress.is_some()
     }
 
-    /// Packs and sends this round's piece.
-    pub(super) fn send(&mut self, comm: &Comm, call: &Call, from: &Arrays) -> Result<()> {
+    /// Packs and sends this round's piece. If it `lends`, the peer reads long lines in place.
+    pub(super) fn send(
+        &mut self,
+        comm: &Comm,
+        call: &Call,
+        from: &Arrays,
+        lends: bool,
+    ) -> Result<()> {
         let Some([sent, _]) = &mut self.progress else { return Ok(()) };
         let (side, _) = call.direction.orient(&self.link.owned, &self.link.ghosts);
         let piece = next_piece(side, sent, self.limits[call.direction as usize]);
         let (room, shared) = match &mut self.route {
-            Route::Shared(route) => (route.room(), from.shared()),
+            Route::Shared(route) => (route.room(), from.shared),
             Route::Messages(route) => (route.room(), None),
         };
-        let lends = call.may_lend && shared.is_some();
         let (pack, mut bytes, mut has_lent) = (&call.transfer.pack, 0, false);
         for selection in piece {
-            if lends && selection.peer_region().is_some() {
+            if lends && shared.is_some() && selection.at_peer.is_some() {
                 has_lent = true;
                 continue;
             }
             let to = RecordsMut::within(&mut room[bytes..], selection.len(), pack.target());
             bytes += to.byte_len();
-            let to = CellsMut::row_major(to, selection.shape());
+            let to = CellsMut::row_major(to, selection.region.shape);
             move_records(pack, (from.source(selection), Some(selection)), (to, None))?;
         }
         let header = [call.signature(), array_id(shared) | u64::from(has_lent)];
@@ -110,7 +113,7 @@ impl Peer {
         let (_, side) = call.direction.orient(&self.link.owned, &self.link.ghosts);
         let piece = next_piece(side, received, self.limits[call.direction as usize]);
         let (message, shared) = match &mut self.route {
-            Route::Shared(route) => (route.receive(comm), to.shared().zip(Some(route.index))),
+            Route::Shared(route) => (route.receive(comm), to.shared.zip(Some(route.index))),
             Route::Messages(route) => (route.receive(comm)?, None),
         };
         let ([signature, array], bytes) = message.ok_or_else(|| closed(comm, self.rank))?;
@@ -128,20 +131,22 @@ impl Peer {
             Strided::packed(memory.segment(index), shape, size)
         });
         for selection in piece {
-            let (by, cells) = match lent.as_ref().zip(selection.peer_region()) {
-                Some((array, region)) => (direct, array.part(&region)),
+            let shape = selection.region.shape;
+            let (by, cells) = match lent.as_ref().zip(selection.at_peer) {
+                Some((array, start)) => (direct, array.part(&Region { start, shape })),
                 None => {
                     let (first, size) =
                         (bytes.cast::<u8>().wrapping_add(next), unpack.source().size());
                     next += selection.len() * size;
                     assert!(next <= bytes.len());
-                    (unpack, Strided::packed(first.cast_mut(), selection.shape(), size))
+                    (unpack, Strided::packed(first.cast_mut(), shape, size))
                 }
             };
             // SAFETY: the peer has packed these records, by the opposite link and for the same call,
             // or has lent them from its share of the same grid. They stay as they are in this round.
             let cells = unsafe { Cells::from_raw(cells, by.source()) };
-            move_records(by, (cells, None), (to.target(selection), Some(selection)))?;
+            let target = to.targets[selection.array].reborrow();
+            move_records(by, (cells, None), (target, Some(selection)))?;
         }
         if let (Route::Shared(route), Some(_)) = (&self.route, lent) {
             route.give_back();
@@ -153,7 +158,9 @@ impl Peer {
     pub(super) fn end_round(&mut self, comm: &Comm, call: &Call) -> Result<()> {
         let Some(progress) = self.progress else { return Ok(()) };
         let lens = call.direction.orient(self.link.owned.len(), self.link.ghosts.len());
-        self.progress.take_if(|_| progress == [lens.0, lens.1]);
+        if progress == [lens.0, lens.1] {
+            self.progress = None;
+        }
         let Route::Messages(route) = &mut self.route else { return Ok(()) };
         route.complete_send(comm)?.ok_or_else(|| closed(comm, self.rank))
     }

@@ -5,14 +5,15 @@
 use super::arrays::Arrays;
 use super::link::{Direction, Link, Links};
 #[cfg(feature = "mpi")]
-use super::{neighbours::Neighbours, peer::Call, tuner::Tuner};
+use super::{neighbours::Neighbours, peer::Call};
 use crate::comm::group::ProcessGroup;
 use crate::comm::shared::Node;
 use crate::convert::{Operation, Order};
 use crate::error::{Error, Result, error};
 use crate::layout::{Layout, Paths};
-use crate::records::Transfers;
+use crate::records::{OPERATIONS, Transfers, chosen_fields};
 
+const NEEDS_FIXED_SIZE: &str = "ghosts are refreshed only in fields of a fixed size";
 const NEEDS_NUMBERS: &str =
     "ghosts are combined only in number fields, which `with_fields` or `reverse_fields` can choose";
 
@@ -23,35 +24,46 @@ pub(crate) struct Transport {
     local: Link,
     #[cfg(feature = "mpi")]
     neighbours: Option<Neighbours>,
-    #[cfg(feature = "mpi")]
-    tuner: Tuner,
     group: ProcessGroup,
     state: State,
 }
 
 enum State {
     Idle,
-    /// With the index of the transfer, and whether the array may be lent.
-    Started(Direction, usize, bool),
+    /// With the index of the transfer.
+    Started(Direction, usize),
     Failed(Error),
 }
 
-/// What an exchange does, and to which fields. With an operation, it is a reverse one.
-pub(crate) type Step = (Option<Operation>, Paths);
+/// What an exchange does, and to which fields.
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    Forward(Paths),
+    Reverse(Operation, Paths),
+}
 
 impl Transport {
-    /// One with no links yet, on a group of its own. `what` names the plan in errors. Collective.
-    pub(crate) fn new(group: ProcessGroup, what: &str, layout: &'static Layout) -> Result<Self> {
-        let text = format!("{}{:?} byte order", layout.schema_lines(), Order::NATIVE);
+    /// One with no links yet, on a group of its own. `what` names the plan in errors. No exchange of
+    /// these `fields` will allocate. Collective.
+    pub(crate) fn new(
+        group: ProcessGroup,
+        what: &str,
+        layout: &'static Layout,
+        fields: Paths,
+    ) -> Result<Self> {
+        let (schema, chosen) = (layout.schema_lines(), chosen_fields(layout, fields));
+        let text = format!("{schema}{chosen}\n{:?} byte order", Order::NATIVE);
         group.agree(what, &text, layout.require_data())?;
         // Different builds may lay a type out differently. Their records then travel packed.
-        let transfers = Transfers::new(layout, group.all_have(layout.memory_fingerprint())?);
+        let mut transfers = Transfers::new(layout, group.all_have(layout.memory_fingerprint())?);
+        for operation in OPERATIONS {
+            // A step that is not possible is an error only if it is tried.
+            let _ = transfers.find(operation, fields);
+        }
         Ok(Self {
             local: Link::default(),
             #[cfg(feature = "mpi")]
             neighbours: group.comm().map(|comm| Neighbours::new(comm, transfers.record_size())),
-            #[cfg(feature = "mpi")]
-            tuner: Tuner::default(),
             transfers,
             group,
             state: State::Idle,
@@ -78,40 +90,27 @@ impl Transport {
         links.map(|_| self.local = local.unwrap_or_default())
     }
 
-    /// Does now what would allocate in the first exchange with each operation on these fields.
-    pub(crate) fn prepare(&mut self, operations: &[Option<Operation>], fields: Paths) {
-        // A step that is not possible is an error only if it is tried.
-        operations.iter().for_each(|&operation| drop(self.transfers.find(operation, fields)));
-    }
-
     /// A whole exchange, during which peers may read a shared array in place.
     pub(crate) fn run(&mut self, step: Step, arrays: &mut Arrays) -> Result<()> {
-        self.start(step, arrays, arrays.shared().is_some())?;
+        self.start(step, arrays, arrays.shared.is_some())?;
         self.finish(arrays)
     }
 
-    /// Packs and sends the first piece of each link. Unless the array `stays_borrowed` until the
-    /// finish, nothing keeps a pointer to it.
-    pub(crate) fn start(
-        &mut self,
-        (operation, fields): Step,
-        arrays: &Arrays,
-        stays_borrowed: bool,
-    ) -> Result<()> {
+    /// Packs and sends the first piece of each link. Unless it `may_lend` the array, which must then
+    /// stay borrowed until the finish, nothing keeps a pointer to it.
+    pub(crate) fn start(&mut self, step: Step, arrays: &Arrays, may_lend: bool) -> Result<()> {
         self.check_idle()?;
-        let (direction, hint) = match operation {
-            None => (Direction::Forward, "ghosts are refreshed only in fields of a fixed size"),
-            Some(_) => (Direction::Reverse, NEEDS_NUMBERS),
+        let (direction, operation, fields, hint) = match step {
+            Step::Forward(fields) => (Direction::Forward, None, fields, NEEDS_FIXED_SIZE),
+            Step::Reverse(by, fields) => (Direction::Reverse, Some(by), fields, NEEDS_NUMBERS),
         };
-        let found = self.transfers.find(operation, fields).map_err(|error| error.within(hint));
-        let index = self.accept(found)?;
-        self.state = State::Started(direction, index, false);
+        let found = self.transfers.find(operation, fields);
+        let index = self.accept(found.map_err(|error| error.within(hint)))?;
+        self.state = State::Started(direction, index);
         #[cfg(feature = "mpi")]
-        if let Some(neighbours) = &self.neighbours {
-            let may_lend = stays_borrowed && self.tuner.lends(std::time::Instant::now);
-            self.state = State::Started(direction, index, may_lend);
-            let call = Call { direction, transfer: &self.transfers[index], may_lend };
-            let started = neighbours.start(&call, arrays);
+        if let Some(neighbours) = &mut self.neighbours {
+            let call = Call { direction, transfer: &self.transfers[index] };
+            let started = neighbours.start(&call, arrays, may_lend);
             self.accept(started)?;
         }
         Ok(())
@@ -119,7 +118,7 @@ impl Transport {
 
     /// Completes the exchange that [`start`](Self::start) has begun, with the same source.
     pub(crate) fn finish(&mut self, arrays: &mut Arrays) -> Result<()> {
-        let State::Started(direction, index, may_lend) = self.state else {
+        let State::Started(direction, index) = self.state else {
             return self.check_idle();
         };
         self.state = State::Idle;
@@ -129,7 +128,7 @@ impl Transport {
             .try_for_each(|(from, to)| arrays.move_within(&transfer.direct, from, to));
         #[cfg(feature = "mpi")]
         let outcome = outcome.and_then(|()| {
-            let call = Call { direction, transfer, may_lend };
+            let call = Call { direction, transfer };
             self.neighbours.as_ref().map_or(Ok(()), |neighbours| neighbours.finish(&call, arrays))
         });
         self.accept(outcome)
@@ -143,7 +142,7 @@ impl Transport {
 
     /// Retires the plan, and tells the peers, so that they do not wait for this rank.
     #[cold]
-    pub(crate) fn fail(&mut self, error: Error) -> Error {
+    fn fail(&mut self, error: Error) -> Error {
         #[cfg(feature = "mpi")]
         if let Some(neighbours) = &self.neighbours {
             neighbours.close();
@@ -152,8 +151,9 @@ impl Transport {
         error
     }
 
+    /// Retires the plan if an exchange is under way.
     #[inline]
-    fn check_idle(&mut self) -> Result<()> {
+    pub(crate) fn check_idle(&mut self) -> Result<()> {
         match &self.state {
             State::Idle => Ok(()),
             State::Started(..) => {

@@ -3,11 +3,24 @@
 
 use std::ops::Range;
 
+use mpi::Rank;
+
 #[derive(Clone, Debug)]
 pub(super) struct Cuts {
     /// Where each share starts, and then the end. They do not decrease, and the first is below the last.
     pub(super) planes: Vec<f64>,
     pub(super) is_periodic: bool,
+    /// The coordinate of this rank's share.
+    pub(super) own: usize,
+}
+
+/// The rank with this `coordinate` along each of the `axes`.
+#[inline]
+pub(super) fn rank_at<const D: usize>(
+    axes: &[Cuts; D],
+    coordinate: impl Fn(usize) -> usize,
+) -> Rank {
+    (0..D).fold(0, |rank, axis| rank * axes[axis].shares() + coordinate(axis)) as Rank
 }
 
 /// A share, or a periodic image of one, that is within the cutoff of this rank's.
@@ -22,11 +35,16 @@ pub(super) struct Neighbour {
 impl Cuts {
     #[inline]
     pub(super) fn bounds(&self) -> Range<f64> {
-        self.planes[0]..self.planes[self.planes.len() - 1]
+        self.planes[0]..self.planes[self.shares()]
     }
 
     pub(super) fn len(&self) -> f64 {
         self.bounds().end - self.bounds().start
+    }
+
+    #[inline]
+    pub(super) fn shares(&self) -> usize {
+        self.planes.len() - 1
     }
 
     pub(super) fn share(&self, coordinate: usize) -> Range<f64> {
@@ -61,27 +79,27 @@ impl Cuts {
         self.planes.partition_point(|&plane| plane <= x && plane < end) - 1
     }
 
-    /// Those of share `own`, itself included, from the lowest up. Empty shares have none, and are
+    /// Those of our share, itself included, from the lowest up. Empty shares have none, and are
     /// none. Two shares are each other's neighbours or neither is, however the numbers are rounded.
-    pub(super) fn neighbours(&self, own: usize, cutoff: f64) -> Vec<Neighbour> {
+    pub(super) fn neighbours(&self, cutoff: f64) -> Vec<Neighbour> {
+        let own = self.own;
         let reach = |coordinate: usize, image: i32| {
             let (share, shift) = (self.share(coordinate), f64::from(image) * self.len());
             share.start + shift - cutoff..(share.end + shift + cutoff).next_up()
         };
         let overlap = |a: Range<f64>, b: Range<f64>| a.start < b.end && b.start < a.end;
-        let is_near = |&(other, image): &(usize, i32)| {
+        let is_near = |other: usize, image: i32| {
             [own, other].iter().all(|&coordinate| !self.share(coordinate).is_empty())
                 && (overlap(reach(other, image), self.owned(own))
                     || overlap(reach(own, -image), self.owned(other)))
         };
         let images = if self.is_periodic { (cutoff / self.len()) as i32 + 1 } else { 0 };
-        let shares = |image| (0..self.planes.len() - 1).map(move |coordinate| (coordinate, image));
-        ((-images..=images).flat_map(shares).filter(is_near))
-            .map(|(coordinate, image)| Neighbour {
-                coordinate,
-                image,
-                reach: reach(coordinate, image),
-            })
-            .collect()
+        let mut neighbours = Vec::new();
+        for image in -images..=images {
+            for coordinate in (0..self.shares()).filter(|&other| is_near(other, image)) {
+                neighbours.push(Neighbour { coordinate, image, reach: reach(coordinate, image) });
+            }
+        }
+        neighbours
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use mpi::Rank;
 
 use super::balance::even_planes;
-use super::cuts::Cuts;
+use super::cuts::{Cuts, rank_at};
 use super::ghosts::Ghosts;
 use super::position::Position;
 use super::zones::{Zones, is_within};
@@ -17,10 +17,8 @@ use crate::channel::Channel;
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::without_unwinding;
 use crate::error::{Error, Result, ensure, error};
-use crate::geometry::Axes;
 use crate::grid::Decomposition;
 use crate::layout::{Fields, H5MpiType};
-use crate::records::{Records, RecordsMut};
 
 /// A box in space that is cut into one share for each rank, for particles of type `T`.
 ///
@@ -48,14 +46,11 @@ use crate::records::{Records, RecordsMut};
 /// All calls that return a `Result` are made by all ranks, in the same order.
 pub struct ParticleDomain<T, const D: usize> {
     axes: [Cuts; D],
-    /// The number of ranks along each axis, and this rank's place among them.
-    ranks: Axes,
-    coordinates: Axes,
     position: Position<T, D>,
     channel: Channel<T>,
+    ghosts: Ghosts<T, D>,
     /// Each of these is made when it is first needed.
     zones: Option<Zones<D>>,
-    ghosts: Option<Ghosts<T, D>>,
     weights: Option<Channel<f64>>,
     comm: Comm,
 }
@@ -88,31 +83,29 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
             );
             Ok(())
         };
-        let position = comm.agree(
-            "the domain",
-            &text,
-            (0..D).try_for_each(check).and(Position::new(position)),
-        )?;
+        let checked = (0..D).try_for_each(check).and(Position::new(position));
+        let position = comm.agree("the domain", &text, checked)?;
         let axes = from_fn(|axis| {
             let (start, end, cells) = (lower[axis], upper[axis], partition.shape[axis]);
             let plane = |&cut: &usize| match cut == cells {
                 true => end,
                 false => (start + (end - start) * cut as f64 / cells as f64).min(end),
             };
+            let planes = partition.cuts[axis].iter().map(plane).collect();
             Cuts {
-                planes: partition.cuts[axis].iter().map(plane).collect(),
+                planes,
                 is_periodic: partition.periodic[axis],
+                own: partition.coordinates()[axis],
             }
         });
-        let (ranks, coordinates) = (partition.ranks, partition.coordinates());
         let channel = Channel::over(comm.try_clone()?)?;
-        let (zones, ghosts, weights) = (None, None, None);
-        Ok(Self { axes, ranks, coordinates, position, channel, zones, ghosts, weights, comm })
+        let ghosts = Ghosts::new(comm.try_clone()?, position)?;
+        Ok(Self { axes, position, channel, ghosts, zones: None, weights: None, comm })
     }
 
     /// The part of the box that this rank owns. On a closed axis, the last also has the upper end.
     pub fn share(&self) -> [Range<f64>; D] {
-        from_fn(|axis| self.axes[axis].share(self.coordinates[axis]))
+        self.axes.each_ref().map(|cuts| cuts.share(cuts.own))
     }
 
     /// The rank that owns a position, which wraps around periodic axes. There is none outside a
@@ -139,28 +132,25 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
             Ok(())
         });
         self.comm.agree("the call", "a migration", located)?;
-        self.ghosts.iter_mut().for_each(Ghosts::expire);
+        self.ghosts.is_current = false;
 
         outside.retain(|&(row, inside)| {
             self.position.set(&mut particles[row], inside);
             self.owner_of_inside(inside) != self.comm.rank()
         });
-        let (first, mut rows) =
-            (outside.first().map_or(particles.len(), |&(row, _)| row), outside.iter().peekable());
-        let mut numbers = first..;
+        let first = outside.first().map_or(particles.len(), |&(row, _)| row);
+        let (mut leaving_rows, mut next) = (outside.iter().map(|&(row, _)| row).peekable(), first);
         let is_leaving = |_: &mut T| {
-            let number = numbers.next();
-            rows.next_if(|&&(row, _)| Some(row) == number).is_some()
+            next += 1;
+            leaving_rows.next_if_eq(&(next - 1)).is_some()
         };
         let leaving = Vec::from_iter(particles.extract_if(first.., is_leaving));
-        match self.channel.redistribute(&leaving, |it| self.owner_of_inside(self.position.get(it)))
-        {
-            Ok(arrivals) => particles.extend(arrivals),
-            Err(error) => {
-                particles.extend(leaving);
-                return Err(error.within("among the particles that leave"));
-            }
-        }
+        let owner = |particle: &T| self.owner_of_inside(self.position.get(particle));
+        let arrivals = self.channel.redistribute(&leaving, owner).map_err(|error| {
+            particles.extend(leaving);
+            error.within("among the particles that leave")
+        })?;
+        particles.extend(arrivals);
         Ok(())
     }
 
@@ -191,7 +181,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
             None => Channel::over(self.comm.try_clone()?)?,
         };
         let (channel, mut axes) = (self.weights.insert(channel), self.axes.clone());
-        for (axis, cuts) in axes.iter_mut().enumerate().filter(|(_, cuts)| cuts.planes.len() > 2) {
+        for (axis, cuts) in axes.iter_mut().enumerate().filter(|(_, cuts)| cuts.shares() > 1) {
             let along = weighed.iter().map(|(position, weight)| (position[axis], *weight));
             even_planes(&mut cuts.planes, along.collect(), |own| {
                 channel.all_reduce(own, Operation::Sum)
@@ -213,7 +203,8 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     /// If a particle is outside its rank's share: call [`migrate`](Self::migrate) first.
     pub fn ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<Vec<T>> {
         const { T::LAYOUT.assert_fixed_size("`ghosts` copies bytes: use `ghost_fields`") };
-        self.plan_ghosts(particles, cutoff)?.make(particles)
+        self.plan_ghosts(particles, cutoff)?;
+        self.ghosts.make(particles)
     }
 
     /// [`ghosts`](Self::ghosts) with some fields only, usually the position among them. The others
@@ -231,16 +222,15 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     where
         T: Default,
     {
-        let planned = self.plan_ghosts(particles, cutoff)?;
-        let new = || Vec::from_iter((0..planned.plan.ghost_len).map(|_| T::default()));
+        self.plan_ghosts(particles, cutoff)?;
+        let new = || Vec::from_iter((0..self.ghosts.plan.ghost_len()).map(|_| T::default()));
         let mut ghosts = without_unwinding(new);
-        planned.refresh(particles, &mut ghosts, fields.paths()).map(|()| ghosts)
+        self.refresh(particles, &mut ghosts, fields).map(|()| ghosts)
     }
 
-    fn plan_ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<&mut Ghosts<T, D>> {
+    fn plan_ghosts(&mut self, particles: &[T], cutoff: f64) -> Result<()> {
         let known = self.zones.take().filter(|zones| zones.cutoff == cutoff);
-        let new = || Zones::new(&self.axes, self.ranks, self.coordinates, cutoff);
-        let sorted = known.map_or_else(new, Ok).and_then(|zones| {
+        let sorted = known.map_or_else(|| Zones::new(&self.axes, cutoff), Ok).and_then(|zones| {
             let zones = self.zones.insert(zones);
             zones.sort(particles, self.position).map(|()| zones)
         });
@@ -250,12 +240,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
             &format_args!("ghosts with the cutoff {cutoff}"),
             sorted,
         )?;
-        let ghosts = match self.ghosts.take() {
-            Some(ghosts) => ghosts,
-            None => Ghosts::new(self.comm.try_clone()?, self.position)?,
-        };
-        let ghosts = self.ghosts.insert(ghosts);
-        ghosts.rebuild(&self.comm, zones, particles.len()).map(|()| ghosts)
+        self.ghosts.rebuild(&self.comm, zones, particles.len())
     }
 
     /// Copies some fields of the particles to their ghosts, and shifts positions among them.
@@ -263,18 +248,14 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     /// Both slices must be as [`ghosts`](Self::ghosts) took and gave them, but for their values. Like
     /// [`Exchange::forward_fields`](crate::Exchange::forward_fields), it waits for neighbours only.
     pub fn refresh(&mut self, particles: &[T], ghosts: &mut [T], fields: Fields<T>) -> Result<()> {
-        Ghosts::current(&mut self.ghosts)?.refresh(particles, ghosts, fields.paths())
+        self.ghosts.refresh(particles, ghosts, fields)
     }
 
     /// Adds some fields of the ghosts, such as a force, to their particles, in an order that does not
     /// depend on timing. The ghosts keep their values, so clear those fields before each use.
     pub fn add_back(&mut self, ghosts: &[T], particles: &mut [T], fields: Fields<T>) -> Result<()> {
-        let (from, to) = (Records::of_any(ghosts), RecordsMut::of_any(particles));
-        Ghosts::current(&mut self.ghosts)?.plan.run(
-            (Some(Operation::Sum), fields.paths()),
-            from,
-            to,
-        )
+        self.ghosts.check_current()?;
+        self.ghosts.plan.reverse_fields(ghosts, particles, fields, Operation::Sum)
     }
 
     fn wrap(&self, mut position: [f64; D]) -> Option<[f64; D]> {
@@ -285,8 +266,7 @@ impl<T: H5MpiType, const D: usize> ParticleDomain<T, D> {
     }
 
     fn owner_of_inside(&self, position: [f64; D]) -> Rank {
-        (0..D).fold(0, |rank, axis| rank * self.ranks[axis] + self.axes[axis].owner(position[axis]))
-            as Rank
+        rank_at(&self.axes, |axis| self.axes[axis].owner(position[axis]))
     }
 
     #[cold]

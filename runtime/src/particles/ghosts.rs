@@ -7,69 +7,65 @@ use super::position::Position;
 use super::zones::Zones;
 use crate::comm::communicator::Comm;
 use crate::comm::request::Request;
-use crate::error::{Result, error};
-use crate::exchange::indexed::IndexPlan;
-use crate::layout::{H5MpiType, Paths};
-use crate::records::{Records, RecordsMut};
+use crate::error::{Result, ensure};
+use crate::exchange::Exchange;
+use crate::exchange::link::{Links, Selection};
+use crate::layout::{Fields, H5MpiType, Paths};
+use crate::records::Records;
 
 const COUNTS_TAG: i32 = 0;
 
 pub(super) struct Ghosts<T, const D: usize> {
-    pub(super) plan: IndexPlan,
+    pub(super) plan: Exchange<T>,
     position: Position<T, D>,
     /// The ghosts that have crossed a periodic face, and what is added to their positions.
     shifts: Vec<(Range<usize>, [f64; D])>,
     /// For each choice of fields so far, the axes whose coordinates are among them.
     moved_axes: Vec<(Paths, [bool; D])>,
     /// Whether the particles are still those that the plan was made for.
-    is_current: bool,
+    pub(super) is_current: bool,
 }
 
 impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
     /// Collective.
     pub(super) fn new(comm: Comm, position: Position<T, D>) -> Result<Self> {
-        let plan = IndexPlan::new(comm, T::LAYOUT)?;
+        let plan = Exchange::over(comm)?;
         Ok(Self { plan, position, shifts: Vec::new(), moved_axes: Vec::new(), is_current: false })
     }
 
-    pub(super) fn expire(&mut self) {
-        self.is_current = false;
-    }
-
     /// All ranks get the same answer, since only collective calls change it.
-    pub(super) fn current(ghosts: &mut Option<Self>) -> Result<&mut Self> {
-        let ghosts = ghosts.as_mut().filter(|ghosts| ghosts.is_current);
-        ghosts.ok_or_else(|| {
-            error!(
-                Input,
-                "there are no ghosts of these particles: call `ghosts`, also after each migration"
-            )
-        })
+    pub(super) fn check_current(&self) -> Result<()> {
+        ensure!(
+            self.is_current,
+            Input,
+            "there are no ghosts of these particles: call `ghosts`, also after each migration"
+        );
+        Ok(())
     }
 
     /// For the `len` particles that `zones` has sorted. Collective, after an agreement on the cutoff.
     pub(super) fn rebuild(&mut self, comm: &Comm, zones: &Zones<D>, len: usize) -> Result<()> {
-        self.expire();
+        self.is_current = false;
         self.shifts.clear();
-        let sent = zones.images.iter().map(|image| zones.rows(image).map(<[_]>::len).sum());
-        let sent = Vec::from_iter(sent);
-        let received = swap_counts(comm, zones, &sent)?;
-
-        let (mut lists, mut counts, mut end) = (Vec::new(), Vec::new(), 0);
-        for range in by_rank(zones) {
-            let (images, start) = (&zones.images[range.clone()], end);
-            let mut rows = Vec::with_capacity(sent[range.clone()].iter().sum());
-            images.iter().flat_map(|image| zones.rows(image)).for_each(|zone| rows.extend(zone));
-            for (image, &count) in images.iter().rev().zip(&received[range]) {
+        let mut received = swap_counts(comm, zones)?.into_iter();
+        let (mut links, mut end) = (Links::new(), 0);
+        for images in zones.by_rank() {
+            let start = end;
+            for (image, count) in images.iter().rev().zip(&mut received) {
                 if image.shift != [0.0; D] && count > 0 {
                     self.shifts.push((end..end + count, image.shift));
                 }
                 end += count;
             }
-            lists.push((images[0].rank, rows));
-            counts.push((images[0].rank, end - start));
+            let mut rows = Vec::with_capacity(images.iter().map(|image| zones.count(image)).sum());
+            for zone in images.iter().flat_map(|image| zones.rows(image)) {
+                rows.extend(zone);
+            }
+            let link = links.entry(images[0].rank as usize).or_default();
+            link.owned.extend(Selection::of_rows(rows));
+            link.ghosts.extend(Selection::of_range(start..end));
         }
-        self.plan.set_sent(len, lists, counts)?;
+        self.plan.set_links(len, Ok(links))?;
         self.is_current = true;
         Ok(())
     }
@@ -84,9 +80,11 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
         &mut self,
         particles: &[T],
         ghosts: &mut [T],
-        fields: Paths,
+        fields: Fields<T>,
     ) -> Result<()> {
-        self.plan.run((None, fields), Records::of_any(particles), RecordsMut::of_any(ghosts))?;
+        self.check_current()?;
+        self.plan.forward_fields(particles, ghosts, fields)?;
+        let fields = fields.paths();
         let known = self.moved_axes.iter().find(|(paths, _)| *paths == fields);
         let axes = known.map(|&(_, axes)| axes).unwrap_or_else(|| {
             let axes = self.position.axes_among(fields);
@@ -108,25 +106,18 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
     }
 }
 
-/// The images of each rank.
-fn by_rank<const D: usize>(zones: &Zones<D>) -> impl Iterator<Item = Range<usize>> {
-    let runs = zones.images.chunk_by(|a, b| a.rank == b.rank);
-    runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len())..*end))
-}
-
 /// Sends each neighbour the counts for its images, and gives theirs for ours. Each rank knows its
 /// neighbours from the cuts, so this needs no collective call.
-fn swap_counts<const D: usize>(
-    comm: &Comm,
-    zones: &Zones<D>,
-    sent: &[usize],
-) -> Result<Vec<usize>> {
-    let mut received = sent.to_vec();
-    let (mut rest, mut requests) = (&mut received[..], Vec::new());
-    for range in by_rank(zones) {
-        let (rank, room) = (zones.images[range.start].rank, rest.split_off_mut(..range.len()));
-        if let Some(room) = room.filter(|_| rank != comm.rank()) {
-            let counts = Records::bytes(bytemuck::cast_slice(&sent[range]), 1);
+fn swap_counts<const D: usize>(comm: &Comm, zones: &Zones<D>) -> Result<Vec<usize>> {
+    let sent = Vec::from_iter(zones.images.iter().map(|image| zones.count(image)));
+    let mut received = sent.clone();
+    let (mut ours, mut theirs, mut requests) = (&sent[..], &mut received[..], Vec::new());
+    for images in zones.by_rank() {
+        let (rank, len) = (images[0].rank, images.len());
+        let counts = ours.split_off(..len).expect("a count for each image");
+        let room = theirs.split_off_mut(..len).expect("a count for each image");
+        if rank != comm.rank() {
+            let counts = Records::bytes(bytemuck::cast_slice(counts), 1);
             requests.push(comm.irecv_bytes(bytemuck::cast_slice_mut(room), rank, COUNTS_TAG)?);
             requests.push(comm.isend(counts, rank, COUNTS_TAG)?);
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use mpi::Rank;
 
-use super::cuts::Cuts;
+use super::cuts::{Cuts, rank_at};
 use super::position::Position;
 use crate::error::{Error, Result, ensure, error};
 use crate::geometry::{Axes, Region};
@@ -43,17 +43,11 @@ pub(super) struct Image<const D: usize> {
 }
 
 impl<const D: usize> Zones<D> {
-    /// For the share at `coordinates`, among so many `ranks` along each axis.
-    pub(super) fn new(
-        axes: &[Cuts; D],
-        ranks: Axes,
-        coordinates: Axes,
-        cutoff: f64,
-    ) -> Result<Self> {
+    pub(super) fn new(axes: &[Cuts; D], cutoff: f64) -> Result<Self> {
         check_cutoff(axes, cutoff)?;
-        let neighbours: [_; D] = from_fn(|axis| axes[axis].neighbours(coordinates[axis], cutoff));
+        let neighbours: [_; D] = axes.each_ref().map(|cuts| cuts.neighbours(cutoff));
         let edges: [_; D] = from_fn(|axis| {
-            let owned = axes[axis].owned(coordinates[axis]);
+            let owned = axes[axis].owned(axes[axis].own);
             let ends = neighbours[axis].iter().flat_map(|it| [it.reach.start, it.reach.end]);
             let mut edges = Vec::from_iter(ends.filter(|end| owned.contains(end)));
             edges.extend([owned.start, owned.end]);
@@ -68,8 +62,7 @@ impl<const D: usize> Zones<D> {
         let mut is_needed = vec![false; shape.iter().product()];
         for at in Region::whole(Axes::from_fn(D, |axis| neighbours[axis].len())).pieces(1) {
             let along: [_; D] = from_fn(|axis| &neighbours[axis][at.start[axis]]);
-            if (0..D)
-                .all(|axis| (along[axis].coordinate, along[axis].image) == (coordinates[axis], 0))
+            if (0..D).all(|axis| along[axis].coordinate == axes[axis].own && along[axis].image == 0)
             {
                 continue;
             }
@@ -79,9 +72,9 @@ impl<const D: usize> Zones<D> {
             });
             let zones = Vec::from_iter(zones.pieces(1).map(|zone| zone.start.dot(&strides)));
             zones.iter().for_each(|&zone| is_needed[zone] = true);
-            let rank = (0..D).fold(0, |rank, axis| rank * ranks[axis] + along[axis].coordinate);
+            let rank = rank_at(axes, |axis| along[axis].coordinate);
             let shift = from_fn(|axis| f64::from(along[axis].image) * axes[axis].len());
-            images.push(Image { rank: rank as Rank, shift, zones });
+            images.push(Image { rank, shift, zones });
         }
         images.sort_by_key(|image| image.rank);
 
@@ -89,7 +82,7 @@ impl<const D: usize> Zones<D> {
         let inner = from_fn(|axis| {
             inner.map_or(0.0..0.0, |at| edges[axis][at[axis]]..edges[axis][at[axis] + 1])
         });
-        let share = from_fn(|axis| axes[axis].share(coordinates[axis]));
+        let share = axes.each_ref().map(|cuts| cuts.share(cuts.own));
         Ok(Self { cutoff, images, share, edges, inner, rows: vec![Vec::new(); is_needed.len()] })
     }
 
@@ -121,9 +114,18 @@ impl<const D: usize> Zones<D> {
         Ok(())
     }
 
+    /// The images of each rank.
+    pub(super) fn by_rank(&self) -> impl Iterator<Item = &[Image<D>]> {
+        self.images.chunk_by(|a, b| a.rank == b.rank)
+    }
+
     /// The particles that an image needs, zone by zone.
     pub(super) fn rows<'a>(&'a self, image: &'a Image<D>) -> impl Iterator<Item = &'a [usize]> {
         image.zones.iter().map(|&zone| &self.rows[zone][..])
+    }
+
+    pub(super) fn count(&self, image: &Image<D>) -> usize {
+        self.rows(image).map(<[_]>::len).sum()
     }
 }
 
@@ -152,9 +154,8 @@ pub(super) fn is_within<const D: usize>(ranges: &[Range<f64>; D], position: [f64
 fn check_cutoff(axes: &[Cuts], cutoff: f64) -> Result<()> {
     ensure!((0.0..f64::INFINITY).contains(&cutoff), Input, "the cutoff {cutoff} is not a distance");
     let reached = axes.iter().filter(|cuts| cuts.is_periodic && cutoff > cuts.len());
-    let reached: f64 = reached
-        .map(|cuts| (2.0 * cutoff / cuts.len() + 1.0) * (cuts.planes.len() - 1) as f64)
-        .product();
+    let reached: f64 =
+        reached.map(|cuts| (2.0 * cutoff / cuts.len() + 1.0) * cuts.shares() as f64).product();
     ensure!(
         reached as u64 <= MOST_NEIGHBOURS,
         Limit,

@@ -8,13 +8,13 @@ use super::grid_links::Ghosts;
 use crate::convert::Operation;
 use crate::error::{Result, error};
 use crate::exchange::arrays::Arrays;
-use crate::exchange::transport::Transport;
+use crate::exchange::transport::{Step, Transport};
 use crate::geometry::Region;
 use crate::grid::blocks::{Block, Blocks};
 use crate::grid::decomposition::Decomposition;
 use crate::grid::view::GridViewMut;
 use crate::layout::{Fields, H5MpiType, Paths};
-use crate::records::{CellsMut, chosen_fields};
+use crate::records::CellsMut;
 
 /// A plan for filling the ghosts of [`Blocks`] from the blocks that they touch, on any rank.
 /// Running it allocates nothing.
@@ -78,31 +78,29 @@ impl<T: H5MpiType, const D: usize> BlockHalo<T, D> {
                 Region { start: origin(block).into()?.into(), shape: block.shape().into() };
             Some(PlacedBlock { id: block.id(), interior, ghosts: block.ghosts().into() })
         }));
-        let (space, layout) = (space.partition(), T::LAYOUT);
+        let (space, fields) = (space.partition(), fields.paths());
         let processes = space.processes();
-        let text =
-            format!("blocks with `Ghosts::{ghosts:?}`\n{}", chosen_fields(layout, fields.paths()));
-        processes.group.agree("the halo", &text, Ok(()))?;
-        let mut transport = Transport::new(processes.group.try_clone()?, "the halo", layout)?;
+        processes.group.agree("the halo", &format!("blocks with `Ghosts::{ghosts:?}`"), Ok(()))?;
+        let mut transport =
+            Transport::new(processes.group.try_clone()?, "the halo", T::LAYOUT, fields)?;
         let links = block_links(&processes.group, space, &placed, ghosts)?;
         transport.connect(processes.node.as_ref(), Ok(links))?;
-        transport.prepare(&[None, Some(Operation::Sum)], fields.paths());
         let room = Vec::with_capacity(placed.len());
-        Ok(Self { transport, placed, fields: fields.paths(), room, cell: PhantomData })
+        Ok(Self { transport, placed, fields, room, cell: PhantomData })
     }
 
     /// Copies into each ghost the cell that another block, or a periodic image, has at its position.
     /// The other ghosts are left alone, for boundary conditions or interpolation.
     pub fn exchange<M>(&mut self, blocks: &mut Blocks<T, D, M>) -> Result<()> {
-        self.run(None, blocks)
+        self.run(Step::Forward(self.fields), blocks)
     }
 
     /// The reverse of an exchange, as [`Halo::add_to_owners`](crate::Halo::add_to_owners) is.
     pub fn add_to_owners<M>(&mut self, blocks: &mut Blocks<T, D, M>) -> Result<()> {
-        self.run(Some(Operation::Sum), blocks)
+        self.run(Step::Reverse(Operation::Sum, self.fields), blocks)
     }
 
-    fn run<M>(&mut self, operation: Option<Operation>, blocks: &mut Blocks<T, D, M>) -> Result<()> {
+    fn run<M>(&mut self, step: Step, blocks: &mut Blocks<T, D, M>) -> Result<()> {
         let (mut arrays, mut blocks) = (reuse(std::mem::take(&mut self.room)), blocks.iter_mut());
         let listed = self.placed.iter().try_for_each(|PlacedBlock { id, interior, ghosts }| {
             let (shape, widths) = (interior.shape.to_array(), ghosts.to_array());
@@ -118,8 +116,8 @@ impl<T: H5MpiType, const D: usize> BlockHalo<T, D> {
             GridViewMut::from(block).into_cells().map(|(cells, _)| arrays.push(cells))
         });
         self.transport.accept(listed)?;
-        let outcome =
-            self.transport.run((operation, self.fields), &mut Arrays::Ghosted(&mut arrays, None));
+        let targets = &mut arrays;
+        let outcome = self.transport.run(step, &mut Arrays { source: None, targets, shared: None });
         self.room = reuse(arrays);
         outcome
     }

@@ -81,7 +81,7 @@ pub(super) fn links(
         let limit = if is_sliced { SLICE_BYTES / size } else { usize::MAX };
         let slices = |region, opposite: Region| {
             let at_peer = is_in_place.then_some(opposite.start);
-            Selection::Box { array: 0, region, at_peer }.split(limit).into_iter().enumerate()
+            Selection { at_peer, ..Selection::of_box(0, region) }.split(limit).enumerate()
         };
         owned.extend(slices(ours[0], theirs[1]).map(|(at, part)| ((at, number), rank, part)));
         let facing = count - 1 - number;

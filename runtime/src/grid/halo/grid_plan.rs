@@ -8,15 +8,15 @@ use super::grid_links::{Ghosts, links};
 use crate::convert::Operation;
 use crate::error::{Result, ensure};
 use crate::exchange::arrays::Arrays;
-use crate::exchange::transport::Transport;
+use crate::exchange::transport::{Step, Transport};
 use crate::geometry::Axes;
 use crate::grid::decomposition::Decomposition;
 use crate::grid::frame::inner;
 use crate::grid::partition::Partition;
 use crate::grid::placement::Placement;
 use crate::grid::view::{GridView, GridViewMut};
-use crate::layout::{Fields, H5MpiType, Layout, Paths};
-use crate::records::{Cells, CellsMut, chosen_fields};
+use crate::layout::{Fields, H5MpiType, Paths};
+use crate::records::CellsMut;
 
 /// A plan for exchanging ghost cells. Running it allocates nothing.
 ///
@@ -39,7 +39,14 @@ use crate::records::{Cells, CellsMut, chosen_fields};
 /// exchange, and so on. A plan that has failed gives that error from then on.
 #[doc(alias = "MPI_Neighbor_alltoallw")]
 pub struct Halo<T, const D: usize> {
-    plan: GridPlan,
+    transport: Transport,
+    partition: Arc<Partition>,
+    /// The shape of an array, ghosts included.
+    extent: Axes,
+    widths: Axes,
+    /// Column-major arrays are handled as their transposes, so that packing follows memory.
+    transposed: bool,
+    fields: Paths,
     cell: PhantomData<fn(T) -> T>,
 }
 
@@ -51,21 +58,10 @@ pub struct Halo<T, const D: usize> {
 /// Dropping it finishes the exchange. If it is leaked instead, the plan cannot be used again.
 #[must_use = "the ghosts are filled by `finish`"]
 pub struct HaloInFlight<'a, T, const D: usize> {
-    plan: &'a mut GridPlan,
+    plan: &'a mut Halo<T, D>,
     cells: GridViewMut<'a, T, D>,
     /// What finishes the exchange, until it has run. A `Drop` cannot ask that `T` be an `H5MpiType`.
     finish: Option<fn(&mut Self) -> Result<()>>,
-}
-
-struct GridPlan {
-    transport: Transport,
-    partition: Arc<Partition>,
-    /// The shape of an array, ghosts included.
-    extent: Axes,
-    widths: Axes,
-    /// Column-major arrays are handled as their transposes, so that packing follows memory.
-    transposed: bool,
-    fields: Paths,
 }
 
 impl<T: H5MpiType, const D: usize> Halo<T, D> {
@@ -91,16 +87,27 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
         ghosts: Ghosts,
         fields: Fields<T>,
     ) -> Result<Self> {
-        let partition = decomposition.partition();
-        let cells = cells.into().cells_of(partition);
-        let plan = GridPlan::new(partition, cells, ghosts, T::LAYOUT, fields.paths())?;
-        Ok(Self { plan, cell: PhantomData })
+        let (partition, fields) = (Arc::clone(decomposition.partition()), fields.paths());
+        let processes = decomposition.partition().processes();
+        let cells = cells.into().cells_of(&partition);
+        let text =
+            cells.as_ref().map(|(_, at)| format!("ghosts {:?}\n`Ghosts::{ghosts:?}`", at.ghosts));
+        let (cells, at) = processes.group.agree("the halo", &text.unwrap_or_default(), cells)?;
+        let column_major = cells.raw().strides[0] < cells.raw().strides[D - 1];
+        let transposed = processes.group.all_have(column_major.into())? && column_major;
+
+        let mut transport =
+            Transport::new(processes.group.try_clone()?, "the halo", T::LAYOUT, fields)?;
+        let links = links(&partition, at.ghosts, ghosts, transposed, transport.record_size());
+        transport.connect(processes.node.as_ref(), links)?;
+        let (extent, widths) = (cells.shape(), at.ghosts);
+        Ok(Self { transport, partition, extent, widths, transposed, fields, cell: PhantomData })
     }
 
     /// Copies into each ghost the cell that it mirrors. Ghosts beyond the ends of an axis that is
     /// not periodic are left alone, for boundary conditions.
     pub fn exchange<'a>(&mut self, cells: impl Into<GridViewMut<'a, T, D>>) -> Result<()> {
-        self.plan.run(None, cells.into())
+        self.run(Step::Forward(self.fields), cells.into())
     }
 
     /// Begins an [`exchange`](Self::exchange), so that work which needs no ghosts can overlap it.
@@ -108,13 +115,12 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
         &'a mut self,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<HaloInFlight<'a, T, D>> {
-        let (plan, mut cells) = (&mut self.plan, cells.into());
-        let step = (None, plan.fields);
-        plan.with((&mut cells).into(), |transport, arrays| transport.start(step, arrays, false))?;
+        let (step, mut cells) = (Step::Forward(self.fields), cells.into());
+        self.with((&mut cells).into(), |transport, arrays| transport.start(step, arrays, false))?;
         let finish = |HaloInFlight { plan, cells, .. }: &mut HaloInFlight<'a, T, D>| {
             plan.with(cells.into(), Transport::finish)
         };
-        Ok(HaloInFlight { plan, cells, finish: Some(finish) })
+        Ok(HaloInFlight { plan: self, cells, finish: Some(finish) })
     }
 
     /// The reverse of an exchange: adds each ghost, field by field, to the cell that it mirrors.
@@ -126,7 +132,38 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     ///
     /// If one of the planned fields is not made of numbers.
     pub fn add_to_owners<'a>(&mut self, cells: impl Into<GridViewMut<'a, T, D>>) -> Result<()> {
-        self.plan.run(Some(Operation::Sum), cells.into())
+        self.run(Step::Reverse(Operation::Sum, self.fields), cells.into())
+    }
+
+    fn run(&mut self, step: Step, view: GridViewMut<T, D>) -> Result<()> {
+        self.with(view, |transport, arrays| transport.run(step, arrays))
+    }
+
+    /// Gives `call` the cells as the links see them.
+    #[inline]
+    fn with(
+        &mut self,
+        view: GridViewMut<T, D>,
+        call: impl FnOnce(&mut Transport, &mut Arrays) -> Result<()>,
+    ) -> Result<()> {
+        let shared = view.shared_on(&self.partition).filter(|_| !self.transposed).map(Arc::as_ref);
+        let cells = self.check(view);
+        let targets = &mut [self.transport.accept(cells)?];
+        call(&mut self.transport, &mut Arrays { source: None, targets, shared })
+    }
+
+    fn check<'a>(&self, view: GridViewMut<'a, T, D>) -> Result<CellsMut<'a>> {
+        let partition = view.partition();
+        let (cells, Placement { ghosts, .. }) = view.into_cells()?;
+        let (Self { extent, widths, .. }, shape) = (self, cells.shape());
+        ensure!(
+            shape == *extent && ghosts == *widths,
+            Input,
+            "the halo is planned for shape {extent:?} with ghosts {widths:?} included, but the \
+             array has shape {shape:?} and ghosts {ghosts:?}"
+        );
+        self.partition.check_serves(partition)?;
+        Ok(if self.transposed { cells.transposed() } else { cells })
     }
 }
 
@@ -162,77 +199,6 @@ impl<T, const D: usize> Drop for HaloInFlight<'_, T, D> {
             // The plan keeps an error for the next call.
             let _ = finish(self);
         }
-    }
-}
-
-impl GridPlan {
-    fn new(
-        partition: &Arc<Partition>,
-        cells: Result<(Cells, Placement)>,
-        which: Ghosts,
-        layout: &'static Layout,
-        fields: Paths,
-    ) -> Result<Self> {
-        let processes = partition.processes();
-        let describe = |(_, Placement { ghosts, .. }): &(_, _)| {
-            format!("ghosts {ghosts:?}\n`Ghosts::{which:?}`\n{}", chosen_fields(layout, fields))
-        };
-        let text = cells.as_ref().map(describe).unwrap_or_default();
-        let (cells, Placement { ghosts: widths, .. }) =
-            processes.group.agree("the halo", &text, cells)?;
-        let strides = cells.raw().strides;
-        let column_major = strides[0] < strides[strides.len() - 1];
-        let transposed = processes.group.all_have(column_major.into())? && column_major;
-
-        let mut transport = Transport::new(processes.group.try_clone()?, "the halo", layout)?;
-        let links = links(partition, widths, which, transposed, transport.record_size());
-        transport.connect(processes.node.as_ref(), links)?;
-        transport.prepare(&[None, Some(Operation::Sum)], fields);
-        let (partition, extent) = (Arc::clone(partition), cells.shape());
-        Ok(Self { transport, partition, extent, widths, transposed, fields })
-    }
-
-    #[inline]
-    fn run<T: H5MpiType, const D: usize>(
-        &mut self,
-        operation: Option<Operation>,
-        view: GridViewMut<T, D>,
-    ) -> Result<()> {
-        let step = (operation, self.fields);
-        self.with(view, |transport, arrays| transport.run(step, arrays))
-    }
-
-    /// Gives `call` the cells as the links see them.
-    #[inline]
-    fn with<T: H5MpiType, const D: usize>(
-        &mut self,
-        view: GridViewMut<T, D>,
-        call: impl FnOnce(&mut Transport, &mut Arrays) -> Result<()>,
-    ) -> Result<()> {
-        let shared = view.shared_on(&self.partition).filter(|_| !self.transposed).map(Arc::as_ref);
-        let partition = view.partition();
-        let cells = view
-            .into_cells()
-            .and_then(|(cells, placement)| self.check(cells, &placement, partition));
-        let mut cells = [self.transport.accept(cells)?];
-        call(&mut self.transport, &mut Arrays::Ghosted(&mut cells, shared))
-    }
-
-    fn check<'a>(
-        &self,
-        cells: CellsMut<'a>,
-        Placement { ghosts, .. }: &Placement,
-        partition: Option<&Partition>,
-    ) -> Result<CellsMut<'a>> {
-        let (Self { extent, widths, .. }, shape) = (self, cells.shape());
-        ensure!(
-            shape == *extent && ghosts == widths,
-            Input,
-            "the halo is planned for shape {extent:?} with ghosts {widths:?} included, but the \
-             array has shape {shape:?} and ghosts {ghosts:?}"
-        );
-        self.partition.check_serves(partition)?;
-        Ok(if self.transposed { cells.transposed() } else { cells })
     }
 }
 
