@@ -183,6 +183,7 @@ fn bad_lists_are_named_on_every_rank(world: &SimpleCommunicator) {
     let mixed = if odd { plan.set_ids(&[], &[]) } else { plan.set_sources(0, &[]) };
     assert_eq!(assert_error!(mixed, "from ids").kind(), ErrorKind::Disagreement);
     assert_eq!(plan.new_ghosts(&[rank]).unwrap(), [next]);
+    plan.set_sources(usize::MAX, &[(0, usize::MAX - 1); 2]).unwrap();
 
     let types = match odd {
         true => Exchange::<i64>::from_ids(world, &[], &[]).map(drop),

@@ -72,7 +72,7 @@ impl Selection {
     /// The same for any rows. Consecutive ones become a box, which is copied at once.
     pub(crate) fn of_rows(rows: Vec<usize>) -> Option<Self> {
         let (first, len) = (*rows.first()?, rows.len());
-        if rows.iter().copied().eq(first..first + len) {
+        if rows.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
             return Self::of_range(first..first + len);
         }
         Some(Self { rows: Some(Arc::new(rows)), ..Self::of_range(0..len)? })
