@@ -41,8 +41,6 @@ pub struct Decomposition<const D: usize> {
 #[must_use]
 pub struct DecompositionBuilder<const D: usize> {
     choices: Choices,
-    #[cfg(feature = "mpi")]
-    ranks_per_node: Option<usize>,
 }
 
 impl<const D: usize> Decomposition<D> {
@@ -62,17 +60,7 @@ impl<const D: usize> Decomposition<D> {
     /// Starts a decomposition of `shape` with periodic axes, or with cuts of your own.
     pub fn builder(shape: [usize; D]) -> DecompositionBuilder<D> {
         let (shape, ranks) = (shape.into(), [0; D].into());
-        DecompositionBuilder {
-            choices: Choices {
-                shape,
-                ranks,
-                periodic: None,
-                lengths: Vec::new(),
-                axes: Vec::new(),
-            },
-            #[cfg(feature = "mpi")]
-            ranks_per_node: None,
-        }
+        DecompositionBuilder { choices: Choices { shape, ranks, ..Choices::default() } }
     }
 
     /// The shape of the global array.
@@ -156,15 +144,15 @@ impl<const D: usize> DecompositionBuilder<D> {
     /// The default is the environment variable `H5MPI_RANKS_PER_NODE`, or else no limit.
     #[cfg(feature = "mpi")]
     pub fn ranks_per_node(mut self, limit: usize) -> Self {
-        self.ranks_per_node = Some(limit);
+        self.choices.ranks_per_node = Some(limit);
         self
     }
 
     /// Makes the decomposition over the ranks of `comm`. Collective.
     #[cfg(feature = "mpi")]
     pub fn build(&self, comm: &impl Communicator) -> Result<Decomposition<D>> {
-        let partition = Partition::over(Comm::duplicate(comm)?, &self.choices, self.ranks_per_node);
-        Ok(Decomposition { partition: Arc::new(partition?) })
+        let partition = Partition::over(Comm::duplicate(comm)?, &self.choices)?;
+        Ok(Decomposition { partition: Arc::new(partition) })
     }
 
     /// Makes the decomposition for this process alone, which needs no MPI.

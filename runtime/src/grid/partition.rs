@@ -48,7 +48,7 @@ impl Processes {
 }
 
 /// What the user asked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Choices {
     pub(crate) shape: Axes,
     /// Zero where we choose.
@@ -57,6 +57,7 @@ pub(crate) struct Choices {
     /// An axis, and the length of each share along it.
     pub(crate) lengths: Vec<(usize, Vec<usize>)>,
     pub(crate) axes: Vec<Axis>,
+    pub(crate) ranks_per_node: Option<usize>,
 }
 
 impl Partition {
@@ -66,7 +67,7 @@ impl Partition {
         Axis::check(&choices.axes)?;
         let mut cuts = vec![Vec::new(); shape.len()];
         for (axis, lengths) in &choices.lengths {
-            cuts_from_lengths(choices, *axis, lengths).map(|given| cuts[*axis] = given)?;
+            cuts[*axis] = cuts_from_lengths(choices, *axis, lengths)?;
             ranks[*axis] = lengths.len();
         }
         let (_, ranks) = arrange(shape, ranks, 0, size).ok_or_else(|| {
@@ -91,13 +92,14 @@ impl Partition {
 
     /// Collective.
     #[cfg(feature = "mpi")]
-    pub(crate) fn over(comm: Comm, choices: &Choices, per_node: Option<usize>) -> Result<Self> {
+    pub(crate) fn over(comm: Comm, choices: &Choices) -> Result<Self> {
         let local = choices
             .with_topology_of(&comm)
             .and_then(|choices| Self::new(&choices, comm.size() as usize, comm.rank() as usize));
         let text = local.as_ref().map(Self::description).unwrap_or_default();
         let partition = comm.agree("the decomposition", &text, local)?;
-        let (node, group) = (Some(Node::new(&comm, per_node)?), ProcessGroup::Ranks(comm));
+        let node = Some(Node::new(&comm, choices.ranks_per_node)?);
+        let group = ProcessGroup::Ranks(comm);
         Ok(Self { processes: Mutex::new(Processes { group, node }), ..partition })
     }
 
@@ -129,7 +131,7 @@ impl Partition {
         self.ranks.position_of(self.rank)
     }
 
-    pub(crate) fn rank_at(&self, coordinates: Axes) -> usize {
+    fn rank_at(&self, coordinates: Axes) -> usize {
         coordinates.dot(&self.ranks.row_major_strides(1))
     }
 
@@ -144,7 +146,7 @@ impl Partition {
     }
 
     /// The coordinate of the ranks that own `position` along `axis`, where it must exist.
-    pub(crate) fn owner_along(&self, axis: usize, position: usize) -> usize {
+    fn owner_along(&self, axis: usize, position: usize) -> usize {
         self.cuts[axis].partition_point(|&cut| cut <= position) - 1
     }
 

@@ -11,8 +11,8 @@ use super::array::Grid;
 use super::view::GridView;
 use crate::comm::datatype::Datatype;
 use crate::error::{Result, ensure};
-use crate::geometry::{Region, Strided};
-use crate::layout::{H5MpiType, Layout};
+use crate::geometry::Region;
+use crate::layout::H5MpiType;
 
 /// The committed MPI datatype of a region of an array, for plain `mpi` calls.
 ///
@@ -44,42 +44,32 @@ impl<T: H5MpiType, const D: usize> Grid<T, D> {
 impl<T: H5MpiType, const D: usize> GridView<'_, T, D> {
     /// [`Grid::subarray`] for a row-major or column-major array with no gaps.
     pub fn subarray(&self, region: [Range<isize>; D]) -> Result<Subarray> {
-        Subarray::new(T::LAYOUT, *self.cells()?.0.raw(), &self.bounds(), &region)
-    }
-}
-
-impl Subarray {
-    fn new(
-        cell: &Layout,
-        array: Strided,
-        bounds: &[Range<isize>],
-        ranges: &[Range<isize>],
-    ) -> Result<Self> {
+        let (array, bounds) = (*self.cells()?.0.raw(), self.bounds());
         let fits = |(part, all): (&Range<_>, &Range<_>)| {
             [all.start, part.start, part.end, all.end].is_sorted()
         };
         ensure!(
-            ranges.iter().zip(bounds).all(fits),
+            region.iter().zip(&bounds).all(fits),
             Input,
-            "the region {ranges:?} is not a part of {bounds:?}"
+            "the region {region:?} is not a part of {bounds:?}"
         );
-        let region = Region::from_fn(ranges.len(), |axis| {
-            let (range, first) = (&ranges[axis], bounds[axis].start);
+        let region = Region::from_fn(D, |axis| {
+            let (range, first) = (&region[axis], bounds[axis].start);
             range.start.abs_diff(first)..range.end.abs_diff(first)
         });
-        let record = Datatype::of(cell)?;
+        let record = Datatype::of(T::LAYOUT)?;
         if region.cells() == 0 {
-            return record.contiguous(0)?.commit().map(Self);
+            return record.contiguous(0)?.commit().map(Subarray);
         }
-        let is_row_major = array.is_packed(cell.size());
+        let is_row_major = array.is_packed(size_of::<T>());
         ensure!(
-            is_row_major || array.transposed().is_packed(cell.size()),
+            is_row_major || array.transposed().is_packed(size_of::<T>()),
             Input,
             "a subarray needs a row-major or column-major array with no gaps"
         );
         let [whole, part, start] = [array.shape, region.shape, region.start]
             .map(|axes| if is_row_major { axes } else { axes.reversed() });
-        record.subarray(&whole, &part, &start)?.commit().map(Self)
+        record.subarray(&whole, &part, &start)?.commit().map(Subarray)
     }
 }
 

@@ -237,11 +237,6 @@ impl<'a, T, const D: usize> GridViewMut<'a, T, D> {
         GridViewMut::exclusive(self.view.within(bounds))
     }
 
-    /// See [`GridView::partition`].
-    pub(crate) fn partition(&self) -> Option<&'a Partition> {
-        self.view.partition()
-    }
-
     /// The shared memory whose own segment the cells are, if the node of `partition` allocated it.
     #[inline]
     pub(crate) fn shared_on(&self, partition: &Partition) -> Option<&'a Arc<SharedMemory>> {
@@ -254,7 +249,9 @@ impl<'a, T: H5MpiType, const D: usize> GridView<'a, T, D> {
     #[inline]
     pub(crate) fn cells(self) -> Result<(Cells<'a>, Placement)> {
         const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        self.flaw.map_or(Ok(()), |flaw| Err(flaw.error()))?;
+        if let Some(flaw) = self.flaw {
+            return Err(flaw.error());
+        }
         let strides = self.frame.strides.map(|stride| stride.wrapping_mul(size_of::<T>())).into();
         let raw = Strided { first: self.first.cast(), shape: self.frame.extent.into(), strides };
         let placement = Placement::new(raw.shape, self.ghosts.into(), self.place)?;

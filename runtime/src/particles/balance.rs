@@ -14,7 +14,10 @@ pub(super) fn even_planes(
     sum: impl Fn(&[f64]) -> Result<Vec<f64>>,
 ) -> Result<()> {
     particles.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    (1..particles.len()).for_each(|index| particles[index].1 += particles[index - 1].1);
+    // Each weight becomes the sum of those so far.
+    for index in 1..particles.len() {
+        particles[index].1 += particles[index - 1].1;
+    }
     let weight_below = |x: f64| {
         let count = particles.partition_point(|&(position, _)| position < x);
         count.checked_sub(1).map_or(0.0, |last| particles[last].1)

@@ -64,9 +64,9 @@ pub(super) fn block_links(
     let mut claims = BTreeMap::<_, Vec<_>>::new();
     for (array, block) in blocks.iter().enumerate() {
         for claim in block.claims(space, array, which) {
-            space
-                .shares_in(&claim.region)
-                .for_each(|(rank, _)| claims.entry(rank).or_default().push(claim));
+            for (rank, _) in space.shares_in(&claim.region) {
+                claims.entry(rank).or_default().push(claim);
+            }
         }
     }
     let claims = group.sparse_exchange(Vec::from_iter(claims))?;
@@ -99,7 +99,7 @@ fn check(space: &Partition, blocks: &[PlacedBlock]) -> Result<()> {
     if let Some(twins) = blocks.windows(2).find(|two| two[0].id == two[1].id) {
         return Err(error!(Input, "two blocks have the id {}", twins[0].id));
     }
-    blocks.iter().try_for_each(|PlacedBlock { id, interior, .. }| {
+    for PlacedBlock { id, interior, .. } in blocks {
         let Region { start, shape } = interior;
         ensure!(
             interior.is_within(&space.shape),
@@ -107,8 +107,8 @@ fn check(space: &Partition, blocks: &[PlacedBlock]) -> Result<()> {
             "block {id}, of shape {shape:?} at {start:?}, is not inside the index space {:?}",
             space.shape
         );
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 impl PlacedBlock {
@@ -176,13 +176,10 @@ fn find_matches(claims: &[Claim], share: Region) -> Result<Vec<(usize, Vec<Match
             if owned != ghost && claim.is_interior == 1 {
                 overlap = Some((claim.id.min(owner.id), claim.id.max(owner.id), common));
             } else if owned != ghost && starts_here {
-                let ends = [owned.rank, ghost.rank];
-                for &rank in &ends[..1 + usize::from(owned.rank != ghost.rank)] {
-                    matches.entry(rank).or_default().push(Match {
-                        owned,
-                        ghost,
-                        shape: common.shape,
-                    });
+                let found = Match { owned, ghost, shape: common.shape };
+                matches.entry(owned.rank).or_default().push(found);
+                if ghost.rank != owned.rank {
+                    matches.entry(ghost.rank).or_default().push(found);
                 }
             }
         });

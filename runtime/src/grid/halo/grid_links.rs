@@ -1,5 +1,7 @@
 //! Which cells pass between a rank's share and each of its neighbours.
 
+use std::collections::BTreeMap;
+
 use crate::error::{Result, ensure};
 use crate::exchange::link::{Links, Selection};
 use crate::geometry::{Axes, Region};
@@ -43,8 +45,9 @@ pub(super) fn links(
     let orient = |axes: Axes| if transposed { axes.reversed() } else { axes };
     let sides = Axes::from_fn(axes, |_| 3);
     let count = if shape.contains(&0) { 0 } else { sides.iter().product() };
-    // Each selection has the number of its slice and of the owner's side, by which both ends sort.
-    let (mut links, mut owned, mut ghosts) = (Links::new(), Vec::new(), Vec::new());
+    let mut links = Links::new();
+    // Both ends order a link by the number of the slice, and then by that of the owner's side.
+    let (mut owned, mut ghosts) = (BTreeMap::new(), BTreeMap::new());
     for number in 0..count {
         let side = orient(sides.position_of(number));
         let crossed = Vec::from_iter((0..axes).filter(|&axis| side[axis] != ALONG));
@@ -83,14 +86,16 @@ pub(super) fn links(
             let at_peer = is_in_place.then_some(opposite.start);
             Selection { at_peer, ..Selection::of_box(0, region) }.split(limit).enumerate()
         };
-        owned.extend(slices(ours[0], theirs[1]).map(|(at, part)| ((at, number), rank, part)));
+        owned.extend(slices(ours[0], theirs[1]).map(|(at, part)| ((at, number), (rank, part))));
         let facing = count - 1 - number;
-        ghosts.extend(slices(ours[1], theirs[0]).map(|(at, part)| ((at, facing), rank, part)));
+        ghosts.extend(slices(ours[1], theirs[0]).map(|(at, part)| ((at, facing), (rank, part))));
     }
-    owned.sort_by_key(|selection| selection.0);
-    ghosts.sort_by_key(|selection| selection.0);
-    owned.into_iter().for_each(|(_, rank, part)| links.entry(rank).or_default().owned.push(part));
-    ghosts.into_iter().for_each(|(_, rank, part)| links.entry(rank).or_default().ghosts.push(part));
+    for (rank, part) in owned.into_values() {
+        links.entry(rank).or_default().owned.push(part);
+    }
+    for (rank, part) in ghosts.into_values() {
+        links.entry(rank).or_default().ghosts.push(part);
+    }
     Ok(links)
 }
 

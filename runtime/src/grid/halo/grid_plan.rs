@@ -153,7 +153,7 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     }
 
     fn check<'a>(&self, view: GridViewMut<'a, T, D>) -> Result<CellsMut<'a>> {
-        let partition = view.partition();
+        let is_served = self.partition.check_serves(view.view().partition());
         let (cells, Placement { ghosts, .. }) = view.into_cells()?;
         let (Self { extent, widths, .. }, shape) = (self, cells.shape());
         ensure!(
@@ -162,7 +162,7 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
             "the halo is planned for shape {extent:?} with ghosts {widths:?} included, but the \
              array has shape {shape:?} and ghosts {ghosts:?}"
         );
-        self.partition.check_serves(partition)?;
+        is_served?;
         Ok(if self.transposed { cells.transposed() } else { cells })
     }
 }
