@@ -148,10 +148,7 @@ impl<T: H5MpiType> Exchange<T> {
         let mut ghost_len = 0;
         if let Ok(links) = &mut links {
             links.retain(|_, link| link.longer_side() > 0);
-            for link in links.values_mut() {
-                link.prefers_small_pieces = true;
-                ghost_len += link.ghosts.iter().map(Selection::len).sum::<usize>();
-            }
+            ghost_len = links.values().flat_map(|link| &link.ghosts).map(Selection::len).sum();
         }
         self.transport.connect(Some(&self.node), links)?;
         (self.owned_len, self.ghost_len) = (owned_len, ghost_len);

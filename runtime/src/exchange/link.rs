@@ -25,9 +25,6 @@ pub(crate) struct Link {
     pub(crate) ghosts: Vec<Selection>,
     /// The shape of the peer's array, if any of its boxes can be read in place.
     pub(crate) peer_shape: Axes,
-    /// Set if the records are scattered. Within a node they then go in small pieces, so that the
-    /// buffer, and lines that hold both owned records and ghosts, stay in the cache.
-    pub(crate) prefers_small_pieces: bool,
 }
 
 /// The links of a rank, by the rank at their other end.

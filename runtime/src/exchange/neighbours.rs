@@ -27,7 +27,7 @@ use crate::sync::lock;
 /// One piece for each peer adds up to at most this. A link has at most two buffers on a rank.
 const ROUND_BYTES: usize = 24 << 20;
 const PIECE_BYTES: usize = 2 << 20;
-/// For links that prefer small pieces.
+/// Within a node, the buffer and the lines that hold both owned records and ghosts stay in the cache.
 const SMALL_PIECE_BYTES: usize = 96 << 10;
 /// Keeps buffers out of each other's cache lines.
 const BUFFER_ALIGN: usize = 128;

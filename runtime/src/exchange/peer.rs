@@ -46,22 +46,20 @@ impl Call<'_> {
 }
 
 impl Peer {
-    /// Pieces have at most `limit` records. If the link prefers it, its selections are cut to `small`,
-    /// and so are its forward pieces through shared memory. Reverse pieces set the order of sums, which
-    /// must not depend on the route, and so always join selections up to `limit`.
+    /// Selections are cut to `small` records, as are forward pieces through shared memory. Other pieces
+    /// join them up to `limit`. Reverse ones set the order of sums, which must not depend on the route.
     pub(super) fn new(
         rank: Rank,
         mut link: Link,
         route: Route,
         [small, limit]: [usize; 2],
     ) -> Self {
-        let most = if link.prefers_small_pieces { small } else { limit };
         for side in [&mut link.owned, &mut link.ghosts] {
-            if side.iter().any(|selection| selection.len() > most) {
-                *side = side.drain(..).flat_map(|selection| selection.split(most)).collect();
+            if side.iter().any(|selection| selection.len() > small) {
+                *side = side.drain(..).flat_map(|selection| selection.split(small)).collect();
             }
         }
-        let forward = if matches!(route, Route::Shared(_)) { most } else { limit };
+        let forward = if matches!(route, Route::Shared(_)) { small } else { limit };
         Self { rank, route, link, limits: [forward, limit], progress: None }
     }
 

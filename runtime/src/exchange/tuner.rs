@@ -19,7 +19,7 @@ const LEAST_GAIN: f64 = 1.05;
 pub(super) struct Tuner {
     exchanges: u32,
     last_start: Option<Instant>,
-    /// The seconds of a step when lending, and with the buffer.
+    /// The seconds of a step with the buffer, and when lending.
     steps: [f64; 2],
 }
 
@@ -31,12 +31,12 @@ impl Tuner {
             (self.exchanges / EXCHANGES_PER_TRIAL, self.exchanges % EXCHANGES_PER_TRIAL);
         self.exchanges = (self.exchanges + 1) % EXCHANGES_PER_CHOICE;
         let Some(least) = self.steps.get_mut(trial as usize) else {
-            return self.steps[0] * LEAST_GAIN < self.steps[1];
+            return self.steps[1] * LEAST_GAIN < self.steps[0];
         };
         let now = now();
         let step = self.last_start.replace(now).map_or(Duration::ZERO, |last| now - last);
         *least = if turn > SETTLING_EXCHANGES { least.min(step.as_secs_f64()) } else { f64::MAX };
-        trial == 0
+        trial == 1
     }
 }
 

@@ -91,7 +91,6 @@ pub(super) fn block_links(
             links.entry(owned.rank).or_default().ghosts.push(cells(ghost));
         }
     }
-    links.values_mut().for_each(|link| link.prefers_small_pieces = true);
     Ok(links)
 }
 

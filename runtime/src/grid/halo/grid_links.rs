@@ -79,7 +79,6 @@ pub(super) fn links(
             !is_in_place && crosses_only(axes - 1) && ours[0].cells() * size > CACHE_BYTES;
         let link = links.entry(rank).or_default();
         link.peer_shape = Axes::from_fn(axes, |axis| other[axis] + 2 * widths[axis]);
-        link.prefers_small_pieces |= is_sliced;
 
         let limit = if is_sliced { SLICE_BYTES / size } else { usize::MAX };
         let slices = |region, opposite: Region| {
