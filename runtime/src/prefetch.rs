@@ -12,3 +12,11 @@ pub(crate) fn prefetch(start: *const u8, len: usize) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (start, len);
 }
+
+/// For a loop over adjacent records, since the hardware does not read ahead into the next page.
+#[cfg(feature = "mpi")]
+#[inline]
+pub(crate) fn prefetch_ahead<T>(record: *const T) {
+    const AHEAD_BYTES: usize = 4096;
+    prefetch(record.cast::<u8>().wrapping_add(AHEAD_BYTES), 1);
+}

@@ -9,12 +9,9 @@ use crate::channel::buckets::Buckets;
 use crate::channel::handle::Channel;
 use crate::channel::transport::{Destination, Link, fill_vec, transfer_all};
 use crate::error::{Result, ensure, error};
-use crate::prefetch::prefetch;
+use crate::prefetch::prefetch_ahead;
 use crate::records::{Records, Subset};
 use crate::split::pieces;
-
-/// The hardware does not read ahead into the next page.
-const AHEAD_BYTES: usize = 4096;
 
 impl<T: H5MpiType> Channel<T> {
     /// Sends each record to the rank that `owner` names, and gives the records that this rank owns:
@@ -59,10 +56,7 @@ impl<T: H5MpiType> Channel<T> {
             let sorted = check_len(records.len()).and_then(|()| {
                 records.chunks(owners.len()).enumerate().try_for_each(|(index, tile)| {
                     for (rank, record) in owners.iter_mut().zip(tile) {
-                        prefetch(
-                            std::ptr::from_ref(record).cast::<u8>().wrapping_add(AHEAD_BYTES),
-                            1,
-                        );
+                        prefetch_ahead(record);
                         *rank = owner(record);
                     }
                     let (first, owners) = (index * Buckets::TILE_LEN, &owners[..tile.len()]);

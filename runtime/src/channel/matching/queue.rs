@@ -165,7 +165,9 @@ impl Queue {
     /// Gives the receive `id` its message if that has come, and tells whether it is pending no more.
     fn try_match(&mut self, ports: &Ports, id: Id) -> Result<bool> {
         let is_matched = self.match_in_order(ports, id)?;
-        self.post_early_again(ports)?;
+        if !self.early.cancelled.is_empty() {
+            self.post_early_again(ports)?;
+        }
         Ok(is_matched)
     }
 
@@ -202,7 +204,7 @@ impl Queue {
 
     /// Replaces the early receives that were cancelled. Requests whose headers have come are served
     /// first, or each of them could cancel all the others again.
-    #[inline]
+    #[cold]
     fn post_early_again(&mut self, ports: &Ports) -> Result<()> {
         let mut unmatched = BTreeSet::new();
         while let Some(id) = self.early.cancelled.pop_first() {

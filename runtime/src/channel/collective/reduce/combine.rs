@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use crate::channel::transport::{Destination, Link, Wire, copy, fill_vec};
+use crate::prefetch::prefetch_ahead;
 use crate::records::{Records, RecordsMut};
 use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
@@ -69,9 +70,10 @@ pub(super) fn combine_records<T>(function: impl Fn(&T, &T) -> T, operands: Opera
     let Operands { mut result, other, is_other_lower } = operands;
     assert_eq!([result.byte_len(), other.byte_len()], [other.len() * size_of::<T>(); 2]);
     let into = result.as_mut_ptr().cast::<ManuallyDrop<T>>();
-    let (own, others) = (into.cast_const(), other.as_ptr().cast());
+    let (own, others) = (into.cast_const(), other.as_ptr().cast::<ManuallyDrop<T>>());
     let operands = if is_other_lower { [others, own] } else { [own, others] };
     for index in 0..other.len() {
+        prefetch_ahead(others.wrapping_add(index));
         // SAFETY: the slices have so many records, and the operands' are valid ones of the channel's type.
         unsafe {
             let [left, right] = operands.map(|first| first.add(index).read_unaligned());

@@ -1,4 +1,4 @@
-//! A reduction of records of a fixed size, which sends and combines a cache-sized piece at a time.
+//! A reduction of records of a fixed size, which sends and combines a piece at a time.
 
 use super::combine::{Combine, Operands};
 use super::schedule::{Goal, Step, steps};
@@ -18,7 +18,7 @@ pub(super) fn reduce(
     combine: Combine,
 ) -> Result<()> {
     // More rounds halve a piece more often, and its last parts should still be worth a message.
-    let piece_len = link.wire.fit(128 << 10 << link.comm().size().ilog2().min(5));
+    let piece_len = link.wire.fit(512 << 10 << link.comm().size().ilog2().min(3));
     pieces(records.len(), piece_len).try_for_each(|piece| {
         let target = target.as_mut().map(|target| target.slice(piece.clone()));
         reduce_piece(link, goal, records.slice(piece), target, combine)
