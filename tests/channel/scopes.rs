@@ -13,6 +13,7 @@ fn requests_complete_in_any_order() {
         on_each_channel!(world, many_with_one_tag);
         on_each_channel!(world, blocking_calls_inside);
         on_each_channel!(world, mistakes);
+        on_each_channel!(world, a_blocking_receive_takes_what_a_request_refuses);
     });
 }
 
@@ -116,7 +117,39 @@ fn a_scope_that_fails_holds_up_no_sender_and_loses_no_message() {
             channel.all_gather([]).unwrap();
         }
     }
-    on_nodes([(2, 1), (3, 2)], |world| on_each_channel!(world, fail));
+    on_nodes([(2, 1), (3, 2)], |world| {
+        on_each_channel!(world, fail);
+        one_of_two_receives_has_met_its_message(world);
+    });
+}
+
+/// The second message must still be fetched, or the two long sends would wait for each other.
+fn one_of_two_receives_has_met_its_message(world: &impl Communicator) {
+    let (channel, long) = (open::<Padded>(world, false), records::<Padded>(1, LONG));
+    let [mut first, mut second] = [blank(1), blank(LONG)];
+    let result = channel.scope(|scope| {
+        if world.rank() == 0 {
+            scope.receive_into(1, &mut first)?;
+            scope.receive_into(1, &mut second)?;
+        } else if world.rank() == 1 {
+            channel.send(&long[..1], 0)?;
+        }
+        world.barrier();
+        if world.rank() == 0 {
+            scope.send(&long, 1)?;
+            scope.send(&[], -1)?;
+        }
+        Ok(())
+    });
+    if world.rank() == 0 {
+        assert_error!(result, "rank -1");
+        [1, LONG].iter().for_each(|&len| check(&channel.receive(1).unwrap(), &values(1, len)));
+    } else if world.rank() == 1 {
+        // By now rank 0 has withdrawn its receives.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        channel.send(&long, 0).unwrap();
+        check(&channel.receive(0).unwrap(), &values(1, LONG));
+    }
 }
 
 #[test]
@@ -240,6 +273,21 @@ fn blocking_calls_inside<T: Record>(channel: &Channel<T>) {
     });
     done.unwrap();
     check(&incoming, &values(left, LONG));
+}
+
+fn a_blocking_receive_takes_what_a_request_refuses<T: Record>(channel: &Channel<T>) {
+    let (left, right) = neighbours(channel);
+    for len in [2, LONG] {
+        let (outgoing, mut incoming) = (records::<T>(8, len), blank::<T>(len + 1));
+        let result = channel.scope(|scope| {
+            scope.receive_into(left, &mut incoming)?;
+            scope.send(&outgoing, right)?;
+            check(&channel.receive(left)?, &values(8, len));
+            Ok(())
+        });
+        assert_error!(result, len, len + 1);
+        channel.all_gather([]).unwrap();
+    }
 }
 
 fn mistakes<T: Record>(channel: &Channel<T>) {

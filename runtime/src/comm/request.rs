@@ -52,6 +52,11 @@ impl Request<'_> {
         self
     }
 
+    /// Whether no call has found the operation complete.
+    pub(crate) fn is_active(&self) -> bool {
+        self.raw.is_some()
+    }
+
     /// The status, once the operation is complete.
     #[inline]
     pub(crate) fn test(&mut self) -> Result<Option<Status>> {

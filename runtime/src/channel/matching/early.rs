@@ -1,4 +1,5 @@
-//! Receives of a body that are posted before its header has come. They keep MPI's progress rule.
+//! Receives of a body that are posted before its header has come. They keep MPI's progress rule:
+//! a send and a receive that have both been started complete, whatever else their ranks wait for.
 //!
 //! Such an early receive nearly always gets the body of its own message. It can get pieces of
 //! another: of another sender's, or of one whose receive did not know the length. Those are kept
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use mpi::Rank;
 
 use super::Id;
-use super::ports::Ports;
+use super::ports::{FIRST_SIZED_TAG, Ports};
 use crate::channel::address::{Address, Origin, Tag};
 use crate::channel::transport::{Buffer, InFlight, Pieces};
 use crate::error::Result;
@@ -44,11 +45,12 @@ impl EarlyReceives {
         mut target: RecordsMut<'static>,
     ) -> Result<()> {
         let (link, pieces) = (&ports.link, ports.pieces(target.len(), from.tag.unwrap_or(0)));
-        let is_length_known = from.tag.is_some() && pieces.tags[0] != pieces.tags[1];
+        let is_length_known = from.tag.is_some() && pieces.tags[0] as usize >= FIRST_SIZED_TAG;
         let mut receives = Vec::new();
         for (rows, tag) in pieces.clone() {
             let most_rows = if is_length_known { rows.len() } else { pieces.full_len };
             let tag = from.tag.map(|_| tag);
+            // MPI unpacks slowly, so it is left to do that only once the buffers have run out.
             let is_in_place = link.wire.is_verbatim() || Buffer::are_scarce();
             receives.push(if is_in_place && rows.len() == most_rows {
                 // SAFETY: no other piece has these rows, and the receive ends before they are used.
@@ -64,9 +66,31 @@ impl EarlyReceives {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn has(&self, id: Id) -> bool {
+        self.posted.contains_key(&id)
+    }
+
+    /// Whether the early receives of the request `id` get exactly the `pieces` of its message, or
+    /// `None` if that does not show yet. All earlier requests that accept `sender` have been served.
+    pub(super) fn are_right(
+        &mut self,
+        id: Id,
+        sender: Rank,
+        pieces: &Pieces,
+    ) -> Result<Option<bool>> {
+        let is_taken =
+            self.misdirected.iter().any(|it| it.0 == sender && pieces.tags.contains(&it.1));
+        match self.posted.get_mut(&id) {
+            Some(early) if !is_taken && early.pieces.rows() == pieces.rows() => {
+                early.come_from(sender, pieces)
+            }
+            _ => Ok(Some(false)),
+        }
+    }
+
     /// For each of the `pieces` of a message, the receive that has it or will get it, if there is
-    /// one. `owner` is the request that has matched the header, and all earlier requests that
-    /// accept `sender` have had their messages.
+    /// one. `owner` is the request that has matched the header.
     pub(super) fn claim(
         &mut self,
         ports: &Ports,
@@ -74,16 +98,15 @@ impl EarlyReceives {
         sender: Address,
         pieces: Pieces,
     ) -> Result<VecDeque<Option<InFlight>>> {
-        let is_ours = |(rank, tag, _): &_| *rank == sender.rank && pieces.tags.contains(tag);
-        let own = owner.filter(|id| self.posted.contains_key(id));
-        if let Some(id) = own
-            && !self.misdirected.iter().any(is_ours)
-            && self.posted.get_mut(&id).expect("it is there").gets(ports, sender.rank, &pieces)?
+        if let Some(id) = owner
+            && self.are_right(id, sender.rank, &pieces)? == Some(true)
         {
-            let early = self.posted.remove(&id).expect("it is there");
+            let early = self.posted.remove(&id).expect("it has early receives");
             return Ok(early.receives.into_iter().map(Some).collect());
         }
-        if own.is_some() || self.posted.values().any(|early| early.can_match(sender, &pieces)) {
+        if owner.is_some_and(|id| self.has(id))
+            || self.posted.values().any(|early| early.can_match(sender, &pieces))
+        {
             self.cancel(ports, Some(sender.tag))?;
         }
         let mut take = |tag| {
@@ -97,7 +120,7 @@ impl EarlyReceives {
     /// Cancels the early receives of a request that will get no body.
     #[inline]
     pub(super) fn withdraw(&mut self, ports: &Ports, id: Id) -> Result<()> {
-        if self.posted.contains_key(&id) { self.cancel(ports, None) } else { Ok(()) }
+        if self.has(id) { self.cancel(ports, None) } else { Ok(()) }
     }
 
     /// Forgets a request, which still has early receives only if the channel has failed.
@@ -127,23 +150,17 @@ impl Early {
         self.from.accepts(sender) && (self.from.tag.is_none() || self.pieces.tags == pieces.tags)
     }
 
-    /// Whether the receives get exactly these pieces, which `sender` has begun to send.
-    fn gets(&mut self, ports: &Ports, sender: Rank, pieces: &Pieces) -> Result<bool> {
-        let has_wildcard = self.from.rank.is_none() || self.from.tag.is_none();
-        if pieces.rows() != self.pieces.rows() {
-            return Ok(false);
-        } else if !has_wildcard {
-            return Ok(true);
-        }
-        for (InFlight { request, .. }, (_, tag)) in self.receives.iter_mut().zip(pieces.clone()) {
-            // A sender starts pieces that need no packing all at once, so those are sure to come.
-            let is_sure = ports.link.wire.is_verbatim();
-            let status = if is_sure { Some(request.wait()?) } else { request.test()? };
-            if status.is_none_or(|status| (status.source(), status.tag()) != (sender, tag)) {
-                return Ok(false);
+    /// Whether the receives get these pieces of `sender`. With a wildcard, that shows as they come.
+    fn come_from(&mut self, sender: Rank, pieces: &Pieces) -> Result<Option<bool>> {
+        if self.from.rank.is_none() || self.from.tag.is_none() {
+            for (receive, (_, tag)) in self.receives.iter_mut().zip(pieces.clone()) {
+                let Some(status) = receive.request.test()? else { return Ok(None) };
+                if (status.source(), status.tag()) != (sender, tag) {
+                    return Ok(Some(false));
+                }
             }
         }
-        Ok(true)
+        Ok(Some(true))
     }
 
     /// Gives the pieces that have come, each in a buffer.

@@ -122,9 +122,17 @@ impl Endpoint {
         let (mut sender, mut watch) = (None, Watch::default());
         self.wait_until(|waited| {
             sender = header.request.test()?.map(sender_of);
-            if let Some(sender) = sender
-                && self.queue.borrow_mut().match_earlier_receives(&self.ports, sender)?
-            {
+            let is_done = match sender {
+                Some(sender) => {
+                    self.queue.borrow_mut().match_earlier_receives(&self.ports, sender)?
+                }
+                // A posted receive of the wrong length may have left its message meanwhile.
+                None => {
+                    self.queue.borrow().first_held(from).is_some()
+                        && self.ports.headers.cancel(&mut header)?.is_none()
+                }
+            };
+            if is_done {
                 return Ok(true);
             }
             match self.deadlock(&mut watch, from, waited) {
@@ -133,14 +141,14 @@ impl Endpoint {
             }
         })?;
         let mut queue = self.queue.borrow_mut();
-        let message =
-            queue.open(&self.ports, sender.expect("the header has come"), header, None)?;
-        // An earlier receive of the wrong length may have put an older message back meanwhile.
-        if queue.first_held(from).is_none() {
-            return Ok(message);
+        if let Some(sender) = sender {
+            let message = queue.open(&self.ports, sender, header, None)?;
+            if queue.first_held(from).is_none() {
+                return Ok(message);
+            }
+            queue.hold(message);
         }
-        queue.hold(message);
-        Ok(queue.take_held(&self.ports, from)?.expect("it has just been held"))
+        Ok(queue.take_held(&self.ports, from)?.expect("a message is held"))
     }
 
     /// Puts back what [`with_next_message`](Self::with_next_message) gave. It `is_refused` if the

@@ -33,6 +33,21 @@ const NO_REPLY: usize = usize::MAX;
 const BUFFER_AFTER: Duration = Duration::from_millis(5);
 const MOST_BUFFERED_BYTES: usize = 16 << 20;
 
+impl Header {
+    #[inline]
+    fn read(buffer: &Buffer) -> Self {
+        let mut header = Self::zeroed();
+        let target = RecordsMut::bytes(bytemuck::bytes_of_mut(&mut header), 1);
+        copy(buffer.records(..HEADER_BYTES, Element::Bytes(1)), target);
+        header
+    }
+}
+
+/// The number of rows in the message of a header that has come.
+pub(super) fn rows_of(header: &InFlight) -> usize {
+    Header::read(header.buffer.as_ref().expect("a header has a buffer")).rows
+}
+
 #[inline]
 pub(super) fn receive_header(ports: &Ports, from: Origin) -> Result<InFlight> {
     let buffer = Buffer::new(HEADER_BYTES + EAGER_BYTES)?;
@@ -168,10 +183,8 @@ impl Message {
         owner: Option<Id>,
     ) -> Result<Self> {
         let buffer = header.finish()?.expect("a header has a buffer");
-        let mut header = Header::zeroed();
-        let target = RecordsMut::bytes(bytemuck::bytes_of_mut(&mut header), 1);
-        copy(buffer.records(..HEADER_BYTES, Element::Bytes(1)), target);
-        let (Header { number, len, rows, expects }, Address { rank, tag }) = (header, sender);
+        let Header { number, len, rows, expects } = Header::read(&buffer);
+        let Address { rank, tag } = sender;
 
         let payload = if ports.is_long(rows) {
             let pieces = ports.pieces(rows, tag);

@@ -16,7 +16,7 @@ pub(super) const EAGER_BYTES: usize = 4000;
 /// A scope posts all pieces of a body at once, and MPI may buffer the first 64 KiB of each.
 const BODY_PIECE_BYTES: usize = 1 << 20;
 /// The tags from here on stand for one of the user's tags together with a length.
-const FIRST_SIZED_TAG: usize = 1 << Tag::BITS;
+pub(super) const FIRST_SIZED_TAG: usize = 1 << Tag::BITS;
 
 /// Receives with any tag are posted on both ports, so neither can carry anything else.
 pub(crate) struct Ports {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Id;
 use super::early::EarlyReceives;
-use super::message::{Delivery, Message, receive_header};
+use super::message::{Delivery, Message, receive_header, rows_of};
 use super::ports::{Ports, sender_of};
 use crate::channel::address::{Address, Envelope, Origin};
 use crate::channel::transport::{Destination, InFlight, Posting};
@@ -23,8 +23,8 @@ pub(super) struct Queue {
     pending: BTreeSet<(Origin, Id)>,
     /// Messages that were probed or refused. Those of each sender are in order.
     held: VecDeque<Message>,
-    /// What the receives of failed scopes were waiting for. Those messages are held when they come.
-    abandoned: Vec<Origin>,
+    /// The receives that failed scopes have withdrawn. Their messages are held when they come.
+    abandoned: Vec<(Origin, Id)>,
     /// The messages that this rank has sent to itself, and not yet matched.
     pub(super) to_self: VecDeque<Address>,
     /// The pending receive that [`advance`](Self::advance) has last looked at.
@@ -108,7 +108,12 @@ impl Queue {
         header: InFlight,
         owner: Option<Id>,
     ) -> Result<Message> {
-        if let Some(index) = self.abandoned.iter().position(|from| from.accepts(sender)) {
+        // The message stands for the withdrawn receive with the fewest wildcards, if it has not
+        // gone to one that was posted before that.
+        let accepting = self.abandoned.iter().enumerate().filter(|(_, (from, id))| {
+            from.accepts(sender) && owner.is_none_or(|owner| owner > *id)
+        });
+        if let Some((index, _)) = accepting.max_by_key(|(_, (from, _))| from) {
             self.abandoned.swap_remove(index);
         }
         if let Some(index) = self.to_self.iter().position(|&own| own == sender) {
@@ -177,15 +182,27 @@ impl Queue {
         while let Stage::Pending(header) = &mut self.receive(next).stage {
             let Some(sender) = header.request.test()?.map(sender_of) else { return Ok(false) };
             let first = (self.pending.len() > 1).then(|| self.first_pending(sender)).flatten();
-            match first.filter(|&first| first < next) {
-                Some(first) => next = first,
-                None => {
-                    self.give_message(ports, next, sender)?;
-                    next = id;
-                }
+            if let Some(first) = first.filter(|&first| first < next) {
+                next = first;
+            } else if self.is_body_in_doubt(ports, next, sender)? {
+                return Ok(false);
+            } else {
+                self.give_message(ports, next, sender)?;
+                next = id;
             }
         }
         Ok(true)
+    }
+
+    /// Whether the receive `id` has its header, but cannot tell yet whose body it is getting.
+    #[inline]
+    fn is_body_in_doubt(&mut self, ports: &Ports, id: Id, sender: Address) -> Result<bool> {
+        if !self.early.has(id) {
+            return Ok(false);
+        }
+        let Stage::Pending(header) = &self.receives[&id].stage else { return Ok(false) };
+        let pieces = ports.pieces(rows_of(header), sender.tag);
+        Ok(self.early.are_right(id, sender.rank, &pieces)?.is_none())
     }
 
     /// Opens the header that the receive `id` has. The message is held if there is no room for it.
@@ -233,7 +250,7 @@ impl Queue {
             if ports.headers.cancel(header)?.is_none() {
                 receive.stage = Stage::Ended(None);
                 self.pending.remove(&(from, id));
-                self.abandoned.push(from);
+                self.abandoned.push((from, id));
             }
         }
         self.post_early_again(ports)
@@ -250,10 +267,12 @@ impl Queue {
         }
     }
 
-    /// What the receive waits for, if it has no message yet.
+    /// What the receive waits for, if no header has come for it.
     pub(super) fn awaited(&self, id: Id) -> Option<Origin> {
         let receive = &self.receives[&id];
-        matches!(receive.stage, Stage::Pending(_)).then_some(receive.from)
+        let is_waiting =
+            matches!(&receive.stage, Stage::Pending(header) if header.request.is_active());
+        is_waiting.then_some(receive.from)
     }
 
     /// Forgets a receive. It gives nothing unless it has had a message.
@@ -293,7 +312,7 @@ impl Queue {
             self.try_match(ports, id)?;
         }
 
-        let Some(&from) = self.abandoned.first() else { return Ok(()) };
+        let Some(&(from, _)) = self.abandoned.first() else { return Ok(()) };
         self.abandoned.rotate_left(1);
         let is_free = |&sender: &Address| blocking.is_none_or(|from| !from.accepts(sender));
         let Some(sender) = ports.probe_header(from)?.filter(is_free) else { return Ok(()) };

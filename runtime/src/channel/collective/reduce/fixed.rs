@@ -7,7 +7,7 @@ use crate::channel::transport::{FIRST_FREE_TAG as TAG, Link, copy};
 use crate::records::{Records, RecordsMut};
 use crate::split::pieces;
 
-/// Longer slices are worth twice the steps, for moving less. That takes at least four ranks.
+/// From here on Rabenseifner's algorithm is worth its steps, if there are at least four ranks.
 const LEAST_HALVED_BYTES: usize = 32 << 10;
 
 pub(super) fn reduce(
@@ -17,7 +17,7 @@ pub(super) fn reduce(
     mut target: Option<RecordsMut>,
     combine: Combine,
 ) -> Result<()> {
-    // More rounds halve a piece more often, and its last parts should still be worth a message.
+    // Up to 4 MiB: more rounds halve a piece more often, and each part should be worth a message.
     let piece_len = link.wire.fit(512 << 10 << link.comm().size().ilog2().min(3));
     pieces(records.len(), piece_len).try_for_each(|piece| {
         let target = target.as_mut().map(|target| target.slice(piece.clone()));
