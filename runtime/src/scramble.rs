@@ -1,4 +1,5 @@
 //! Numbers that look random, and are the same on all ranks.
+#![forbid(unsafe_code)]
 
 /// The output function of the SplitMix64 generator.
 #[inline]

@@ -1,4 +1,5 @@
 //! Cutting a length into parts.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

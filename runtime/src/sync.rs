@@ -1,4 +1,5 @@
 //! Locking a mutex, whether or not a thread has panicked with it.
+#![forbid(unsafe_code)]
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

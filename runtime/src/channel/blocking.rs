@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::address::{Address, Envelope, Origin};
 use super::handle::Channel;
 use super::matching::{Endpoint, Message};
-use super::transport::{Destination, Posting, fill_vec};
+use super::transport::Posting;
 use crate::H5MpiType;
 use crate::error::{Error, Result, error};
-use crate::records::{Records, RecordsMut};
+use crate::records::{Destination, Records, RecordsMut, new_vec};
 
 impl<T: H5MpiType> Channel<T> {
     /// Sends records to a `rank` or a `(rank, tag)`, and returns once they may be changed again.
@@ -24,7 +24,7 @@ impl<T: H5MpiType> Channel<T> {
     /// Receives the next message from a `rank`, a `(rank, tag)` or a wildcard, however long it is.
     #[doc(alias = "MPI_Mrecv")]
     pub fn receive(&self, from: impl Into<Origin>) -> Result<Vec<T>> {
-        Ok(fill_vec(Vec::new(), |vector| receive(&self.endpoint, from.into(), vector))?.0)
+        new_vec(|vector| receive(&self.endpoint, from.into(), vector).map(drop))
     }
 
     /// Receives the next message into a slice of exactly its length.

@@ -7,10 +7,9 @@ use std::time::Duration;
 use super::address::{Address, Envelope, Origin};
 use super::handle::Channel;
 use super::matching::{Endpoint, Id, Posted, Received};
-use super::transport::NewVec;
 use crate::comm::idle;
 use crate::comm::runtime::on_unwind;
-use crate::records::{Records, RecordsMut};
+use crate::records::{NewVec, Records, RecordsMut};
 use crate::{H5MpiType, Result};
 
 impl<T: H5MpiType> Channel<T> {

@@ -1,4 +1,5 @@
 //! The processes that hold a file: one alone, or the ranks of a communicator.
+#![forbid(unsafe_code)]
 
 use std::fmt::Display;
 use std::ops::Range;

@@ -1,4 +1,5 @@
 //! What is left of this module in a build without MPI.
+#![forbid(unsafe_code)]
 
 pub(crate) mod group;
 

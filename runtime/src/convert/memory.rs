@@ -82,12 +82,6 @@ impl<T: H5MpiType> NewRecords<T> {
         self.records.as_mut_ptr().cast()
     }
 
-    /// The room, for `RecordsMut::uninit`.
-    pub(crate) fn room(&mut self) -> &mut [MaybeUninit<T>] {
-        const { T::LAYOUT.assert_fixed_size("this call reads each record as one block of bytes") };
-        &mut self.records.spare_capacity_mut()[..self.count]
-    }
-
     /// Gives the skipped fields their defaults.
     ///
     /// # Safety

@@ -11,14 +11,13 @@ use super::arrays::Arrays;
 use super::directory::{find_owners, links_from_destinations, links_from_sources};
 use super::link::{Links, Selection};
 use super::transport::{Step, Transport};
-use crate::channel::transport::fill_vec;
 use crate::comm::communicator::Comm;
 use crate::comm::group::ProcessGroup;
 use crate::comm::shared::Node;
 use crate::convert::Operation;
 use crate::error::{Result, error};
 use crate::layout::{Fields, H5MpiType};
-use crate::records::{Cells, CellsMut, Records, RecordsMut};
+use crate::records::{Cells, CellsMut, Records, RecordsMut, new_vec};
 
 /// A plan for keeping ghosts of records that other ranks own, such as the shared nodes of a mesh.
 ///
@@ -174,11 +173,10 @@ impl<T: H5MpiType> Exchange<T> {
     /// [`forward`](Self::forward) into new ghosts, whose skipped fields get their defaults.
     pub fn new_ghosts(&mut self, owned: &[T]) -> Result<Vec<T>> {
         // Every ghost is in one link, and so is given all its stored fields.
-        let filled = fill_vec(Vec::new(), |ghosts| {
+        new_vec(|ghosts| {
             let ghosts = self.transport.accept(ghosts.reserve(self.ghost_len))?;
             self.run(Step::Forward(Fields::<T>::ALL.paths()), owned, ghosts)
-        });
-        filled.map(|(ghosts, ())| ghosts)
+        })
     }
 
     /// Combines each ghost into its owner, field by field. The ghosts keep their values.

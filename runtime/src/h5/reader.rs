@@ -1,4 +1,5 @@
 //! An open table with its conversion, and those that a file keeps for the next read.
+#![forbid(unsafe_code)]
 
 use std::any::TypeId;
 use std::ops::Range;
@@ -12,8 +13,8 @@ use crate::h5::variable::{Direction, Step, plan_table};
 use crate::layout::Layout;
 use crate::positions::Positions;
 use crate::records::variable::has_variable_parts;
-use crate::records::{Conversion, RecordsMut};
-use crate::staging::{Destination, Selection, Unpack};
+use crate::records::{Conversion, Destination, RecordsMut};
+use crate::staging::{Selection, Unpack};
 
 const MAX_KEPT: usize = 16;
 

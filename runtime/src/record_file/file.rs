@@ -6,11 +6,10 @@ use std::ops::Range;
 
 use super::untyped::UntypedFile;
 use crate::comm::runtime::without_unwinding;
-use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::grid::view::{GridView, GridViewMut};
 use crate::layout::H5MpiType;
-use crate::records::{Records, RecordsMut};
+use crate::records::{Records, RecordsMut, new_vec};
 
 /// A file that holds records of one type and nothing else, written and read by all ranks at once.
 ///
@@ -62,10 +61,7 @@ impl<T: H5MpiType> RecordFile<T> {
     /// [`read`](Self::read) of a range of rows. Each rank passes its own.
     #[doc(alias = "MPI_File_read_at")]
     pub fn read_rows(&self, rows: Range<usize>) -> Result<Vec<T>> {
-        let mut records = NewRecords::new(0)?;
-        self.untyped.read_rows(rows, &mut records)?;
-        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
-        Ok(without_unwinding(|| unsafe { records.finish() }))
+        without_unwinding(|| new_vec(|records| self.untyped.read_rows(rows, records)))
     }
 
     /// [`read_into`](Self::read_into) of the rows from `first_row` on. Each rank passes its own.

@@ -20,9 +20,9 @@ use crate::fs::leftovers;
 use crate::fs::names::leads_to;
 use crate::fs::temp_file::TempFile;
 use crate::layout::Layout;
-use crate::records::{Conversion, Records, RecordsMut};
+use crate::records::{Conversion, Destination, Records, RecordsMut};
 use crate::split::{check_rows, even_part};
-use crate::staging::{Destination, Pack, Unpack};
+use crate::staging::{Pack, Unpack};
 
 pub(super) struct UntypedFile {
     pub(super) handle: Handle,

@@ -6,6 +6,7 @@
 mod bytes;
 mod cells;
 mod conversion;
+mod destination;
 mod element;
 mod items;
 mod slice;
@@ -18,6 +19,7 @@ pub(crate) mod variable;
 pub(crate) use bytes::{Loaded, Scratch};
 pub(crate) use cells::{Cells, CellsMut};
 pub(crate) use conversion::{BATCH_BYTES, Conversion};
+pub(crate) use destination::{Destination, NewVec, fill_vec, new_vec};
 pub(crate) use element::{Element, Projection};
 pub(crate) use items::{Items, Sequence, Slots, extract_column, refill_lists};
 pub(crate) use slice::{Records, RecordsMut};

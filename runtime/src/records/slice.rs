@@ -123,14 +123,6 @@ impl<'a> RecordsMut<'a> {
         Self { first, len: records.len(), element, is_initialized, borrow: PhantomData }
     }
 
-    /// Room that can be written, but neither read nor combined with.
-    #[inline]
-    pub(crate) fn uninit<T: H5MpiType>(room: &'a mut [MaybeUninit<T>]) -> Self {
-        const { T::LAYOUT.assert_fixed_size(AS_BYTES) };
-        let (first, element) = (room.as_mut_ptr().cast(), Element::Record(T::LAYOUT));
-        Self { first, len: room.len(), element, is_initialized: false, borrow: PhantomData }
-    }
-
     /// Room for `len` elements at the start of `bytes`. Panics unless they fit.
     #[inline]
     pub(crate) fn within(bytes: &'a mut [MaybeUninit<u8>], len: usize, element: Element) -> Self {

@@ -3,9 +3,7 @@
 
 use std::ops::Range;
 
-use crate::convert::NewRecords;
 use crate::error::Result;
-use crate::layout::H5MpiType;
 use crate::records::{Conversion, Records, RecordsMut};
 
 /// Supplies the rows of a write. In a one-dimensional selection they are asked for in order.
@@ -42,11 +40,6 @@ pub(crate) struct Unpack<'a> {
     pub(crate) records: RecordsMut<'a>,
     pub(crate) conversion: &'a Conversion,
     pub(crate) first_row: usize,
-}
-
-/// Where a read puts its records, once it knows how many there are.
-pub(crate) trait Destination {
-    fn reserve(&mut self, count: usize) -> Result<RecordsMut<'_>>;
 }
 
 impl Source for Pack<'_> {
@@ -102,19 +95,5 @@ impl<F: FnMut(Range<usize>, RecordsMut) -> Result<()>> Source for F {
 impl<F: FnMut(Range<usize>, Records) -> Result<()>> Sink for F {
     fn unpack(&mut self, positions: Range<usize>, rows: Records) -> Result<()> {
         self(positions, rows)
-    }
-}
-
-impl<T: H5MpiType> Destination for NewRecords<T> {
-    fn reserve(&mut self, count: usize) -> Result<RecordsMut<'_>> {
-        *self = Self::new(count)?;
-        Ok(RecordsMut::of_new(self))
-    }
-}
-
-impl Destination for RecordsMut<'_> {
-    fn reserve(&mut self, count: usize) -> Result<RecordsMut<'_>> {
-        assert_eq!(count, self.len());
-        Ok(self.reborrow())
     }
 }

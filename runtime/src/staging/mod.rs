@@ -14,7 +14,7 @@ mod slab;
 mod tiling;
 
 pub(crate) use arrays::{Array, PackArray, UnpackArray};
-pub(crate) use endpoints::{Destination, Pack, Sink, Source, Unpack};
+pub(crate) use endpoints::{Pack, Sink, Source, Unpack};
 #[cfg(feature = "hdf5")]
 pub(crate) use interleaved::Interleaved;
 pub(crate) use rounds::{Rounds, Store};

@@ -1,4 +1,5 @@
 //! The calls that a fence allows.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -8,11 +9,11 @@ use mpi::Rank;
 use super::access::{Access, TargetPart};
 use super::fence::{Fence, RawWindow, Targets};
 use crate::comm::runtime::without_unwinding;
-use crate::convert::{NewRecords, Operation};
+use crate::convert::Operation;
 use crate::error::{Result, ensure};
 use crate::geometry::Axes;
 use crate::layout::{Fields, H5MpiType};
-use crate::records::{Cells, CellsMut, Records, RecordsMut};
+use crate::records::{Cells, CellsMut, Records, RecordsMut, new_vec};
 
 /// Checks a place, lists the part that each rank has of it, and gives its shape.
 type Locate<'a, P> = &'a dyn Fn(&P, &Targets, &mut Vec<TargetPart>) -> Result<Axes>;
@@ -38,11 +39,10 @@ impl<'env, T: H5MpiType, P> Epoch<'_, 'env, T, P> {
     #[doc(alias = "MPI_Get")]
     pub fn get(&mut self, place: impl Into<P>) -> Result<Vec<T>> {
         let shape = self.locate(&place.into(), None)?;
-        let mut records = NewRecords::<T>::new(shape.cells())?;
-        let room = CellsMut::row_major(RecordsMut::uninit(records.room()), shape);
-        self.fence.access(Access::Get(room), None, Fields::<T>::ALL.paths())?;
-        // SAFETY: the parts of a place make up its shape, and a get fills every stored field.
-        Ok(unsafe { records.finish() })
+        new_vec(|records| {
+            let cells = CellsMut::row_major(records.reserve(shape.cells())?, shape);
+            self.fence.access(Access::Get(cells), None, Fields::<T>::ALL.paths())
+        })
     }
 
     /// [`get`](Self::get) into `records`, whose skipped fields stay as they are.

@@ -4,9 +4,9 @@ use mpi::{Rank, ffi};
 
 use super::call::{Call, SMALL_BYTES};
 use crate::channel::handle::Channel;
-use crate::channel::transport::{Destination, Link, Packer, Pieces, Unpacker, fill_vec};
+use crate::channel::transport::{Link, Packer, Pieces, Unpacker};
 use crate::comm::runtime::call;
-use crate::records::{Records, RecordsMut};
+use crate::records::{Destination, Records, RecordsMut, new_vec};
 use crate::{H5MpiType, Result};
 
 impl<T: H5MpiType> Channel<T> {
@@ -14,7 +14,7 @@ impl<T: H5MpiType> Channel<T> {
     #[doc(alias = "MPI_Bcast")]
     pub fn broadcast(&self, records: impl AsRef<[T]>, root: Rank) -> Result<Vec<T>> {
         let records = Records::of_any(records.as_ref());
-        self.collective(|link| Ok(fill_vec(Vec::new(), |to| broadcast(link, records, root, to))?.0))
+        self.collective(|link| new_vec(|to| broadcast(link, records, root, to)))
     }
 
     /// Overwrites every rank's `records` with those of `root`, which are as many. Collective.

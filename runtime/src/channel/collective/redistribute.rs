@@ -7,10 +7,10 @@ use super::call::{Call, SMALL_BYTES};
 use crate::H5MpiType;
 use crate::channel::buckets::Buckets;
 use crate::channel::handle::Channel;
-use crate::channel::transport::{Destination, Link, fill_vec, transfer_all};
+use crate::channel::transport::{Link, transfer_all};
 use crate::error::{Result, ensure, error};
 use crate::prefetch::prefetch_ahead;
-use crate::records::{Records, Subset};
+use crate::records::{Destination, Records, Subset, fill_vec};
 use crate::split::pieces;
 
 impl<T: H5MpiType> Channel<T> {

@@ -7,9 +7,8 @@ use mpi::Rank;
 
 use super::varcount::exchange;
 use crate::channel::handle::Channel;
-use crate::channel::transport::{Destination, fill_vec};
 use crate::comm::collective::Pattern;
-use crate::records::{Records, RecordsMut};
+use crate::records::{Destination, Records, RecordsMut, fill_vec};
 use crate::{H5MpiType, Result};
 
 /// Records from all ranks, end to end in rank order. It dereferences to the slice of them all.

@@ -9,11 +9,11 @@ use std::ops::Range;
 use mpi::{Rank, ffi};
 
 use super::call::{Call, SMALL_BYTES};
-use crate::channel::transport::{Buffer, Destination, Link, Packer, Unpacker};
+use crate::channel::transport::{Buffer, Link, Packer, Unpacker};
 use crate::comm::collective::Pattern;
 use crate::comm::runtime::call;
 use crate::error::{Result, ensure};
-use crate::records::{Records, RecordsMut};
+use crate::records::{Destination, Records, RecordsMut};
 
 /// The greatest displacement that MPI is given.
 const MOST_SPAN_BYTES: usize = 1 << 30;

@@ -11,10 +11,10 @@ use super::message::{Message, Outgoing, receive_header};
 use super::ports::{Ports, sender_of};
 use super::queue::{Queue, Received};
 use crate::channel::address::{Address, Origin};
-use crate::channel::transport::{Destination, Link, Posting, exchange_at_once};
+use crate::channel::transport::{Link, Posting, exchange_at_once};
 use crate::comm::idle;
 use crate::error::{Error, Result};
-use crate::records::{Records, RecordsMut};
+use crate::records::{Destination, Records, RecordsMut};
 
 /// A send or a receive of a scope.
 #[derive(Clone, Copy)]

@@ -10,9 +10,9 @@ use super::early::EarlyReceives;
 use super::message::{Delivery, Message, receive_header, rows_of};
 use super::ports::{Ports, sender_of};
 use crate::channel::address::{Address, Envelope, Origin};
-use crate::channel::transport::{Destination, InFlight, Posting};
+use crate::channel::transport::{InFlight, Posting};
 use crate::error::{Error, Result};
-use crate::records::RecordsMut;
+use crate::records::{Destination, RecordsMut};
 
 #[derive(Default)]
 pub(super) struct Queue {

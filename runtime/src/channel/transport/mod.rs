@@ -2,7 +2,6 @@
 
 mod buffer;
 mod copy;
-mod destination;
 mod link;
 mod partners;
 mod pieces;
@@ -13,8 +12,6 @@ mod wire;
 
 pub(super) use buffer::Buffer;
 pub(super) use copy::copy;
-pub(crate) use destination::fill_vec;
-pub(super) use destination::{Destination, NewVec};
 pub(crate) use link::Link;
 pub(crate) use partners::transfer_all;
 pub(super) use partners::{FIRST_FREE_TAG, exchange_at_once};

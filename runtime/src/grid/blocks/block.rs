@@ -1,5 +1,4 @@
 //! [`Block`].
-#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::{Index, IndexMut};

@@ -9,13 +9,13 @@ use mpi::traits::Communicator;
 
 use super::entry::Entry;
 use super::{Block, Blocks};
-use crate::channel::transport::{Link, fill_vec, transfer_all};
+use crate::channel::transport::{Link, transfer_all};
 use crate::comm::communicator::Comm;
 use crate::comm::runtime::without_unwinding;
 use crate::error::{Result, ensure};
 use crate::layout::{H5MpiType, Layout};
 use crate::records::variable::Codec;
-use crate::records::{Records, RecordsMut};
+use crate::records::{Records, RecordsMut, new_vec};
 
 impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
     /// Moves each block, with its ghosts and metadata, to the rank that `owner` names. Collective.
@@ -81,9 +81,8 @@ impl<T: H5MpiType + Default, const D: usize, M: H5MpiType> Blocks<T, D, M> {
             check_ids(
                 staying.chain(entries.iter().map(|entry| entry.id).zip(senders.clone())).collect(),
             )?;
-            let (metadata, ()) = fill_vec::<M, _>(Vec::new(), |all| {
-                notices.read(&entries, &streams, all.reserve(streams.len())?)
-            })?;
+            let metadata =
+                new_vec::<M>(|all| notices.read(&entries, &streams, all.reserve(streams.len())?))?;
             let sends =
                 leaving().map(|(block, to)| Ok((to, wire.packer(Records::of(block.as_slice()))?)));
             Ok((Block::<T, D>::all_like(&entries)?, metadata, sends.collect::<Result<_>>()?))

@@ -13,8 +13,7 @@ use crate::h5::table::units::check_units;
 use crate::h5::variable::{Direction, Step, plan_value};
 use crate::layout::{Field, Layout};
 use crate::records::variable::{has_variable_parts, inline_format, wanted_format};
-use crate::records::{Conversion, Loaded, Records, RecordsMut, Scratch};
-use crate::staging::Destination;
+use crate::records::{Conversion, Destination, Loaded, Records, RecordsMut, Scratch};
 
 /// How stored values become records.
 enum Unpacker {

@@ -8,10 +8,9 @@ use crate::h5::handle::Handle;
 use crate::h5::table::storage::Storage;
 use crate::h5::variable;
 use crate::layout::Layout;
-use crate::records::Records;
 use crate::records::variable::Codec;
+use crate::records::{Destination, Records};
 use crate::split::even_part;
-use crate::staging::Destination;
 
 /// Writes the table `name` of `len` rows. `own` has this rank's records with their rows, which
 /// ascend, and `room` is for this rank's share. Collective.

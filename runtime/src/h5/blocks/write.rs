@@ -11,8 +11,8 @@ use crate::h5::table::Table;
 use crate::h5::table::names::{create_group, create_object};
 use crate::h5::table::storage::Storage;
 use crate::layout::Layout;
-use crate::records::{Cells, Conversion, Records};
-use crate::staging::{Destination, Selection};
+use crate::records::{Cells, Conversion, Destination, Records};
+use crate::staging::Selection;
 
 /// What the blocks of a collection have in common.
 #[derive(Clone, Copy)]

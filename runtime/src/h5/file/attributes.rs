@@ -1,8 +1,8 @@
 //! The calls of [`File`] that read and write attributes.
+#![forbid(unsafe_code)]
 
 use hdf5::Location;
 
-use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::h5::attributes::read::{read_each, read_fields, read_one};
 use crate::h5::attributes::write::{Existing, write_fields, write_one};
@@ -10,7 +10,7 @@ use crate::h5::attributes::{AnyValue, AttributeValue};
 use crate::h5::file::{Call, File};
 use crate::h5::table::names::find;
 use crate::layout::H5MpiType;
-use crate::staging::Destination;
+use crate::records::{Destination, new_vec};
 
 impl File {
     /// Attaches `value` to a table or a group, or to the file if `object` is `"/"`. It replaces any
@@ -101,12 +101,11 @@ impl File {
         object: &str,
         read: &dyn Fn(&Location, &mut dyn Destination) -> Result<()>,
     ) -> Result<Vec<T>> {
-        let mut values = NewRecords::new(0)?;
-        self.call(Call::new(verb, object).of(T::LAYOUT).leaving_rows_alone(), |handle| {
-            handle.read_attributes(|| read(&find(handle.raw(), object)?, &mut values))
-        })?;
-        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
-        Ok(unsafe { values.finish() })
+        new_vec(|values| {
+            self.call(Call::new(verb, object).of(T::LAYOUT).leaving_rows_alone(), |handle| {
+                handle.read_attributes(|| read(&find(handle.raw(), object)?, values))
+            })
+        })
     }
 
     fn store_attribute(

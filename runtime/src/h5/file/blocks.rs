@@ -1,6 +1,6 @@
 //! The calls of [`File`] that read and write blocks.
+#![forbid(unsafe_code)]
 
-use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::grid::blocks::{Block, Blocks};
 use crate::grid::{GridView, GridViewMut};
@@ -9,8 +9,7 @@ use crate::h5::blocks::write::{AnyBlocks, BlockType, write_blocks};
 use crate::h5::file::{Call, File};
 use crate::h5::table::storage::Storage;
 use crate::layout::H5MpiType;
-use crate::records::Records;
-use crate::staging::Destination;
+use crate::records::{NewVec, Records, fill_vec};
 
 impl File {
     /// Stores the blocks of all ranks as the group `name`, in the order of their ids. A rank may
@@ -59,7 +58,8 @@ impl File {
         let detail = format!("{D} axes\n{}{}", M::LAYOUT.schema_lines(), storage.line());
         let call = Call::new("write the blocks", name).of(T::LAYOUT).leaving_rows_alone();
         self.call(call.with(&detail), |handle| {
-            let (erased, room) = (handle.ranks().all_ok(erase())?, &mut NewRecords::<M>::new(0)?);
+            let (erased, room) =
+                (handle.ranks().all_ok(erase())?, &mut NewVec::<M>::reusing(Vec::new()));
             write_blocks(handle, name, erased, kind, room, storage)
         })
     }
@@ -94,24 +94,24 @@ impl File {
         let which = if ids.is_some() { "some by id" } else { "all of them" };
         let detail = format!("{which}\n{D} axes\n{}", M::LAYOUT.schema_lines());
         let kind = BlockType { ndim: D, cell: T::LAYOUT, metadata: M::LAYOUT };
-        let mut metadata = NewRecords::<M>::new(0)?;
         let call = Call::new("read the blocks", name).of(T::LAYOUT).with(&detail);
-        let blocks = self.call(call, |handle| {
-            let stored = handle.read_metadata(|| StoredBlocks::open(handle, name, kind));
-            let stored = handle.ranks().all_ok(stored)?;
-            let entries = stored.entries(handle, ids)?;
-            let mut read = || {
-                let mut blocks = Block::<T, D>::all_like(&entries)?;
-                let interiors =
-                    blocks.iter_mut().map(|block| Ok(GridViewMut::from(block).into_interior()?.0));
-                stored.read_metadata(&entries, metadata.reserve(entries.len())?)?;
-                stored.read_cells(&entries, interiors.collect::<Result<_>>()?)?;
-                Ok(blocks)
-            };
-            handle.ranks().all_ok(read())
+        let (metadata, blocks) = fill_vec::<M, _>(Vec::new(), |metadata| {
+            self.call(call, |handle| {
+                let stored = handle.read_metadata(|| StoredBlocks::open(handle, name, kind));
+                let stored = handle.ranks().all_ok(stored)?;
+                let entries = stored.entries(handle, ids)?;
+                let mut read = || {
+                    let mut blocks = Block::<T, D>::all_like(&entries)?;
+                    let interiors = blocks
+                        .iter_mut()
+                        .map(|block| Ok(GridViewMut::from(block).into_interior()?.0));
+                    stored.read_metadata(&entries, metadata.reserve(entries.len())?)?;
+                    stored.read_cells(&entries, interiors.collect::<Result<_>>()?)?;
+                    Ok(blocks)
+                };
+                handle.ranks().all_ok(read())
+            })
         })?;
-        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
-        let metadata = unsafe { metadata.finish() };
         Ok(blocks.into_iter().zip(metadata).map(|(block, its)| block.with_metadata(its)).collect())
     }
 }

@@ -1,8 +1,8 @@
 //! The calls of [`File`] that read and write grids.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
-use crate::convert::NewRecords;
 use crate::error::Result;
 use crate::grid::partition::Partition;
 use crate::grid::{Axis, Decomposition, Grid, GridViewMut};
@@ -16,6 +16,7 @@ use crate::h5::grid::write::write_grid;
 use crate::h5::table::names::find;
 use crate::h5::table::storage::Storage;
 use crate::layout::{H5MpiType, Layout};
+use crate::records::new_vec;
 
 impl File {
     /// Writes the interior of a grid, without its ghosts, as one dataset of the global shape.
@@ -166,11 +167,8 @@ impl File {
         region: [Range<usize>; D],
     ) -> Result<Vec<T>> {
         const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
-        let mut cells = NewRecords::new(0)?;
         const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        self.read_cells(name, T::LAYOUT, D, Target::Region(&region, &mut cells))?;
-        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
-        Ok(unsafe { cells.finish() })
+        new_vec(|cells| self.read_cells(name, T::LAYOUT, D, Target::Region(&region, cells)))
     }
 
     /// [`read_grid_into`](Self::read_grid_into) of the box that begins at `start` and has the global

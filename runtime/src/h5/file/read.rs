@@ -1,18 +1,17 @@
 //! The calls of [`File`] that read tables.
+#![forbid(unsafe_code)]
 
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::comm::group::ProcessGroup;
-use crate::convert::NewRecords;
 use crate::error::{Result, ensure};
 use crate::h5::file::{Call, File};
 use crate::h5::reader::{Purpose, Reader};
 use crate::h5::variable::Outline;
 use crate::layout::{H5MpiType, Layout};
-use crate::records::RecordsMut;
-use crate::staging::Destination;
+use crate::records::{Destination, RecordsMut, fill_vec, new_vec};
 
 /// Which rows a rank reads.
 enum Rows {
@@ -147,11 +146,8 @@ impl File {
         member: Option<&str>,
         rows: Rows,
     ) -> Result<(Vec<T>, Vec<usize>)> {
-        let mut records = NewRecords::new(0)?;
         let record = (T::LAYOUT, TypeId::of::<T>());
-        let shape = self.read_table(name, record, member, rows, &mut records)?;
-        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
-        Ok((unsafe { records.finish() }, shape))
+        fill_vec(Vec::new(), |records| self.read_table(name, record, member, rows, records))
     }
 
     fn read_slice<T: H5MpiType>(&self, name: &str, rows: Rows, records: &mut [T]) -> Result<()> {
@@ -262,15 +258,14 @@ impl<T: H5MpiType> Iterator for Batches<'_, T> {
         self.left = self.left.checked_sub(1)?;
         let rows = self.rest.start..self.rest.start + self.rows.min(self.rest.len());
         self.rest.start = rows.end;
-        let batch = self.file.call(Call::new("read a batch of", &self.name), |handle| {
-            let mut records = NewRecords::new(0)?;
-            handle.ranks().all_ok(self.reader.read(rows, &mut records)).and(Ok(records))
+        let batch = new_vec(|records| {
+            let call = Call::new("read a batch of", &self.name);
+            self.file.call(call, |handle| handle.ranks().all_ok(self.reader.read(rows, records)))
         });
         if batch.is_err() {
             self.left = 0;
         }
-        // SAFETY: a read that succeeds has filled every stored field of the records that it reserved.
-        Some(batch.map(|records| unsafe { records.finish() }))
+        Some(batch)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -9,8 +9,8 @@ use crate::grid::placement::Placement;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::layout::Layout;
-use crate::records::{CellsMut, Conversion};
-use crate::staging::{Destination, Selection, UnpackArray};
+use crate::records::{CellsMut, Conversion, Destination};
+use crate::staging::{Selection, UnpackArray};
 
 /// A rank's part of a global array, or why it has none.
 type Part<'a> = Result<(CellsMut<'a>, Placement)>;

@@ -1,4 +1,5 @@
 //! Asking parallel HDF5 to move data in a collective call.
+#![forbid(unsafe_code)]
 
 use hdf5::dataset::DatasetTransfer;
 use hdf5_sys::h5i::hid_t;

@@ -1,4 +1,5 @@
 //! What the command needs to know of any table: its type, its labels and its datasets.
+#![forbid(unsafe_code)]
 
 use super::groups::{TAGS, VALID, VALUES, VARIANTS};
 use super::outline::Outline;

@@ -1,4 +1,5 @@
 //! The groups that hold the parts of variable-size values. docs/formats.md specifies them.
+#![forbid(unsafe_code)]
 
 use hdf5::{Group, IndexType, IterationOrder};
 use hdf5_sys::h5i::H5I_GROUP;

@@ -1,4 +1,5 @@
 //! Writing and appending rows of HDF5's own variable-length types, which only one process can do.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
 //! A table of marked groups, opened with no record type: to measure it, cut it or describe it.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
 //! The tables that the arrays of a type go to: new ones, or those of a table that is appended to.
+#![forbid(unsafe_code)]
 
 use hdf5::Group;
 

@@ -1,6 +1,7 @@
 //! Pairing what is stored with a Rust type, which gives the steps of a read or a write, or else every
 //! mismatch. A read may change the kind of a container, as from an array to a list; a write to columns
 //! may not.
+#![forbid(unsafe_code)]
 
 use std::fmt::Display;
 

@@ -1,4 +1,5 @@
 //! Running the steps of a read. Nothing stored is trusted.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
 //! Counting the items of each array, which gives every rank its place in each table.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

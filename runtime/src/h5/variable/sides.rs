@@ -1,4 +1,5 @@
 //! The two sides that the planner pairs: a stored value, and a part of a Rust type.
+#![forbid(unsafe_code)]
 
 use super::groups::{Kind, Marked, VALID};
 use crate::convert::{Class, Format, Member};

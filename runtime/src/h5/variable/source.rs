@@ -1,6 +1,7 @@
 //! The rows of one table, made by a walk over the records that visits only its array.
 //!
 //! The walk packs rows into a small queue, and is suspended until the table has taken them.
+#![forbid(unsafe_code)]
 
 use std::cell::RefCell;
 use std::future::poll_fn;

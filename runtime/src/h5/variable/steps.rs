@@ -1,4 +1,5 @@
 //! The tree of steps that pairs stored values with a Rust type, for a read or for a write.
+#![forbid(unsafe_code)]
 
 use crate::h5::table::Table;
 use crate::layout::Field;

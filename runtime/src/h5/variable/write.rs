@@ -2,6 +2,7 @@
 //!
 //! A first walk over the records counts the items of each array, which gives each rank its place in
 //! each table. Then each table is written like any other, from a walk that visits only its array.
+#![forbid(unsafe_code)]
 
 use super::groups::Marked;
 use super::shares::shares;

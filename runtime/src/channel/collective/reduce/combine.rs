@@ -2,9 +2,9 @@
 
 use std::mem::ManuallyDrop;
 
-use crate::channel::transport::{Destination, Link, Wire, copy, fill_vec};
+use crate::channel::transport::{Link, Wire, copy};
 use crate::prefetch::prefetch_ahead;
-use crate::records::{Records, RecordsMut};
+use crate::records::{Destination, Records, RecordsMut, new_vec};
 use crate::split::pieces;
 use crate::{H5MpiType, Operation, Result};
 
@@ -93,7 +93,7 @@ pub(super) fn combine_packed<T: H5MpiType>(
         let fill = |to: &mut dyn Destination| {
             to.reserve(rows.len()).map(|target| wire.unpack(rows, target))
         };
-        fill_vec::<T, _>(Vec::new(), fill).map(|(records, ())| records)
+        new_vec::<T>(fill)
     };
     pieces(other.len(), (TILE_BYTES / size_of::<T>().max(1)).max(1)).try_for_each(|tile| {
         let (rows, others) = (result.slice(tile.clone()), unpack(other.slice(tile))?);

@@ -17,8 +17,8 @@ use schedule::Goal;
 
 use super::call::Call;
 use crate::channel::handle::Channel;
-use crate::channel::transport::{Destination, Link, fill_vec};
-use crate::records::{Records, RecordsMut};
+use crate::channel::transport::Link;
+use crate::records::{Destination, Records, RecordsMut, new_vec};
 use crate::{H5MpiType, Operation, Result};
 
 impl<T: H5MpiType> Channel<T> {
@@ -122,9 +122,7 @@ impl<T: H5MpiType> Channel<T> {
     }
 
     fn reduce_to_new(&self, goal: Goal, records: &[T], how: impl Reduction<T>) -> Result<Vec<T>> {
-        self.collective(|link| {
-            Ok(fill_vec(Vec::new(), |to| reduce(link, goal, records, how, to))?.0)
-        })
+        self.collective(|link| new_vec(|to| reduce(link, goal, records, how, to)))
     }
 
     fn reduce_to(

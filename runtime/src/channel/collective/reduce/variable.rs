@@ -4,8 +4,8 @@
 use super::combine::apply;
 use super::fixed::swap;
 use super::schedule::{Goal, Step, steps};
-use crate::channel::transport::{Destination, Link, NewVec, fill_vec, transfer_all};
-use crate::records::{Records, RecordsMut};
+use crate::channel::transport::{Link, transfer_all};
+use crate::records::{NewVec, Records, RecordsMut, new_vec};
 use crate::{H5MpiType, Result};
 
 /// The length that a rank announces once it has failed.
@@ -21,8 +21,7 @@ pub(super) fn reduce<T: H5MpiType>(
     target: Option<RecordsMut>,
 ) -> Result<Result<()>> {
     let (wire, rank, len) = (&link.wire, link.comm().rank(), records.len());
-    let copied = fill_vec::<T, _>(Vec::new(), |vector| wire.copy(records, vector.reserve(len)?));
-    let mut partial = copied.map(|(copy, ())| copy);
+    let mut partial = new_vec::<T>(|vector| wire.copy(records, vector.reserve(len)?));
     for step in steps(goal, rank, link.comm().size(), len, false) {
         match (swap_vectors(link, &step, &partial)?, &mut partial) {
             (Err(error), _) => partial = Err(error),

@@ -1,11 +1,11 @@
-//! Where arriving records go: into the caller's slice, or into a vector of their length.
+//! Where records that are read or received go: into the caller's slice, or into a vector of their length.
 
 use std::any::Any;
 
-use crate::H5MpiType;
+use super::RecordsMut;
 use crate::convert::NewRecords;
 use crate::error::{Result, ensure};
-use crate::records::RecordsMut;
+use crate::layout::H5MpiType;
 
 /// A slice or a vector, with its type erased.
 ///
@@ -80,4 +80,12 @@ pub(crate) fn fill_vec<T: H5MpiType, R>(
 ) -> Result<(Vec<T>, R)> {
     let mut vector = NewVec::reusing(old);
     call(&mut vector).map(|result| (vector.finish(), result))
+}
+
+/// [`fill_vec`] in new memory, for a call that gives nothing else.
+#[inline]
+pub(crate) fn new_vec<T: H5MpiType>(
+    call: impl FnOnce(&mut dyn Destination) -> Result<()>,
+) -> Result<Vec<T>> {
+    fill_vec(Vec::new(), call).map(|(records, ())| records)
 }
