@@ -10,10 +10,10 @@ use crate::error::{Result, ensure};
 use crate::grid::Axis;
 use crate::h5::blocks::{CELLS, INDEX, METADATA};
 use crate::h5::inspect::Object;
-use crate::h5::listing::Entry;
+use crate::h5::listing::Listed;
 use crate::h5::table::units::{LONG_NAME, UNITS};
 use crate::h5::variable::groups::TAGS;
-use crate::layout::{Part, quoted};
+use crate::layout::{MapLine, quoted};
 
 #[derive(clap::Args)]
 pub(super) struct Show {
@@ -46,7 +46,7 @@ fn list_objects(file: &File) -> Result<()> {
     };
     let (mut listed, mut failed) = (0, 0);
     file.list_objects(&mut |entry| match entry {
-        Ok(Entry { name, kind, shape, type_name }) => {
+        Ok(Listed { name, kind, shape, type_name }) => {
             listed += 1;
             if listed == 1 {
                 line("kind", "shape", "type", "object")?;
@@ -124,10 +124,16 @@ fn describe(name: &str, object: &Object<'_>, rows: usize) -> Result<()> {
 }
 
 /// The lines of the byte map for the value that `path` leads to.
-fn part(object: &Object<'_>, path: &[&str], name: String, offset: usize, format: &Format) -> Part {
+fn part(
+    object: &Object<'_>,
+    path: &[&str],
+    name: String,
+    offset: usize,
+    format: &Format,
+) -> MapLine {
     let parts = match &format.class {
         Class::Array { element, .. } if !element.members().is_empty() => {
-            vec![Part {
+            vec![MapLine {
                 type_name: element.to_string(),
                 ..part(object, path, "[0]".into(), 0, element)
             }]
@@ -139,7 +145,7 @@ fn part(object: &Object<'_>, path: &[&str], name: String, offset: usize, format:
         )),
     };
     let repeats = matches!(format.class, Class::Array { .. });
-    Part {
+    MapLine {
         name,
         type_name: type_text(object, path, format),
         offset,

@@ -3,20 +3,20 @@
 
 use super::leaves::{Leaves, Output};
 use super::non_native::NonNativeNumber;
-use super::number::{Bits, Target, Wide, with_type};
+use super::number::{Bits, CastTarget, Wide, with_type};
 use super::{Order, Outcome};
 use crate::layout::Scalar;
 
 /// A checked conversion from any number to a scalar.
 #[derive(Debug)]
 pub(super) enum Cast {
-    Scalar(Scalar, Order, Destination),
-    NonNative(NonNativeNumber, Destination),
+    Scalar(Scalar, Order, CastTo),
+    NonNative(NonNativeNumber, CastTo),
 }
 
 /// What a cast makes, and whether it may round.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Destination {
+pub(super) struct CastTo {
     pub(super) scalar: Scalar,
     pub(super) order: Order,
     pub(super) lossy: bool,
@@ -33,7 +33,7 @@ impl Cast {
     pub(super) fn run(&self, leaves: Leaves) -> Outcome {
         match *self {
             Self::Scalar(from, order, to) => with_type!(from, From => {
-                with_type!(to.scalar, To => to.cast::<<From as Target>::Bits, To>(order, leaves))
+                with_type!(to.scalar, To => to.cast::<<From as CastTarget>::Bits, To>(order, leaves))
             }),
             Self::NonNative(ref from, to) => leaves.try_each(self.sizes(), |bytes, place| {
                 let value = from.widen_checked(bytes, to.lossy)?;
@@ -43,16 +43,16 @@ impl Cast {
     }
 }
 
-impl Destination {
+impl CastTo {
     #[inline(never)]
-    fn cast<From: Bits, To: Target>(self, from_order: Order, leaves: Leaves) -> Outcome {
+    fn cast<From: Bits, To: CastTarget>(self, from_order: Order, leaves: Leaves) -> Outcome {
         leaves.try_each((size_of::<From>(), size_of::<To::Bits>()), |from, to| {
             self.store::<To>(From::read(from, from_order).widen(), to)
         })
     }
 
     #[inline(always)]
-    fn store<To: Target>(self, value: Wide, to: Output) -> Result<(), String> {
+    fn store<To: CastTarget>(self, value: Wide, to: Output) -> Result<(), String> {
         let Some(narrow) = To::narrow(value, self.lossy) else {
             return Err(self.refusal(value, To::narrow(value, true).is_some()));
         };

@@ -37,7 +37,7 @@ pub(crate) enum Wide {
 impl Wide {
     /// The value of the scalar that `bytes` are. That of a `bool` or a `char` is its integer.
     pub(crate) fn read(bytes: &[u8], scalar: Scalar, order: Order) -> Self {
-        with_type!(scalar, Number => <Number as Target>::Bits::read(bytes, order).widen())
+        with_type!(scalar, Number => <Number as CastTarget>::Bits::read(bytes, order).widen())
     }
 }
 
@@ -59,7 +59,7 @@ pub(super) trait Bits: Copy {
 }
 
 /// What a number can become.
-pub(super) trait Target {
+pub(super) trait CastTarget {
     type Bits: Bits;
     fn narrow(value: Wide, lossy: bool) -> Option<Self::Bits>;
 }
@@ -96,7 +96,7 @@ const PAST_U64: f64 = 2.0 * PAST_I64;
 
 macro_rules! integer_targets {
     ($($type:ty),+) => {$(
-        impl Target for $type {
+        impl CastTarget for $type {
             type Bits = Self;
 
             #[inline(always)]
@@ -120,7 +120,7 @@ integer_targets!(u8, u16, u32, u64, i8, i16, i32, i64);
 
 macro_rules! float_targets {
     ($($type:ty: $value:ident => $from_integer:expr, $from_float:expr;)+) => {$(
-        impl Target for $type {
+        impl CastTarget for $type {
             type Bits = Self;
 
             #[inline(always)]
@@ -156,7 +156,7 @@ fn nearest_f16(value: f64) -> f16 {
     f16::from_f32(f64::from_bits(bits & !LOST | sticky) as f32)
 }
 
-impl Target for bool {
+impl CastTarget for bool {
     type Bits = u8;
 
     #[inline(always)]
@@ -165,7 +165,7 @@ impl Target for bool {
     }
 }
 
-impl Target for char {
+impl CastTarget for char {
     type Bits = u32;
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Which kinds of value convert to which.
 #![forbid(unsafe_code)]
 
-use super::cast::{Cast, Destination};
+use super::cast::{Cast, CastTo};
 use super::combine::Fold;
 use super::labels::Relabel;
 use super::mismatch::list;
@@ -43,10 +43,10 @@ impl Purpose {
         let reading = self == Self::Read;
         match (&from.class, &to.class) {
             (&Class::Scalar(from, from_order), &Class::Scalar(scalar, order)) => {
-                self.scalar(from, from_order, Destination { scalar, order, lossy })
+                self.scalar(from, from_order, CastTo { scalar, order, lossy })
             }
             (Class::NonNative(from), &Class::Scalar(scalar, order)) if from.casts_to(scalar) => {
-                let to = Destination { scalar, order, lossy };
+                let to = CastTo { scalar, order, lossy };
                 Some(Action::Cast(Cast::NonNative(from.clone(), to)))
             }
             (Class::Enum { .. }, Class::Enum { .. }) => self.relabel(from, to),
@@ -56,7 +56,7 @@ impl Purpose {
                 match (scalar, bool_spelled_as(from)) {
                     (Scalar::Bool, Some(to)) => self.relabel(from, &to),
                     _ if scalar.is_float() || scalar == Scalar::Char => None,
-                    _ => self.scalar(*repr, *from_order, Destination { scalar, order, lossy }),
+                    _ => self.scalar(*repr, *from_order, CastTo { scalar, order, lossy }),
                 }
             }
             (Class::Scalar(Scalar::Bool, _), Class::Enum { .. }) if !reading => {
@@ -76,7 +76,7 @@ impl Purpose {
         }
     }
 
-    fn scalar(self, from: Scalar, order: Order, to: Destination) -> Option<Action> {
+    fn scalar(self, from: Scalar, order: Order, to: CastTo) -> Option<Action> {
         let size = to.scalar.size();
         // A `bool` or a `char` from outside must be checked, unless it is read as its integer.
         let as_its_integer =

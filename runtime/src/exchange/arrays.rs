@@ -1,7 +1,7 @@
 //! The arrays that an exchange reads and writes, and moving selections of them.
 #![forbid(unsafe_code)]
 
-use super::link::Selection;
+use super::link::RecordList;
 use crate::comm::shared::SharedMemory;
 use crate::error::Result;
 use crate::geometry::Region;
@@ -19,7 +19,7 @@ pub(crate) struct Arrays<'s, 'a> {
 
 impl Arrays<'_, '_> {
     #[inline]
-    pub(super) fn source(&self, selection: &Selection) -> Cells<'_> {
+    pub(super) fn source(&self, selection: &RecordList) -> Cells<'_> {
         self.source.unwrap_or_else(|| self.targets[selection.array].as_ref())
     }
 
@@ -27,8 +27,8 @@ impl Arrays<'_, '_> {
     pub(super) fn move_within(
         &mut self,
         by: &Conversion,
-        from: &Selection,
-        to: &Selection,
+        from: &RecordList,
+        to: &RecordList,
     ) -> Result<()> {
         let (source, target) = match self.source {
             Some(source) => (source, self.targets[to.array].reborrow()),
@@ -51,16 +51,16 @@ impl Arrays<'_, '_> {
 #[inline]
 pub(super) fn move_records(
     by: &Conversion,
-    (mut source, from): (Cells, Option<&Selection>),
-    (mut target, to): (CellsMut, Option<&Selection>),
+    (mut source, from): (Cells, Option<&RecordList>),
+    (mut target, to): (CellsMut, Option<&RecordList>),
 ) -> Result<()> {
-    if let Some(Selection { region, rows: None, .. }) = from {
+    if let Some(RecordList { region, rows: None, .. }) = from {
         source = source.part(region);
     }
-    if let Some(Selection { region, rows: None, .. }) = to {
+    if let Some(RecordList { region, rows: None, .. }) = to {
         target = target.into_part(region);
     }
-    match [from, to].map(|selection| selection.and_then(Selection::indices)) {
+    match [from, to].map(|selection| selection.and_then(RecordList::indices)) {
         [None, None] => by.run_cells(source, target, Region::whole(source.shape()).start),
         [from, to] => by.run_indexed((source, from), (target, to)),
     }

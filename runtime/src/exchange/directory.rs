@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use mpi::Rank;
 
-use super::link::{Links, Selection};
+use super::link::{Links, RecordList};
 use crate::comm::communicator::Comm;
 use crate::error::{Result, ensure, error};
 
@@ -86,10 +86,10 @@ pub(super) fn links_from_sources(
             );
             return Ok(Err(error.with_row(row)));
         }
-        links.entry(rank as usize).or_default().owned.extend(Selection::of_rows(rows));
+        links.entry(rank as usize).or_default().owned.extend(RecordList::of_rows(rows));
     }
     for (rank, rows) in by_rank(sources.iter().map(|&(rank, _)| rank).zip(0..)) {
-        links.entry(rank as usize).or_default().ghosts.extend(Selection::of_rows(rows));
+        links.entry(rank as usize).or_default().ghosts.extend(RecordList::of_rows(rows));
     }
     Ok(Ok(links))
 }
@@ -110,14 +110,14 @@ pub(super) fn links_from_destinations(
     let (mut links, mut counts, mut end) = (Links::new(), Vec::new(), 0);
     for (rank, rows) in by_rank(destinations.iter().map(|&(row, rank)| (rank, row))) {
         counts.push((rank, rows.len()));
-        links.entry(rank as usize).or_default().owned.extend(Selection::of_rows(rows));
+        links.entry(rank as usize).or_default().owned.extend(RecordList::of_rows(rows));
     }
     for (rank, count) in comm.notify(&counts)? {
         links
             .entry(rank as usize)
             .or_default()
             .ghosts
-            .extend(Selection::of_range(end..end + count));
+            .extend(RecordList::of_range(end..end + count));
         end += count;
     }
     Ok(links)

@@ -9,8 +9,8 @@ use mpi::traits::Communicator;
 
 use super::arrays::Arrays;
 use super::directory::{find_owners, links_from_destinations, links_from_sources};
-use super::link::{Links, Selection};
-use super::transport::{Step, Transport};
+use super::link::{Links, RecordList};
+use super::transport::{Action, Transport};
 use crate::comm::communicator::Comm;
 use crate::comm::group::ProcessGroup;
 use crate::comm::shared::Node;
@@ -64,7 +64,7 @@ pub struct Exchange<T> {
 pub struct ExchangeInFlight<'a, T> {
     plan: &'a mut Exchange<T>,
     source: &'a [T],
-    step: Step,
+    action: Action,
 }
 
 impl<T: H5MpiType> Exchange<T> {
@@ -147,7 +147,7 @@ impl<T: H5MpiType> Exchange<T> {
         let mut ghost_len = 0;
         if let Ok(links) = &mut links {
             links.retain(|_, link| link.longer_side() > 0);
-            ghost_len = links.values().flat_map(|link| &link.ghosts).map(Selection::len).sum();
+            ghost_len = links.values().flat_map(|link| &link.ghosts).map(RecordList::len).sum();
         }
         self.transport.connect(Some(&self.node), links)?;
         (self.owned_len, self.ghost_len) = (owned_len, ghost_len);
@@ -167,7 +167,7 @@ impl<T: H5MpiType> Exchange<T> {
         ghosts: &mut [T],
         fields: Fields<T>,
     ) -> Result<()> {
-        self.run(Step::Forward(fields.paths()), owned, RecordsMut::of_any(ghosts))
+        self.run(Action::Forward(fields.paths()), owned, RecordsMut::of_any(ghosts))
     }
 
     /// [`forward`](Self::forward) into new ghosts, whose skipped fields get their defaults.
@@ -175,7 +175,7 @@ impl<T: H5MpiType> Exchange<T> {
         // Every ghost is in one link, and so is given all its stored fields.
         new_vec(|ghosts| {
             let ghosts = self.transport.accept(ghosts.reserve(self.ghost_len))?;
-            self.run(Step::Forward(Fields::<T>::ALL.paths()), owned, ghosts)
+            self.run(Action::Forward(Fields::<T>::ALL.paths()), owned, ghosts)
         })
     }
 
@@ -197,7 +197,7 @@ impl<T: H5MpiType> Exchange<T> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<()> {
-        self.run(Step::Reverse(operation, fields.paths()), ghosts, RecordsMut::of_any(owned))
+        self.run(Action::Reverse(operation, fields.paths()), ghosts, RecordsMut::of_any(owned))
     }
 
     /// Begins a [`forward_fields`](Self::forward_fields), so that work can overlap it. The ghosts
@@ -207,7 +207,7 @@ impl<T: H5MpiType> Exchange<T> {
         owned: &'a [T],
         fields: Fields<T>,
     ) -> Result<ExchangeInFlight<'a, T>> {
-        self.start(Step::Forward(fields.paths()), owned)
+        self.start(Action::Forward(fields.paths()), owned)
     }
 
     /// Begins a [`reverse_fields`](Self::reverse_fields). The owned records can be changed until
@@ -218,31 +218,31 @@ impl<T: H5MpiType> Exchange<T> {
         fields: Fields<T>,
         operation: Operation,
     ) -> Result<ExchangeInFlight<'a, T>> {
-        self.start(Step::Reverse(operation, fields.paths()), ghosts)
+        self.start(Action::Reverse(operation, fields.paths()), ghosts)
     }
 
-    fn start<'a>(&'a mut self, step: Step, source: &'a [T]) -> Result<ExchangeInFlight<'a, T>> {
-        let cells = Some(self.source(step, source)?);
+    fn start<'a>(&'a mut self, action: Action, source: &'a [T]) -> Result<ExchangeInFlight<'a, T>> {
+        let cells = Some(self.source(action, source)?);
         let arrays = Arrays { source: cells, targets: &mut [], shared: None };
-        self.transport.start(step, &arrays, false)?;
-        Ok(ExchangeInFlight { plan: self, source, step })
+        self.transport.start(action, &arrays, false)?;
+        Ok(ExchangeInFlight { plan: self, source, action })
     }
 
     /// Checks both lengths first, so that no peer completes an exchange that fails here.
-    fn run(&mut self, step: Step, source: &[T], target: RecordsMut) -> Result<()> {
-        let source = Some(self.source(step, source)?);
-        let targets = &mut [self.target(step, target)?];
-        self.transport.run(step, &mut Arrays { source, targets, shared: None })
+    fn run(&mut self, action: Action, source: &[T], target: RecordsMut) -> Result<()> {
+        let source = Some(self.source(action, source)?);
+        let targets = &mut [self.target(action, target)?];
+        self.transport.run(action, &mut Arrays { source, targets, shared: None })
     }
 
-    fn source<'a>(&mut self, step: Step, records: &'a [T]) -> Result<Cells<'a>> {
-        self.check_len(records.len(), matches!(step, Step::Forward(_)))?;
+    fn source<'a>(&mut self, action: Action, records: &'a [T]) -> Result<Cells<'a>> {
+        self.check_len(records.len(), matches!(action, Action::Forward(_)))?;
         Ok(Cells::row_major(Records::of_any(records), [records.len()].into()))
     }
 
-    fn target<'a>(&mut self, step: Step, records: RecordsMut<'a>) -> Result<CellsMut<'a>> {
+    fn target<'a>(&mut self, action: Action, records: RecordsMut<'a>) -> Result<CellsMut<'a>> {
         let len = records.len();
-        self.check_len(len, matches!(step, Step::Reverse(..)))?;
+        self.check_len(len, matches!(action, Action::Reverse(..)))?;
         Ok(CellsMut::row_major(records, [len].into()))
     }
 
@@ -273,8 +273,8 @@ impl<T: H5MpiType> ExchangeInFlight<'_, T> {
     /// Completes the exchange into the ghosts, or for a reverse one into the owned records. It may
     /// wait for the neighbours to reach their own `finish`.
     pub fn finish(self, target: &mut [T]) -> Result<()> {
-        let source = Some(self.plan.source(self.step, self.source)?);
-        let targets = &mut [self.plan.target(self.step, RecordsMut::of(target))?];
+        let source = Some(self.plan.source(self.action, self.source)?);
+        let targets = &mut [self.plan.target(self.action, RecordsMut::of(target))?];
         self.plan.transport.finish(&mut Arrays { source, targets, shared: None })
     }
 }

@@ -20,18 +20,18 @@ pub(crate) enum Direction {
 /// The peer has the opposite link: its `ghosts` mirror our `owned`, selection by selection, and
 /// its `owned` our `ghosts`.
 #[derive(Default)]
-pub(crate) struct Link {
-    pub(crate) owned: Vec<Selection>,
-    pub(crate) ghosts: Vec<Selection>,
+pub(crate) struct PeerLink {
+    pub(crate) owned: Vec<RecordList>,
+    pub(crate) ghosts: Vec<RecordList>,
     /// The shape of the peer's array, if any of its boxes can be read in place.
     pub(crate) peer_shape: Axes,
 }
 
 /// The links of a rank, by the rank at their other end.
-pub(crate) type Links = BTreeMap<usize, Link>;
+pub(crate) type Links = BTreeMap<usize, PeerLink>;
 
 /// Some of a rank's records, in order, and at least one.
-pub(crate) struct Selection {
+pub(crate) struct RecordList {
     pub(crate) array: usize,
     /// A box of the array, or else a range of `rows`. Packed, the records have its shape.
     pub(crate) region: Region,
@@ -48,15 +48,15 @@ impl Direction {
     }
 }
 
-impl Link {
+impl PeerLink {
     /// The number of records that are sent or received, whichever is greater.
     pub(crate) fn longer_side(&self) -> usize {
-        let len = |side: &[Selection]| side.iter().map(Selection::len).sum::<usize>();
+        let len = |side: &[RecordList]| side.iter().map(RecordList::len).sum::<usize>();
         len(&self.owned).max(len(&self.ghosts))
     }
 }
 
-impl Selection {
+impl RecordList {
     pub(crate) fn of_box(array: usize, region: Region) -> Self {
         Self { array, region, rows: None, at_peer: None }
     }

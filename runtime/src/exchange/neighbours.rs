@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use mpi::Rank;
 
 use super::arrays::Arrays;
-use super::link::{Link, Links};
+use super::link::{Links, PeerLink};
 use super::message_route::MessageRoute;
 use super::peer::{Call, Peer, Route};
 use super::shared_route::{Memory, SharedRoute};
@@ -74,7 +74,7 @@ impl Neighbours {
     /// whether they have outgrown the buffers.
     pub(super) fn demand(&self, node: &Node, links: &Links) -> [usize; 2] {
         let peers = lock(&self.peers);
-        let has_buffer = |(&rank, link): (&usize, &Link)| {
+        let has_buffer = |(&rank, link): (&usize, &PeerLink)| {
             let at = peers.binary_search_by_key(&(rank as Rank), |peer| peer.rank);
             match at.map(|at| &peers[at].route) {
                 Ok(Route::Messages(route)) => route.has_room_for(self.buffer_bytes(link)),
@@ -110,7 +110,7 @@ impl Neighbours {
             Route::Shared(_) => None,
         }));
         let (small, mut offset) = (self.records_in(SMALL_PIECE_BYTES).min(limit), 0);
-        let connect = |(rank, link): (usize, Link)| {
+        let connect = |(rank, link): (usize, PeerLink)| {
             let (rank, bytes) = (rank as Rank, self.buffer_bytes(&link));
             let route = if let Some((memory, index)) = self.memory.as_ref().zip(node.index_of(rank))
             {
@@ -131,7 +131,7 @@ impl Neighbours {
     }
 
     /// For any piece in either direction, and so the same at both ends.
-    fn buffer_bytes(&self, link: &Link) -> usize {
+    fn buffer_bytes(&self, link: &PeerLink) -> usize {
         (link.longer_side().min(self.piece_len) * self.size).next_multiple_of(BUFFER_ALIGN)
     }
 

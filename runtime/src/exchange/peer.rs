@@ -3,7 +3,7 @@
 use mpi::Rank;
 
 use super::arrays::{Arrays, move_records};
-use super::link::{Direction, Link, Selection};
+use super::link::{Direction, PeerLink, RecordList};
 use super::message_route::MessageRoute;
 use super::shared_route::SharedRoute;
 use crate::comm::communicator::{Comm, departure};
@@ -24,7 +24,7 @@ pub(super) struct Call<'a> {
 pub(super) struct Peer {
     pub(super) rank: Rank,
     pub(super) route: Route,
-    link: Link,
+    link: PeerLink,
     /// The most records in a forward piece, and in a reverse one.
     limits: [usize; 2],
     /// How many selections the exchange has sent and received, unless it is over for this peer.
@@ -50,7 +50,7 @@ impl Peer {
     /// join them up to `limit`. Reverse ones set the order of sums, which must not depend on the route.
     pub(super) fn new(
         rank: Rank,
-        mut link: Link,
+        mut link: PeerLink,
         route: Route,
         [small, limit]: [usize; 2],
     ) -> Self {
@@ -175,7 +175,7 @@ impl Peer {
 }
 
 /// Takes the selections after those that are `done` for as long as they fit, but at least one.
-fn next_piece<'a>(side: &'a [Selection], done: &mut usize, limit: usize) -> &'a [Selection] {
+fn next_piece<'a>(side: &'a [RecordList], done: &mut usize, limit: usize) -> &'a [RecordList] {
     let (first, mut len) = (*done, 0);
     while let Some(selection) = side.get(*done) {
         len += selection.len();

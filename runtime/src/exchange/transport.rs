@@ -3,7 +3,7 @@
 #![cfg_attr(not(feature = "mpi"), expect(unused_variables))]
 
 use super::arrays::Arrays;
-use super::link::{Direction, Link, Links};
+use super::link::{Direction, Links, PeerLink};
 #[cfg(feature = "mpi")]
 use super::{neighbours::Neighbours, peer::Call};
 use crate::comm::group::ProcessGroup;
@@ -21,7 +21,7 @@ const NEEDS_NUMBERS: &str =
 pub(crate) struct Transport {
     transfers: Transfers,
     /// The link from this rank to itself.
-    local: Link,
+    local: PeerLink,
     #[cfg(feature = "mpi")]
     neighbours: Option<Neighbours>,
     group: ProcessGroup,
@@ -37,7 +37,7 @@ enum State {
 
 /// What an exchange does, and to which fields.
 #[derive(Clone, Copy)]
-pub(crate) enum Step {
+pub(crate) enum Action {
     Forward(Paths),
     Reverse(Operation, Paths),
 }
@@ -57,11 +57,11 @@ impl Transport {
         // Different builds may lay a type out differently. Their records then travel packed.
         let mut transfers = Transfers::new(layout, group.all_have(layout.memory_fingerprint())?);
         for operation in OPERATIONS {
-            // A step that is not possible is an error only if it is tried.
+            // An action that is not possible is an error only if it is tried.
             let _ = transfers.find(operation, fields);
         }
         Ok(Self {
-            local: Link::default(),
+            local: PeerLink::default(),
             #[cfg(feature = "mpi")]
             neighbours: group.comm().map(|comm| Neighbours::new(comm, transfers.record_size())),
             transfers,
@@ -91,18 +91,18 @@ impl Transport {
     }
 
     /// A whole exchange, during which peers may read a shared array in place.
-    pub(crate) fn run(&mut self, step: Step, arrays: &mut Arrays) -> Result<()> {
-        self.start(step, arrays, arrays.shared.is_some())?;
+    pub(crate) fn run(&mut self, action: Action, arrays: &mut Arrays) -> Result<()> {
+        self.start(action, arrays, arrays.shared.is_some())?;
         self.finish(arrays)
     }
 
     /// Packs and sends the first piece of each link. Unless it `may_lend` the array, which must then
     /// stay borrowed until the finish, nothing keeps a pointer to it.
-    pub(crate) fn start(&mut self, step: Step, arrays: &Arrays, may_lend: bool) -> Result<()> {
+    pub(crate) fn start(&mut self, action: Action, arrays: &Arrays, may_lend: bool) -> Result<()> {
         self.check_idle()?;
-        let (direction, operation, fields, hint) = match step {
-            Step::Forward(fields) => (Direction::Forward, None, fields, NEEDS_FIXED_SIZE),
-            Step::Reverse(by, fields) => (Direction::Reverse, Some(by), fields, NEEDS_NUMBERS),
+        let (direction, operation, fields, hint) = match action {
+            Action::Forward(fields) => (Direction::Forward, None, fields, NEEDS_FIXED_SIZE),
+            Action::Reverse(by, fields) => (Direction::Reverse, Some(by), fields, NEEDS_NUMBERS),
         };
         let found = self.transfers.find(operation, fields);
         let index = self.accept(found.map_err(|error| error.within(hint)))?;

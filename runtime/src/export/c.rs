@@ -1,6 +1,6 @@
 //! A header for C and C++.
 
-use super::model::{Body, Definition, Element, Member, Slot, definitions, integer_name, list};
+use super::model::{Body, Definition, Element, Member, Span, definitions, integer_name, list};
 use super::names::{Rules, Scope, Symbols, is_one_of};
 use super::request::Export;
 use crate::error::Result;
@@ -127,10 +127,10 @@ impl Header<'_> {
         }
         emit!(self.out, "typedef struct {name} {{");
         let mut raise = (align > natural).then(|| format!("alignas({align}) "));
-        for slot in definition.slots() {
-            let declaration = match slot {
-                Slot::Member(index) => self.declaration(&members[index], &names[index]),
-                Slot::Gap(size) => format!("unsigned char {}[{size}];", scope.claim("padding")),
+        for span in definition.spans() {
+            let declaration = match span {
+                Span::Member(index) => self.declaration(&members[index], &names[index]),
+                Span::Gap(size) => format!("unsigned char {}[{size}];", scope.claim("padding")),
             };
             emit!(self.out, "    {}{declaration}", raise.take().unwrap_or_default());
         }

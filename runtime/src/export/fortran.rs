@@ -1,6 +1,6 @@
 //! A Fortran module.
 
-use super::model::{Body, Definition, Element, Member, Slot, definitions, list};
+use super::model::{Body, Definition, Element, Member, Span, definitions, list};
 use super::names::{Rules, Scope, Symbols, is_one_of};
 use super::request::Export;
 use crate::error::{Result, ensure};
@@ -159,10 +159,10 @@ impl Module<'_> {
         let (members, mut scope) = (definition.members(), Scope::new(&COMPONENTS));
         let names = scope.claim_all(members.iter().map(|member| member.field.name()));
         emit!(self.out, "\n  type, bind(C) :: {}", symbols.name);
-        for slot in definition.slots() {
-            match slot {
-                Slot::Member(index) => self.component(&members[index], &names[index]),
-                Slot::Gap(size) => {
+        for span in definition.spans() {
+            match span {
+                Span::Member(index) => self.component(&members[index], &names[index]),
+                Span::Gap(size) => {
                     let name = scope.claim("padding");
                     emit!(
                         self.out,

@@ -43,7 +43,7 @@ pub(super) enum Element {
 }
 
 /// A stretch of a struct's bytes.
-pub(super) enum Slot {
+pub(super) enum Span {
     /// The member at this index.
     Member(usize),
     /// This many bytes of padding and skipped fields.
@@ -151,17 +151,17 @@ impl Definition {
     }
 
     /// All the bytes of a struct, in memory order.
-    pub(super) fn slots(&self) -> Vec<Slot> {
+    pub(super) fn spans(&self) -> Vec<Span> {
         let mut members = Vec::from_iter(self.members().iter().enumerate());
         members.sort_by_key(|(_, member)| member.field.offset());
-        let (mut slots, mut end) = (Vec::new(), 0);
+        let (mut spans, mut end) = (Vec::new(), 0);
         for (index, Member { field, .. }) in members {
-            slots.extend([Slot::Gap(field.offset() - end), Slot::Member(index)]);
+            spans.extend([Span::Gap(field.offset() - end), Span::Member(index)]);
             end = field.offset() + field.size();
         }
-        slots.push(Slot::Gap(self.layout.size() - end));
-        slots.retain(|slot| !matches!(slot, Slot::Gap(0)));
-        slots
+        spans.push(Span::Gap(self.layout.size() - end));
+        spans.retain(|span| !matches!(span, Span::Gap(0)));
+        spans
     }
 }
 

@@ -29,12 +29,12 @@ pub(crate) struct Snapshot {
     buffer_bytes: usize,
     /// Less those that are lent.
     max_buffers: usize,
-    buffers: VecDeque<Buffer>,
+    buffers: VecDeque<WriteBatch>,
     write_back: WriteBack,
 }
 
 /// Some writes, with their bytes.
-pub(crate) struct Buffer {
+pub(crate) struct WriteBatch {
     bytes: Vec<u8>,
     used: usize,
     /// Where each piece starts in `bytes`, and where it goes.
@@ -81,7 +81,7 @@ impl Snapshot {
                 fill(positions, rows);
             } else {
                 let Some(bytes) = self.free_buffer()? else { return Ok(false) };
-                self.buffers.push_back(Buffer::filled(bytes, Vec::new()));
+                self.buffers.push_back(WriteBatch::filled(bytes, Vec::new()));
             }
         }
         Ok(true)
@@ -93,7 +93,7 @@ impl Snapshot {
     }
 
     /// Takes back a buffer that was lent, with the writes that it now holds.
-    pub(crate) fn adopt(&mut self, buffer: Buffer) {
+    pub(crate) fn adopt(&mut self, buffer: WriteBatch) {
         self.max_buffers += 1;
         self.buffers.push_back(buffer);
     }
@@ -117,7 +117,7 @@ impl Snapshot {
 
     /// Brings `bytes`, which were read from the file at `offset`, up to date.
     pub(crate) fn update(&self, offset: u64, bytes: &mut [u8]) {
-        for (start, piece) in self.buffers.iter().flat_map(Buffer::writes) {
+        for (start, piece) in self.buffers.iter().flat_map(WriteBatch::writes) {
             copy_overlap(start, piece, offset, bytes);
         }
     }
@@ -156,7 +156,7 @@ impl Snapshot {
     }
 }
 
-impl Buffer {
+impl WriteBatch {
     /// Each of the `pieces` is where it starts in `bytes`, and where it goes.
     pub(crate) fn filled(bytes: Vec<u8>, pieces: Vec<(usize, Range<u64>)>) -> Self {
         let used = pieces.last().map_or(0, |(at, place)| at + (place.end - place.start) as usize);

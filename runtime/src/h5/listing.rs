@@ -20,7 +20,7 @@ use super::variable::groups::Marked;
 use crate::error::Result;
 
 /// One line of the list.
-pub(crate) struct Entry {
+pub(crate) struct Listed {
     /// As [`File::object`] takes it.
     pub(crate) name: String,
     pub(crate) kind: &'static str,
@@ -35,14 +35,14 @@ pub(crate) struct Entry {
 struct Walk {
     pending: Vec<String>,
     seen: HashSet<String>,
-    entries: Vec<Entry>,
+    entries: Vec<Listed>,
 }
 
 impl File {
     /// Reports each object, or why it cannot be looked at. It stops if `report` fails.
     pub(crate) fn list_objects(
         &self,
-        report: &mut dyn FnMut(Result<Entry>) -> Result<()>,
+        report: &mut dyn FnMut(Result<Listed>) -> Result<()>,
     ) -> Result<()> {
         let mut walk = Walk { pending: vec!["/".into()], ..Walk::default() };
         while let Some(path) = walk.pending.pop() {
@@ -135,7 +135,7 @@ impl Walk {
         shape: Option<Vec<usize>>,
         type_name: String,
     ) {
-        self.entries.push(Entry { name: name.into(), kind, shape, type_name });
+        self.entries.push(Listed { name: name.into(), kind, shape, type_name });
     }
 }
 

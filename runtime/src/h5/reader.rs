@@ -26,7 +26,7 @@ pub(crate) struct Reader {
 
 /// What a reader was opened for.
 #[derive(PartialEq)]
-pub(crate) struct Purpose {
+pub(crate) struct ReaderKey {
     pub(crate) name: String,
     pub(crate) member: Option<String>,
     pub(crate) record: TypeId,
@@ -34,22 +34,22 @@ pub(crate) struct Purpose {
 
 /// The readers that were used last, oldest first, of tables that cannot change.
 #[derive(Default)]
-pub(crate) struct Readers(Vec<(Purpose, Reader)>);
+pub(crate) struct Readers(Vec<(ReaderKey, Reader)>);
 
 impl Readers {
-    pub(crate) fn take(&mut self, purpose: &Purpose) -> Option<Reader> {
-        let index = self.0.iter().position(|(kept, _)| kept == purpose);
+    pub(crate) fn take(&mut self, key: &ReaderKey) -> Option<Reader> {
+        let index = self.0.iter().position(|(kept, _)| kept == key);
         let found = index.map(|index| self.0.remove(index).1);
         // A chunked table holds chunks in memory, so it is kept only until the next read.
         self.0.retain(|(_, reader)| !reader.is_chunked());
         found
     }
 
-    pub(crate) fn keep(&mut self, purpose: Purpose, reader: Reader) {
+    pub(crate) fn keep(&mut self, key: ReaderKey, reader: Reader) {
         if self.0.len() == MAX_KEPT {
             self.0.remove(0);
         }
-        self.0.push((purpose, reader));
+        self.0.push((key, reader));
     }
 }
 

@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::message::same_text;
-use super::{Field, Form, Kind, Layout, Message};
+use super::{ConstText, Field, Form, Kind, Layout};
 use crate::error::{Result, ensure};
 
 /// Each of these panics unless its condition holds, which in a constant fails the build. They are
@@ -100,7 +100,7 @@ impl Layout {
         if self.has_fixed_size() {
             return;
         }
-        let (mut path, mut layout) = (Message::new(""), self);
+        let (mut path, mut layout) = (ConstText::new(""), self);
         while layout.form().is_none() {
             if let Kind::Array { element, .. } = layout.kind() {
                 path = path.text("[]");
@@ -119,7 +119,7 @@ impl Layout {
                 }
             }
         }
-        let message = Message::new(reason).text(", but ");
+        let message = ConstText::new(reason).text(", but ");
         let message = match path.as_str().as_bytes() {
             [] => message.name(self.name()),
             _ => (message.text("field ").name(path.as_str()).text(" of ").name(self.name()))
@@ -145,16 +145,16 @@ impl Layout {
         Ok(())
     }
 
-    pub(super) const fn subject(&self) -> Message {
-        Message::new("").name(self.name())
+    pub(super) const fn subject(&self) -> ConstText {
+        ConstText::new("").name(self.name())
     }
 
-    pub(super) const fn about(&self, field: &Field) -> Message {
-        Message::new("field ").name(field.rust_name()).text(" of ").name(self.name())
+    pub(super) const fn about(&self, field: &Field) -> ConstText {
+        ConstText::new("field ").name(field.rust_name()).text(" of ").name(self.name())
     }
 
     /// Says where some of the padding is.
-    const fn first_hole(&self, message: Message) -> Message {
+    const fn first_hole(&self, message: ConstText) -> ConstText {
         if let Kind::Array { element, .. } = self.kind() {
             return element.first_hole(message);
         }

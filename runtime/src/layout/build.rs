@@ -1,7 +1,7 @@
 //! Constructors for layouts. The public ones check what a hand-written implementation claims.
 
 use super::message::same_text;
-use super::{Field, H5MpiType, Kind, Layout, Message, Scalar, Variant};
+use super::{ConstText, Field, H5MpiType, Kind, Layout, Scalar, Variant};
 
 impl Layout {
     /// The layout of a struct `T`, for an implementation written by hand.
@@ -64,7 +64,7 @@ impl Layout {
             Kind::Scalar(repr) if repr.is_integer() => {
                 Repr::LAYOUT.as_type::<T>(name, Kind::Enum { repr, variants })
             }
-            _ => Message::new("the `repr` of ").name(name).text(" must be an integer").fail(),
+            _ => ConstText::new("the `repr` of ").name(name).text(" must be an integer").fail(),
         };
         layout.assert_size(size_of::<Repr>());
         layout
@@ -98,7 +98,7 @@ impl Layout {
         }
         match Scalar::integer(size_of::<T>(), signed) {
             Some(repr) if is_integer => Self::of::<T>(name, Kind::Enum { repr, variants }),
-            _ => Message::new("").name(name).text(" needs a `repr` such as `#[repr(u8)]`").fail(),
+            _ => ConstText::new("").name(name).text(" needs a `repr` such as `#[repr(u8)]`").fail(),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use super::build::Names;
 use super::message::same_text;
-use super::{Field, Kind, Layout, Message, Scalar};
+use super::{ConstText, Field, Kind, Layout, Scalar};
 
 impl Layout {
     /// Checks that two types have the same size and alignment, and at every depth the same fields
@@ -47,7 +47,7 @@ impl Layout {
 /// Where a comparison has got to.
 #[derive(Clone, Copy)]
 struct Place<'a> {
-    context: &'a Message,
+    context: &'a ConstText,
     field: Option<(&'a Place<'a>, &'a Field)>,
 }
 
@@ -108,7 +108,7 @@ impl Place<'_> {
     }
 
     /// The start of a message, up to its verb.
-    const fn it(&self) -> Message {
+    const fn it(&self) -> ConstText {
         let message = *self.context;
         match self.field {
             None => message.text("it "),
@@ -116,7 +116,7 @@ impl Place<'_> {
         }
     }
 
-    const fn path(&self, message: Message) -> Message {
+    const fn path(&self, message: ConstText) -> ConstText {
         match self.field {
             None => message,
             Some((Place { field: None, .. }, field)) => message.text(field.rust_name()),

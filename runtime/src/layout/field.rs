@@ -5,7 +5,7 @@ use bytemuck::Pod;
 
 use super::description::Property;
 use super::model::{Field, Maker, Variant};
-use super::{H5MpiType, Layout, Message};
+use super::{ConstText, H5MpiType, Layout};
 
 impl Field {
     /// A field of type `T` that is sent and stored.
@@ -20,8 +20,8 @@ impl Field {
     /// At compile time, unless `Stored` has the size of `T`, and is numbers with no padding.
     #[track_caller]
     pub const fn stored_as<T: Pod, Stored: H5MpiType>(name: &'static str, offset: usize) -> Self {
-        const fn refusal(name: &str) -> Message {
-            Message::new("field ").name(name).text(" cannot be stored as this type, which ")
+        const fn refusal(name: &str) -> ConstText {
+            ConstText::new("field ").name(name).text(" cannot be stored as this type, which ")
         }
         let stored = Stored::LAYOUT;
         if stored.size() != size_of::<T>() {

@@ -7,14 +7,14 @@ use super::fingerprint::quoted;
 use super::{Field, Form, Kind, Layout, Meaning};
 
 /// One line of a byte map, with the lines below it.
-pub(crate) struct Part {
+pub(crate) struct MapLine {
     pub(crate) name: String,
     pub(crate) type_name: String,
     /// From the start of the enclosing struct.
     pub(crate) offset: usize,
     pub(crate) size: usize,
     /// The fields of a struct. An array of structs has one part, its first element.
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<MapLine>,
     /// Whether more elements follow the parts, so that the rest of the bytes are not a hole.
     pub(crate) repeats: bool,
 }
@@ -73,7 +73,7 @@ impl Layout {
         }
     }
 
-    fn part(&self, name: String, offset: usize) -> Part {
+    fn part(&self, name: String, offset: usize) -> MapLine {
         let parts = match self.kind() {
             _ if matches!(self.meaning(), Meaning::WideInteger | Meaning::Array(_)) => Vec::new(),
             Kind::Array { element, .. } => {
@@ -86,12 +86,12 @@ impl Layout {
             _ => Vec::new(),
         };
         let repeats = matches!(self.kind(), Kind::Array { .. });
-        Part { name, type_name: self.type_name(), offset, size: self.size(), parts, repeats }
+        MapLine { name, type_name: self.type_name(), offset, size: self.size(), parts, repeats }
     }
 }
 
 impl Field {
-    fn part(&self) -> Part {
+    fn part(&self) -> MapLine {
         let mut name = self.rust_name().to_owned();
         if self.name() != name {
             name += &format!(" as {}", quoted(self.name()));
@@ -105,13 +105,13 @@ impl Field {
             }
             None => {
                 let type_name = "(skipped)".into();
-                Part { name, type_name, offset, size, parts: Vec::new(), repeats: false }
+                MapLine { name, type_name, offset, size, parts: Vec::new(), repeats: false }
             }
         }
     }
 }
 
-impl Part {
+impl MapLine {
     /// Writes the parts as a table, in memory order. Each line starts with a line break.
     pub(crate) fn write_table(&self, out: &mut dyn fmt::Write) -> fmt::Result {
         if self.parts.is_empty() {

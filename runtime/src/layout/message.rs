@@ -5,12 +5,12 @@ const CAPACITY: usize = 1024;
 
 /// A message built piece by piece in a const. What does not fit is left off.
 #[derive(Clone, Copy)]
-pub(crate) struct Message {
+pub(crate) struct ConstText {
     bytes: [u8; CAPACITY],
     len: usize,
 }
 
-impl Message {
+impl ConstText {
     pub(crate) const fn new(text: &str) -> Self {
         Self { bytes: [0; CAPACITY], len: 0 }.text(text)
     }

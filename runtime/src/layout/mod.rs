@@ -32,7 +32,7 @@ pub use {
 pub(crate) use fault::{Fault, Outcome};
 #[cfg(any(feature = "mpi", feature = "hdf5"))]
 pub(crate) use fingerprint::digest;
-pub(crate) use message::Message;
+pub(crate) use message::ConstText;
 pub(crate) use model::{Exclusive, Form, ListAccess, Meaning, Places, Shared, Tag};
 pub(crate) use placeholder::{DefaultValue, Missing, fill_up};
 pub(crate) use places::Variants;
@@ -40,7 +40,7 @@ pub(crate) use places::Variants;
 pub(crate) use selection::Paths;
 pub(crate) use variable::Convert;
 #[cfg(feature = "cli")]
-pub(crate) use {fingerprint::quoted, map::Part};
+pub(crate) use {fingerprint::quoted, map::MapLine};
 
 /// A type whose values h5mpi can send and store. Derive it.
 ///

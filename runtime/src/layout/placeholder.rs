@@ -112,7 +112,7 @@ pub(crate) enum Missing {
 }
 
 /// A part for which zeros will not do.
-enum Part {
+enum NonZeroValue {
     /// A fieldless enum of this size, which gets this discriminant.
     Enum(usize, i128),
     Made(Maker),
@@ -129,7 +129,7 @@ struct Progress<'a> {
 impl Drop for Progress<'_> {
     fn drop(&mut self) {
         self.layout.walk(self.values, self.missing, &mut |part, places| {
-            let Part::Made(maker) = part else { return };
+            let NonZeroValue::Made(maker) = part else { return };
             for place in places.each().take(self.made) {
                 self.made -= 1;
                 // SAFETY: the walk has a fixed order, so this is one of the values that were made.
@@ -151,8 +151,10 @@ impl Layout {
         // SAFETY: each part gets its own places, and an enum is an integer of its size.
         self.walk(values, missing, &mut |part, places| unsafe {
             match part {
-                Part::Made(maker) => (maker.write)(maker.make, places, false, &mut progress.made),
-                Part::Enum(size, value) => {
+                NonZeroValue::Made(maker) => {
+                    (maker.write)(maker.make, places, false, &mut progress.made)
+                }
+                NonZeroValue::Enum(size, value) => {
                     let bytes = value.to_ne_bytes();
                     let low =
                         bytes[if cfg!(target_endian = "big") { 16 - size } else { 0 }..].as_ptr();
@@ -164,7 +166,7 @@ impl Layout {
     }
 
     /// Visits the places of each part that is missing. It touches no memory itself.
-    fn walk(&self, values: Spaced, missing: Missing, visit: &mut dyn FnMut(Part, Spaced)) {
+    fn walk(&self, values: Spaced, missing: Missing, visit: &mut dyn FnMut(NonZeroValue, Spaced)) {
         let is_whole = match missing {
             Missing::AllButZeros => self.has(Property::Zeroable),
             Missing::SkippedFields => self.is_plain_data(),
@@ -172,9 +174,9 @@ impl Layout {
         match self.kind() {
             _ if is_whole => {}
             Kind::Enum { variants, .. } => {
-                visit(Part::Enum(self.size(), variants[0].value()), values)
+                visit(NonZeroValue::Enum(self.size(), variants[0].value()), values)
             }
-            Kind::Variable(variable) => visit(Part::Made(variable.placeholder), values),
+            Kind::Variable(variable) => visit(NonZeroValue::Made(variable.placeholder), values),
             Kind::Array { element, len } => {
                 for first in values.each() {
                     let elements = Spaced { first, stride: element.size(), count: len };
@@ -187,7 +189,7 @@ impl Layout {
                         Spaced { first: values.first.wrapping_add(field.offset()), ..values };
                     match (field.layout(), field.default) {
                         (Some(inner), _) => inner.walk(places, missing, visit),
-                        (None, Some(maker)) => visit(Part::Made(maker), places),
+                        (None, Some(maker)) => visit(NonZeroValue::Made(maker), places),
                         (None, None) => unreachable!("a skipped field is made with its default"),
                     }
                 }

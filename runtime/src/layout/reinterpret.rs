@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 use std::ops::Index;
 
-use super::{Field, H5MpiType, Kind, Layout, Meaning, Message, Scalar};
+use super::{ConstText, Field, H5MpiType, Kind, Layout, Meaning, Scalar};
 
 /// Finds the layout of a type, or of its elements, if it has one. Where the bound on an inherent
 /// constant does not hold, name lookup falls back on the constant of [`Unknown`].
@@ -38,7 +38,7 @@ impl Field {
         else {
             return self;
         };
-        let message = Message::new("field ")
+        let message = ConstText::new("field ")
             .name(self.rust_name())
             .text(" cannot be stored as this type, which ");
         let message = match (Numbers::None.and(known), Numbers::None.and(stored)) {

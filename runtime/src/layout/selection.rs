@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Field, H5MpiType, Kind, Layout, Meaning, Message};
+use super::{ConstText, Field, H5MpiType, Kind, Layout, Meaning};
 
 /// The Rust names that lead to each chosen field, each followed by a dot: `limits.1.`. The empty
 /// path is the whole record.
@@ -48,7 +48,11 @@ impl<T: H5MpiType> Fields<T> {
         while let [path, rest @ ..] = unchecked {
             if let Some(obstacle) = T::LAYOUT.obstacle(path) {
                 let path = path.split_at(path.len() - 1).0;
-                Message::new("cannot choose ").name(path).text(": ").text(obstacle.as_str()).fail();
+                ConstText::new("cannot choose ")
+                    .name(path)
+                    .text(": ")
+                    .text(obstacle.as_str())
+                    .fail();
             }
             unchecked = rest;
         }
@@ -79,7 +83,7 @@ impl Field {
 
 impl Layout {
     /// Why `path` cannot be chosen, if it cannot.
-    const fn obstacle(&self, path: &str) -> Option<Message> {
+    const fn obstacle(&self, path: &str) -> Option<ConstText> {
         if path.is_empty() {
             return None;
         }
@@ -93,7 +97,7 @@ impl Layout {
             }
             fields = rest;
         }
-        let message = Message::new("it is not among the fields of ").name(self.name());
+        let message = ConstText::new("it is not among the fields of ").name(self.name());
         Some(message.text(" that are sent and stored"))
     }
 
@@ -104,12 +108,12 @@ impl Layout {
     pub(crate) const fn require_numbers(&self, action: &str, ordered: bool) {
         self.require_numbers_at(
             ordered,
-            Message::new(action).text(" needs numbers, but `").text(self.name()),
+            ConstText::new(action).text(" needs numbers, but `").text(self.name()),
         );
     }
 
     #[track_caller]
-    const fn require_numbers_at(&self, ordered: bool, message: Message) {
+    const fn require_numbers_at(&self, ordered: bool, message: ConstText) {
         let found = match self.kind() {
             _ if self.packed_size() == 0 => return,
             Kind::Scalar(scalar) if scalar.is_number() => return,

@@ -9,7 +9,7 @@ use crate::comm::communicator::Comm;
 use crate::comm::request::Request;
 use crate::error::{Result, ensure};
 use crate::exchange::Exchange;
-use crate::exchange::link::{Links, Selection};
+use crate::exchange::link::{Links, RecordList};
 use crate::layout::{Fields, H5MpiType, Paths};
 use crate::records::Records;
 
@@ -62,8 +62,8 @@ impl<T: H5MpiType, const D: usize> Ghosts<T, D> {
                 rows.extend(zone);
             }
             let link = links.entry(images[0].rank as usize).or_default();
-            link.owned.extend(Selection::of_rows(rows));
-            link.ghosts.extend(Selection::of_range(start..end));
+            link.owned.extend(RecordList::of_rows(rows));
+            link.ghosts.extend(RecordList::of_range(start..end));
         }
         self.plan.set_links(len, Ok(links))?;
         self.is_current = true;

@@ -9,7 +9,7 @@ use std::path::Path;
 use mpi::traits::Communicator;
 
 use super::file::RecordFile;
-use super::settings::{Access, Settings};
+use super::settings::{OpenMode, Settings};
 use super::untyped::UntypedFile;
 use crate::comm::communicator::Comm;
 use crate::convert::Order;
@@ -98,7 +98,7 @@ impl<T: H5MpiType> RecordFileOptions<T> {
         comm: &impl Communicator,
         path: impl AsRef<Path>,
     ) -> Result<RecordFile<T>> {
-        self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Create)
+        self.open(Comm::duplicate(comm)?, path.as_ref(), OpenMode::Create)
     }
 
     /// [`RecordFile::open_parallel`] with these settings.
@@ -107,7 +107,7 @@ impl<T: H5MpiType> RecordFileOptions<T> {
         comm: &impl Communicator,
         path: impl AsRef<Path>,
     ) -> Result<RecordFile<T>> {
-        self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Read)
+        self.open(Comm::duplicate(comm)?, path.as_ref(), OpenMode::Read)
     }
 
     /// [`RecordFile::open_rw_parallel`] with these settings.
@@ -116,10 +116,10 @@ impl<T: H5MpiType> RecordFileOptions<T> {
         comm: &impl Communicator,
         path: impl AsRef<Path>,
     ) -> Result<RecordFile<T>> {
-        self.open(Comm::duplicate(comm)?, path.as_ref(), Access::Change)
+        self.open(Comm::duplicate(comm)?, path.as_ref(), OpenMode::Change)
     }
 
-    fn open(&self, comm: Comm, path: &Path, access: Access) -> Result<RecordFile<T>> {
+    fn open(&self, comm: Comm, path: &Path, access: OpenMode) -> Result<RecordFile<T>> {
         const {
             T::LAYOUT
                 .assert_fixed_size("a record file has the same number of bytes for each record")

@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 use crate::layout::Layout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Access {
+pub(super) enum OpenMode {
     Create,
     Read,
     Change,

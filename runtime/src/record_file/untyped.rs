@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::appender::{Appender, readable_len};
 use super::handle::Handle;
-use super::settings::{Access, Settings, count_records};
+use super::settings::{OpenMode, Settings, count_records};
 use crate::comm::communicator::Comm;
 use crate::comm::info::Hints;
 use crate::comm::io::restripe;
@@ -30,7 +30,7 @@ pub(super) struct UntypedFile {
     pub(super) pack: Conversion,
     pub(super) unpack: Conversion,
     pub(super) path: PathBuf,
-    access: Access,
+    access: OpenMode,
     /// On rank 0, for a new file.
     temp_file: Option<TempFile>,
     /// On rank 0, for a file that grows in place.
@@ -46,7 +46,7 @@ impl UntypedFile {
     pub(super) fn open(
         comm: Comm,
         path: &Path,
-        access: Access,
+        access: OpenMode,
         settings: &Settings,
         layout: &'static Layout,
     ) -> Result<Self> {
@@ -58,14 +58,14 @@ impl UntypedFile {
         let (pack, unpack) = comm.agree("the record file", &text, conversions)?;
 
         let is_first_for = |wanted| access == wanted && comm.rank() == 0;
-        let temp_file = is_first_for(Access::Create).then(|| TempFile::begin(path)).transpose();
+        let temp_file = is_first_for(OpenMode::Create).then(|| TempFile::begin(path)).transpose();
         let (mut temp_file, size) = (comm.all_ok(temp_file)?, pack.target().size());
         let open = || {
-            if access == Access::Create {
+            if access == OpenMode::Create {
                 return Ok((open_new(&comm, temp_file.as_ref(), &settings.hints, size)?, None, 0));
             }
-            let appender = is_first_for(Access::Change).then(|| Appender::open(path)).transpose();
-            let (appender, writable) = (comm.all_ok(appender)?, access == Access::Change);
+            let appender = is_first_for(OpenMode::Change).then(|| Appender::open(path)).transpose();
+            let (appender, writable) = (comm.all_ok(appender)?, access == OpenMode::Change);
             let handle = Handle::open(&comm, path, writable, &settings.hints, size)?;
             let len = count_records(agree_on_len(&comm, path, &handle)?, size, layout)?;
             Ok((handle, appender, len))
@@ -158,7 +158,7 @@ impl UntypedFile {
     ) -> Result<()> {
         let end = self.len();
         ensure!(
-            self.access != Access::Read,
+            self.access != OpenMode::Read,
             Input,
             "it is open for reading: use `open_rw_parallel` to add records"
         );
@@ -199,8 +199,8 @@ impl UntypedFile {
     /// Collective. A new file needs no appender, since nobody else knows its name.
     fn with_appender(&self, step: impl FnOnce(&Appender) -> Result<()>) -> Result<()> {
         match self.access {
-            Access::Change => self.comm.all_ok(self.appender.as_ref().map_or(Ok(()), step)),
-            Access::Create | Access::Read => Ok(()),
+            OpenMode::Change => self.comm.all_ok(self.appender.as_ref().map_or(Ok(()), step)),
+            OpenMode::Create | OpenMode::Read => Ok(()),
         }
     }
 
@@ -232,11 +232,11 @@ impl UntypedFile {
 
     pub(super) fn close(self) -> Result<()> {
         let synced = self.call("close", "close", || match self.failure.take() {
-            Some(failure) if self.access == Access::Create => {
+            Some(failure) if self.access == OpenMode::Create => {
                 Err(failure.within("the new file is not published, since a write failed"))
             }
             // Even an empty file must be in storage before it takes another's place.
-            _ if self.access == Access::Create && self.len() == 0 => {
+            _ if self.access == OpenMode::Create && self.len() == 0 => {
                 self.comm.all_ok(self.handle.sync())
             }
             _ => self.sync(),
@@ -245,7 +245,7 @@ impl UntypedFile {
         let closed = synced.map(|()| self.handle.close());
         drop(self.appender);
         match closed.and_then(|closed| self.comm.all_ok(closed)) {
-            Ok(()) if self.access != Access::Create => Ok(()),
+            Ok(()) if self.access != OpenMode::Create => Ok(()),
             Ok(()) => self.comm.all_ok(self.temp_file.map_or(Ok(()), TempFile::publish)),
             Err(error) => {
                 self.temp_file.into_iter().for_each(TempFile::keep);
@@ -256,7 +256,9 @@ impl UntypedFile {
 
     pub(super) fn discard(self) -> Result<()> {
         let undone = self.call("discard", "discard", || match self.access {
-            Access::Change if self.flushed.get() < self.len() => self.truncate(self.flushed.get()),
+            OpenMode::Change if self.flushed.get() < self.len() => {
+                self.truncate(self.flushed.get())
+            }
             _ => Ok(()),
         });
         let closed = undone.map(|()| self.handle.close());

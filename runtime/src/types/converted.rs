@@ -25,13 +25,13 @@ struct Borrowed<T, const IS_TEXT: bool>(*const [T]);
 
 type BorrowedText = Borrowed<u8, true>;
 
-struct Entry<K, V> {
+struct MapEntry<K, V> {
     key: K,
     value: V,
 }
 
 /// Carries the functions for the type `T`.
-struct Access<T>(PhantomData<fn() -> T>);
+struct Functions<T>(PhantomData<fn() -> T>);
 
 fn never_received<T>() -> T {
     unreachable!("a borrowed value is only sent")
@@ -43,26 +43,30 @@ unsafe impl<T: H5MpiType> H5MpiType for Ref<T> {
         variable!("reference", Variable::new(never_received::<Self>, Form::Pointer(T::LAYOUT)));
 }
 
-impl<T: H5MpiType, const IS_TEXT: bool> ListAccess for Access<Borrowed<T, IS_TEXT>> {
+impl<T: H5MpiType, const IS_TEXT: bool> ListAccess for Functions<Borrowed<T, IS_TEXT>> {
     fn items<'a>(&self, lists: Places<'a, Shared>) -> Places<'a, Shared> {
         // SAFETY: a `Borrowed` is only made as a temporary of the value that has the items.
         Places::of_slices(lists.refs::<Borrowed<T, IS_TEXT>>().map(|list| unsafe { &*list.0 }))
     }
 }
 
-// SAFETY: `Access` reaches the items, which outlive the call that sends them.
+// SAFETY: `Functions` reaches the items, which outlive the call that sends them.
 unsafe impl<T: H5MpiType, const IS_TEXT: bool> H5MpiType for Borrowed<T, IS_TEXT> {
     const LAYOUT: &'static Layout = variable!(
         "slice",
         Variable::new(
             never_received::<Self>,
-            Form::List { item: T::LAYOUT, is_text: IS_TEXT, access: &Access::<Self>(PhantomData) }
+            Form::List {
+                item: T::LAYOUT,
+                is_text: IS_TEXT,
+                access: &Functions::<Self>(PhantomData)
+            }
         )
     );
 }
 
 // SAFETY: both fields are listed, at the offsets that the compiler gives.
-unsafe impl<K: H5MpiType, V: H5MpiType> H5MpiType for Entry<K, V> {
+unsafe impl<K: H5MpiType, V: H5MpiType> H5MpiType for MapEntry<K, V> {
     const LAYOUT: &'static Layout = &Layout::of::<Self>(
         "entry",
         Kind::Struct(&[
@@ -77,7 +81,7 @@ unsafe impl<K: H5MpiType, V: H5MpiType> H5MpiType for Entry<K, V> {
 macro_rules! converted {
     ($name:literal, [$($parameters:tt)*] $type:ty, $outgoing:ty, $incoming:ty,
      |$value:ident| $to_stored:expr, |$stored:ident| $to_value:expr $(, |$old:ident| $recycle:expr)?) => {
-        impl<$($parameters)*> Convert for Access<$type> {
+        impl<$($parameters)*> Convert for Functions<$type> {
             type Value = $type;
             type Outgoing = $outgoing;
             type Incoming = $incoming;
@@ -98,7 +102,7 @@ macro_rules! converted {
         // SAFETY: the conversion is for this type.
         unsafe impl<$($parameters)*> H5MpiType for $type {
             const LAYOUT: &'static Layout =
-                variable!($name, Variable::converted(Self::default, &Access::<Self>(PhantomData)));
+                variable!($name, Variable::converted(Self::default, &Functions::<Self>(PhantomData)));
         }
     };
 }
@@ -126,14 +130,14 @@ converted!(
 );
 converted!(
     "BTreeMap", [K: H5MpiType + Ord, V: H5MpiType] BTreeMap<K, V>,
-    Vec<Entry<Ref<K>, Ref<V>>>, Vec<Entry<K, V>>,
+    Vec<MapEntry<Ref<K>, Ref<V>>>, Vec<MapEntry<K, V>>,
     |map| collect(map.iter().map(entry)),
     |list| distinct(list.into_iter().map(|entry| (entry.key, entry.value)), BTreeMap::len)
 );
 converted!(
     "HashMap",
     [K: H5MpiType + Ord + Hash, V: H5MpiType, S: BuildHasher + Default + 'static] HashMap<K, V, S>,
-    Vec<Entry<Ref<K>, Ref<V>>>, Vec<Entry<K, V>>,
+    Vec<MapEntry<Ref<K>, Ref<V>>>, Vec<MapEntry<K, V>>,
     |map| collect(sorted(map.iter(), |pair| pair.0)?.map(entry)),
     |list| distinct(list.into_iter().map(|entry| (entry.key, entry.value)), HashMap::len)
 );
@@ -154,8 +158,8 @@ converted!(
     |list| Ok(list.into())
 );
 
-fn entry<K, V>((key, value): (&K, &V)) -> Entry<Ref<K>, Ref<V>> {
-    Entry { key: Ref(key), value: Ref(value) }
+fn entry<K, V>((key, value): (&K, &V)) -> MapEntry<Ref<K>, Ref<V>> {
+    MapEntry { key: Ref(key), value: Ref(value) }
 }
 
 /// Running out of memory is an error, not an abort.

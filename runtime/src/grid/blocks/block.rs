@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-use super::entry::Entry;
+use super::entry::BlockEntry;
 use crate::convert::Buffer;
 use crate::error::{Result, ensure, error};
 use crate::geometry::Axes;
@@ -80,12 +80,12 @@ impl<T, const D: usize> Block<T, D> {
     }
 
     /// Blocks of default cells, to receive those of the ones that `entries` describe.
-    pub(crate) fn all_like(entries: &[Entry]) -> Result<Vec<Self>>
+    pub(crate) fn all_like(entries: &[BlockEntry]) -> Result<Vec<Self>>
     where
         T: Default,
     {
         check_memory(entries, D, size_of::<T>())?;
-        let like = |entry: &Entry| {
+        let like = |entry: &BlockEntry| {
             Self::new(entry.id, entry.shape(D).to_array(), entry.ghosts(D).to_array())
         };
         entries.iter().map(like).collect()
@@ -140,8 +140,8 @@ impl<T, const D: usize, M> Block<T, D, M> {
         self.cells
     }
 
-    pub(crate) fn entry(&self) -> Entry {
-        Entry::new(self.id, &self.shape, &self.ghosts)
+    pub(crate) fn entry(&self) -> BlockEntry {
+        BlockEntry::new(self.id, &self.shape, &self.ghosts)
     }
 
     #[inline(always)]
@@ -159,7 +159,7 @@ fn count(id: u64, shape: Axes, ghosts: Axes, size: usize) -> Result<usize> {
 
 /// Asks for the memory of all the blocks at once, and gives it back untouched. Asked block by block,
 /// Linux grants more than it has, and then kills the process that uses it.
-fn check_memory(entries: &[Entry], axes: usize, size: usize) -> Result<()> {
+fn check_memory(entries: &[BlockEntry], axes: usize, size: usize) -> Result<()> {
     let cells = entries.iter().try_fold(0usize, |cells, entry| {
         let len = count(entry.id, entry.shape(axes), entry.ghosts(axes), size);
         len.map(|len| cells.saturating_add(len))

@@ -8,7 +8,7 @@ use crate::geometry::{Axes, MAX_AXES};
 /// A block without its cells, in any dimension.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Entry {
+pub(crate) struct BlockEntry {
     pub(crate) id: u64,
     /// In a file: its row of the index, and where its cells begin.
     pub(crate) row: u64,
@@ -17,7 +17,7 @@ pub(crate) struct Entry {
     pub(crate) ghosts: [u64; MAX_AXES],
 }
 
-impl Entry {
+impl BlockEntry {
     pub(crate) fn new(id: u64, shape: &[usize], ghosts: &[usize]) -> Self {
         let wide =
             |lens: &[usize]| std::array::from_fn(|at| lens.get(at).map_or(0, |&len| len as u64));

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 
 pub use block::Block;
 #[cfg(feature = "hdf5")]
-pub(crate) use entry::Entry;
+pub(crate) use entry::BlockEntry;
 
 /// A block's id, and a number that tells apart blocks that wrongly share one.
 type Key = (u64, usize);

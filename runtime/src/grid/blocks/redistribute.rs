@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use mpi::Rank;
 use mpi::traits::Communicator;
 
-use super::entry::Entry;
+use super::entry::BlockEntry;
 use super::{Block, Blocks};
 use crate::channel::transport::{Link, transfer_all};
 use crate::comm::communicator::Comm;
@@ -118,7 +118,7 @@ impl Notices {
         Ok(Self { codec: codec.transpose()? })
     }
 
-    fn write(&self, entry: Entry, metadata: Records, bytes: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, entry: BlockEntry, metadata: Records, bytes: &mut Vec<u8>) -> Result<()> {
         let stream = self.codec.as_ref().map_or(Ok(Vec::new()), |codec| codec.to_bytes(metadata));
         let stream = stream.map_err(|fault| fault.alone().within(place(entry.id)))?;
         bytes.extend(bytemuck::bytes_of(&entry));
@@ -128,15 +128,20 @@ impl Notices {
     }
 
     /// The entry and the packed metadata of each notice.
-    fn split(mut bytes: &[u8]) -> impl Iterator<Item = (Entry, &[u8])> {
+    fn split(mut bytes: &[u8]) -> impl Iterator<Item = (BlockEntry, &[u8])> {
         std::iter::from_fn(move || {
-            let entry = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Entry>())?);
+            let entry = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<BlockEntry>())?);
             let len: usize = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<usize>())?);
             Some((entry, bytes.split_off(..len)?))
         })
     }
 
-    fn read(&self, entries: &[Entry], streams: &[&[u8]], mut metadata: RecordsMut) -> Result<()> {
+    fn read(
+        &self,
+        entries: &[BlockEntry],
+        streams: &[&[u8]],
+        mut metadata: RecordsMut,
+    ) -> Result<()> {
         let Some(codec) = &self.codec else { return Ok(()) };
         streams.iter().enumerate().try_for_each(|(index, &stream)| {
             let outcome = codec.read_bytes(stream, metadata.slice(index..index + 1));
@@ -153,7 +158,9 @@ fn place(id: u64) -> String {
 fn check_ids(mut blocks: Vec<(u64, Rank)>) -> Result<()> {
     blocks.sort_unstable();
     match blocks.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        Some(pair) => Err(Entry::duplicate(pair[0].0, [pair[0].1 as usize, pair[1].1 as usize])),
+        Some(pair) => {
+            Err(BlockEntry::duplicate(pair[0].0, [pair[0].1 as usize, pair[1].1 as usize]))
+        }
         None => Ok(()),
     }
 }

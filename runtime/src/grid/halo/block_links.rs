@@ -12,7 +12,7 @@ use bytemuck::{Pod, Zeroable};
 use super::grid_links::Ghosts;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Result, ensure, error};
-use crate::exchange::link::{Links, Selection};
+use crate::exchange::link::{Links, RecordList};
 use crate::geometry::{Axes, BoxTree, Region};
 use crate::grid::partition::Partition;
 
@@ -82,7 +82,7 @@ pub(super) fn block_links(
     let mut links = Links::new();
     for Match { owned, ghost, shape } in matches {
         let cells = |first: BlockCell| {
-            Selection::of_box(first.array, Region { start: first.position, shape })
+            RecordList::of_box(first.array, Region { start: first.position, shape })
         };
         if owned.rank == space.rank {
             links.entry(ghost.rank).or_default().owned.push(cells(owned));

@@ -8,7 +8,7 @@ use super::grid_links::Ghosts;
 use crate::convert::Operation;
 use crate::error::{Result, error};
 use crate::exchange::arrays::Arrays;
-use crate::exchange::transport::{Step, Transport};
+use crate::exchange::transport::{Action, Transport};
 use crate::geometry::Region;
 use crate::grid::blocks::{Block, Blocks};
 use crate::grid::decomposition::Decomposition;
@@ -92,15 +92,15 @@ impl<T: H5MpiType, const D: usize> BlockHalo<T, D> {
     /// Copies into each ghost the cell that another block, or a periodic image, has at its position.
     /// The other ghosts are left alone, for boundary conditions or interpolation.
     pub fn exchange<M>(&mut self, blocks: &mut Blocks<T, D, M>) -> Result<()> {
-        self.run(Step::Forward(self.fields), blocks)
+        self.run(Action::Forward(self.fields), blocks)
     }
 
     /// The reverse of an exchange, as [`Halo::add_to_owners`](crate::Halo::add_to_owners) is.
     pub fn add_to_owners<M>(&mut self, blocks: &mut Blocks<T, D, M>) -> Result<()> {
-        self.run(Step::Reverse(Operation::Sum, self.fields), blocks)
+        self.run(Action::Reverse(Operation::Sum, self.fields), blocks)
     }
 
-    fn run<M>(&mut self, step: Step, blocks: &mut Blocks<T, D, M>) -> Result<()> {
+    fn run<M>(&mut self, action: Action, blocks: &mut Blocks<T, D, M>) -> Result<()> {
         let (mut arrays, mut blocks) = (reuse(std::mem::take(&mut self.room)), blocks.iter_mut());
         let listed = self.placed.iter().try_for_each(|PlacedBlock { id, interior, ghosts }| {
             let (shape, widths) = (interior.shape.to_array(), ghosts.to_array());
@@ -117,7 +117,8 @@ impl<T: H5MpiType, const D: usize> BlockHalo<T, D> {
         });
         self.transport.accept(listed)?;
         let targets = &mut arrays;
-        let outcome = self.transport.run(step, &mut Arrays { source: None, targets, shared: None });
+        let outcome =
+            self.transport.run(action, &mut Arrays { source: None, targets, shared: None });
         self.room = reuse(arrays);
         outcome
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::{Result, ensure};
-use crate::exchange::link::{Links, Selection};
+use crate::exchange::link::{Links, RecordList};
 use crate::geometry::{Axes, Region};
 use crate::grid::partition::Partition;
 
@@ -83,7 +83,7 @@ pub(super) fn links(
         let limit = if is_sliced { SLICE_BYTES / size } else { usize::MAX };
         let slices = |region, opposite: Region| {
             let at_peer = is_in_place.then_some(opposite.start);
-            Selection { at_peer, ..Selection::of_box(0, region) }.split(limit).enumerate()
+            RecordList { at_peer, ..RecordList::of_box(0, region) }.split(limit).enumerate()
         };
         owned.extend(slices(ours[0], theirs[1]).map(|(at, part)| ((at, number), (rank, part))));
         let facing = count - 1 - number;

@@ -8,7 +8,7 @@ use super::grid_links::{Ghosts, links};
 use crate::convert::Operation;
 use crate::error::{Result, ensure};
 use crate::exchange::arrays::Arrays;
-use crate::exchange::transport::{Step, Transport};
+use crate::exchange::transport::{Action, Transport};
 use crate::geometry::Axes;
 use crate::grid::decomposition::Decomposition;
 use crate::grid::frame::inner;
@@ -107,7 +107,7 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     /// Copies into each ghost the cell that it mirrors. Ghosts beyond the ends of an axis that is
     /// not periodic are left alone, for boundary conditions.
     pub fn exchange<'a>(&mut self, cells: impl Into<GridViewMut<'a, T, D>>) -> Result<()> {
-        self.run(Step::Forward(self.fields), cells.into())
+        self.run(Action::Forward(self.fields), cells.into())
     }
 
     /// Begins an [`exchange`](Self::exchange), so that work which needs no ghosts can overlap it.
@@ -115,8 +115,8 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
         &'a mut self,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<HaloInFlight<'a, T, D>> {
-        let (step, mut cells) = (Step::Forward(self.fields), cells.into());
-        self.with((&mut cells).into(), |transport, arrays| transport.start(step, arrays, false))?;
+        let (action, mut cells) = (Action::Forward(self.fields), cells.into());
+        self.with((&mut cells).into(), |transport, arrays| transport.start(action, arrays, false))?;
         let finish = |HaloInFlight { plan, cells, .. }: &mut HaloInFlight<'a, T, D>| {
             plan.with(cells.into(), Transport::finish)
         };
@@ -132,11 +132,11 @@ impl<T: H5MpiType, const D: usize> Halo<T, D> {
     ///
     /// If one of the planned fields is not made of numbers.
     pub fn add_to_owners<'a>(&mut self, cells: impl Into<GridViewMut<'a, T, D>>) -> Result<()> {
-        self.run(Step::Reverse(Operation::Sum, self.fields), cells.into())
+        self.run(Action::Reverse(Operation::Sum, self.fields), cells.into())
     }
 
-    fn run(&mut self, step: Step, view: GridViewMut<T, D>) -> Result<()> {
-        self.with(view, |transport, arrays| transport.run(step, arrays))
+    fn run(&mut self, action: Action, view: GridViewMut<T, D>) -> Result<()> {
+        self.with(view, |transport, arrays| transport.run(action, arrays))
     }
 
     /// Gives `call` the cells as the links see them.

@@ -31,7 +31,7 @@ pub(crate) enum Existing {
 }
 
 /// An attribute that is ready to be written.
-struct Entry<'a> {
+struct NewAttribute<'a> {
     name: String,
     values: Values<'a>,
     datatype: Datatype,
@@ -61,8 +61,8 @@ pub(crate) fn write_one(
     let (image, owner) = handle.ranks().all_ok(prepare())?;
     let values = Values::new(&format, image.rows());
     let entry = match value.is_list {
-        true => Entry::new(name, values, &[value.records.len()]),
-        false => Entry::of_value(name, values.get(0)),
+        true => NewAttribute::new(name, values, &[value.records.len()]),
+        false => NewAttribute::of_value(name, values.get(0)),
     };
     let entry = agree(handle, value, [(name, values)], entry)?;
     handle.reserve(stored_bytes(&image) + name.len(), 1)?;
@@ -102,7 +102,7 @@ pub(crate) fn write_fields(handle: &Handle, object: &str, value: AnyValue) -> Re
     let image = ranks.all_ok(convert(value, format))?;
     let fields = || Values::new(format, image.rows()).get(0).members();
     let entries = fields().map(|(Member { name, .. }, value)| {
-        Entry::of_value(name, value).map_err(|error| error.with_field(name))
+        NewAttribute::of_value(name, value).map_err(|error| error.with_field(name))
     });
     let named = fields().map(|(member, value)| (&*member.name, value.as_values()));
     let entries = agree(handle, value, named, entries.collect::<Result<Vec<_>>>())?;
@@ -129,7 +129,7 @@ fn set_units(handle: &Handle, owner: &Location, name: &str, units: Option<&str>)
         return if has_attribute(owner, &name)? { delete(handle, owner, &name) } else { Ok(()) };
     };
     let image = units.visit(|text| convert(text, &Format::VAR_TEXT))?;
-    Entry::of_value(&name, Values::new(&Format::VAR_TEXT, image.rows()).get(0))?
+    NewAttribute::of_value(&name, Values::new(&Format::VAR_TEXT, image.rows()).get(0))?
         .write(handle, owner)
 }
 
@@ -198,7 +198,7 @@ fn with_variable_members(format: Format) -> Format {
     Format::structure(role, members.into_iter().map(change))
 }
 
-impl<'a> Entry<'a> {
+impl<'a> NewAttribute<'a> {
     /// For one value, which may be an option or a list.
     fn of_value(name: &str, mut value: Value<'a>) -> Result<Self> {
         let mut is_none = false;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::geometry::{Axes, Region};
-use crate::grid::blocks::Entry;
+use crate::grid::blocks::BlockEntry;
 use crate::records::{Cells, CellsMut, Conversion, Records, RecordsMut};
 use crate::staging::{PackArray, Sink, Source, UnpackArray};
 
@@ -21,7 +21,7 @@ pub(crate) fn source<'a>(conversion: &'a Conversion, arrays: &'a [Cells]) -> imp
 pub(super) fn sink<'a>(
     conversion: &'a Conversion,
     mut arrays: Vec<CellsMut<'a>>,
-    entries: &'a [Entry],
+    entries: &'a [BlockEntry],
 ) -> impl Sink + 'a {
     let starts = starts(arrays.iter().map(CellsMut::shape));
     move |positions, rows: Records| {

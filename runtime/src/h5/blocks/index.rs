@@ -7,7 +7,7 @@ use hdf5::Group;
 
 use crate::convert::{Class, Format, Member, Role};
 use crate::error::{Error, Result, ensure, error};
-use crate::grid::blocks::Entry;
+use crate::grid::blocks::BlockEntry;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::h5::table::names::find;
@@ -37,12 +37,12 @@ pub(super) struct Index {
 }
 
 /// The block's row of the index and of the metadata.
-pub(super) fn own_row(entry: &Entry) -> Range<usize> {
+pub(super) fn own_row(entry: &BlockEntry) -> Range<usize> {
     entry.row as usize..entry.row as usize + 1
 }
 
 /// The rows that the blocks have in the table of cells.
-pub(super) fn cell_rows(entries: &[Entry], axes: usize) -> Selection {
+pub(super) fn cell_rows(entries: &[BlockEntry], axes: usize) -> Selection {
     Selection::ranges(
         entries
             .iter()
@@ -80,18 +80,18 @@ pub(crate) fn count_blocks(handle: &Handle, name: &str) -> Result<Option<usize>>
     Ok(Some(Table::open(handle, &format!("{name}/{INDEX}"), None)?.len()))
 }
 
-/// The members of the index, where they are in an [`Entry`].
+/// The members of the index, where they are in a [`BlockEntry`].
 fn entry_format(axes: usize) -> Format {
     let number = || Format::memory(u64::LAYOUT);
     let members = [
-        ("id", offset_of!(Entry, id), number()),
-        ("offset", offset_of!(Entry, offset), number()),
-        ("shape", offset_of!(Entry, shape), Format::array(&[axes], number())),
-        ("ghosts", offset_of!(Entry, ghosts), Format::array(&[axes], number())),
+        ("id", offset_of!(BlockEntry, id), number()),
+        ("offset", offset_of!(BlockEntry, offset), number()),
+        ("shape", offset_of!(BlockEntry, shape), Format::array(&[axes], number())),
+        ("ghosts", offset_of!(BlockEntry, ghosts), Format::array(&[axes], number())),
     ];
     let member = |(name, offset, format)| Member { offset, ..Member::named(name, format) };
     let class = Class::Struct { members: members.map(member).into(), role: Role::Plain };
-    Format { size: size_of::<Entry>(), class }
+    Format { size: size_of::<BlockEntry>(), class }
 }
 
 /// Creates an index of `len` rows, of which this rank has those of `entries`, in order. Collective.
@@ -99,7 +99,7 @@ pub(super) fn write(
     handle: &Handle,
     group: &Group,
     axes: usize,
-    entries: Vec<Entry>,
+    entries: Vec<BlockEntry>,
     len: usize,
     storage: &Storage,
 ) -> Result<()> {
@@ -107,7 +107,7 @@ pub(super) fn write(
     let conversion = &Conversion::between(&ours, &stored)?;
     let table = Table::create(handle, group, INDEX, &stored, &[len], storage)?;
     let rows = entries.first().map(|first| first.row as usize..first.row as usize + entries.len());
-    let records = Records::bytes(bytemuck::cast_slice(&entries), size_of::<Entry>());
+    let records = Records::bytes(bytemuck::cast_slice(&entries), size_of::<BlockEntry>());
     table.write(handle, &Selection::ranges(rows), &mut Pack { records, conversion, first_row: 0 })
 }
 
@@ -137,7 +137,7 @@ impl Index {
         &self,
         handle: &Handle,
         rows: Range<usize>,
-        visit: &mut dyn FnMut(Entry),
+        visit: &mut dyn FnMut(BlockEntry),
     ) -> Result<()> {
         let mut reads = crate::split::pieces(rows.len(), ROWS_PER_READ);
         let scanned = reads.try_for_each(|read| {
@@ -146,19 +146,20 @@ impl Index {
         handle.ranks().all_ok(scanned)
     }
 
-    fn scan_at_once(&self, rows: Range<usize>, visit: &mut dyn FnMut(Entry)) -> Result<()> {
+    fn scan_at_once(&self, rows: Range<usize>, visit: &mut dyn FnMut(BlockEntry)) -> Result<()> {
         let first = rows.start.saturating_sub(1);
         let (mut entries, mut before) = (Vec::new(), None);
         let selection = Selection::rows(self.table.shape(), first..rows.end);
         let scanned = self.table.read(&selection, &mut |span: Range<usize>, stored: Records| {
-            entries.resize(span.len(), Entry::default());
-            let to = RecordsMut::bytes(bytemuck::cast_slice_mut(&mut entries), size_of::<Entry>());
+            entries.resize(span.len(), BlockEntry::default());
+            let to =
+                RecordsMut::bytes(bytemuck::cast_slice_mut(&mut entries), size_of::<BlockEntry>());
             self.conversion.run(stored, to, first + span.start)?;
             for (&entry, row) in entries.iter().zip(first + span.start..) {
                 let in_row = |error: Error| error.within(format_args!("row {row}")).with_row(row);
                 before = Some((entry.id, self.check(&entry, before).map_err(in_row)?));
                 if row >= rows.start {
-                    visit(Entry { row: row as u64, ..entry });
+                    visit(BlockEntry { row: row as u64, ..entry });
                 }
             }
             Ok(())
@@ -167,7 +168,7 @@ impl Index {
     }
 
     /// Gives the end of the entry's cells. `before` is the id and the end of the row before.
-    fn check(&self, entry: &Entry, before: Option<(u64, u64)>) -> Result<u64> {
+    fn check(&self, entry: &BlockEntry, before: Option<(u64, u64)>) -> Result<u64> {
         let (id, offset, shape, cells) =
             (entry.id, entry.offset, entry.shape(self.axes), self.cells);
         let end = shape.checked_cells(1).ok().and_then(|len| offset.checked_add(len as u64));

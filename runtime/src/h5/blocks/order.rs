@@ -2,7 +2,7 @@
 
 use crate::comm::group::ProcessGroup;
 use crate::error::Result;
-use crate::grid::blocks::Entry;
+use crate::grid::blocks::BlockEntry;
 use crate::scramble::scramble;
 
 /// With so many samples for each, no sorting rank is likely to get twice its share of the index.
@@ -11,16 +11,20 @@ const SAMPLES_PER_SORTER: usize = 32;
 const LEAST_ROWS_PER_SORTER: usize = 1024;
 
 /// The order of all blocks, as far as one rank knows it.
-pub(super) struct Order {
+pub(super) struct BlockOrder {
     /// The adjacent rows of the index that this rank writes.
-    pub(super) rows: Vec<Entry>,
+    pub(super) rows: Vec<BlockEntry>,
     pub(super) blocks: usize,
     pub(super) cells: usize,
 }
 
-impl Order {
+impl BlockOrder {
     /// Sets the row and the offset of this rank's `entries`, which are sorted by id. Collective.
-    pub(super) fn find(ranks: &ProcessGroup, entries: &mut [Entry], ndim: usize) -> Result<Self> {
+    pub(super) fn find(
+        ranks: &ProcessGroup,
+        entries: &mut [BlockEntry],
+        ndim: usize,
+    ) -> Result<Self> {
         let (size, [blocks]) = (ranks.size(), ranks.sums([entries.len() as u64])?);
         let sorters = (blocks as usize / LEAST_ROWS_PER_SORTER).clamp(1, size);
         // Chosen by a hash, the samples follow no pattern that the ids have.
@@ -29,7 +33,7 @@ impl Order {
         let samples = Vec::from_iter(ids.filter(|&id| scramble(id).is_multiple_of(one_in)));
         let mut samples = if sorters > 1 { ranks.all_gather_varying(samples)? } else { samples };
         samples.sort_unstable();
-        let sorter = |entry: &Entry| {
+        let sorter = |entry: &BlockEntry| {
             let below = samples.partition_point(|&id| id < entry.id);
             // They are spread over the ranks, and so over the nodes.
             below * sorters / (samples.len() + 1) * size / sorters
@@ -42,10 +46,11 @@ impl Order {
         let mut sorted = Vec::from_iter(each);
         sorted.sort_by_key(|(_, entry)| entry.id);
         let twins = sorted.windows(2).find(|pair| pair[0].1.id == pair[1].1.id);
-        let unique = twins
-            .map_or(Ok(()), |pair| Err(Entry::duplicate(pair[0].1.id, [pair[0].0, pair[1].0])));
+        let unique = twins.map_or(Ok(()), |pair| {
+            Err(BlockEntry::duplicate(pair[0].1.id, [pair[0].0, pair[1].0]))
+        });
 
-        let len = |entry: &Entry| entry.shape(ndim).cells();
+        let len = |entry: &BlockEntry| entry.shape(ndim).cells();
         let own_cells = sorted.iter().map(|(_, entry)| len(entry)).sum();
         let (first_row, mut offset) = (ranks.sum_below(sorted.len())?, ranks.sum_below(own_cells)?);
         let ((), [cells]) = ranks.greatest_if_ok(unique, [offset + own_cells])?;

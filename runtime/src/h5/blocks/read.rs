@@ -9,7 +9,7 @@ use super::order::{by_rank, concatenated};
 use super::write::BlockType;
 use crate::convert::Format;
 use crate::error::{Result, ensure, error};
-use crate::grid::blocks::Entry;
+use crate::grid::blocks::BlockEntry;
 use crate::h5::handle::Handle;
 use crate::h5::reader::Reader;
 use crate::h5::table::Table;
@@ -55,7 +55,11 @@ impl StoredBlocks {
 
     /// The blocks with `ids`, or else an even share of all. They are in the order of their ids, and
     /// checked against the tables. Collective.
-    pub(crate) fn entries(&self, handle: &Handle, ids: Option<Vec<u64>>) -> Result<Vec<Entry>> {
+    pub(crate) fn entries(
+        &self,
+        handle: &Handle,
+        ids: Option<Vec<u64>>,
+    ) -> Result<Vec<BlockEntry>> {
         match ids {
             Some(ids) => look_up(handle, &self.index, ids),
             None => even_share(handle, &self.index),
@@ -63,13 +67,21 @@ impl StoredBlocks {
     }
 
     /// Fills an interior for each entry. It involves no other rank.
-    pub(crate) fn read_cells(&self, entries: &[Entry], interiors: Vec<CellsMut>) -> Result<()> {
+    pub(crate) fn read_cells(
+        &self,
+        entries: &[BlockEntry],
+        interiors: Vec<CellsMut>,
+    ) -> Result<()> {
         let mut sink = arrays::sink(&self.conversion, interiors, entries);
         self.cells.read(&cell_rows(entries, self.index.axes), &mut sink)
     }
 
     /// Fills a record for each entry. It involves no other rank.
-    pub(crate) fn read_metadata(&self, entries: &[Entry], mut records: RecordsMut) -> Result<()> {
+    pub(crate) fn read_metadata(
+        &self,
+        entries: &[BlockEntry],
+        mut records: RecordsMut,
+    ) -> Result<()> {
         let rows = entries.iter().map(own_row);
         let Some(reader) = &self.metadata else { return Ok(()) };
         let read = match reader.as_fixed() {
@@ -87,14 +99,14 @@ impl StoredBlocks {
 }
 
 /// The entries of this rank's share of the cells, in order. Collective.
-fn even_share(handle: &Handle, index: &Index) -> Result<Vec<Entry>> {
+fn even_share(handle: &Handle, index: &Index) -> Result<Vec<BlockEntry>> {
     let (ranks, mut entries) = (handle.ranks(), Vec::new());
     index.scan(handle, ranks.even_share(index.len()), &mut |entry| entries.push(entry))?;
     // A block goes to the rank whose even share has its middle. Offsets will not do: they have gaps.
-    let cells_of = |entry: &Entry| entry.shape(index.axes).cells();
+    let cells_of = |entry: &BlockEntry| entry.shape(index.axes).cells();
     let (own, cells) = ranks.share(entries.iter().map(cells_of).sum())?;
     let mut end = own.start;
-    let owner = |entry: &Entry| {
+    let owner = |entry: &BlockEntry| {
         let len = cells_of(entry);
         end += len;
         let middle = (end - len.div_ceil(2)).min(cells.saturating_sub(1));
@@ -104,7 +116,7 @@ fn even_share(handle: &Handle, index: &Index) -> Result<Vec<Entry>> {
 }
 
 /// The entries of `ids`, in order, from the ranks whose shares of the index have them. Collective.
-fn look_up(handle: &Handle, index: &Index, mut ids: Vec<u64>) -> Result<Vec<Entry>> {
+fn look_up(handle: &Handle, index: &Index, mut ids: Vec<u64>) -> Result<Vec<BlockEntry>> {
     let ranks = handle.ranks();
     let (rows, mut first) = (ranks.even_share(index.len()), Vec::new());
     index.scan(handle, rows.start..rows.end.min(rows.start + 1), &mut |entry| {

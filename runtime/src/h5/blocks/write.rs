@@ -2,10 +2,10 @@
 
 use super::arrays;
 use super::index::{self, CELLS, METADATA, cell_rows, own_row};
-use super::order::Order;
+use super::order::BlockOrder;
 use crate::convert::Format;
 use crate::error::Result;
-use crate::grid::blocks::Entry;
+use crate::grid::blocks::BlockEntry;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::h5::table::names::{create_group, create_object};
@@ -25,7 +25,7 @@ pub(crate) struct BlockType {
 /// The borrowed blocks of one rank, in the order of their ids, with their types erased.
 #[derive(Default)]
 pub(crate) struct AnyBlocks<'a> {
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<BlockEntry>,
     pub(crate) interiors: Vec<Cells<'a>>,
     pub(crate) metadata: Vec<Records<'a>>,
 }
@@ -39,7 +39,8 @@ pub(crate) fn write_blocks(
     room: &mut dyn Destination,
     storage: &Storage,
 ) -> Result<()> {
-    let Order { rows, blocks, cells } = Order::find(handle.ranks(), &mut entries, kind.ndim)?;
+    let BlockOrder { rows, blocks, cells } =
+        BlockOrder::find(handle.ranks(), &mut entries, kind.ndim)?;
     // The filters suit any table, but the layout and the chunks were chosen for the cells.
     let mut of_rows = storage.clone();
     (of_rows.columns, of_rows.chunk) = (false, None);

@@ -1,5 +1,4 @@
 //! The calls of [`File`] that read and write attributes.
-#![forbid(unsafe_code)]
 
 use hdf5::Location;
 

@@ -1,5 +1,4 @@
 //! The calls of [`File`] that read and write blocks.
-#![forbid(unsafe_code)]
 
 use crate::error::Result;
 use crate::grid::blocks::{Block, Blocks};

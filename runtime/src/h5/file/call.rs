@@ -1,7 +1,5 @@
 //! A call on a file, as the ranks compare it and as its errors name it.
 
-#![forbid(unsafe_code)]
-
 use std::fmt::{self, Display};
 use std::path::Path;
 

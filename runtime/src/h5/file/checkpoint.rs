@@ -1,7 +1,5 @@
 //! Closing a file in the background.
 
-#![forbid(unsafe_code)]
-
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,7 +7,7 @@ use std::sync::Arc;
 
 use super::File;
 use crate::error::Result;
-use crate::h5::handle::{Ending, InFlight};
+use crate::h5::handle::{ClosingFile, Ending};
 
 impl File {
     /// [`close`](Self::close) that leaves it to a thread to put a new file in storage. The thread
@@ -49,7 +47,7 @@ impl File {
 #[must_use = "a parallel or compressed file gets its name only when `is_complete` or `wait` finds it in storage"]
 pub struct Checkpoint {
     /// None if it was closed at once.
-    file: Option<Arc<InFlight>>,
+    file: Option<Arc<ClosingFile>>,
     not_sync: PhantomData<Cell<()>>,
 }
 
@@ -58,19 +56,19 @@ impl Checkpoint {
     /// has said yes it costs nothing. It is an error if a write has failed on any rank.
     #[doc(alias = "MPI_Test")]
     pub fn is_complete(&self) -> Result<bool> {
-        self.file.as_deref().map_or(Ok(true), InFlight::poll)
+        self.file.as_deref().map_or(Ok(true), ClosingFile::poll)
     }
 
     /// Waits until the file is in storage and has its name. After an error, any earlier file stays.
     #[doc(alias = "MPI_Wait")]
     pub fn wait(self) -> Result<()> {
-        self.file.as_deref().map_or(Ok(()), InFlight::finish)
+        self.file.as_deref().map_or(Ok(()), ClosingFile::finish)
     }
 }
 
 impl fmt::Debug for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = self.file.as_deref().map(InFlight::path);
+        let path = self.file.as_deref().map(ClosingFile::path);
         f.debug_struct("Checkpoint").field("path", &path).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,4 @@
 //! The calls of [`File`] that read and write grids.
-#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
@@ -9,7 +8,7 @@ use crate::grid::{Axis, Decomposition, Grid, GridViewMut};
 use crate::h5::file::{Call, File};
 use crate::h5::grid::GridSource;
 use crate::h5::grid::axes::read_axes;
-use crate::h5::grid::read::{Target, read_grid};
+use crate::h5::grid::read::{Wanted, read_grid};
 use crate::h5::grid::series::append_grid;
 use crate::h5::grid::source::AnyGrid;
 use crate::h5::grid::write::write_grid;
@@ -105,7 +104,7 @@ impl File {
         step: usize,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        self.read_cells(name, T::LAYOUT, D, Target::Step(cells.into().into_interior(), step))
+        self.read_cells(name, T::LAYOUT, D, Wanted::Step(cells.into().into_interior(), step))
     }
 
     /// The axes that a grid or a series was written with, or else the default ones.
@@ -145,7 +144,7 @@ impl File {
         let mut grid = Grid::new(decomposition, ghosts);
         let part = grid.as_mut().map_err(|error| error.clone());
         let part = part.and_then(|grid| GridViewMut::from(grid).into_interior());
-        self.read_cells(name, T::LAYOUT, D, Target::Whole(part)).and(grid)
+        self.read_cells(name, T::LAYOUT, D, Wanted::Whole(part)).and(grid)
     }
 
     /// [`read_grid`](Self::read_grid) into the interior of a grid or a view, whose global shape must
@@ -157,7 +156,7 @@ impl File {
         name: &str,
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
-        self.read_cells(name, T::LAYOUT, D, Target::Whole(cells.into().into_interior()))
+        self.read_cells(name, T::LAYOUT, D, Wanted::Whole(cells.into().into_interior()))
     }
 
     /// Reads a box of a stored grid, in row-major order. Each rank passes its own, which may be empty.
@@ -168,7 +167,7 @@ impl File {
     ) -> Result<Vec<T>> {
         const { assert!(D >= 1 && D <= crate::geometry::MAX_AXES, "a grid has 1 to 4 dimensions") };
         const { T::LAYOUT.assert_fixed_size("a grid keeps its cells in one block of memory") };
-        new_vec(|cells| self.read_cells(name, T::LAYOUT, D, Target::Region(&region, cells)))
+        new_vec(|cells| self.read_cells(name, T::LAYOUT, D, Wanted::Region(&region, cells)))
     }
 
     /// [`read_grid_into`](Self::read_grid_into) of the box that begins at `start` and has the global
@@ -180,7 +179,7 @@ impl File {
         cells: impl Into<GridViewMut<'a, T, D>>,
     ) -> Result<()> {
         let part = cells.into().into_interior();
-        self.read_cells(name, T::LAYOUT, D, Target::BoxAt(part, start.into()))
+        self.read_cells(name, T::LAYOUT, D, Wanted::BoxAt(part, start.into()))
     }
 
     /// Making a grid is an agreement among the file's ranks for all of them, or for none. Otherwise
@@ -210,7 +209,7 @@ impl File {
         name: &str,
         layout: &'static Layout,
         ndim: usize,
-        to: Target,
+        to: Wanted,
     ) -> Result<()> {
         self.call(Call::new("read the grid", name).of(layout), |handle| {
             read_grid(handle, name, layout, ndim, to)

@@ -1,4 +1,5 @@
 //! [`File`]: opening, the frame around every call, and closing.
+#![forbid(unsafe_code)]
 
 mod attributes;
 mod blocks;
@@ -17,8 +18,8 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 pub(crate) use self::call::Call;
 #[cfg(feature = "parallel")]
-use super::handle::Access;
-use super::handle::{Ending, Handle, InFlight};
+use super::handle::OpenMode;
+use super::handle::{ClosingFile, Ending, Handle};
 #[cfg(feature = "parallel")]
 use crate::comm::{runtime, teardown::Teardown};
 use crate::error::{Error, Result, error};
@@ -86,7 +87,7 @@ impl File {
             teardown: comm.map(|comm| {
                 runtime::end_before_mpi_io();
                 // Only a file that is written is worth a wait: the next call may want to open it.
-                let millis = if access == Access::Read { 10 } else { 2000 };
+                let millis = if access == OpenMode::Read { 10 } else { 2000 };
                 let (patience, shared) = (std::time::Duration::from_millis(millis), shared.clone());
                 Teardown::new(&comm, patience, move |_| end_dropped(&shared))
             }),
@@ -153,7 +154,7 @@ impl File {
     }
 
     #[cfg_attr(not(feature = "parallel"), expect(unused_mut, unused_variables))]
-    fn end(mut self, verb: &str, ending: Ending) -> Result<Option<Arc<InFlight>>> {
+    fn end(mut self, verb: &str, ending: Ending) -> Result<Option<Arc<ClosingFile>>> {
         #[cfg(feature = "parallel")]
         if self.teardown.is_some() {
             runtime::ready()?;
@@ -162,7 +163,7 @@ impl File {
             if let Err(error) = Call::new(verb, "/").agree(handle.ranks()) {
                 // The teardown ends the file instead. A reader has nothing to lose by that.
                 *has_failed = true;
-                if handle.access() == Access::Read && error.kind() == crate::ErrorKind::Deadlock {
+                if handle.access() == OpenMode::Read && error.kind() == crate::ErrorKind::Deadlock {
                     return Ok(None);
                 }
                 return Err(error.within(format_args!("cannot {verb} {}", handle.path().display())));
@@ -250,7 +251,7 @@ fn end_dropped(shared: &Shared) {
 }
 
 impl State {
-    fn end(self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
+    fn end(self, ending: Ending) -> Result<Option<Arc<ClosingFile>>> {
         let Self { handle, mut appends, readers, .. } = self;
         let _exclusive = handle.exclude_other_threads()?;
         let path = handle.path().to_owned();

@@ -1,7 +1,5 @@
 //! The calls of [`File`] that look at names, and that take objects or rows away.
 
-#![forbid(unsafe_code)]
-
 use hdf5::LocationType;
 
 use super::{Call, File, State};

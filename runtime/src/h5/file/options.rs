@@ -1,7 +1,5 @@
 //! The ways to open a [`File`].
 
-#![forbid(unsafe_code)]
-
 use std::path::Path;
 
 #[cfg(feature = "parallel")]
@@ -12,7 +10,7 @@ use super::File;
 use crate::comm::communicator::Comm;
 use crate::comm::group::ProcessGroup;
 use crate::error::{ErrorKind, Result};
-use crate::h5::handle::{Access, Ending, Handle, Settings};
+use crate::h5::handle::{Ending, Handle, OpenMode, Settings};
 
 impl File {
     /// Begins a new file. It is written under a temporary name, and only [`close`](Self::close)
@@ -128,17 +126,17 @@ impl FileOptions {
 
     /// [`File::create`] with these settings.
     pub fn create(&self, path: impl AsRef<Path>) -> Result<File> {
-        self.open_as(ProcessGroup::Alone, path.as_ref(), Access::Create)
+        self.open_as(ProcessGroup::Alone, path.as_ref(), OpenMode::Create)
     }
 
     /// [`File::open`] with these settings.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<File> {
-        self.open_as(ProcessGroup::Alone, path.as_ref(), Access::Read)
+        self.open_as(ProcessGroup::Alone, path.as_ref(), OpenMode::Read)
     }
 
     /// [`File::open_rw`] with these settings.
     pub fn open_rw(&self, path: impl AsRef<Path>) -> Result<File> {
-        self.open_as(ProcessGroup::Alone, path.as_ref(), Access::Change)
+        self.open_as(ProcessGroup::Alone, path.as_ref(), OpenMode::Change)
     }
 
     /// [`File::open_or_create`] with these settings.
@@ -146,7 +144,7 @@ impl FileOptions {
         self.open_or_create_as(&|| Ok(ProcessGroup::Alone), path.as_ref())
     }
 
-    fn open_as(&self, ranks: ProcessGroup, path: &Path, access: Access) -> Result<File> {
+    fn open_as(&self, ranks: ProcessGroup, path: &Path, access: OpenMode) -> Result<File> {
         Handle::open(ranks, path, access, &self.0).map(File::new)
     }
 
@@ -156,11 +154,11 @@ impl FileOptions {
         ranks: &dyn Fn() -> Result<ProcessGroup>,
         path: &Path,
     ) -> Result<File> {
-        match self.open_as(ranks()?, path, Access::Change) {
+        match self.open_as(ranks()?, path, OpenMode::Change) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.open_as(ranks()?, path, Access::Create)?
+                self.open_as(ranks()?, path, OpenMode::Create)?
                     .end("create", Ending::CloseUnlessTaken)?;
-                self.open_as(ranks()?, path, Access::Change)
+                self.open_as(ranks()?, path, OpenMode::Change)
             }
             opened => opened,
         }
@@ -183,12 +181,12 @@ impl FileOptions {
         comm: &impl Communicator,
         path: impl AsRef<Path>,
     ) -> Result<File> {
-        self.open_as(ranks_of(comm)?, path.as_ref(), Access::Create)
+        self.open_as(ranks_of(comm)?, path.as_ref(), OpenMode::Create)
     }
 
     /// [`File::open_parallel`] with these settings.
     pub fn open_parallel(&self, comm: &impl Communicator, path: impl AsRef<Path>) -> Result<File> {
-        self.open_as(ranks_of(comm)?, path.as_ref(), Access::Read)
+        self.open_as(ranks_of(comm)?, path.as_ref(), OpenMode::Read)
     }
 
     /// [`File::open_rw_parallel`] with these settings.
@@ -197,7 +195,7 @@ impl FileOptions {
         comm: &impl Communicator,
         path: impl AsRef<Path>,
     ) -> Result<File> {
-        self.open_as(ranks_of(comm)?, path.as_ref(), Access::Change)
+        self.open_as(ranks_of(comm)?, path.as_ref(), OpenMode::Change)
     }
 
     /// [`File::open_or_create_parallel`] with these settings.

@@ -1,5 +1,4 @@
 //! The calls of [`File`] that read tables.
-#![forbid(unsafe_code)]
 
 use std::any::TypeId;
 use std::marker::PhantomData;
@@ -8,7 +7,7 @@ use std::ops::Range;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Result, ensure};
 use crate::h5::file::{Call, File};
-use crate::h5::reader::{Purpose, Reader};
+use crate::h5::reader::{Reader, ReaderKey};
 use crate::h5::variable::Outline;
 use crate::layout::{H5MpiType, Layout};
 use crate::records::{Destination, RecordsMut, fill_vec, new_vec};
@@ -169,9 +168,9 @@ impl File {
         self.call_with_readers(call, |handle, readers| {
             let ranks = handle.ranks();
             let share = if let Rows::Next(count) = rows { ranks.share(count)? } else { (0..0, 0) };
-            let purpose = Purpose { name: name.into(), member: member.map(String::from), record };
+            let key = ReaderKey { name: name.into(), member: member.map(String::from), record };
             let read = || {
-                let kept = readers.take(&purpose);
+                let kept = readers.take(&key);
                 let is_constant = kept.is_some();
                 let open = || Reader::open(handle, name, layout, member);
                 let reader = handle.read_metadata(|| kept.map_or_else(open, Ok))?;
@@ -180,7 +179,7 @@ impl File {
                 let (rows, shape) = rows.resolve(ranks, &reader, share)?;
                 reader.read(rows, to)?;
                 if is_wanted && (is_constant || reader.is_constant(handle)) {
-                    readers.keep(purpose, reader);
+                    readers.keep(key, reader);
                 }
                 Ok(shape)
             };

@@ -1,5 +1,4 @@
 //! The calls of [`File`] that make it a file for ParaView.
-#![forbid(unsafe_code)]
 
 use crate::error::Result;
 use crate::h5::file::{Call, File};

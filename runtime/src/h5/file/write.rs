@@ -1,5 +1,4 @@
 //! The calls of [`File`] that write, append to and update tables.
-#![forbid(unsafe_code)]
 
 use std::any::TypeId;
 

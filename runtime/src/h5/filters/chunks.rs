@@ -34,14 +34,14 @@ pub(super) struct ChunkGrid<'a> {
 pub(super) struct Chunk {
     pub(super) number: usize,
     /// The cells that the transfer has in it. They do not overlap.
-    pub(super) pieces: Vec<Piece>,
+    pub(super) overlaps: Vec<Overlap>,
     pub(super) bytes: Vec<u8>,
     /// If `bytes` are from the file, a bit for each filter that they did not go through.
     skipped: Option<u32>,
 }
 
 /// The cells that one tile of a transfer has in one chunk.
-pub(super) struct Piece {
+pub(super) struct Overlap {
     pub(super) shape: Vec<usize>,
     /// The offsets of its first byte.
     pub(super) in_chunk: usize,
@@ -57,10 +57,10 @@ impl<'a> ChunkGrid<'a> {
         Self { dataset, format, shape: dataset.shape(), cell_size, chunk_bytes }
     }
 
-    /// The pieces in each chunk, of `tiles` that lie one after another in a buffer. A tile has all of
+    /// The overlaps in each chunk, of `tiles` that lie one after another in a buffer. A tile has all of
     /// the axes that follow its own.
-    pub(super) fn cut(&self, tiles: &[Hyperslab]) -> BTreeMap<usize, Vec<Piece>> {
-        let (mut pieces, mut first) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    pub(super) fn cut(&self, tiles: &[Hyperslab]) -> BTreeMap<usize, Vec<Overlap>> {
+        let (mut overlaps, mut first) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for mut tile in tiles.iter().cloned() {
             tile.shape.extend(&self.shape[tile.start.len()..]);
             tile.start.resize(self.shape.len(), 0);
@@ -74,31 +74,33 @@ impl<'a> ChunkGrid<'a> {
                     cell = cell * len + start[axis] % len;
                 }
                 let [in_chunk, in_buffer] = [cell, first + position].map(|at| at * self.cell_size);
-                let piece = Piece { shape, in_chunk, in_buffer, tile_shape: tile.shape.clone() };
-                pieces.entry(number).or_default().push(piece);
+                let overlap =
+                    Overlap { shape, in_chunk, in_buffer, tile_shape: tile.shape.clone() };
+                overlaps.entry(number).or_default().push(overlap);
             }
             first += tile.len();
         }
-        pieces
+        overlaps
     }
 
     /// The runs of bytes that are adjacent both in the chunk and in the buffer, in row-major order,
     /// with their place in each.
     pub(super) fn runs(
         &self,
-        piece: &Piece,
+        overlap: &Overlap,
     ) -> impl ExactSizeIterator<Item = (Range<usize>, Range<usize>)> {
-        let (shape, size) = (&piece.shape, self.cell_size);
-        let (chunk, tile) = (&self.format.shape, &piece.tile_shape);
+        let (shape, size) = (&overlap.shape, self.cell_size);
+        let (chunk, tile) = (&self.format.shape, &overlap.tile_shape);
         let (leading, run) =
             shape.split_at(last_partial_axis(shape, chunk).max(last_partial_axis(shape, tile)));
         let len = run.iter().product::<usize>() * size;
         let bytes = move |first: usize, cell: usize| first + cell * size..first + cell * size + len;
         let starts = run_starts(leading, chunk).zip(run_starts(leading, tile));
-        starts.map(move |cells| (bytes(piece.in_chunk, cells.0), bytes(piece.in_buffer, cells.1)))
+        starts
+            .map(move |cells| (bytes(overlap.in_chunk, cells.0), bytes(overlap.in_buffer, cells.1)))
     }
 
-    /// Whether its pieces are all the cells that the dataset has in the chunk.
+    /// Whether its overlaps are all the cells that the dataset has in the chunk.
     pub(super) fn is_covered(&self, chunk: &Chunk) -> bool {
         let lens = self.start_of(chunk.number).into_iter().zip(&self.shape).zip(&self.format.shape);
         let cells: usize = lens.map(|((start, len), &most)| most.min(len - start)).product();
@@ -149,12 +151,12 @@ impl<'a> ChunkGrid<'a> {
 }
 
 impl Chunk {
-    pub(super) fn new((number, pieces): (usize, Vec<Piece>)) -> Self {
-        Self { number, pieces, bytes: Vec::new(), skipped: None }
+    pub(super) fn new((number, overlaps): (usize, Vec<Overlap>)) -> Self {
+        Self { number, overlaps, bytes: Vec::new(), skipped: None }
     }
 
-    /// The number of cells in its pieces.
+    /// The number of cells in its overlaps.
     pub(super) fn cells(&self) -> usize {
-        self.pieces.iter().map(|piece| piece.shape.iter().product::<usize>()).sum()
+        self.overlaps.iter().map(|overlap| overlap.shape.iter().product::<usize>()).sum()
     }
 }

@@ -32,24 +32,24 @@ pub(super) fn filter_name(id: c_int) -> Option<&'static CStr> {
 }
 
 /// A filter's number and its parameters.
-pub(super) type Step = (c_int, Vec<u32>);
+pub(super) type Stage = (c_int, Vec<u32>);
 
 /// Filters in the order of writing.
-pub(super) struct Pipeline(Vec<Step>);
+pub(super) struct Pipeline(Vec<Stage>);
 
 /// What one thread keeps from chunk to chunk.
 #[derive(Default)]
 pub(super) struct Context {
     scratch: Vec<u8>,
     spare: Vec<u8>,
-    deflate: Option<deflate::Encoder>,
+    deflate: Option<deflate::Deflater>,
     zstd: Option<zstd_safe::CCtx<'static>>,
 }
 
 impl Pipeline {
     /// None if h5mpi cannot decode one of the filters.
-    pub(super) fn new(steps: Vec<Step>) -> Option<Self> {
-        steps.iter().all(|(id, _)| filter_name(*id).is_some()).then_some(Self(steps))
+    pub(super) fn new(stages: Vec<Stage>) -> Option<Self> {
+        stages.iter().all(|(id, _)| filter_name(*id).is_some()).then_some(Self(stages))
     }
 
     pub(super) fn can_encode(&self) -> bool {
@@ -82,7 +82,7 @@ impl Pipeline {
                     let level = parameter.unwrap_or(6);
                     context.deflate.take_if(|encoder| encoder.level != level);
                     let encoder =
-                        context.deflate.get_or_insert_with(|| deflate::Encoder::new(level));
+                        context.deflate.get_or_insert_with(|| deflate::Deflater::new(level));
                     encoder.encode(from, planes, to)?;
                 }
                 ZSTD => {

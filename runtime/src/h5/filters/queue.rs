@@ -18,7 +18,7 @@ use super::pipeline::Context;
 use super::threads::Workers;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Result, ensure};
-use crate::fs::snapshot::Buffer;
+use crate::fs::snapshot::WriteBatch;
 use crate::h5::sys::dataset::OpenDataset;
 use crate::h5::sys::driver::Driver;
 
@@ -45,10 +45,10 @@ pub(crate) struct Chunks(Vec<Batch>);
 struct Batch {
     bytes: Vec<u8>,
     used: usize,
-    slots: Vec<Slot>,
+    chunks: Vec<QueuedChunk>,
 }
 
-struct Slot {
+struct QueuedChunk {
     dataset: usize,
     number: usize,
     format: Arc<ChunkFormat>,
@@ -98,7 +98,7 @@ impl ChunkQueue {
         let batch = batches.last_mut().filter(|batch| fits(batch))?;
         let (start, format) = (batch.used, self.datasets.0[dataset].1.clone());
         batch.used += room_for(len);
-        batch.slots.push(Slot { dataset, number, format, start, len });
+        batch.chunks.push(QueuedChunk { dataset, number, format, start, len });
         self.places.insert([dataset, number], [index, start]);
         Some((&mut batch.bytes[start..][..len], true))
     }
@@ -121,15 +121,15 @@ impl Chunks {
 
     /// The bytes of the chunks, and their number.
     pub(crate) fn size(&self) -> [usize; 2] {
-        let slots = || self.0.iter().flat_map(|batch| &batch.slots);
-        [slots().map(|slot| slot.len).sum(), slots().count()]
+        let chunks = || self.0.iter().flat_map(|batch| &batch.chunks);
+        [chunks().map(|chunk| chunk.len).sum(), chunks().count()]
     }
 }
 
 impl Batch {
     fn encode(&mut self, context: &mut Context) -> Result<()> {
         let mut stored = Vec::new();
-        for Slot { format, start, len, .. } in &mut self.slots {
+        for QueuedChunk { format, start, len, .. } in &mut self.chunks {
             format.pipeline.encode(&self.bytes[*start..][..*len], &mut stored, context)?;
             ensure!(stored.len() <= room_for(*len), Hdf5, "the filters have exceeded their bound");
             *len = stored.len();
@@ -147,22 +147,22 @@ impl Datasets {
         ranks: &ProcessGroup,
         driver: &Driver,
         Chunks(mut batches): Chunks,
-        write: &dyn Fn(Buffer),
+        write: &dyn Fn(WriteBatch),
     ) -> Result<()> {
         let grids = Vec::from_iter(self.0.iter().map(|(set, format)| ChunkGrid::new(set, format)));
         let enter = |[set, number]: [usize; 2], bytes: &[u8]| grids[set].write(number, bytes);
         batches.resize_with(ranks.greatest(batches.len())?, Batch::default);
-        for Batch { bytes, slots, .. } in batches {
-            let own = Vec::from_iter(slots.iter().map(|it| ([it.dataset, it.number], it.len)));
+        for Batch { bytes, chunks, .. } in batches {
+            let own = Vec::from_iter(chunks.iter().map(|it| ([it.dataset, it.number], it.len)));
             let mut pieces = Vec::new();
             ranks.all_ok(in_rank_order(ranks, driver, &own, &enter, &mut |index| {
-                let (start, (chunk, len)) = (slots[index].start, own[index]);
+                let (start, (chunk, len)) = (chunks[index].start, own[index]);
                 let write = || enter(chunk, &bytes[start..][..len]);
                 pieces.push((start, allocate_only(driver, len, write)?));
                 Ok(())
             }))?;
             if !bytes.is_empty() {
-                write(Buffer::filled(bytes, pieces));
+                write(WriteBatch::filled(bytes, pieces));
             }
         }
         Ok(())

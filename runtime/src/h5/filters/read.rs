@@ -4,7 +4,7 @@
 
 use hdf5::Dataset;
 
-use super::chunks::{Chunk, ChunkGrid, Piece};
+use super::chunks::{Chunk, ChunkGrid, Overlap};
 use super::dataset::FilteredDataset;
 use super::threads::{Workers, batch_len};
 use crate::error::Result;
@@ -20,16 +20,16 @@ impl FilteredDataset {
         workers: &mut Workers,
     ) -> Result<()> {
         let (grid, mut cache) = (ChunkGrid::new(dataset, &self.format), self.cache.borrow_mut());
-        let (mut pieces, chunk_bytes) = (grid.cut(tiles), grid.chunk_bytes);
-        let mut copy = |chunk: &[u8], pieces: &[Piece]| {
-            for (in_chunk, in_buffer) in pieces.iter().flat_map(|piece| grid.runs(piece)) {
+        let (mut overlaps, chunk_bytes) = (grid.cut(tiles), grid.chunk_bytes);
+        let mut copy = |chunk: &[u8], overlaps: &[Overlap]| {
+            for (in_chunk, in_buffer) in overlaps.iter().flat_map(|overlap| grid.runs(overlap)) {
                 to[in_buffer].copy_from_slice(&chunk[in_chunk]);
             }
         };
         for (number, bytes) in cache.iter() {
-            copy(bytes, &pieces.remove(number).unwrap_or_default());
+            copy(bytes, &overlaps.remove(number).unwrap_or_default());
         }
-        let mut left = pieces.into_iter().map(Chunk::new);
+        let mut left = overlaps.into_iter().map(Chunk::new);
         while left.len() > 0 {
             let mut batch = Vec::from_iter(left.by_ref().take(batch_len(chunk_bytes)));
             for chunk in &mut batch {
@@ -38,7 +38,7 @@ impl FilteredDataset {
             }
             workers.run(&mut batch, chunk_bytes, |chunk, context| grid.decode(chunk, context))?;
             for chunk in batch {
-                copy(&chunk.bytes, &chunk.pieces);
+                copy(&chunk.bytes, &chunk.overlaps);
                 if grid.is_covered(&chunk) {
                     workers.recycle(chunk.bytes);
                     continue;

@@ -2,7 +2,7 @@ use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Z_FILTER_FLETCHER32, H5Z_FILTER_SHUFFL
 use proptest::prelude::*;
 
 use super::codecs::shuffle::{shuffle, unshuffle};
-use super::pipeline::{Context, Pipeline, Step, ZSTD};
+use super::pipeline::{Context, Pipeline, Stage, ZSTD};
 use super::threads::thread_count;
 use crate::convert::tests::for_all;
 use crate::scramble::scramble;
@@ -11,8 +11,8 @@ fn noise(seed: u64, len: usize) -> Vec<u8> {
     (0..len as u64).map(|at| scramble(seed << 32 | at) as u8).collect()
 }
 
-fn round_trip(steps: Vec<Step>, chunk: &[u8]) -> usize {
-    let (pipeline, context) = (Pipeline::new(steps).unwrap(), &mut Context::default());
+fn round_trip(stages: Vec<Stage>, chunk: &[u8]) -> usize {
+    let (pipeline, context) = (Pipeline::new(stages).unwrap(), &mut Context::default());
     let mut bytes = Vec::new();
     pipeline.encode(chunk, &mut bytes, context).unwrap();
     let stored_len = bytes.len();
@@ -38,18 +38,18 @@ fn the_shuffle_puts_each_byte_in_its_plane() {
 
 #[test]
 fn any_filters_in_any_order_give_the_chunk_back() {
-    let step = prop_oneof![
+    let stage = prop_oneof![
         (1..20_u32).prop_map(|size| (H5Z_FILTER_SHUFFLE, vec![size])),
         (0..10_u32).prop_map(|level| (H5Z_FILTER_DEFLATE, vec![level])),
         (1..6_u32).prop_map(|level| (ZSTD, vec![level])),
         Just((H5Z_FILTER_FLETCHER32, vec![])),
     ];
     let stretch = (any::<bool>(), prop_oneof![1..99_usize, 1..70_000_usize]);
-    let cases = (prop::collection::vec(step, 1..4), prop::collection::vec(stretch, 1..4));
-    for_all(60, cases, |(steps, stretches)| {
+    let cases = (prop::collection::vec(stage, 1..4), prop::collection::vec(stretch, 1..4));
+    for_all(60, cases, |(stages, stretches)| {
         let stretch =
             |(seed, (is_noise, len))| if is_noise { noise(seed, len) } else { vec![7; len] };
-        round_trip(steps, &Vec::from_iter((0..).zip(stretches).flat_map(stretch)));
+        round_trip(stages, &Vec::from_iter((0..).zip(stretches).flat_map(stretch)));
     });
 }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use hdf5::Dataset;
 
-use super::chunks::{Chunk, ChunkGrid, Piece};
+use super::chunks::{Chunk, ChunkGrid, Overlap};
 use super::dataset::FilteredDataset;
 use super::index::in_rank_order;
 use super::pipeline::Context;
@@ -24,7 +24,7 @@ use crate::staging::Hyperslab;
 /// The ranks exchange lengths at least once for so many bytes of chunks.
 const MIN_EXCHANGE_BYTES: usize = 4 << 20;
 
-/// A chunk that this rank owns, and the buffer that its pieces are in.
+/// A chunk that this rank owns, and the buffer that its overlaps are in.
 type Job<'a> = (Chunk, &'a [u8]);
 
 /// What a write uses, besides its dataset.
@@ -98,7 +98,7 @@ fn enqueue(
             grid.decode(&mut chunk, &mut Context::default())?;
             bytes.copy_from_slice(&chunk.bytes);
         }
-        copy_pieces(grid, &chunk.pieces, cells, bytes);
+        copy_overlaps(grid, &chunk.overlaps, cells, bytes);
     }
     Ok(())
 }
@@ -112,12 +112,12 @@ fn encode(grid: &ChunkGrid, jobs: &mut [Job], workers: &mut Workers) -> Result<(
     let pipeline = &grid.format.pipeline;
     workers.run(jobs, grid.chunk_bytes, |(chunk, cells), context| {
         // A chunk that lies whole in the buffer needs no copy.
-        let first_run = grid.runs(&chunk.pieces[0]).next();
+        let first_run = grid.runs(&chunk.overlaps[0]).next();
         if let Some((_, whole)) = first_run.filter(|(run, _)| run.len() == grid.chunk_bytes) {
             return pipeline.encode(&cells[whole], &mut chunk.bytes, context);
         }
         grid.decode(chunk, context)?;
-        copy_pieces(grid, &chunk.pieces, cells, &mut chunk.bytes);
+        copy_overlaps(grid, &chunk.overlaps, cells, &mut chunk.bytes);
         pipeline.encode_in_place(&mut chunk.bytes, context)
     })
 }
@@ -127,13 +127,13 @@ fn load_rest(grid: &ChunkGrid, chunk: &mut Chunk) -> Result<()> {
     if grid.is_covered(chunk) { Ok(()) } else { grid.load(chunk) }
 }
 
-fn copy_pieces(grid: &ChunkGrid, pieces: &[Piece], cells: &[u8], chunk: &mut [u8]) {
-    for (in_chunk, in_buffer) in pieces.iter().flat_map(|piece| grid.runs(piece)) {
+fn copy_overlaps(grid: &ChunkGrid, overlaps: &[Overlap], cells: &[u8], chunk: &mut [u8]) {
+    for (in_chunk, in_buffer) in overlaps.iter().flat_map(|overlap| grid.runs(overlap)) {
         chunk[in_chunk].copy_from_slice(&cells[in_buffer]);
     }
 }
 
-/// Gives the pieces that came, for [`parse`]. Each is its chunk's number, its offset in the chunk,
+/// Gives the overlaps that came, for [`parse`]. Each is its chunk's number, its offset in the chunk,
 /// its shape and its cells. Collective.
 fn send_to_owners(
     ranks: &ProcessGroup,
@@ -142,14 +142,14 @@ fn send_to_owners(
     cells: &[u8],
 ) -> Result<Vec<u8>> {
     let mut outgoing = BTreeMap::<usize, Vec<u8>>::new();
-    for Chunk { number, pieces, .. } in shared {
+    for Chunk { number, overlaps, .. } in shared {
         // The plain number would send the chunks along a cut of a grid to the same few ranks.
         let message = outgoing.entry(scramble(number as u64) as usize % ranks.size()).or_default();
-        for piece in pieces {
-            message.extend(bytemuck::cast_slice(&[number, piece.in_chunk]));
-            message.extend(bytemuck::cast_slice(&piece.shape));
-            message.reserve(piece.shape.iter().product::<usize>() * grid.cell_size);
-            for (_, in_buffer) in grid.runs(&piece) {
+        for overlap in overlaps {
+            message.extend(bytemuck::cast_slice(&[number, overlap.in_chunk]));
+            message.extend(bytemuck::cast_slice(&overlap.shape));
+            message.reserve(overlap.shape.iter().product::<usize>() * grid.cell_size);
+            for (_, in_buffer) in grid.runs(&overlap) {
                 message.extend_from_slice(&cells[in_buffer]);
             }
         }
@@ -159,14 +159,14 @@ fn send_to_owners(
 }
 
 fn parse(grid: &ChunkGrid, messages: &[u8]) -> impl Iterator<Item = Chunk> {
-    let (mut pieces, mut offset) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    let (mut overlaps, mut offset) = (BTreeMap::<_, Vec<_>>::new(), 0);
     while offset < messages.len() {
         let header = &messages[offset..][..(2 + grid.format.shape.len()) * size_of::<usize>()];
         let numbers: Vec<usize> = bytemuck::pod_collect_to_vec(header);
         let (shape, in_buffer) = (numbers[2..].to_vec(), offset + header.len());
         offset = in_buffer + shape.iter().product::<usize>() * grid.cell_size;
-        let piece = Piece { tile_shape: shape.clone(), shape, in_chunk: numbers[1], in_buffer };
-        pieces.entry(numbers[0]).or_default().push(piece);
+        let overlap = Overlap { tile_shape: shape.clone(), shape, in_chunk: numbers[1], in_buffer };
+        overlaps.entry(numbers[0]).or_default().push(overlap);
     }
-    pieces.into_iter().map(Chunk::new)
+    overlaps.into_iter().map(Chunk::new)
 }

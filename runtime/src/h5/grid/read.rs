@@ -13,16 +13,16 @@ use crate::records::{CellsMut, Conversion, Destination};
 use crate::staging::{Selection, UnpackArray};
 
 /// A rank's part of a global array, or why it has none.
-type Part<'a> = Result<(CellsMut<'a>, Placement)>;
+type Interior<'a> = Result<(CellsMut<'a>, Placement)>;
 
 /// Which cells a rank reads, and where they go.
-pub(crate) enum Target<'a> {
+pub(crate) enum Wanted<'a> {
     /// The global array is the stored grid.
-    Whole(Part<'a>),
+    Whole(Interior<'a>),
     /// It is this step of a series.
-    Step(Part<'a>, usize),
+    Step(Interior<'a>, usize),
     /// It is the box of the stored grid that begins at this cell.
-    BoxAt(Part<'a>, Axes),
+    BoxAt(Interior<'a>, Axes),
     /// A box of the rank's own choice, in row-major order.
     Region(&'a [Range<usize>], &'a mut dyn Destination),
 }
@@ -33,9 +33,9 @@ pub(crate) fn read_grid(
     name: &str,
     layout: &'static Layout,
     ndim: usize,
-    target: Target,
+    wanted: Wanted,
 ) -> Result<()> {
-    let step = if let Target::Step(_, step) = target { Some(step) } else { None };
+    let step = if let Wanted::Step(_, step) = wanted { Some(step) } else { None };
     let prepare = || {
         let table =
             handle.read_metadata(|| Table::open(handle, name, Some(&Format::memory(layout))))?;
@@ -52,7 +52,7 @@ pub(crate) fn read_grid(
         }
         let shape = &shape[stored_ndim - ndim..];
         let conversion = Conversion::unpack(table.format(), layout)?;
-        let chosen = target.resolve(Axes::from_fn(ndim, |axis| shape[axis]))?;
+        let chosen = wanted.resolve(Axes::from_fn(ndim, |axis| shape[axis]))?;
         Ok((table, conversion, chosen))
     };
     let (table, conversion, (region, cells)) = handle.ranks().all_ok(prepare())?;
@@ -62,7 +62,7 @@ pub(crate) fn read_grid(
     table.read_all(handle, &Selection::region(&start, &shape), &mut sink)
 }
 
-impl<'a> Target<'a> {
+impl<'a> Wanted<'a> {
     fn resolve(self, stored: Axes) -> Result<(Region, CellsMut<'a>)> {
         match self {
             Self::Whole(part) | Self::Step(part, _) => {

@@ -7,8 +7,8 @@ use hdf5_sys::h5f::H5Fclose;
 
 use super::Handle;
 use super::background::Background;
-use super::in_flight::InFlight;
-use super::open::Access;
+use super::in_flight::ClosingFile;
+use super::open::OpenMode;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
 use crate::h5::sys::call::h5call;
@@ -63,8 +63,8 @@ impl Handle {
     }
 
     /// `ending` must be of the same kind on all ranks.
-    pub(crate) fn close(self, ending: Ending) -> Result<Option<Arc<InFlight>>> {
-        if self.access == Access::Read {
+    pub(crate) fn close(self, ending: Ending) -> Result<Option<Arc<ClosingFile>>> {
+        if self.access == OpenMode::Read {
             return self.ranks.all_ok(self.close_hdf5()).map(|()| None);
         }
         let (path, ranks) = (self.path.clone(), self.ranks.alias());
@@ -86,7 +86,7 @@ impl Handle {
             }
             None => self.end(ending)?,
         };
-        Ok(step.map(|step| InFlight::register(path, ranks, step)))
+        Ok(step.map(|step| ClosingFile::register(path, ranks, step)))
     }
 
     /// Has HDF5 close a file that is written, and puts it in storage or begins to.
@@ -154,7 +154,7 @@ impl Handle {
             }
         }
         let outcome = match self.access {
-            Access::Create => "a write failed, so any earlier file stays as it was",
+            OpenMode::Create => "a write failed, so any earlier file stays as it was",
             _ if self.is_torn.get() => "a write failed, so it is as it was last flushed",
             _ => "a write failed",
         };
@@ -164,14 +164,15 @@ impl Handle {
     /// Not collective, except within HDF5.
     fn close_hdf5(&self) -> Result<()> {
         // Clones of the `hdf5::File` share its id, and may keep only a serial reader open.
-        let lingers = self.access == Access::Read && !self.ranks.is_parallel();
+        let lingers = self.access == OpenMode::Read && !self.ranks.is_parallel();
         hdf5::sync::sync(|| {
             let count = if lingers { 1 } else { self.raw.refcount() };
             // SAFETY: the id is counted so often, and an id that is closed is never reused.
             (0..count).try_for_each(|_| unsafe { h5call!(H5Fclose(self.raw.id())) }.map(drop))
         })?;
         ensure!(
-            self.access == Access::Read || self.held.driver.as_ref().is_none_or(Driver::is_closed),
+            self.access == OpenMode::Read
+                || self.held.driver.as_ref().is_none_or(Driver::is_closed),
             Input,
             "it was reopened through `hdf5()`, and is still held"
         );

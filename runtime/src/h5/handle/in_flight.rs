@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, Once};
 use std::thread::{self, ThreadId};
 
 use super::background::Background;
-use super::open::Access;
+use super::open::OpenMode;
 use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::teardown::Teardown;
@@ -21,10 +21,10 @@ use crate::fs::names::resolve;
 use crate::sync::lock;
 
 /// In the order in which they began, which is the same on all ranks for those of one thread.
-static FILES: Mutex<Vec<Arc<InFlight>>> = Mutex::new(Vec::new());
+static FILES: Mutex<Vec<Arc<ClosingFile>>> = Mutex::new(Vec::new());
 
 /// The methods are collective over the file's ranks.
-pub(crate) struct InFlight {
+pub(crate) struct ClosingFile {
     /// As the user gave it, and so the same on all ranks.
     path: PathBuf,
     place: Option<PathBuf>,
@@ -42,7 +42,7 @@ struct State {
     outcome: Result<()>,
 }
 
-impl InFlight {
+impl ClosingFile {
     pub(super) fn register(path: PathBuf, ranks: ProcessGroup, step: Background) -> Arc<Self> {
         static AT_EXIT: Once = Once::new();
         AT_EXIT.call_once(|| exit::call_at_exit(finish_serial_files));
@@ -148,7 +148,7 @@ impl InFlight {
 pub(super) fn finish_earlier(
     ranks: &ProcessGroup,
     path: &Path,
-    access: Access,
+    access: OpenMode,
     begins_next: bool,
 ) -> Result<()> {
     let files = lock(&FILES).clone();
@@ -156,7 +156,7 @@ pub(super) fn finish_earlier(
         files.iter().partition(|file| file.precedes(ranks, path, begins_next));
     earlier.iter().map(|file| file.finish()).fold(Ok(()), Result::and)?;
     ensure!(
-        access == Access::Read || !others.iter().any(|file| file.is_for(path)),
+        access == OpenMode::Read || !others.iter().any(|file| file.is_for(path)),
         Locked,
         "a checkpoint in flight would replace what is written to {}: `wait` for it first",
         path.display()

@@ -14,11 +14,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use self::commit::Ending;
-pub(crate) use self::in_flight::InFlight;
+pub(crate) use self::in_flight::ClosingFile;
 use self::open::Held;
-pub(crate) use self::open::{Access, Settings};
+pub(crate) use self::open::{OpenMode, Settings};
 use self::shared_reads::FEW_RANKS;
-use self::threads::Exclusive;
+use self::threads::CollectiveLock;
 use crate::comm::group::ProcessGroup;
 use crate::error::{Error, Result, ensure};
 use crate::fs::disk::Disk;
@@ -39,7 +39,7 @@ pub(crate) struct Handle {
     raw: ManuallyDrop<hdf5::File>,
     ranks: ProcessGroup,
     path: PathBuf,
-    access: Access,
+    access: OpenMode,
     alignment: usize,
     has_threads: bool,
     is_in_background: bool,
@@ -61,14 +61,14 @@ impl Handle {
     pub(crate) fn open(
         ranks: ProcessGroup,
         path: &Path,
-        access: Access,
+        access: OpenMode,
         settings: &Settings,
     ) -> Result<Self> {
         let call = format!("a call to {} {path:?}\n{settings}", access.verb());
         let has_threads = threads::agree_on_open(&ranks, &call)?;
         let is_in_background = settings.budget(access).is_some();
         let earlier = in_flight::finish_earlier(&ranks, path, access, is_in_background);
-        let _exclusive = has_threads.then(|| Exclusive::acquire(&ranks)).transpose()?;
+        let _exclusive = has_threads.then(|| CollectiveLock::acquire(&ranks)).transpose()?;
         let mut held = Held::default();
         let opened = settings.open(&ranks, (path, access), earlier, &mut held);
         if let Some(temp_file) = held.temp_file.take_if(|_| opened.is_err()) {
@@ -88,7 +88,7 @@ impl Handle {
             chunk_queue: is_in_background.then(|| ChunkQueue::new(borrow_buffer)).into(),
             disk,
             held,
-            has_commit: Cell::new(access != Access::Create),
+            has_commit: Cell::new(access != OpenMode::Create),
             failure: OnceCell::new(),
             is_torn: Cell::new(false),
             is_out_of_step: Cell::new(false),
@@ -108,7 +108,7 @@ impl Handle {
 
     /// It is an error if a writer has freed room of this kind since the file was opened.
     fn read_unless_freed<T>(&self, kind: Freed, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let outcome = match self.access == Access::Read && self.ranks.size() > FEW_RANKS {
+        let outcome = match self.access == OpenMode::Read && self.ranks.size() > FEW_RANKS {
             true => shared_reads::share(self.driver(), &self.ranks, read),
             false => read(),
         };
@@ -143,19 +143,19 @@ impl Handle {
         &self.path
     }
 
-    pub(crate) fn access(&self) -> Access {
+    pub(crate) fn access(&self) -> OpenMode {
         self.access
     }
 
     /// Must be held during a call on the file, once the ranks have agreed on it.
-    pub(crate) fn exclude_other_threads(&self) -> Result<Option<Exclusive>> {
-        self.has_threads.then(|| Exclusive::acquire(&self.ranks)).transpose()
+    pub(crate) fn exclude_other_threads(&self) -> Result<Option<CollectiveLock>> {
+        self.has_threads.then(|| CollectiveLock::acquire(&self.ranks)).transpose()
     }
 
     /// An error unless the file may be changed. It needs no message to be the same on all ranks.
     pub(crate) fn check_writable(&self) -> Result<()> {
         ensure!(
-            self.access != Access::Read,
+            self.access != OpenMode::Read,
             Input,
             "the file is open for reading only: use `open_rw{}` to change it",
             if self.ranks.is_parallel() { "_parallel" } else { "" }

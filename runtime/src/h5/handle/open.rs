@@ -48,7 +48,7 @@ static START_HDF5_BEFORE_MPI: extern "C" fn() = {
 
 /// What may be done to a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
+pub(crate) enum OpenMode {
     Read,
     /// An existing file is changed in place.
     Change,
@@ -83,7 +83,7 @@ pub(super) struct Held {
 
 type Opened = (hdf5::File, Arc<Mutex<Disk>>);
 
-impl Access {
+impl OpenMode {
     pub(super) fn verb(self) -> &'static str {
         match self {
             Self::Read => "open",
@@ -99,10 +99,10 @@ impl Access {
 
 impl Held {
     /// Makes the temporary file, or checks one that exists. Only rank 0 does anything.
-    fn prepare(ranks: &ProcessGroup, path: &Path, access: Access) -> Result<Self> {
+    fn prepare(ranks: &ProcessGroup, path: &Path, access: OpenMode) -> Result<Self> {
         match access {
             _ if ranks.rank() > 0 => Ok(Self::default()),
-            Access::Create => {
+            OpenMode::Create => {
                 Ok(Self { temp_file: Some(TempFile::begin(path)?), ..Self::default() })
             }
             _ => check_existing(path, access, ranks.is_parallel())
@@ -111,13 +111,13 @@ impl Held {
     }
 
     /// This rank's own descriptor of the file. A reader shares it with its generation.
-    fn descriptor(&mut self, path: &Path, access: Access) -> io::Result<Arc<fs::File>> {
+    fn descriptor(&mut self, path: &Path, access: OpenMode) -> io::Result<Arc<fs::File>> {
         if let Some(generation) = &self.generation {
             return Ok(generation.file().clone());
         }
         let file =
-            Arc::new(fs::File::options().read(true).write(access != Access::Read).open(path)?);
-        if access == Access::Read {
+            Arc::new(fs::File::options().read(true).write(access != OpenMode::Read).open(path)?);
+        if access == OpenMode::Read {
             self.generation = Some(Generation::of(file.clone())?.into());
         }
         Ok(file)
@@ -130,17 +130,19 @@ impl Held {
 }
 
 /// Also brings the file to the state of its last flush.
-fn check_existing(path: &Path, access: Access, uses_mpi: bool) -> Result<Held> {
+fn check_existing(path: &Path, access: OpenMode, uses_mpi: bool) -> Result<Held> {
     ensure!(fs::metadata(path)?.is_file(), Input, "it is a directory, or not a regular file");
     let held = match access {
-        Access::Read => Held { generation: Some(wait_for_commit(path)?.into()), ..Held::default() },
+        OpenMode::Read => {
+            Held { generation: Some(wait_for_commit(path)?.into()), ..Held::default() }
+        }
         _ => Held { lock: Some(lock_and_recover(path, uses_mpi)?), ..Held::default() },
     };
-    if uses_mpi || access == Access::Change {
+    if uses_mpi || access == OpenMode::Change {
         // Only a serial reader notices another program's mark that it has the file open. Besides,
         // MPI-IO words its errors poorly, and parallel HDF5 can hang on a damaged file.
-        let list = Settings::default().access_list(&ProcessGroup::Alone, Access::Read)?;
-        open_hdf5(&ProcessGroup::Alone, &c_path(path)?, Access::Read, &list)?;
+        let list = Settings::default().access_list(&ProcessGroup::Alone, OpenMode::Read)?;
+        open_hdf5(&ProcessGroup::Alone, &c_path(path)?, OpenMode::Read, &list)?;
     }
     Ok(held)
 }
@@ -189,7 +191,7 @@ impl Settings {
     pub(super) fn open(
         &self,
         ranks: &ProcessGroup,
-        (path, access): (&Path, Access),
+        (path, access): (&Path, OpenMode),
         earlier: Result<()>,
         held: &mut Held,
     ) -> Result<Opened> {
@@ -209,7 +211,7 @@ impl Settings {
         &self,
         ranks: &ProcessGroup,
         path: &Path,
-        access: Access,
+        access: OpenMode,
         held: &mut Held,
     ) -> Result<Option<Opened>> {
         // The ranks may have different working directories, and each may change its own.
@@ -218,7 +220,7 @@ impl Settings {
         let place = ranks.broadcast(place.into_os_string().into_vec())?;
         let place = PathBuf::from(OsString::from_vec(place));
         #[cfg(feature = "parallel")]
-        if access == Access::Create && ranks.is_parallel() && self.hints.has_striping() {
+        if access == OpenMode::Create && ranks.is_parallel() && self.hints.has_striping() {
             let restriped = (ranks.rank() == 0).then(|| mpi_io::restripe(&place, &self.hints));
             ranks.all_ok(restriped.transpose())?;
         }
@@ -233,19 +235,19 @@ impl Settings {
         let raw = ranks.all_ok(open_hdf5(ranks, &name, access, &list))?;
         // Each rank has held its file since before an agreement, so if the name still leads to it
         // on all, they have the same one.
-        if access == Access::Read && ranks.greatest((!leads_to(&place, &file)).into())? > 0 {
+        if access == OpenMode::Read && ranks.greatest((!leads_to(&place, &file)).into())? > 0 {
             return Ok(None);
         }
         let disk = Arc::new(Mutex::new(Disk::new(place, file, ranks.is_parallel())));
-        if access != Access::Read || ranks.size() > FEW_RANKS {
+        if access != OpenMode::Read || ranks.size() > FEW_RANKS {
             let driver = Driver::interpose(&raw, &list, ranks.is_parallel(), disk.clone());
             held.driver = Some(ranks.all_ok(driver)?);
         }
-        if access == Access::Change {
+        if access == OpenMode::Change {
             held.user_block = raw.userblock();
         }
-        if access != Access::Read && ranks.rank() == 0 {
-            sync::lock(&disk).start_journal(held.user_block, access == Access::Create);
+        if access != OpenMode::Read && ranks.rank() == 0 {
+            sync::lock(&disk).start_journal(held.user_block, access == OpenMode::Create);
         }
         if let Some(budget) = self.budget(access) {
             sync::lock(&disk).start_snapshot(budget);
@@ -254,16 +256,16 @@ impl Settings {
     }
 
     /// The memory for a snapshot, if the file is written in the background.
-    pub(super) fn budget(&self, access: Access) -> Option<usize> {
-        self.snapshot_budget.filter(|_| access == Access::Create)
+    pub(super) fn budget(&self, access: OpenMode) -> Option<usize> {
+        self.snapshot_budget.filter(|_| access == OpenMode::Create)
     }
 
-    fn access_list(&self, ranks: &ProcessGroup, access: Access) -> Result<FileAccess> {
+    fn access_list(&self, ranks: &ProcessGroup, access: OpenMode) -> Result<FileAccess> {
         let mut list = FileAccess::build();
         // HDF5's own lock would keep readers from a file that is written, and fails on file systems
         // that have no locks.
         list.file_locking(false);
-        if access != Access::Read {
+        if access != OpenMode::Read {
             // This format has checksums and large attributes, and still opens after a crash.
             list.libver_v18().mdc_config(&MetadataCacheConfig {
                 initial_size: METADATA_CACHE_BYTES,
@@ -281,7 +283,7 @@ impl Settings {
         if self.alignment > 1 {
             list.alignment(self.alignment as u64, self.alignment as u64);
         }
-        if access != Access::Read || ranks.is_parallel() {
+        if access != OpenMode::Read || ranks.is_parallel() {
             list.fclose_degree(FileCloseDegree::Strong);
         }
         #[cfg(feature = "parallel")]
@@ -311,23 +313,23 @@ impl fmt::Display for Settings {
 fn open_hdf5(
     ranks: &ProcessGroup,
     name: &CStr,
-    access: Access,
+    access: OpenMode,
     list: &FileAccess,
 ) -> Result<hdf5::File> {
     // SAFETY: the name ends in a NUL, the lists are live, and the result is a new id.
     let open = || unsafe {
         let (name, list) = (name.as_ptr(), list.id());
         let id = match access {
-            Access::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list))?,
-            Access::Change => h5call!(H5Fopen(name, H5F_ACC_RDWR, list))?,
-            Access::Create => {
+            OpenMode::Read => h5call!(H5Fopen(name, H5F_ACC_RDONLY, list))?,
+            OpenMode::Change => h5call!(H5Fopen(name, H5F_ACC_RDWR, list))?,
+            OpenMode::Create => {
                 let creation = FileCreate::build().obj_track_times(false).finish()?;
                 h5call!(H5Fcreate(name, H5F_ACC_TRUNC, creation.id(), list))?
             }
         };
         Ok(hdf5::from_id(id)?)
     };
-    let writes = access != Access::Read;
+    let writes = access != OpenMode::Read;
     let opened = if ranks.is_parallel() { open() } else { open_serial(list, writes, open) };
     opened.map_err(|error| match error.kind() {
         ErrorKind::Format => error.within("it is not an HDF5 file, or not a whole one"),

@@ -21,11 +21,11 @@ thread_local! {
 }
 
 /// The right to make collective HDF5 calls, until it is dropped.
-pub(crate) struct Exclusive {
+pub(crate) struct CollectiveLock {
     is_outermost: bool,
 }
 
-impl Exclusive {
+impl CollectiveLock {
     /// Takes it on all ranks or on none, and tries again after a random, growing pause. The ranks
     /// must have just agreed on a call, so that none holds it while it waits for another to come.
     pub(super) fn acquire(ranks: &ProcessGroup) -> Result<Self> {
@@ -50,7 +50,7 @@ impl Exclusive {
     }
 }
 
-impl Drop for Exclusive {
+impl Drop for CollectiveLock {
     fn drop(&mut self) {
         if self.is_outermost {
             IS_HOLDER.set(false);

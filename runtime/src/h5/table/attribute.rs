@@ -7,7 +7,7 @@ use super::names::others;
 use crate::convert::Format;
 use crate::error::{Result, error};
 use crate::h5::sys::dataset::has_attribute;
-use crate::h5::types::schema::Values;
+use crate::h5::types::schema::FileValues;
 use crate::records::{Loaded, Records, Scratch};
 use crate::staging::Sink;
 
@@ -43,7 +43,7 @@ impl OpenAttribute {
     /// Reads all rows, of which there must be some.
     pub(crate) fn load<'a>(&'a self, scratch: &'a mut Scratch) -> Result<Loaded<'a>> {
         let room = scratch.room(self.len(), self.contents.format.size)?;
-        self.contents.schema.read(Values::Attribute(&self.attribute), false, room)
+        self.contents.schema.read(FileValues::Attribute(&self.attribute), false, room)
     }
 
     /// Gives all rows to `sink` at once, if there are any.
@@ -55,6 +55,6 @@ impl OpenAttribute {
     }
 
     pub(crate) fn write(&self, rows: Records) -> Result<()> {
-        self.contents.schema.write(Values::Attribute(&self.attribute), rows)
+        self.contents.schema.write(FileValues::Attribute(&self.attribute), rows)
     }
 }

@@ -11,7 +11,7 @@ use crate::records::{Element, Loaded, Records, RecordsMut};
 use crate::staging::{Round, Store};
 
 /// A table as the file side of the staging loop.
-pub(super) struct Transfer<'a> {
+pub(super) struct TableStore<'a> {
     table: &'a Table,
     /// Present if the transfer writes. The reads of an update are then independent.
     writer: Option<&'a Handle>,
@@ -24,7 +24,7 @@ pub(super) struct Transfer<'a> {
     workers: RefCell<Workers>,
 }
 
-impl<'a> Transfer<'a> {
+impl<'a> TableStore<'a> {
     pub(super) fn new(table: &'a Table, writer: Option<&'a Handle>) -> Self {
         Self {
             table,
@@ -130,7 +130,7 @@ impl<'a> Transfer<'a> {
     }
 }
 
-impl Store for Transfer<'_> {
+impl Store for TableStore<'_> {
     fn elements(&self) -> Vec<Element> {
         self.table.columns.iter().map(|column| Element::stored(&column.contents.format)).collect()
     }

@@ -15,7 +15,7 @@ use crate::h5::filters::{self, FilteredDataset};
 use crate::h5::sys::call::constant_list;
 use crate::h5::sys::collective::Collective;
 use crate::h5::sys::dataset::{Filter, OpenDataset, filters, select};
-use crate::h5::types::schema::Values;
+use crate::h5::types::schema::FileValues;
 use crate::records::{Loaded, Records, RecordsMut};
 use crate::staging::Round;
 
@@ -207,7 +207,7 @@ impl Column {
         &'a self,
         round: Option<&Round>,
         collective: Option<&'a Collective>,
-    ) -> Result<Values<'a>> {
+    ) -> Result<FileValues<'a>> {
         let (file, trailing) = (self.dataset.space()?, &self.contents.trailing[..]);
         let (tiles, count) = round.map_or((&[][..], 0), |round| (&round.tiles, round.count));
         select(&file, tiles, trailing)?;
@@ -217,7 +217,7 @@ impl Column {
             [tile] => simple_space(&[&tile.shape, trailing].concat(), false)?,
             _ => simple_space(&[&[count], trailing].concat(), false)?,
         };
-        Ok(Values::Dataset { dataset: &self.dataset, memory, file, collective })
+        Ok(FileValues::Dataset { dataset: &self.dataset, memory, file, collective })
     }
 }
 

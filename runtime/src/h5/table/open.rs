@@ -13,7 +13,7 @@ use super::text::read_text;
 use super::units::Labels;
 use crate::convert::{Class, Format, Member, Role, list};
 use crate::error::{Result, ensure, error};
-use crate::h5::handle::{Access, Handle};
+use crate::h5::handle::{Handle, OpenMode};
 use crate::h5::sys::dataset::has_attribute;
 
 /// Bounds on a group of columns, whose links may form cycles.
@@ -47,7 +47,7 @@ impl Table {
     /// Opens the table at `name`. Of a group it opens only the columns that are `wanted`, if given.
     /// It involves no other rank.
     pub(crate) fn open(handle: &Handle, name: &str, wanted: Option<&Format>) -> Result<Self> {
-        let mut walk = Walk { keep_chunk: handle.access() == Access::Read, ..Walk::default() };
+        let mut walk = Walk { keep_chunk: handle.access() == OpenMode::Read, ..Walk::default() };
         let root = walk.open(handle.raw(), name, wanted)?;
         let Walk { mut columns, ndim, scales, .. } = walk;
         let Some(shortest) = columns.iter().min_by_key(|column| column.contents.shape.len()) else {

@@ -41,13 +41,13 @@ pub struct Storage {
     /// Whether the first of several axes is time.
     pub(crate) is_series: bool,
     shuffle: bool,
-    pub(crate) codec: Option<Codec>,
+    pub(crate) codec: Option<Compression>,
     checksum: bool,
 }
 
 /// Each has its level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Codec {
+pub(crate) enum Compression {
     Deflate(u8),
     Zstd(u8),
 }
@@ -93,7 +93,7 @@ impl Storage {
     ///
     /// Use it with [`shuffle`](Self::shuffle), which makes numbers smaller and much quicker to write.
     pub fn deflate(self, level: u8) -> Self {
-        Self { codec: Some(Codec::Deflate(level)), ..self }
+        Self { codec: Some(Compression::Deflate(level)), ..self }
     }
 
     /// Compresses each chunk with Zstandard instead of deflate, at a level from 1 (fast) to 22 (small).
@@ -110,7 +110,7 @@ impl Storage {
     /// # Ok::<(), h5mpi::Error>(())
     /// ```
     pub fn zstd(self, level: u8) -> Self {
-        Self { codec: Some(Codec::Zstd(level)), ..self }
+        Self { codec: Some(Compression::Zstd(level)), ..self }
     }
 
     /// Gives each chunk a Fletcher-32 checksum, so that a read notices damage.
@@ -153,7 +153,7 @@ impl Storage {
         column_size: usize,
     ) -> Result<Option<Vec<usize>>> {
         match self.codec {
-            Some(Codec::Deflate(level)) => {
+            Some(Compression::Deflate(level)) => {
                 ensure!((1..=9).contains(&level), Input, "the deflate level {level} is not 1 to 9");
                 ensure!(
                     hdf5::filters::deflate_available(),
@@ -161,7 +161,7 @@ impl Storage {
                     "this HDF5 was built without zlib"
                 );
             }
-            Some(Codec::Zstd(level)) => {
+            Some(Compression::Zstd(level)) => {
                 ensure!((1..=22).contains(&level), Input, "the zstd level {level} is not 1 to 22");
                 filters::register();
             }
@@ -221,8 +221,8 @@ impl Storage {
                 list.shuffle();
             }
             match self.codec {
-                Some(Codec::Deflate(level)) => list.deflate(level),
-                Some(Codec::Zstd(level)) => list.add_filter(filters::ZSTD, &[level.into()]),
+                Some(Compression::Deflate(level)) => list.deflate(level),
+                Some(Compression::Zstd(level)) => list.add_filter(filters::ZSTD, &[level.into()]),
                 None => &mut list,
             };
             if self.checksum {
@@ -247,11 +247,11 @@ fn default_chunk(
     shape: &[usize],
     row_size: usize,
     column_size: usize,
-    codec: Option<Codec>,
+    codec: Option<Compression>,
 ) -> Vec<usize> {
     let (total, (mut least, most)) =
         (shape.iter().product::<usize>() * column_size, DEFAULT_CHUNK_BYTES);
-    if let Some(Codec::Deflate(_)) = codec {
+    if let Some(Compression::Deflate(_)) = codec {
         // Deflate builds several Huffman codes for each chunk, which takes long beside a short one.
         least = (total / 16).clamp(least, 4 * least);
     }

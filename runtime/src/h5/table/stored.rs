@@ -10,7 +10,7 @@ use super::sources::check_sources;
 use crate::convert::Format;
 use crate::error::{Result, ensure};
 use crate::fs::generation::Generation;
-use crate::h5::handle::{Access, Handle};
+use crate::h5::handle::{Handle, OpenMode};
 
 /// On a group whose datasets do not all have the table's shape, this attribute says how many of
 /// their leading axes are the table's.
@@ -82,7 +82,7 @@ impl Table {
 
     /// Whether it stays as it is while the file is open.
     pub(crate) fn is_constant(&self, handle: &Handle) -> bool {
-        handle.access() == Access::Read
+        handle.access() == OpenMode::Read
             && self.columns.iter().all(|column| column.lies_in(handle.raw()))
     }
 

@@ -7,7 +7,7 @@ use super::attribute::OpenAttribute;
 use crate::error::{Result, ensure, error};
 use crate::h5::sys::dataset::has_attribute;
 use crate::h5::sys::datatype::{self as h5t, New};
-use crate::h5::types::schema::{Schema, Values};
+use crate::h5::types::schema::{FileValues, Schema};
 use crate::layout::H5MpiType;
 use crate::records::{Conversion, Records, RecordsMut};
 use crate::staging::Unpack;
@@ -34,7 +34,7 @@ pub(crate) fn write_ascii(owner: &Location, name: &str, text: &str) -> Result<()
     }
     let attribute = owner.new_attr_builder().empty_as(&datatype).create(name)?;
     let value = Records::bytes(text.as_bytes(), text.len());
-    Schema::new(datatype)?.write(Values::Attribute(&attribute), value)
+    Schema::new(datatype)?.write(FileValues::Attribute(&attribute), value)
 }
 
 /// An attribute of shape `(n,)`.

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use super::calls::Transfer;
+use super::calls::TableStore;
 use super::stored::Table;
 use crate::error::Result;
 use crate::fs::generation::Freed;
@@ -50,7 +50,7 @@ impl Table {
     pub(crate) fn read(&self, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
         self.check_readable()?;
         let bytes = if sink.as_rows().is_some() { LARGE_ROUND_BYTES } else { ROUND_BYTES };
-        let outcome = self.rounds(selection, bytes).read(&Transfer::new(self, None), sink);
+        let outcome = self.rounds(selection, bytes).read(&TableStore::new(self, None), sink);
         self.check_generation(selection, outcome)
     }
 
@@ -86,7 +86,7 @@ impl Table {
         if scattered == 0 {
             return ranks.all_ok(self.read(selection, sink));
         }
-        let transfer = Transfer::new(self, None).collective(count)?;
+        let transfer = TableStore::new(self, None).collective(count)?;
         let outcome = rounds.read(&transfer, sink);
         let outcome = outcome.and(transfer.finish_reading());
         ranks.all_ok(self.check_generation(selection, outcome))
@@ -134,7 +134,7 @@ impl Table {
         handle: &Handle,
         writes: impl FnOnce(WriteFn) -> Result<()>,
     ) -> Result<()> {
-        let transfer = Transfer::new(self, Some(handle));
+        let transfer = TableStore::new(self, Some(handle));
         let outcome = handle.fill_independently(|| {
             writes(&mut |selection, source| {
                 self.rounds(selection, LARGE_ROUND_BYTES).write(&transfer, source)
@@ -228,7 +228,7 @@ impl Table {
         let is_large = collective_rounds.is_some() || source.as_rows().is_some();
         let mut rounds =
             self.rounds(selection, if is_large { LARGE_ROUND_BYTES } else { ROUND_BYTES });
-        let mut transfer = Transfer::new(self, Some(handle));
+        let mut transfer = TableStore::new(self, Some(handle));
         if let Some(count) = collective_rounds {
             transfer = transfer.collective(count)?;
         } else if let Some(chunk) = self.box_chunk().filter(|_| handle.ranks().is_parallel()) {

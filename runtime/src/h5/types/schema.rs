@@ -28,7 +28,7 @@ pub(crate) struct Schema {
 }
 
 /// The values in a file that one call moves.
-pub(crate) enum Values<'a> {
+pub(crate) enum FileValues<'a> {
     Attribute(&'a Attribute),
     /// The selection `file`, which in memory is all of `memory`.
     Dataset {
@@ -63,7 +63,7 @@ impl Schema {
     /// storage was never written, so it is cleared first unless the caller knows that all `is_stored`.
     pub(crate) fn read<'a>(
         &'a self,
-        values: Values,
+        values: FileValues,
         is_stored: bool,
         mut room: RecordsMut<'a>,
     ) -> Result<Loaded<'a>> {
@@ -87,10 +87,10 @@ impl Schema {
             });
             let loaded = Loaded::new(Records::from_raw(to, room.len(), self.element(size)), free);
             match values {
-                Values::Attribute(attribute) => {
+                FileValues::Attribute(attribute) => {
                     h5call!(H5Aread(attribute.id(), datatype, to.cast()))
                 }
-                Values::Dataset { dataset, memory, file, collective } => {
+                FileValues::Dataset { dataset, memory, file, collective } => {
                     let list = Collective::list(collective);
                     h5call!(H5Dread(
                         dataset.id(),
@@ -107,7 +107,7 @@ impl Schema {
     }
 
     /// Writes `rows`, which are one value or several each.
-    pub(crate) fn write(&self, values: Values, rows: Records) -> Result<()> {
+    pub(crate) fn write(&self, values: FileValues, rows: Records) -> Result<()> {
         assert_eq!(values.count() * self.format.size, rows.byte_len());
         if rows.len() > 0 {
             self.element(rows.element().size()).check_same(rows.element());
@@ -116,8 +116,10 @@ impl Schema {
         // SAFETY: the rows are exactly the values, and where the type has pointers theirs are live.
         unsafe {
             match values {
-                Values::Attribute(attribute) => h5call!(H5Awrite(attribute.id(), datatype, from)),
-                Values::Dataset { dataset, memory, file, collective } => {
+                FileValues::Attribute(attribute) => {
+                    h5call!(H5Awrite(attribute.id(), datatype, from))
+                }
+                FileValues::Dataset { dataset, memory, file, collective } => {
                     let list = Collective::list(collective);
                     h5call!(H5Dwrite(dataset.id(), datatype, memory.id(), file.id(), list, from))
                 }
@@ -134,7 +136,7 @@ impl Schema {
     }
 }
 
-impl Values<'_> {
+impl FileValues<'_> {
     fn count(&self) -> usize {
         match self {
             Self::Attribute(attribute) => {

@@ -9,7 +9,7 @@ use super::groups::{
     INDEX, Kind, MAX_DEPTH, Marked, OFFSETS, TAGS, VALID, VALUES, VARIANTS, damaged,
 };
 use super::outline::read_numbers;
-use super::sides::{Stored, Target};
+use super::sides::{RustSide, Stored};
 use super::steps::{Bounds, FieldStep, Step, len_of_fields};
 use crate::convert::{Class, Format, Matcher, Member};
 use crate::error::{ErrorKind, Result, ensure, error};
@@ -39,7 +39,7 @@ pub(crate) fn plan_table(
     member: &[&str],
 ) -> Result<Step> {
     let mut planner = Planner::new(direction, Some(handle));
-    let root = planner.object(name, Target::record(layout, member))?;
+    let root = planner.object(name, RustSide::record(layout, member))?;
     planner.matcher.finish().map(|()| root)
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn plan_value(
     layout: &'static Layout,
 ) -> Result<Step> {
     let mut planner = Planner::new(direction, None);
-    let root = planner.inline(stored, Target::record(layout, &[]))?;
+    let root = planner.inline(stored, RustSide::record(layout, &[]))?;
     planner.matcher.finish().map(|()| root)
 }
 
@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans for a marked group or an ordinary table.
-    fn object(&mut self, name: &str, target: Target) -> Result<Step> {
+    fn object(&mut self, name: &str, target: RustSide) -> Result<Step> {
         let (handle, marked) = (self.handle(), self.marked(name)?);
         let kind = marked.as_ref().map(|marked| marked.kind);
         if self.is_write && kind != Kind::of(target.layout) {
@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans for values that are in memory.
-    fn inline(&mut self, stored: &Format, target: Target) -> Result<Step> {
+    fn inline(&mut self, stored: &Format, target: RustSide) -> Result<Step> {
         if self.is_write && !is_writable_array(stored) {
             return self.mismatch(target, stored, "HDF5 would lose data in such an array");
         }
@@ -120,7 +120,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans for a part that `stored` must have.
-    fn part(&mut self, stored: Stored, name: &str, target: Target) -> Result<Step> {
+    fn part(&mut self, stored: Stored, name: &str, target: RustSide) -> Result<Step> {
         if !stored.has(name) {
             return Err(damaged(target.path, format_args!("it has no `{name}`")));
         }
@@ -139,17 +139,17 @@ impl<'a> Planner<'a> {
     }
 
     /// [`part`](Self::part) for offsets, tags or the bytes of text, which are one plain column.
-    fn flat_part(&mut self, stored: Stored, name: &str, target: Target) -> Result<Box<Step>> {
+    fn flat_part(&mut self, stored: Stored, name: &str, target: RustSide) -> Result<Box<Step>> {
         match self.part(stored, name, target)? {
             step if step.is_flat() => Ok(step.into()),
             _ => Err(damaged(target.path, format_args!("its `{name}` is not a column of numbers"))),
         }
     }
 
-    fn value(&mut self, stored: Stored, target: Target) -> Result<Step> {
+    fn value(&mut self, stored: Stored, target: RustSide) -> Result<Step> {
         let (layout, shape) = (target.layout, Shape::parts_of(target.layout));
         if let [name, rest @ ..] = target.member {
-            return self.chosen_member(stored, name, Target { member: rest, ..target });
+            return self.chosen_member(stored, name, RustSide { member: rest, ..target });
         }
         let is_fieldless_enum = matches!(layout.kind(), layout::Kind::Enum { .. });
         match (stored, shape) {
@@ -199,17 +199,17 @@ impl<'a> Planner<'a> {
     }
 
     /// The one member that was asked for by name.
-    fn chosen_member(&mut self, stored: Stored, name: &str, target: Target) -> Result<Step> {
+    fn chosen_member(&mut self, stored: Stored, name: &str, target: RustSide) -> Result<Step> {
         let members = stored.members()?.unwrap_or_default();
         if members.iter().any(|member| member.name == name) {
             let path = &format!("{}.{name}", target.path);
-            return self.part(stored, name, Target { path, ..target });
+            return self.part(stored, name, RustSide { path, ..target });
         }
         let others = others(name, &Vec::from_iter(members.into_iter().map(|member| member.name)));
         Err(error!(Schema, "it has no member `{name}`: it has {others}").with_field(name))
     }
 
-    fn refuse(&mut self, stored: Stored, target: Target) -> Result<Step> {
+    fn refuse(&mut self, stored: Stored, target: RustSide) -> Result<Step> {
         match stored {
             Stored::Inline(format) => self.mismatch(target, format, ""),
             Stored::Group(Marked { kind, .. }) => {
@@ -219,7 +219,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Notes a mismatch and goes on, to find the others too. The step that it gives never runs.
-    fn mismatch(&mut self, target: Target, stored: &dyn Display, advice: &str) -> Result<Step> {
+    fn mismatch(&mut self, target: RustSide, stored: &dyn Display, advice: &str) -> Result<Step> {
         self.matcher.refuse_type(target.path, target.layout, stored, advice);
         Ok(Step::Struct(Vec::new()))
     }
@@ -229,7 +229,7 @@ impl<'a> Planner<'a> {
         stored: Stored,
         members: &[Member],
         fields: &'static [Field],
-        target: Target,
+        target: RustSide,
     ) -> Result<Vec<FieldStep>> {
         let (members, mut steps) = (self.matcher.pair(fields, members, target.path), Vec::new());
         for (StoredField { index, field, layout, .. }, member) in
@@ -237,7 +237,7 @@ impl<'a> Planner<'a> {
         {
             let path = &format!("{}.{}", target.path, field.name());
             let (lossy, labels) = (target.lossy || field.is_lossy(), target.labels.of(Some(field)));
-            let target = Target { path, lossy, labels, ..target.of(layout) };
+            let target = RustSide { path, lossy, labels, ..target.of(layout) };
             let step = member.map(|member| self.part(stored, &member.name, target)).transpose()?;
             if let Some(len) = step.as_ref().and_then(Step::len) {
                 check_same_len(path, len_of_fields(&steps), Some(len))?;
@@ -248,7 +248,7 @@ impl<'a> Planner<'a> {
     }
 
     /// `field` is that of `Some`, which holds no data in an `Option<()>`.
-    fn option(&mut self, stored: Stored, field: &'static Field, target: Target) -> Result<Step> {
+    fn option(&mut self, stored: Stored, field: &'static Field, target: RustSide) -> Result<Step> {
         let tags = stored.is_option().then(|| self.flat_part(stored, VALID, target.tags()));
         let tags = tags.transpose()?;
         let value = match (&tags, field.stored()) {
@@ -266,7 +266,7 @@ impl<'a> Planner<'a> {
         Ok(Step::Union { tags, index: None, variants: vec![Vec::new(), Vec::from_iter(some)] })
     }
 
-    fn union(&mut self, stored: Stored, variants: &[Variant], target: Target) -> Result<Step> {
+    fn union(&mut self, stored: Stored, variants: &[Variant], target: RustSide) -> Result<Step> {
         let tags = match stored {
             _ if stored.is_enum() => self.flat_part(stored, TAGS, target.tags())?,
             Stored::Inline(Format { class: Class::Enum { .. }, .. }) => {
@@ -291,7 +291,7 @@ impl<'a> Planner<'a> {
                 let advice = "a variant with data can take only one of them";
                 self.matcher.refuse_type(path, target.layout, &"several variants", advice);
             }
-            self.variant(stored, name, variant.fields(), Target { path, ..target })
+            self.variant(stored, name, variant.fields(), RustSide { path, ..target })
         });
         Ok(Step::Union { variants: variants.collect::<Result<_>>()?, tags: Some(tags), index })
     }
@@ -301,7 +301,7 @@ impl<'a> Planner<'a> {
         stored: Stored,
         name: &str,
         fields: &'static [Field],
-        target: Target,
+        target: RustSide,
     ) -> Result<Vec<FieldStep>> {
         let path = &format!("{VARIANTS}/{name}");
         if let Stored::Group(group) = stored
@@ -323,12 +323,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn list(&mut self, stored: Stored, target: Target) -> Result<Step> {
+    fn list(&mut self, stored: Stored, target: RustSide) -> Result<Step> {
         let (layout, is_text) = (target.layout, target.layout.is_text());
         let Some(item) = layout.item() else { return self.refuse(stored, target) };
         let is_bytes = item.schema_fingerprint() == u8::LAYOUT.schema_fingerprint();
         let path = &if is_text { target.path.to_owned() } else { format!("{}[]", target.path) };
-        let items = Target { path, ..target.of(item) };
+        let items = RustSide { path, ..target.of(item) };
         let marked = match stored {
             Stored::Group(marked) => marked,
             Stored::Inline(format) => {

@@ -23,12 +23,12 @@ const MAX_GAP_BYTES: usize = 16 << 10;
 
 /// Where the stored values for a tile are.
 #[derive(Clone)]
-enum Origin<'a> {
+enum StoredTile<'a> {
     Rows(Positions),
     Memory(Items<'a>),
 }
 
-impl<'a> Origin<'a> {
+impl<'a> StoredTile<'a> {
     fn len(&self) -> usize {
         match self {
             Self::Rows(rows) => rows.len(),
@@ -68,18 +68,18 @@ impl<'a> Origin<'a> {
 impl Step {
     /// Reads these rows, which the table has, into as many records.
     pub(crate) fn read_rows(&self, rows: Positions, records: RecordsMut) -> Result<()> {
-        let outcome = self.read_tiles(Origin::Rows(rows.clone()), records.places(), TILE);
+        let outcome = self.read_tiles(StoredTile::Rows(rows.clone()), records.places(), TILE);
         let row = |index| rows.each().nth(index).unwrap_or(index);
         outcome.map_err(|fault| fault.renumbered(row).at_row(0))
     }
 
     /// Converts stored values that are in memory, as those of an attribute are, into as many records.
     pub(crate) fn unpack(&self, rows: Records, records: RecordsMut) -> Outcome {
-        self.read_tiles(Origin::Memory(rows.into()), records.places(), TILE)
+        self.read_tiles(StoredTile::Memory(rows.into()), records.places(), TILE)
     }
 
     /// Overwrites `places` with the values of `from`, of which there are as many, `tile` at a time.
-    fn read_tiles(&self, mut from: Origin, places: Places<Exclusive>, tile: usize) -> Outcome {
+    fn read_tiles(&self, mut from: StoredTile, places: Places<Exclusive>, tile: usize) -> Outcome {
         assert_eq!(from.len(), places.len());
         places.tiles(tile).try_for_each(|(first, places)| {
             let outcome = self.read(&from.take(tile), places);
@@ -87,13 +87,13 @@ impl Step {
         })
     }
 
-    fn read(&self, from: &Origin, mut places: Places<Exclusive>) -> Outcome {
+    fn read(&self, from: &StoredTile, mut places: Places<Exclusive>) -> Outcome {
         match self {
             _ if self.is_flat() => self.fill(from, &mut places.into()),
             Self::Convert(_) => unreachable!("it is flat"),
             Self::Table(table, step) => load(table, from.rows(), &mut |first, values| {
                 let places = places.take(values.len());
-                let outcome = step.read(&Origin::Memory(values), places);
+                let outcome = step.read(&StoredTile::Memory(values), places);
                 outcome.map_err(|fault| fault.renumbered(|index| first + index))
             }),
             Self::Member(member, step) => step.read(&from.member(member), places),
@@ -146,25 +146,25 @@ impl Step {
     }
 
     /// [`read`](Self::read) for a step that is flat.
-    fn fill(&self, from: &Origin, slots: &mut Slots) -> Outcome {
+    fn fill(&self, from: &StoredTile, slots: &mut Slots) -> Outcome {
         match self {
             Self::Convert(conversion) => slots.unpack(conversion, from.memory().clone()),
-            Self::Table(table, step) => {
-                load(table, from.rows(), &mut |_, values| step.fill(&Origin::Memory(values), slots))
-            }
+            Self::Table(table, step) => load(table, from.rows(), &mut |_, values| {
+                step.fill(&StoredTile::Memory(values), slots)
+            }),
             Self::Member(member, step) => step.fill(&from.member(member), slots),
             _ => unreachable!("it is not flat"),
         }
     }
 
-    fn numbers<T: H5MpiType + Copy + Default>(&self, from: &Origin) -> Outcome<Vec<T>> {
+    fn numbers<T: H5MpiType + Copy + Default>(&self, from: &StoredTile) -> Outcome<Vec<T>> {
         let mut numbers = vec![T::default(); from.len()];
         self.fill(from, &mut RecordsMut::of(&mut numbers).into())?;
         Ok(numbers)
     }
 
     /// Gives `lists` these lengths, and reads their items with this step.
-    fn read_lists(&self, lens: &[u64], mut items: Origin, lists: Places<Exclusive>) -> Outcome {
+    fn read_lists(&self, lens: &[u64], mut items: StoredTile, lists: Places<Exclusive>) -> Outcome {
         match (lists.layout().kind(), Shape::of(lists.layout())) {
             (Kind::Str, _) => lists.tiles(COPIED_TILE).try_for_each(|(first, texts)| {
                 let outcome =
@@ -185,7 +185,7 @@ impl Step {
     fn read_fixed_texts(
         &self,
         lens: &[u64],
-        items: &mut Origin,
+        items: &mut StoredTile,
         texts: Places<Exclusive>,
     ) -> Outcome {
         let (layout, width) = (texts.layout(), texts.layout().size());
@@ -211,7 +211,7 @@ impl Step {
 }
 
 impl FieldStep {
-    fn read(&self, from: &Origin, places: Places<Exclusive>) -> Outcome {
+    fn read(&self, from: &StoredTile, places: Places<Exclusive>) -> Outcome {
         if let Some(step) = &self.step {
             return step.read(from, places);
         }
@@ -225,20 +225,27 @@ impl FieldStep {
 
 impl Bounds {
     /// The length of each list, and where their items are among `values`.
-    fn find<'a>(&self, from: &Origin<'a>, values: &Step) -> Outcome<(Vec<u64>, Origin<'a>)> {
+    fn find<'a>(
+        &self,
+        from: &StoredTile<'a>,
+        values: &Step,
+    ) -> Outcome<(Vec<u64>, StoredTile<'a>)> {
         match self {
             Self::Inline(sequence) => {
-                from.memory().lists(sequence).map(|(lens, items)| (lens, Origin::Memory(items)))
+                from.memory().lists(sequence).map(|(lens, items)| (lens, StoredTile::Memory(items)))
             }
             Self::Every(len) => {
                 let ranges =
                     from.rows().runs().map(|(first, count)| first * len..(first + count) * len);
-                Ok((vec![*len as u64; from.rows().len()], Origin::Rows(Positions::of_rows(ranges))))
+                Ok((
+                    vec![*len as u64; from.rows().len()],
+                    StoredTile::Rows(Positions::of_rows(ranges)),
+                ))
             }
             Self::Offsets(step) => {
                 let values = values.len().unwrap_or(isize::MAX as usize);
                 let (lens, items) = read_offsets(step, from.rows(), values)?;
-                Ok((lens, Origin::Rows(items)))
+                Ok((lens, StoredTile::Rows(items)))
             }
         }
     }
@@ -247,7 +254,7 @@ impl Bounds {
 fn read_offsets(step: &Step, rows: &Positions, values: usize) -> Outcome<(Vec<u64>, Positions)> {
     // Each run of rows needs one offset more.
     let ends = Positions::of_rows(rows.runs().map(|(first, count)| first..first + count + 1));
-    let offsets = step.numbers::<i64>(&Origin::Rows(ends)).map_err(|fault| {
+    let offsets = step.numbers::<i64>(&StoredTile::Rows(ends)).map_err(|fault| {
         let owners = rows
             .runs()
             .flat_map(|(_, count)| (0..=count).map(move |index| usize::from(index < count)));
@@ -284,7 +291,7 @@ fn indexed<'a>(
     index: &[i64],
     positions: impl Iterator<Item = usize>,
     len: usize,
-) -> Outcome<Origin<'a>> {
+) -> Outcome<StoredTile<'a>> {
     let rows = positions.map(|position| match usize::try_from(index[position]) {
         Ok(row) if row < len => Ok(row..row + 1),
         _ => {
@@ -294,7 +301,7 @@ fn indexed<'a>(
             Err(Fault::of(position, error))
         }
     });
-    Ok(Origin::Rows(Positions::of_rows(rows.collect::<Outcome<Vec<_>>>()?)))
+    Ok(StoredTile::Rows(Positions::of_rows(rows.collect::<Outcome<Vec<_>>>()?)))
 }
 
 /// Is given the number of rows that came before, and some more in memory.

@@ -9,17 +9,17 @@ use crate::error::Result;
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::layout::Tag;
-use crate::records::variable::{Mask, Shape, Sink, run_now, split};
+use crate::records::variable::{ItemSink, Mask, Shape, run_now, split};
 use crate::records::{Items, Records, Scratch};
 
 /// Where this rank's items of one array go among those of all ranks.
-pub(super) struct Share {
+pub(super) struct ItemShare {
     pub(super) rows: Range<usize>,
     pub(super) total: usize,
     /// What the lower ranks have: for lengths the items of their lists, and for the tags of an enum
     /// the values of each variant.
     pub(super) below: Vec<usize>,
-    /// See [`Sink::filler_tag`].
+    /// See [`ItemSink::filler_tag`].
     pub(super) filler_tag: Tag,
 }
 
@@ -30,7 +30,7 @@ pub(super) fn shares(
     records: Records,
     first_row: usize,
     existing: &[(Table, Output)],
-) -> Result<Vec<Share>> {
+) -> Result<Vec<ItemShare>> {
     let (ranks, mut arrays) = (handle.ranks(), Vec::new());
     Shape::visit_arrays(records.element().layout(), &mut |_, len| {
         arrays.push(Count { inside: vec![0; len], ..Count::default() });
@@ -51,7 +51,7 @@ pub(super) fn shares(
         let (rows, total) = ranks.share(rows)?;
         let below =
             inside.into_iter().map(|count| ranks.sum_below(count)).collect::<Result<_>>()?;
-        Ok(Share { rows, total, below, filler_tag })
+        Ok(ItemShare { rows, total, below, filler_tag })
     };
     counter.arrays.into_iter().map(share).collect()
 }
@@ -72,7 +72,7 @@ struct Counter<'a> {
     scratch: Scratch,
 }
 
-impl Sink for Counter<'_> {
+impl ItemSink for Counter<'_> {
     fn filler_tag(&self, array: usize) -> Option<Tag> {
         Some(self.arrays[array].filler_tag)
     }

@@ -17,7 +17,7 @@ pub(super) enum Stored<'a> {
 
 /// The Rust side of a pair.
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
+pub(super) struct RustSide<'a> {
     pub(super) layout: &'static Layout,
     /// The option or the enum, if the values are its tags.
     pub(super) tags_of: Option<&'static Layout>,
@@ -78,7 +78,7 @@ impl Stored<'_> {
     }
 }
 
-impl<'a> Target<'a> {
+impl<'a> RustSide<'a> {
     pub(super) fn record(layout: &'static Layout, member: &'a [&'a str]) -> Self {
         Self { layout, tags_of: None, member, path: "", lossy: false, labels: Labels::default() }
     }

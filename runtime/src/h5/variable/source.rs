@@ -12,13 +12,13 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use super::outputs::{Content, Output};
-use super::shares::Share;
+use super::shares::ItemShare;
 use crate::convert::{Class, Container, Format, Order, Outcome};
 use crate::error::{Result, ensure};
 use crate::h5::handle::Handle;
 use crate::h5::table::Table;
 use crate::layout::Tag;
-use crate::records::variable::{Mask, Sink, masked_pieces, resume, split};
+use crate::records::variable::{ItemSink, Mask, masked_pieces, resume, split};
 use crate::records::{BATCH_BYTES, Conversion, Items, Records, RecordsMut, Scratch};
 use crate::staging::{Selection, Source};
 
@@ -32,9 +32,10 @@ pub(super) fn write_array(
     (table, old_len): (&Table, usize),
     Output { array, content, conversion }: &Output,
     (records, first_row): (Records, usize),
-    shares: &[Share],
+    shares: &[ItemShare],
 ) -> Result<()> {
-    let (Share { rows, below, .. }, queue) = (&shares[*array], Rc::<RefCell<Vec<u8>>>::default());
+    let (ItemShare { rows, below, .. }, queue) =
+        (&shares[*array], Rc::<RefCell<Vec<u8>>>::default());
     let stored = match content {
         Content::Items => &[][..],
         Content::Offsets { values } => &[Some(*values)],
@@ -114,7 +115,7 @@ struct Packer<'a> {
     array: usize,
     content: &'a Content,
     conversion: &'a Conversion,
-    shares: &'a [Share],
+    shares: &'a [ItemShare],
     format: &'a Format,
     /// The last offset, or the next index of each variant that has data.
     counts: Vec<Option<i64>>,
@@ -122,7 +123,7 @@ struct Packer<'a> {
     scratch: Scratch,
 }
 
-impl Sink for Packer<'_> {
+impl ItemSink for Packer<'_> {
     fn filler_tag(&self, array: usize) -> Option<Tag> {
         Some(self.shares[array].filler_tag)
     }

@@ -18,7 +18,7 @@ pub(crate) struct Chosen {
 }
 
 /// Rows of VTK arrays, in two descriptions of the same bytes.
-pub(super) struct Arrays {
+pub(super) struct VtkArrays {
     /// What a conversion from [`Format::flattened`] fills. Components that it lacks stay zero.
     pub(super) filled: Format,
     pub(super) stored: Format,
@@ -34,15 +34,15 @@ impl Chosen {
     pub(super) fn cell_arrays(&self, ndim: usize) -> Result<(Format, Conversion)> {
         let numbers = self.numbers(self.fields);
         ensure!(!numbers.is_empty(), Schema, "the cells have no number to show");
-        self.pack(Arrays::of_fields(&numbers, ndim)?)
+        self.pack(VtkArrays::of_fields(&numbers, ndim)?)
     }
 
-    pub(super) fn pack(&self, arrays: Arrays) -> Result<(Format, Conversion)> {
+    pub(super) fn pack(&self, arrays: VtkArrays) -> Result<(Format, Conversion)> {
         Ok((arrays.stored, Conversion::pack_flattened(self.layout, &arrays.filled)?))
     }
 }
 
-impl Arrays {
+impl VtkArrays {
     /// A column for each of `numbers`. In a space of two dimensions, a pair of floats gets a third
     /// component, without which ParaView takes it for no vector.
     pub(super) fn of_fields(numbers: &[Member], ndim: usize) -> Result<Self> {

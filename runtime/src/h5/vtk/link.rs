@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hdf5::Group;
 
-use super::arrays::Arrays;
+use super::arrays::VtkArrays;
 use super::image::{self, CELL_DATA};
 use super::points::{self, POINT_DATA, POINTS};
 use super::root::link;
@@ -32,7 +32,7 @@ pub(crate) fn link_grid(handle: &Handle, name: &str) -> Result<()> {
         let shape = stored.table.shape();
         let header =
             image::header(shape, &read_axes(&find(handle.raw(), name)?, shape.len().min(3))?)?;
-        Arrays::of_fields(&stored.numbers, shape.len())?;
+        VtkArrays::of_fields(&stored.numbers, shape.len())?;
         Ok((header, stored))
     };
     let (header, stored) = handle.ranks().all_ok(prepare())?;
@@ -63,8 +63,8 @@ pub(crate) fn link_points(handle: &Handle, name: &str, position: &[&str]) -> Res
             }
             coordinates.extend(found);
         }
-        let (points, ndim) = Arrays::of_position(&coordinates)?;
-        Arrays::of_fields(&stored.numbers, ndim)?;
+        let (points, ndim) = VtkArrays::of_position(&coordinates)?;
+        VtkArrays::of_fields(&stored.numbers, ndim)?;
         Ok((stored, points, ndim))
     };
     let (stored, points, ndim) = handle.ranks().all_ok(prepare())?;
@@ -93,7 +93,8 @@ impl<'a> Stored<'a> {
     fn add_fields(&self, handle: &Handle, root: &Group, name: &str, ndim: usize) -> Result<()> {
         let group = handle.changed(create_group(root, name))?;
         self.numbers.iter().try_for_each(|number| {
-            let Arrays { filled, stored } = Arrays::of_fields(std::slice::from_ref(number), ndim)?;
+            let VtkArrays { filled, stored } =
+                VtkArrays::of_fields(std::slice::from_ref(number), ndim)?;
             let Member { name, format, .. } = &stored.members()[0];
             self.add(handle, &group, name, &filled, format)
         })

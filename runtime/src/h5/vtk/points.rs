@@ -5,7 +5,7 @@
 
 use hdf5::Group;
 
-use super::arrays::{Arrays, Chosen, open_rows};
+use super::arrays::{Chosen, VtkArrays, open_rows};
 use super::root::{
     Header, ROOT, append_share, commit_step, create_columns, link, link_offsets, read_row,
 };
@@ -44,7 +44,7 @@ pub(super) fn append(
 ) -> Result<()> {
     let coordinates =
         Vec::from_iter(position.iter().flat_map(|path| chosen.numbers(std::slice::from_ref(path))));
-    let (points, ndim) = Arrays::of_position(&coordinates)?;
+    let (points, ndim) = VtkArrays::of_position(&coordinates)?;
     let mut numbers = chosen.numbers(chosen.fields);
     if chosen.fields == Conversion::ALL {
         numbers
@@ -52,7 +52,7 @@ pub(super) fn append(
     }
     let mut tables = vec![(POINTS, chosen.pack(points)?)];
     if !numbers.is_empty() {
-        tables.push((POINT_DATA, chosen.pack(Arrays::of_fields(&numbers, ndim)?)?));
+        tables.push((POINT_DATA, chosen.pack(VtkArrays::of_fields(&numbers, ndim)?)?));
     }
     let (own, total) = handle.ranks().share(records.len())?;
 

@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use super::join::{Source, join};
+use super::join::{ItemSource, join};
 use super::shape::Shape;
-use super::split::{Mask, Sink, run_now, split};
+use super::split::{ItemSink, Mask, run_now, split};
 use crate::convert::{Fault, Format, Outcome};
 use crate::error::{Result, error};
 use crate::layout::Layout;
@@ -91,7 +91,7 @@ struct Counter<'a> {
     bytes: usize,
 }
 
-impl Sink for Counter<'_> {
+impl ItemSink for Counter<'_> {
     async fn put(&mut self, array: usize, items: Items<'_>, _: Mask<'_>) -> Outcome {
         self.bytes += items.len() * self.codec.row(array, items.element()).size();
         Ok(())
@@ -104,7 +104,7 @@ struct Packer<'a> {
     scratch: Scratch,
 }
 
-impl Sink for Packer<'_> {
+impl ItemSink for Packer<'_> {
     async fn put(&mut self, array: usize, items: Items<'_>, _: Mask<'_>) -> Outcome {
         items.pack_onto(&self.codec.packing(array).pack, &mut self.bytes, &mut self.scratch)
     }
@@ -115,7 +115,7 @@ struct Unpacker<'a> {
     bytes: &'a [u8],
 }
 
-impl Source for Unpacker<'_> {
+impl ItemSource for Unpacker<'_> {
     /// Every item takes at least one byte.
     fn most_items(&self) -> Option<u64> {
         Some(self.bytes.len() as u64)

@@ -10,7 +10,7 @@ use crate::records::items::{Slots, refill_lists};
 use crate::records::slice::RecordsMut;
 
 /// Gives the items of the arrays.
-pub(super) trait Source {
+pub(super) trait ItemSource {
     /// At most how many items are left, if that is known. A damaged length then takes no memory.
     fn most_items(&self) -> Option<u64> {
         None
@@ -20,12 +20,16 @@ pub(super) trait Source {
     async fn get(&mut self, array: usize, slots: &mut Slots) -> Outcome;
 }
 
-pub(super) async fn join(records: RecordsMut<'_>, source: &mut impl Source) -> Outcome {
+pub(super) async fn join(records: RecordsMut<'_>, source: &mut impl ItemSource) -> Outcome {
     values(records.places(), 0, source).await
 }
 
 /// Joins any number of values from the arrays from number `array` on.
-async fn values(places: Places<'_, Exclusive>, array: usize, source: &mut impl Source) -> Outcome {
+async fn values(
+    places: Places<'_, Exclusive>,
+    array: usize,
+    source: &mut impl ItemSource,
+) -> Outcome {
     if places.layout().has_fixed_size() {
         return source.get(array, &mut places.into()).await;
     }
@@ -39,7 +43,7 @@ async fn values(places: Places<'_, Exclusive>, array: usize, source: &mut impl S
 async fn parts(
     mut places: Places<'_, Exclusive>,
     mut array: usize,
-    source: &mut impl Source,
+    source: &mut impl ItemSource,
 ) -> Outcome {
     match Shape::parts_of(places.layout()) {
         Shape::Fixed => unreachable!("it has no parts"),
@@ -101,7 +105,7 @@ fn check_lens(lens: &[u64], mut most_items: u64) -> Outcome {
 async fn numbers<T: H5MpiType + Copy + Default>(
     count: usize,
     array: usize,
-    source: &mut impl Source,
+    source: &mut impl ItemSource,
 ) -> Outcome<Vec<T>> {
     let mut numbers = vec![T::default(); count];
     source.get(array, &mut RecordsMut::of(&mut numbers).into()).await?;

@@ -40,5 +40,5 @@ pub(crate) use {
         labels, stored_name, stored_tag_format, tags, validity, wanted_format,
     },
     shape::{Shape, StoredField},
-    split::{Mask, Sink, masked_pieces, resume, run_now, split},
+    split::{ItemSink, Mask, masked_pieces, resume, run_now, split},
 };

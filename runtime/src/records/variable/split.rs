@@ -25,7 +25,7 @@ pub(super) const TILE: usize = 256;
 pub(crate) type Mask<'a> = Option<&'a [bool]>;
 
 /// Takes the items of the arrays. Each array gets its items in order.
-pub(crate) trait Sink {
+pub(crate) trait ItemSink {
     /// The variant that a filler has in this array of tags, or `None` if the sink wants no fillers.
     fn filler_tag(&self, _array: usize) -> Option<Tag> {
         None
@@ -70,7 +70,7 @@ fn count_values(mask: &[bool]) -> usize {
 }
 
 /// A fault has the position of its record.
-pub(crate) async fn split(from: Subset<'_>, sink: &mut impl Sink) -> Outcome {
+pub(crate) async fn split(from: Subset<'_>, sink: &mut impl ItemSink) -> Outcome {
     for tile in pieces(from.len(), TILE) {
         let Subset { records, positions: picked } = from.slice(tile.clone());
         let places = picked.map_or(records.places(), |picked| records.places().picked(picked));
@@ -85,7 +85,7 @@ async fn values(
     mut places: Places<'_, Shared>,
     mask: Mask<'_>,
     array: usize,
-    sink: &mut impl Sink,
+    sink: &mut impl ItemSink,
 ) -> Outcome {
     if places.layout().has_fixed_size() {
         return sink.put(array, places.into(), mask).await;
@@ -101,7 +101,7 @@ async fn parts(
     mut places: Places<'_, Shared>,
     mask: Mask<'_>,
     mut array: usize,
-    sink: &mut impl Sink,
+    sink: &mut impl ItemSink,
 ) -> Outcome {
     match Shape::parts_of(places.layout()) {
         Shape::Fixed => unreachable!("it has no parts"),
@@ -167,7 +167,7 @@ async fn numbers<'a, T: H5MpiType + Copy>(
     filler: T,
     mask: Mask<'_>,
     array: usize,
-    sink: &mut impl Sink,
+    sink: &mut impl ItemSink,
 ) -> Outcome<Cow<'a, [T]>> {
     let mut rest = numbers.iter();
     let row = |&has_value: &bool| *has_value.then(|| rest.next()).flatten().unwrap_or(&filler);

@@ -10,8 +10,8 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use super::codec::{Codec, Packing, too_long, too_short};
-use super::join::{Source, join};
-use super::split::{Mask, Sink, resume, split};
+use super::join::{ItemSource, join};
+use super::split::{ItemSink, Mask, resume, split};
 use crate::convert::Outcome;
 use crate::error::Result;
 use crate::records::bytes::Scratch;
@@ -188,7 +188,7 @@ struct Writer {
     scratch: Scratch,
 }
 
-impl Sink for Writer {
+impl ItemSink for Writer {
     async fn put(&mut self, array: usize, mut items: Items<'_>, _: Mask<'_>) -> Outcome {
         let row = self.codec.row(array, items.element());
         while items.len() > 0 {
@@ -214,7 +214,7 @@ struct Reader {
     piece: Rc<Piece>,
 }
 
-impl Source for Reader {
+impl ItemSource for Reader {
     async fn get(&mut self, array: usize, slots: &mut Slots<'_>) -> Outcome {
         let row = self.codec.row(array, slots.element());
         while slots.len() > 0 {

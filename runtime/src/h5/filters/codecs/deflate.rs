@@ -17,13 +17,13 @@ const MAX_RATIO: usize = 1032;
 const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
 
 /// A compressor for one level, which keeps its tables from chunk to chunk.
-pub(crate) struct Encoder {
+pub(crate) struct Deflater {
     pub(crate) level: u32,
     full: Deflate,
     huffman_only: Deflate,
 }
 
-impl Encoder {
+impl Deflater {
     pub(crate) fn new(level: u32) -> Self {
         // Level 1 of zlib-rs has only the fixed Huffman code. Its level 2 is what zlib calls 1.
         let own_level = if level == 1 { 2 } else { level.min(9).cast_signed() };
