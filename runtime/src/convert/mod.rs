@@ -32,7 +32,7 @@ pub(crate) use column::copy_runs;
 pub use combine::Operation;
 pub(crate) use format::{Class, Format, Label, Member, Role, TextPadding};
 pub(crate) use matching::Matcher;
-pub(crate) use memory::{Buffer, NewRecords};
+pub(crate) use memory::{Buffer, allocate};
 pub(crate) use mismatch::{list, nearest};
 #[cfg(feature = "hdf5")]
 pub(crate) use non_native::{Encoding, NonNativeNumber};

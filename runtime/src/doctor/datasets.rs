@@ -11,7 +11,7 @@ use super::context::{Context, Record, all_same, same};
 use crate::error::{Error, Result};
 use crate::h5::file::Call;
 use crate::h5::sys::collective::Collective;
-use crate::h5::types::schema::{Schema, Values};
+use crate::h5::types::schema::{FileValues, Schema};
 use crate::records::{Records, RecordsMut};
 use crate::{File, Storage};
 
@@ -114,7 +114,7 @@ pub(super) fn read_columns(context: &Context) -> Result<()> {
     with_file(file, CALL, |file| {
         let array = context.comm.all_ok(file.hdf5().dataset("array").map_err(Error::from))?;
         let room = RecordsMut::bytes(bytemuck::cast_slice_mut(&mut values), size_of::<u64>());
-        let read = |schema: &Schema, from: Values| schema.read(from, true, room).map(drop);
+        let read = |schema: &Schema, from: FileValues| schema.read(from, true, room).map(drop);
         context.comm.all_ok(transfer(context, &array, columns, read)?.check_honoured())
     })?;
     all_same(CALL, 0, expected, &values)
@@ -136,7 +136,7 @@ fn transfer(
     context: &Context,
     dataset: &hdf5::Dataset,
     columns: Range<usize>,
-    call: impl FnOnce(&Schema, Values) -> Result<()>,
+    call: impl FnOnce(&Schema, FileValues) -> Result<()>,
 ) -> Result<Collective> {
     let prepare = || {
         let memory = Dataspace::try_new([HEIGHT, columns.len()])?;
@@ -144,7 +144,8 @@ fn transfer(
         Ok((Schema::new(dataset.dtype()?)?, memory, file, Collective::new()?))
     };
     let (schema, memory, file, list) = context.comm.all_ok(prepare())?;
-    let moved = call(&schema, Values::Dataset { dataset, memory, file, collective: Some(&list) });
+    let moved =
+        call(&schema, FileValues::Dataset { dataset, memory, file, collective: Some(&list) });
     context.comm.all_ok(moved.map(|()| list))
 }
 

@@ -1,11 +1,12 @@
 //! Where records that are read or received go: into the caller's slice, or into a vector of their length.
 
 use std::any::Any;
+use std::mem::{replace, take};
 
-use super::RecordsMut;
-use crate::convert::NewRecords;
+use super::{Element, RecordsMut};
+use crate::convert::allocate;
 use crate::error::{Result, ensure};
-use crate::layout::H5MpiType;
+use crate::layout::{H5MpiType, Missing, fill_up};
 
 /// A slice or a vector, with its type erased.
 ///
@@ -44,27 +45,52 @@ impl Destination for RecordsMut<'_> {
 
 /// A vector that gets its length when that is known.
 pub(crate) struct NewVec<T> {
-    /// Its memory is used if it is large enough.
-    old: Vec<T>,
-    new: Option<NewRecords<T>>,
+    /// Reserved records of a fixed size are its spare capacity. Others start as placeholders.
+    records: Vec<T>,
+    reserved: usize,
 }
 
 impl<T: H5MpiType> NewVec<T> {
+    /// Uses the memory of `old` if it is large enough, and also the allocations of records that have
+    /// no fixed size. Skipped fields get their defaults all the same.
     pub(crate) fn reusing(old: Vec<T>) -> Self {
-        Self { old, new: None }
+        Self { records: old, reserved: 0 }
     }
 
     /// The records of a call that has succeeded. There are none if it reserved none.
     pub(crate) fn finish(&mut self) -> Vec<T> {
-        // SAFETY: by the invariant of `Destination`, the call has written them all.
-        self.new.take().map_or(Vec::new(), |new| unsafe { new.finish() })
+        let (mut records, len) = (take(&mut self.records), take(&mut self.reserved));
+        records.truncate(len);
+        if records.len() < len {
+            // SAFETY: there is room for `len` records. By the invariant of `Destination` the call has
+            // written their stored fields, so with the skipped fields each is whole.
+            unsafe {
+                T::LAYOUT.complete(records.as_mut_ptr().cast(), len, Missing::SkippedFields);
+                records.set_len(len);
+            }
+        }
+        records
     }
 }
 
 impl<T: H5MpiType> Destination for NewVec<T> {
     fn reserve(&mut self, len: usize) -> Result<RecordsMut<'_>> {
-        let new = NewRecords::reusing(std::mem::take(&mut self.old), len)?;
-        Ok(RecordsMut::of_new(self.new.insert(new)))
+        let (records, is_variable) = (&mut self.records, const { !T::LAYOUT.has_fixed_size() });
+        self.reserved = 0;
+        records.truncate(if is_variable && !T::LAYOUT.has_skipped_fields() { len } else { 0 });
+        if records.capacity() < len {
+            // A vector that is filled again and again should not move whenever it grows a little.
+            let capacity = len.saturating_add(records.capacity() / 4);
+            let old = replace(records, allocate(capacity, len, size_of::<T>())?);
+            records.extend(old);
+        }
+        if is_variable {
+            fill_up(records, len);
+        }
+        self.reserved = len;
+        let (first, element) = (records.as_mut_ptr().cast(), Element::Record(T::LAYOUT));
+        // SAFETY: the vector has room for `len` records, and holds them if they have no fixed size.
+        Ok(unsafe { RecordsMut::from_raw(first, len, element, is_variable) })
     }
 
     fn as_any(&mut self) -> Option<&mut dyn Any> {

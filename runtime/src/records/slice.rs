@@ -5,7 +5,6 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::element::{Element, Projection};
-use crate::convert::NewRecords;
 use crate::layout::H5MpiType;
 
 const AS_BYTES: &str = "this call moves each record as one block of bytes";
@@ -112,15 +111,6 @@ impl<'a> RecordsMut<'a> {
     pub(crate) fn of_any<T: H5MpiType>(records: &'a mut [T]) -> Self {
         let (first, element) = (records.as_mut_ptr().cast(), Element::Record(T::LAYOUT));
         Self { first, len: records.len(), element, is_initialized: true, borrow: PhantomData }
-    }
-
-    /// New records of either kind, for a call that would use [`of_any`](Self::of_any). Those of a
-    /// fixed size are not initialised.
-    #[inline]
-    pub(crate) fn of_new<T: H5MpiType>(records: &'a mut NewRecords<T>) -> Self {
-        let (first, element) = (records.as_mut_ptr(), Element::Record(T::LAYOUT));
-        let is_initialized = const { !T::LAYOUT.has_fixed_size() };
-        Self { first, len: records.len(), element, is_initialized, borrow: PhantomData }
     }
 
     /// Room for `len` elements at the start of `bytes`. Panics unless they fit.

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use crate::convert::{Buffer, Class, Format, Member, NewRecords, Plan, Role};
-use crate::records::{Conversion, Records, RecordsMut};
+use crate::convert::{Buffer, Class, Format, Member, Plan, Role};
+use crate::records::{Conversion, Records, RecordsMut, new_vec};
 use crate::{ErrorKind, FixedStr, FixedVec, H5MpiType, Result, fields};
 
 /// Stores `old`, and reads it into as many records.
@@ -17,10 +17,7 @@ fn convert<Old: H5MpiType>(old: &[Old], new: RecordsMut) -> Result<()> {
 }
 
 fn read<Old: H5MpiType, New: H5MpiType>(old: &[Old]) -> Result<Vec<New>> {
-    let mut new = NewRecords::new(old.len())?;
-    convert(old, RecordsMut::of_new(&mut new))?;
-    // SAFETY: the conversion has filled in every stored field.
-    Ok(unsafe { new.finish() })
+    new_vec(|new| convert(old, new.reserve(old.len())?))
 }
 
 #[derive(H5MpiType, Debug, PartialEq, Default)]
@@ -160,7 +157,10 @@ fn a_selection_keeps_only_the_chosen_fields() {
 #[test]
 fn an_impossible_allocation_is_an_error() {
     for count in [1 << 50, usize::MAX] {
-        assert_eq!(NewRecords::<u64>::new(count).err().unwrap().kind(), ErrorKind::Limit);
+        assert_eq!(
+            new_vec::<u64>(|new| new.reserve(count).map(drop)).err().unwrap().kind(),
+            ErrorKind::Limit
+        );
         assert_eq!(Buffer::zeroed(count, 8).err().unwrap().kind(), ErrorKind::Limit);
     }
 }

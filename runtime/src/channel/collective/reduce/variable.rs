@@ -5,7 +5,7 @@ use super::combine::apply;
 use super::fixed::swap;
 use super::schedule::{Goal, Step, steps};
 use crate::channel::transport::{Link, transfer_all};
-use crate::records::{NewVec, Records, RecordsMut, new_vec};
+use crate::records::{Destination, NewVec, Records, RecordsMut, new_vec};
 use crate::{H5MpiType, Result};
 
 /// The length that a rank announces once it has failed.
