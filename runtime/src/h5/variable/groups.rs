@@ -154,7 +154,7 @@ pub(super) fn create(parent: &Group, name: &str, kind: Kind) -> Result<Group> {
     Ok(group)
 }
 
-pub(super) fn damaged(path: &str, problem: std::fmt::Arguments) -> Error {
+pub(super) fn damaged(path: &str, problem: impl std::fmt::Display) -> Error {
     match path.strip_prefix('.').unwrap_or(path) {
         "" => error!(Format, "the table is damaged: {problem}"),
         path => error!(Format, "field `{path}` is damaged: {problem}").with_field(path),

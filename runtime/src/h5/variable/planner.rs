@@ -355,14 +355,14 @@ impl<'a> Planner<'a> {
         let Kind::Array(len) = marked.kind else {
             let offsets = self.flat_part(stored, OFFSETS, target.numbers::<i64>())?;
             if offsets.len() == Some(0) {
-                return Err(damaged(target.path, format_args!("it has no offsets")));
+                return Err(damaged(target.path, "it has no offsets"));
             }
             // New offsets go on from the last one.
             if self.is_write
                 && let (Step::Table(offsets, _), Some(count)) = (&*offsets, values.len())
                 && read_numbers(offsets, offsets.len() - 1..offsets.len())? != [count as i64]
             {
-                let problem = format_args!("its offsets do not end at its {count} values");
+                let problem = format!("its offsets do not end at its {count} values");
                 return Err(damaged(target.path, problem));
             }
             return Ok(Step::List(Bounds::Offsets(offsets), values));
