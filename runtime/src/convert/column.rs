@@ -16,10 +16,25 @@ pub(super) struct Column {
     pub(super) rows: usize,
 }
 
-/// For each row, its number, where to read and where to write.
-pub(super) trait Places: Iterator<Item = (usize, *const u8, *mut u8)> + Clone {}
+/// The rows that a loop visits.
+///
+/// Loops take them by reference and make their own iterator. Copying a struct that has just been
+/// written stalls the processor, which would take a third of the time of a short column.
+pub(super) trait Places {
+    /// For each row, its number, where to read and where to write.
+    fn places(&self) -> impl Iterator<Item = (usize, *const u8, *mut u8)>;
+}
 
-impl<I: Iterator<Item = (usize, *const u8, *mut u8)> + Clone> Places for I {}
+impl Places for Column {
+    #[inline(always)]
+    fn places(&self) -> impl Iterator<Item = (usize, *const u8, *mut u8)> {
+        let column = *self;
+        (0..column.rows).map(move |row| {
+            let Self { from, to, .. } = column.slice(row, 1);
+            (row, from, to)
+        })
+    }
+}
 
 impl Column {
     /// The column of the value `from` and `to` bytes further into each record.
@@ -30,15 +45,6 @@ impl Column {
     /// `rows` rows from `first` on.
     pub(super) fn slice(self, first: usize, rows: usize) -> Self {
         Self { rows, ..self.offset(first * self.from_stride, first * self.to_stride) }
-    }
-
-    /// Each row's number and its two places.
-    #[inline(always)]
-    pub(super) fn places(self) -> impl Places {
-        (0..self.rows).map(move |row| {
-            let Self { from, to, .. } = self.slice(row, 1);
-            (row, from, to)
-        })
     }
 
     /// Visits the places of values of type `T`, with a loop that vectorises where they are adjacent.
@@ -55,13 +61,13 @@ impl Column {
     }
 
     /// Copies `len` bytes a row, which may include padding, and shows each row's number to `beside`.
-    pub(super) unsafe fn copy(self, len: usize, beside: impl Fn(usize)) {
+    pub(super) unsafe fn copy(&self, len: usize, beside: impl Fn(usize)) {
         // SAFETY: both arms move exactly the `len` bytes at each place of the column.
         unsafe {
             if self.from_stride == len && self.to_stride == len {
                 self.from.copy_to_nonoverlapping(self.to, len * self.rows);
             } else {
-                copy_each(self.places().inspect(|place| beside(place.0)), len);
+                copy_each(self, len, beside);
             }
         }
     }
@@ -104,34 +110,42 @@ pub(crate) unsafe fn copy_runs(
     unsafe { Column { from, from_stride, to, to_stride, rows: count }.copy(len, |_| ()) }
 }
 
-/// Copies `len` bytes at each place, under the same conditions as for a [`Column`].
+/// [`Column::copy`] at any places, under the same conditions.
 #[inline(always)]
-pub(super) unsafe fn copy_each(places: impl Places, len: usize) {
+pub(super) unsafe fn copy_each(rows: &impl Places, len: usize, beside: impl Fn(usize)) {
     // SAFETY: every arm moves exactly the `len` bytes that each place has.
     unsafe {
         match len {
-            1 => copy_ends::<1, 0>(places, len),
-            2 => copy_ends::<2, 0>(places, len),
-            3 => copy_ends::<2, 1>(places, len),
-            4 => copy_ends::<4, 0>(places, len),
-            5..8 => copy_ends::<4, 4>(places, len),
-            8 => copy_ends::<8, 0>(places, len),
-            9..16 => copy_ends::<8, 8>(places, len),
-            16 => copy_ends::<16, 0>(places, len),
-            17..=32 => copy_ends::<16, 16>(places, len),
-            33..=48 => copy_ends::<32, 16>(places, len),
-            49..=64 => copy_ends::<48, 16>(places, len),
-            65..=96 => copy_ends::<64, 32>(places, len),
-            97..=128 => copy_ends::<96, 32>(places, len),
-            _ => places.for_each(|(_, from, to)| from.copy_to_nonoverlapping(to, len)),
+            1 => copy_ends::<1, 0>(rows, len, beside),
+            2 => copy_ends::<2, 0>(rows, len, beside),
+            3 => copy_ends::<2, 1>(rows, len, beside),
+            4 => copy_ends::<4, 0>(rows, len, beside),
+            5..8 => copy_ends::<4, 4>(rows, len, beside),
+            8 => copy_ends::<8, 0>(rows, len, beside),
+            9..16 => copy_ends::<8, 8>(rows, len, beside),
+            16 => copy_ends::<16, 0>(rows, len, beside),
+            17..=32 => copy_ends::<16, 16>(rows, len, beside),
+            33..=48 => copy_ends::<32, 16>(rows, len, beside),
+            49..=64 => copy_ends::<48, 16>(rows, len, beside),
+            65..=96 => copy_ends::<64, 32>(rows, len, beside),
+            97..=128 => copy_ends::<96, 32>(rows, len, beside),
+            _ => rows.places().for_each(|(row, from, to)| {
+                beside(row);
+                from.copy_to_nonoverlapping(to, len);
+            }),
         }
     }
 }
 
 /// Copies the first `HEAD` and the last `TAIL` of `len` bytes, which between them cover it.
 /// Moves of a constant size compile to a few instructions, where `memcpy` would be a call.
-unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(places: impl Places, len: usize) {
-    for (_, from, to) in places {
+unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(
+    rows: &impl Places,
+    len: usize,
+    beside: impl Fn(usize),
+) {
+    for (row, from, to) in rows.places() {
+        beside(row);
         // SAFETY: `HEAD` and `TAIL` are at most `len`, and `MaybeUninit` lets padding through.
         unsafe {
             *to.cast::<MaybeUninit<[u8; HEAD]>>() = *from.cast();

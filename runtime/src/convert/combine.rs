@@ -56,32 +56,35 @@ impl Fold {
     }
 
     /// Folds each row's numbers into those that are already at the destination.
-    pub(super) unsafe fn run(mut self, mut column: Column) {
-        if [column.from_stride, column.to_stride] == [self.size(); 2] {
-            self = self.repeated(column.rows);
-            column.rows = column.rows.min(1);
-        }
+    #[inline]
+    pub(super) unsafe fn run(&self, column: &Column) {
         // SAFETY: adjacent rows hold the same numbers as one long row.
-        unsafe { self.run_at(column.places()) }
+        unsafe {
+            if [column.from_stride, column.to_stride] == [self.size(); 2] {
+                self.repeated(column.rows).run_at(&column.slice(0, column.rows.min(1)));
+            } else {
+                self.run_at(column);
+            }
+        }
     }
 
     /// [`run`](Self::run) at any places. A destination may come more than once.
-    pub(super) unsafe fn run_at(self, places: impl Places) {
+    pub(super) unsafe fn run_at(&self, rows: &impl Places) {
         // SAFETY: the type has the size of the number that each place holds.
         unsafe {
             macro_rules! fold_as {
                 ($number:ty) => {
                     match self.operation {
-                        Operation::Sum => fold(places, self.len, <$number>::add),
-                        Operation::Min => fold(places, self.len, <$number>::min),
-                        Operation::Max => fold(places, self.len, <$number>::max),
-                        Operation::Product => fold(places, self.len, <$number>::mul),
+                        Operation::Sum => fold(rows, self.len, <$number>::add),
+                        Operation::Min => fold(rows, self.len, <$number>::min),
+                        Operation::Max => fold(rows, self.len, <$number>::max),
+                        Operation::Product => fold(rows, self.len, <$number>::mul),
                     }
                 };
             }
             match self.scalar {
-                Scalar::F32 if self.is_complex => fold(places, self.len, complex_product::<f32>),
-                Scalar::F64 if self.is_complex => fold(places, self.len, complex_product::<f64>),
+                Scalar::F32 if self.is_complex => fold(rows, self.len, complex_product::<f32>),
+                Scalar::F64 if self.is_complex => fold(rows, self.len, complex_product::<f64>),
                 Scalar::U8 => fold_as!(Wrapping<u8>),
                 Scalar::U16 => fold_as!(Wrapping<u16>),
                 Scalar::U32 => fold_as!(Wrapping<u32>),
@@ -111,26 +114,26 @@ impl fmt::Display for Operation {
 }
 
 #[inline(never)]
-unsafe fn fold<T: Copy>(places: impl Places, len: usize, combine: impl Fn(T, T) -> T + Copy) {
+unsafe fn fold<T: Copy>(rows: &impl Places, len: usize, combine: impl Fn(T, T) -> T + Copy) {
     // Groups of a constant size become vector instructions, with no set-up for each row.
     // SAFETY: the groups make up exactly the `len` numbers at each place.
     unsafe {
         if len >= 8 {
-            for (_, from, to) in places.clone() {
+            for (_, from, to) in rows.places() {
                 let stride = size_of::<[T; 8]>();
                 let row =
                     Column { from, from_stride: stride, to, to_stride: stride, rows: len / 8 };
-                fold_group::<T, 8>(row.places(), 0, combine);
+                fold_group::<T, 8>(&row, 0, combine);
             }
         }
         match len % 8 {
-            1 => fold_group::<T, 1>(places, len - 1, combine),
-            2 => fold_group::<T, 2>(places, len - 2, combine),
-            3 => fold_group::<T, 3>(places, len - 3, combine),
-            4 => fold_group::<T, 4>(places, len - 4, combine),
-            5 => fold_group::<T, 5>(places, len - 5, combine),
-            6 => fold_group::<T, 6>(places, len - 6, combine),
-            7 => fold_group::<T, 7>(places, len - 7, combine),
+            1 => fold_group::<T, 1>(rows, len - 1, combine),
+            2 => fold_group::<T, 2>(rows, len - 2, combine),
+            3 => fold_group::<T, 3>(rows, len - 3, combine),
+            4 => fold_group::<T, 4>(rows, len - 4, combine),
+            5 => fold_group::<T, 5>(rows, len - 5, combine),
+            6 => fold_group::<T, 6>(rows, len - 6, combine),
+            7 => fold_group::<T, 7>(rows, len - 7, combine),
             _ => {}
         }
     }
@@ -139,11 +142,11 @@ unsafe fn fold<T: Copy>(places: impl Places, len: usize, combine: impl Fn(T, T) 
 /// Folds the `N` numbers from `first` on in each row.
 #[inline(always)]
 unsafe fn fold_group<T: Copy, const N: usize>(
-    places: impl Places,
+    rows: &impl Places,
     first: usize,
     combine: impl Fn(T, T) -> T,
 ) {
-    for (_, from, to) in places {
+    for (_, from, to) in rows.places() {
         let from = from.cast::<T>().wrapping_add(first).cast::<[T; N]>();
         let to = to.cast::<T>().wrapping_add(first).cast::<[T; N]>();
         // SAFETY: the group lies within the numbers that both places hold.

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::column::Column;
+use super::column::{Column, Places};
 use super::{Fault, Outcome};
 
 /// A column whose values have known sizes.

@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use super::cast::Cast;
-use super::column::Column;
+use super::column::{Column, Places};
 use super::combine::Fold;
 use super::labels::Relabel;
 use super::leaves::Leaves;
@@ -165,7 +165,7 @@ impl Plan {
     ) {
         let fold = self.as_fold().expect("a plan that is one fold").repeated(len);
         // SAFETY: a record is nothing but numbers, so a run of them is the repeated fold.
-        unsafe { fold.run(Column { from, from_stride, to, to_stride, rows: count }) }
+        unsafe { fold.run(&Column { from, from_stride, to, to_stride, rows: count }) }
     }
 
     /// Whether some value could be refused.
@@ -203,14 +203,15 @@ impl Plan {
             return Ok(());
         }
         let adjacent = from_stride == self.from_size && to_stride == self.to_size;
-        let row_copy = self.row_copy.as_ref().filter(|_| adjacent && count > MIN_TILE_ROWS);
+        if let Some(copy) = self.row_copy.as_ref().filter(|_| adjacent && count > MIN_TILE_ROWS) {
+            // SAFETY: the records are adjacent, and the one tile is those that the row copy has left.
+            return unsafe { self.run_tile(&copy.run(all), false) };
+        }
         if count <= MIN_TILE_ROWS
-            || row_copy.is_some()
             || matches!(self.steps[..], [Step { action: Action::Copy(_), .. }])
         {
-            // SAFETY: the one tile is the `count` records of both sides, or those that a row copy of
-            // adjacent ones has left.
-            return unsafe { self.run_tile(row_copy.map_or(all, |copy| copy.run(all)), false) };
+            // SAFETY: the one tile is the `count` records of both sides.
+            return unsafe { self.run_tile(&all, false) };
         }
         let tile_rows = (TILE_BYTES / (self.from_size + self.to_size).max(1)).max(MIN_TILE_ROWS);
         let fetches = adjacent
@@ -218,13 +219,13 @@ impl Plan {
         for first in (0..count).step_by(tile_rows) {
             let tile = all.slice(first, tile_rows.min(count - first));
             // SAFETY: the tile is some of the caller's rows.
-            unsafe { self.run_tile(tile, fetches && first + tile_rows < count) }
+            unsafe { self.run_tile(&tile, fetches && first + tile_rows < count) }
                 .map_err(|fault| fault.renumbered(|row| first + row))?;
         }
         Ok(())
     }
 
-    unsafe fn run_tile(&self, tile: Column, fetch_next: bool) -> Outcome {
+    unsafe fn run_tile(&self, tile: &Column, fetch_next: bool) -> Outcome {
         let next = fetch_next.then(|| {
             let next = tile.slice(tile.rows, tile.rows);
             let from_stride = if self.source_is_cached { 0 } else { next.from_stride };
@@ -232,15 +233,15 @@ impl Plan {
             let part = |stride: usize| stride.div_ceil(self.steps.len().max(1));
             Column { from_stride: part(from_stride), to_stride: part(next.to_stride), ..next }
         });
-        earliest_fault(tile, self.steps.iter().enumerate(), |tile, (index, step)| {
+        earliest_fault(*tile, self.steps.iter().enumerate(), |tile, (index, step)| {
             let column = tile.offset(step.from, step.to);
             // SAFETY: matching has placed each step within a record of both formats.
             unsafe {
                 match next {
                     Some(next) => {
-                        step.action.run_fetching(column, next.slice(index * next.rows, next.rows))
+                        step.action.run_fetching(&column, next.slice(index * next.rows, next.rows))
                     }
-                    None => step.action.run(column),
+                    None => step.action.run(&column),
                 }
             }
             .map_err(|fault| fault.inside(&step.path))
@@ -256,7 +257,7 @@ impl Plan {
             return earliest_fault(column, 0..len, |column, index| {
                 let elements = column.offset(index * self.from_size, index * self.to_size);
                 // SAFETY: this is one element of each of the caller's arrays.
-                unsafe { self.run_tile(elements, false) }
+                unsafe { self.run_tile(&elements, false) }
                     .map_err(|fault| fault.inside(&subscripts(index, dims)))
             });
         }
@@ -276,7 +277,7 @@ impl Plan {
 impl Action {
     /// Runs, and asks for the memory that `ahead` spans. A copy asks a little with each row, which
     /// keeps the memory bus busy throughout; a burst of requests would wait for it.
-    unsafe fn run_fetching(&self, column: Column, ahead: Column) -> Outcome {
+    unsafe fn run_fetching(&self, column: &Column, ahead: Column) -> Outcome {
         // SAFETY: the column holds the values that this action was made for, and prefetching is harmless.
         unsafe {
             if let (Self::Copy(len), ..=CACHE_LINE) = (self, ahead.from_stride.max(ahead.to_stride))
@@ -294,7 +295,7 @@ impl Action {
         }
     }
 
-    pub(super) unsafe fn run(&self, column: Column) -> Outcome {
+    pub(super) unsafe fn run(&self, column: &Column) -> Outcome {
         // SAFETY: each action was made for the value that the caller's column holds.
         unsafe {
             match self {
@@ -302,20 +303,22 @@ impl Action {
                 Self::Swap(width) => column.swap(*width),
                 Self::Fill { value, copy } => {
                     return copy.run_tile(
-                        Column { from: value.as_ptr(), from_stride: 0, ..column },
+                        &Column { from: value.as_ptr(), from_stride: 0, ..*column },
                         false,
                     );
                 }
                 Self::Combine(fold) => fold.run(column),
-                Self::Cast(cast) => return cast.run(Leaves::new(column, cast.sizes())),
-                Self::Relabel(relabel) => return relabel.run(Leaves::new(column, relabel.sizes())),
-                Self::Retext(retext) => return retext.run(Leaves::new(column, retext.sizes())),
+                Self::Cast(cast) => return cast.run(Leaves::new(*column, cast.sizes())),
+                Self::Relabel(relabel) => {
+                    return relabel.run(Leaves::new(*column, relabel.sizes()));
+                }
+                Self::Retext(retext) => return retext.run(Leaves::new(*column, retext.sizes())),
                 Self::Resequence(resequence, item) => {
-                    return resequence.run(column, |from, to, len| {
+                    return resequence.run(*column, |from, to, len| {
                         item.run(from, item.from_size, to, item.to_size, len)
                     });
                 }
-                Self::Each { dims, element } => return element.run_elements(column, dims),
+                Self::Each { dims, element } => return element.run_elements(*column, dims),
             }
         }
         Ok(())

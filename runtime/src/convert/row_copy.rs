@@ -6,7 +6,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::column::Column;
+use super::column::{Column, Places};
 use crate::prefetch::prefetch;
 
 const MOVE_BYTES: usize = 16;

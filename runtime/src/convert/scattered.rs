@@ -1,6 +1,6 @@
 //! Running a plan on records that lie anywhere: at a list of indices, or in very short runs.
 
-use super::column::{Column, copy_each};
+use super::column::{Column, Places, copy_each};
 use super::plan::{Action, Plan};
 use crate::error::Result;
 use crate::prefetch::prefetch;
@@ -49,6 +49,23 @@ impl<'a> Scattered<'a> {
     }
 }
 
+/// One step's values in a tile: on each side the address of row 0, the stride and the rows.
+struct Indexed<'a> {
+    from: (*mut u8, usize, &'a [usize]),
+    to: (*mut u8, usize, &'a [usize]),
+}
+
+impl Places for Indexed<'_> {
+    #[inline(always)]
+    fn places(&self) -> impl Iterator<Item = (usize, *const u8, *mut u8)> {
+        let Self { from: (from, from_stride, sources), to: (to, to_stride, targets) } = *self;
+        sources.iter().zip(targets).enumerate().map(move |(row, (source, target))| {
+            let from = from.wrapping_add(source * from_stride).cast_const();
+            (row, from, to.wrapping_add(target * to_stride))
+        })
+    }
+}
+
 impl Plan {
     /// Converts `count` records, in order. A target may come more than once. `span` is the size in bytes
     /// of the arrays that they lie in, or zero if no prefetch is wanted.
@@ -73,22 +90,18 @@ impl Plan {
             let (sources, from_indices) = from.tile(start, len);
             let (targets, to_indices) = to.tile(start, len);
             for step in &self.steps {
-                let (sources, targets) =
-                    (sources.wrapping_add(step.from), targets.wrapping_add(step.to));
-                let (from_stride, to_stride) = (from.stride, to.stride);
-                let mut places =
-                    from_indices.iter().zip(to_indices).map(move |(source, target)| {
-                        let from = sources.wrapping_add(source * from_stride).cast_const();
-                        (0, from, targets.wrapping_add(target * to_stride))
-                    });
+                let rows = Indexed {
+                    from: (sources.wrapping_add(step.from), from.stride, from_indices),
+                    to: (targets.wrapping_add(step.to), to.stride, to_indices),
+                };
                 // SAFETY: each place is that of the step within a record of the caller's.
                 unsafe {
                     match &step.action {
-                        Action::Copy(len) => copy_each(places, *len),
-                        Action::Combine(fold) => fold.run_at(places),
-                        action => places.try_for_each(|(_, from, to)| {
+                        Action::Copy(len) => copy_each(&rows, *len, |_| ()),
+                        Action::Combine(fold) => fold.run_at(&rows),
+                        action => rows.places().try_for_each(|(_, from, to)| {
                             let one = Column { from, from_stride: 0, to, to_stride: 0, rows: 1 };
-                            let outcome = action.run(one);
+                            let outcome = action.run(&one);
                             outcome.map_err(|fault| fault.inside(&step.path).at("a record"))
                         })?,
                     }

@@ -1,6 +1,6 @@
 //! Sequences of any kind into the bounded kind.
 
-use super::column::Column;
+use super::column::{Column, Places};
 use super::text::{Fixed, text_at};
 use super::{Class, Format, Order};
 use super::{Fault, Outcome};
