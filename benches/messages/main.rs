@@ -19,6 +19,10 @@ macro_rules! compare {
     ($case:ident $arguments:tt) => {
         compare!($case $arguments, Particle, Cell, Dense, Small, Wide, Nested, Tagged, Skipping)
     };
+    (exchanges $arguments:tt, $($shape:ty),+) => {{$(
+        exchange::<$shape, <$shape as Shape>::Twin> $arguments;
+        exchange_as_bytes::<$shape> $arguments;
+    )+}};
     ($case:ident $arguments:tt, $($shape:ty),+) => {{$(
         $case::<$shape, <$shape as Shape>::Twin> $arguments;
         $case::<$shape, Bytes<$shape>> $arguments;
@@ -28,8 +32,8 @@ macro_rules! compare {
 fn main() {
     use {collectives::*, pairs::*, reductions::*};
     bench::main(&[
-        ("exchange", |bench| compare!(exchange(bench, &[1024, 1 << 15, 1 << 20]))),
-        ("exchange-small", |bench| compare!(exchange(bench, &[1, 32]))),
+        ("exchange", |bench| compare!(exchanges(bench, &[1024, 1 << 15, 1 << 20]))),
+        ("exchange-small", |bench| compare!(exchanges(bench, &[1, 32]))),
         ("redistribute", |bench| compare!(redistribute(bench, false))),
         ("redistribute-into", |bench| compare!(redistribute(bench, true))),
         ("all-reduce", |bench| compare!(reduce(bench, Call::AllReduce, &[1 << 16]))),

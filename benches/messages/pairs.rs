@@ -1,7 +1,9 @@
 //! Calls between two ranks.
 
-use h5mpi::Origin;
-use h5mpi_suite::bench::Bench;
+use std::cell::RefCell;
+
+use h5mpi::{Channel, Origin};
+use h5mpi_suite::bench::{Bench, Timer};
 use h5mpi_suite::shapes::Shape;
 use mpi::point_to_point::send_receive_into;
 use mpi::traits::*;
@@ -22,6 +24,30 @@ pub fn exchange<T: Shape, B: Baseline>(bench: &Bench, sizes: &[usize]) {
             |timer| timer.batch(&mut exchange),
         );
         setup.check(share(peer, setup.row.size()));
+    }
+}
+
+/// [`exchange`] against MPI on the bytes of the very same buffers. Where the pages of a large
+/// buffer happen to lie changes its time by more than the two sides differ.
+pub fn exchange_as_bytes<T: Shape + Timed>(bench: &Bench, sizes: &[usize]) {
+    let (rank, peer) = (bench.world().rank(), 1 - bench.world().rank());
+    let process = bench.world().process_at_rank(peer);
+    for row in bench.rows(T::NAME, sizes.to_vec()) {
+        let channel = Channel::<T>::new(bench.world()).unwrap();
+        let buffers = RefCell::new(Buffers::<T>::new(share(rank, row.size()), row.size()));
+        let side = |timer: &mut Timer, is_plain| {
+            let buffers = &mut *buffers.borrow_mut();
+            buffers.incoming.fill(T::default());
+            if is_plain {
+                let (from, to) = buffers.as_bytes();
+                timer.batch(|| send_receive_into(from, &process, to, &process));
+            } else {
+                let Buffers { outgoing, incoming } = buffers;
+                timer.batch(|| channel.exchange(&*outgoing, peer, incoming).unwrap());
+            }
+            buffers.check(share(peer, row.size()));
+        };
+        row.compare(Bytes::<T>::NAME, |timer| side(timer, true), |timer| side(timer, false));
     }
 }
 

@@ -117,7 +117,7 @@ pub struct Buffers<T> {
 
 impl<T: Sample> Buffers<T> {
     /// Sends the samples at `positions`.
-    fn new(positions: Range<usize>, room: usize) -> Self {
+    pub fn new(positions: Range<usize>, room: usize) -> Self {
         // Without the slack, vectors of whole pages would start 16 bytes apart within a page, and on
         // some processors the system's copy between such addresses is several times slower.
         let with_slack = |len: usize| Vec::with_capacity(len + 640 / size_of::<T>());
@@ -125,6 +125,13 @@ impl<T: Sample> Buffers<T> {
         outgoing.extend(positions.map(T::sample));
         incoming.resize(room, T::sample(7));
         Self { outgoing, incoming }
+    }
+
+    /// Both buffers, as plain MPI sends them.
+    pub fn as_bytes(&mut self) -> (&[Bytes<T>], &mut [Bytes<T>]) {
+        let (from, to) = (&raw const self.outgoing[..], &raw mut self.incoming[..]);
+        // SAFETY: `Bytes` is transparent, and the two vectors stay borrowed.
+        unsafe { (&*(from as *const [Bytes<T>]), &mut *(to as *mut [Bytes<T>])) }
     }
 
     /// Asserts that the samples at these positions came.
