@@ -6,6 +6,7 @@ mod link;
 mod partners;
 mod pieces;
 mod port;
+mod rendezvous;
 mod slot_pool;
 mod transfer;
 mod wire;

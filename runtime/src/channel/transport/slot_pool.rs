@@ -8,31 +8,29 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 use mpi::Rank;
 
+use super::rendezvous::{Offers, Rendezvous};
 use super::wire::{Packer, Unpacker, Wire};
 use crate::comm::communicator::{Comm, departure};
-use crate::comm::counter::{Counter, Handshake};
+use crate::comm::counter::Counter;
 use crate::comm::shared::{Node, SharedSignals};
 use crate::error::Result;
 use crate::prefetch::prefetch;
 use crate::records::{Element, Records, RecordsMut};
-use crate::scramble::hash;
 
 const SLOT_BYTES: usize = 64 << 10;
 /// Each rank starts with so many in its own memory. Slots are numbered through all ranks.
 const SLOTS: usize = 4;
-const OFFER_BYTES: usize = 112;
 
 /// What a rank tells one other rank.
 #[derive(Zeroable)]
 #[repr(C, align(128))]
 struct Signals {
-    /// For even and odd exchanges.
-    offers: [Offer; 2],
+    offers: Offers,
     /// The slot and the number of rows of each piece in flight.
     pieces: [[AtomicU32; 2]; SLOTS],
     sent: Counter,
@@ -41,24 +39,12 @@ struct Signals {
     taken: Counter,
 }
 
-/// An invitation to exchange. A few rows lie in it, and so cost no further cache line.
-#[derive(Zeroable)]
-#[repr(C, align(128))]
-struct Offer {
-    handshake: Handshake,
-    rows: AtomicUsize,
-    bytes: [AtomicU64; OFFER_BYTES / 8],
-}
-
 /// What has passed between this rank and one other.
 #[derive(Clone, Default)]
 struct Traffic {
     pieces_sent: Cell<u64>,
     pieces_taken: Cell<u64>,
-    /// Point-to-point messages sent and matched, whichever way they went.
-    messages: [Cell<u64>; 2],
-    /// Which of the two offers the next exchange uses.
-    turn: Cell<usize>,
+    rendezvous: Rendezvous,
 }
 
 /// One rank's end of the shared memory of a channel.
@@ -98,7 +84,7 @@ impl SlotPool {
             self.reclaim_slots();
         }
         let slot = self.free.borrow_mut().pop_back().expect("a slot has come back");
-        pack(self.rows(self.slot(slot), rows, false));
+        pack(self.rows(slot, rows, false));
         let ([ours, _], number) =
             (self.signals(to), increment(&self.traffic[to as usize].pieces_sent));
         let piece = &ours.pieces[number as usize % SLOTS];
@@ -116,7 +102,7 @@ impl SlotPool {
         theirs.sent.wait(number, &self.comm, from).ok_or_else(|| departure(from))?;
         let [slot, rows] =
             theirs.pieces[number as usize % SLOTS].each_ref().map(|value| value.load(Relaxed));
-        let rows = self.rows(self.slot(slot), rows as usize, true).into_ref();
+        let rows = self.rows(slot, rows as usize, true).into_ref();
         // The hardware asks another core's cache for too few lines at a time.
         prefetch(rows.as_ptr(), rows.byte_len());
         self.reclaim_slots();
@@ -170,13 +156,13 @@ impl SlotPool {
     /// Counts a message that MPI has taken for `peer`.
     #[inline]
     pub(crate) fn count_sent(&self, peer: Rank) {
-        increment(&self.traffic[peer as usize].messages[0]);
+        self.traffic[peer as usize].rendezvous.count_sent();
     }
 
     /// Counts a message that MPI has matched from `peer`.
     #[inline]
     pub(crate) fn count_received(&self, peer: Rank) {
-        increment(&self.traffic[peer as usize].messages[1]);
+        self.traffic[peer as usize].rendezvous.count_received();
     }
 
     /// Tells the other ranks that this one will send and take no more pieces.
@@ -187,11 +173,7 @@ impl SlotPool {
         }
     }
 
-    /// Meets `peer` for an exchange, if that rank is here at about the same time, with the same `tag`,
-    /// the two lengths the other way round, and no message in flight between the two.
-    ///
-    /// A few rows pass at once. The result is the unpacker, and whether there are still rows to send
-    /// and to receive.
+    /// [`Rendezvous::meet`] with `peer`.
     #[inline]
     pub(super) fn meet<'a>(
         &self,
@@ -200,48 +182,19 @@ impl SlotPool {
         packer: &mut Packer,
         target: RecordsMut<'a>,
     ) -> Option<(Unpacker<'a>, [bool; 2])> {
-        let (traffic, lens) = (&self.traffic[peer as usize], [packer.len(), target.len()]);
-        let mut sides = [0, 1].map(|side| [traffic.messages[side].get(), lens[side] as u64]);
-        if peer < self.comm.rank() {
-            sides.reverse();
-        }
-        let (key, turn) = (hash(tag.into(), sides.into_iter().flatten()), traffic.turn.get());
-        let [ours, theirs] = self.signals(peer).map(|signals| &signals.offers[turn]);
-        let bytes = |offer: &Offer| {
-            std::ptr::slice_from_raw_parts_mut(offer.bytes.as_ptr().cast_mut().cast(), OFFER_BYTES)
-        };
-
-        let (rows, is_long) = (packer.rows, |rows| wire.bytes(rows) > OFFER_BYTES);
-        if !is_long(rows) {
-            packer.pack(wire, 0..rows, self.rows(bytes(ours), rows, false));
-        }
-        ours.rows.store(rows, Relaxed);
-        // The wait is a few microseconds, and about what the transfer takes if it has to pack.
-        let tries = 256 + wire.bytes(rows) / if wire.is_verbatim() { 512 } else { 64 };
-        if !ours.handshake.meet(&theirs.handshake, key, tries) {
-            return None;
-        }
-        traffic.turn.set(1 - turn);
-        // The peer has finished with our other offer. Writing to it now takes its cache lines back.
-        let next = &self.signals(peer)[0].offers[1 - turn];
-        next.rows.store(0, Relaxed);
-        next.bytes[OFFER_BYTES / 8 - 1].store(0, Relaxed);
-        traffic.messages.iter().for_each(|count| _ = increment(count));
-        let coming = theirs.rows.load(Relaxed);
-        let mut unpacker = wire.unpacker(target, coming);
-        if !is_long(coming) {
-            unpacker.unpack(wire, 0..coming, self.rows(bytes(theirs), coming, true).as_ref());
-        }
-        Some((unpacker, [is_long(rows), is_long(coming)]))
+        let offers = self.signals(peer).map(|signals| &signals.offers);
+        let rendezvous = &self.traffic[peer as usize].rendezvous;
+        rendezvous.meet(wire, offers, (peer < self.comm.rank(), tag), packer, target)
     }
 
-    /// Views a slot or an offer as `len` rows, to be written by the sender or read by the receiver.
+    /// Views a slot as `len` rows, to be written by the sender or read by the receiver.
     #[inline]
-    fn rows(&self, bytes: *mut [u8], len: usize, are_written: bool) -> RecordsMut<'_> {
-        assert!(len * self.row.size() <= bytes.len());
-        // SAFETY: the rows fit. One rank at a time holds a slot, and a counter hands it on. An offer is
-        // written before the peer is told, and not again until the peer has begun its next exchange.
-        unsafe { RecordsMut::from_raw(bytes.cast(), len, self.row, are_written) }
+    fn rows(&self, slot: u32, len: usize, are_written: bool) -> RecordsMut<'_> {
+        assert!(len * self.row.size() <= SLOT_BYTES);
+        let (home, place) = (slot as usize / SLOTS, slot as usize % SLOTS);
+        let first = self.memory.bytes(home).cast::<u8>().wrapping_add(place * SLOT_BYTES);
+        // SAFETY: the rows fit. One rank at a time holds a slot, and a counter hands it on.
+        unsafe { RecordsMut::from_raw(first, len, self.row, are_written) }
     }
 
     /// Ours for `peer`, and its for us. A rank's index on the node is its rank.
@@ -249,13 +202,6 @@ impl SlotPool {
     fn signals(&self, peer: Rank) -> [&Signals; 2] {
         let (own, peer) = (self.memory.own_index(), peer as usize);
         [&self.memory.of(own)[peer], &self.memory.of(peer)[own]]
-    }
-
-    #[inline]
-    fn slot(&self, slot: u32) -> *mut [u8] {
-        let (home, place) = (slot as usize / SLOTS, slot as usize % SLOTS);
-        let first = self.memory.bytes(home).cast::<u8>().wrapping_add(place * SLOT_BYTES);
-        std::ptr::slice_from_raw_parts_mut(first, SLOT_BYTES)
     }
 }
 
