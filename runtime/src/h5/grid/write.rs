@@ -70,8 +70,11 @@ impl<'a> Tile<'a> {
     pub(crate) fn new(ranks: &ProcessGroup, grid: AnyGrid<'a>) -> Result<Self> {
         let AnyGrid { layout, interior, axes } = grid;
         let shape = interior.as_ref().map(|(_, at)| at.global_shape).unwrap_or_default();
-        let text = format!("the global shape {shape:?}\nthe axes {axes:?}");
-        let (cells, Placement { region, .. }) = ranks.agree("the grid", &text, interior)?;
+        let (cells, Placement { region, .. }) = ranks.agree(
+            "the grid",
+            &format_args!("the global shape {shape:?}\nthe axes {axes:?}"),
+            interior,
+        )?;
         shape.checked_cells(layout.packed_size())?;
         check_tiling(region, shape, &|numbers| ranks.sums(numbers))?;
         Ok(Self { cells, layout, region, shape, axes })
