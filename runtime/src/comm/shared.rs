@@ -48,9 +48,9 @@ impl Node {
     /// pays for a communicator with many small calls. Collective.
     pub(crate) fn share_agreements(&self, comm: &Comm) -> Result<()> {
         if self.size() == comm.size() as usize
-            && let Some(slots) = self.allocate_signals(SharedGather::SLOTS, 0)?
+            && let Some(contributions) = self.allocate_signals(SharedGather::PER_RANK, 0)?
         {
-            comm.set_shared_gather(SharedGather::new(slots));
+            comm.set_shared_gather(SharedGather::new(contributions));
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ pub(crate) struct SharedGather {
 }
 
 impl SharedGather {
-    pub(super) const SLOTS: usize = 2;
+    pub(super) const PER_RANK: usize = 2;
 
     pub(super) fn new(contributions: SharedSignals<Contribution>) -> Self {
         Self { contributions, round: 0.into(), is_open: true.into() }
@@ -105,7 +105,7 @@ impl SharedGather {
     /// A rank's index on the node is its rank.
     #[inline]
     fn contribution(&self, rank: Rank, round: u64) -> &Contribution {
-        &self.contributions.of(rank as usize)[round as usize % Self::SLOTS]
+        &self.contributions.of(rank as usize)[round as usize % Self::PER_RANK]
     }
 }
 
