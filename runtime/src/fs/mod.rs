@@ -12,3 +12,13 @@ pub(crate) mod snapshot;
 pub(crate) mod system;
 pub(crate) mod temp_file;
 pub(crate) mod write_back;
+
+/// What may be done to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OpenMode {
+    Read,
+    /// An existing file is changed in place.
+    Change,
+    /// A temporary file is written, which replaces the file when it is closed.
+    Create,
+}

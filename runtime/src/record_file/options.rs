@@ -9,11 +9,12 @@ use std::path::Path;
 use mpi::traits::Communicator;
 
 use super::file::RecordFile;
-use super::settings::{OpenMode, Settings};
+use super::settings::Settings;
 use super::untyped::UntypedFile;
 use crate::comm::communicator::Comm;
 use crate::convert::Order;
 use crate::error::Result;
+use crate::fs::OpenMode;
 use crate::layout::H5MpiType;
 
 /// Settings to open a file with, from [`RecordFile::options`]. All ranks must make the same ones.

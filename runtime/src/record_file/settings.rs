@@ -7,13 +7,6 @@ use crate::convert::{Class, Format, Order, TextPadding};
 use crate::error::{Result, ensure};
 use crate::layout::Layout;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum OpenMode {
-    Create,
-    Read,
-    Change,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(super) struct Settings {
     pub(super) padded: bool,

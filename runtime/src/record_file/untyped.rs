@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use super::appender::{Appender, readable_len};
 use super::handle::Handle;
-use super::settings::{OpenMode, Settings, count_records};
+use super::settings::{Settings, count_records};
 use crate::comm::communicator::Comm;
 use crate::comm::info::Hints;
 use crate::comm::io::restripe;
 use crate::comm::scalar::Share;
 use crate::error::{Error, Result, ensure, error};
+use crate::fs::OpenMode;
 use crate::fs::leftovers;
 use crate::fs::names::leads_to;
 use crate::fs::temp_file::TempFile;

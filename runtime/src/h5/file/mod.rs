@@ -17,13 +17,13 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 pub(crate) use self::call::Call;
-#[cfg(feature = "parallel")]
-use super::handle::OpenMode;
 use super::handle::{ClosingFile, Ending, Handle};
 #[cfg(feature = "parallel")]
 use crate::comm::{runtime, teardown::Teardown};
 use crate::error::{Error, Result, error};
 use crate::exit::report;
+#[cfg(feature = "parallel")]
+use crate::fs::OpenMode;
 use crate::h5::reader::Readers;
 use crate::h5::table::append::Appends;
 use crate::sync::lock;

@@ -10,7 +10,8 @@ use super::File;
 use crate::comm::communicator::Comm;
 use crate::comm::group::ProcessGroup;
 use crate::error::{ErrorKind, Result};
-use crate::h5::handle::{Ending, Handle, OpenMode, Settings};
+use crate::fs::OpenMode;
+use crate::h5::handle::{Ending, Handle, Settings};
 
 impl File {
     /// Begins a new file. It is written under a temporary name, and only [`close`](Self::close)

@@ -11,12 +11,12 @@ use std::sync::{Arc, Mutex, Once};
 use std::thread::{self, ThreadId};
 
 use super::background::Background;
-use super::open::OpenMode;
 use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::teardown::Teardown;
 use crate::error::{Result, ensure};
 use crate::exit;
+use crate::fs::OpenMode;
 use crate::fs::names::resolve;
 use crate::sync::lock;
 

@@ -16,6 +16,7 @@ use crate::comm::group::ProcessGroup;
 #[cfg(feature = "parallel")]
 use crate::comm::{info::Hints, io as mpi_io};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::fs::OpenMode;
 use crate::fs::disk::Disk;
 use crate::fs::generation::Generation;
 use crate::fs::lock::{self, WriterLock};
@@ -45,16 +46,6 @@ static START_HDF5_BEFORE_MPI: extern "C" fn() = {
     }
     start
 };
-
-/// What may be done to a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OpenMode {
-    Read,
-    /// An existing file is changed in place.
-    Change,
-    /// A temporary file is written, which replaces the file when it is closed.
-    Create,
-}
 
 /// What the user has chosen. It displays as a line for each setting, for the ranks to compare.
 #[derive(Clone, Debug, Default)]

@@ -13,7 +13,8 @@ use super::text::read_text;
 use super::units::Labels;
 use crate::convert::{Class, Format, Member, Role, list};
 use crate::error::{Result, ensure, error};
-use crate::h5::handle::{Handle, OpenMode};
+use crate::fs::OpenMode;
+use crate::h5::handle::Handle;
 use crate::h5::sys::dataset::has_attribute;
 
 /// Bounds on a group of columns, whose links may form cycles.

@@ -9,8 +9,9 @@ use super::column::Column;
 use super::sources::check_sources;
 use crate::convert::Format;
 use crate::error::{Result, ensure};
+use crate::fs::OpenMode;
 use crate::fs::generation::Generation;
-use crate::h5::handle::{Handle, OpenMode};
+use crate::h5::handle::Handle;
 
 /// On a group whose datasets do not all have the table's shape, this attribute says how many of
 /// their leading axes are the table's.
